@@ -1,0 +1,77 @@
+"""Measure neural representations against chance.
+
+>>> import numpy as np, repscope as rs
+>>> x = np.random.default_rng(0).normal(size=(100, 10))
+>>> rs.compare(x, 3 * x).calibrated
+1.0
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from repscope._errors import DataWarning, InputError
+from repscope._version import __version__
+
+if TYPE_CHECKING:
+    from repscope import geometry, metrics, testing, theory
+    from repscope._compare import Comparison, compare, difference, sample_curve, similarity
+    from repscope._compare.planning import expected_chance
+    from repscope._data import RDM, Features, Kernel
+    from repscope._extract import extract
+    from repscope.inference import calibrate
+    from repscope.io import load
+    from repscope.study import run_study
+
+__all__ = [
+    "RDM",
+    "Comparison",
+    "DataWarning",
+    "Features",
+    "InputError",
+    "Kernel",
+    "__version__",
+    "calibrate",
+    "compare",
+    "difference",
+    "expected_chance",
+    "extract",
+    "geometry",
+    "load",
+    "metrics",
+    "run_study",
+    "sample_curve",
+    "similarity",
+    "testing",
+    "theory",
+]
+
+# Everything loads on first use, so that `import repscope` and `repscope --help` stay quick.
+_SUBPACKAGES = ("geometry", "metrics", "testing", "theory")
+_HOMES = {
+    "Comparison": "_compare",
+    "compare": "_compare",
+    "difference": "_compare",
+    "sample_curve": "_compare",
+    "similarity": "_compare",
+    "expected_chance": "_compare.planning",
+    "Features": "_data",
+    "Kernel": "_data",
+    "RDM": "_data",
+    "extract": "_extract",
+    "calibrate": "inference",
+    "load": "io",
+    "run_study": "study",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"repscope.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'repscope' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"repscope.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

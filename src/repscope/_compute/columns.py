@@ -1,0 +1,87 @@
+"""Passes over one (n, d) layer: what its columns hold, and its centred copy."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from repscope._compute.jit import kernel, readonly, summing_kernel
+from repscope._compute.pool import spans
+
+
+class Columns(NamedTuple):
+    """Per-column figures. `mean` and `scatter` are of the values times `unit`."""
+
+    low: np.ndarray
+    high: np.ndarray
+    mean: np.ndarray
+    scatter: np.ndarray  # sum of squared deviations; NaN if the column holds a NaN or an infinity
+    unit: float  # a power of two that keeps squares of the values clear of overflow and underflow
+
+
+def as_floats(array: np.ndarray) -> np.ndarray:
+    """The same numbers as a read-only, C-ordered float32 or float64 array; a copy only if needed."""
+    narrow = array.dtype.itemsize <= (4 if array.dtype.kind == "f" else 2)
+    return readonly(np.require(array, np.float32 if narrow else np.float64, ["C", "A"]))
+
+
+@kernel
+def _accumulate(x: np.ndarray, unit: float, origin: np.ndarray, totals: np.ndarray) -> None:
+    low, high, sums, squares = totals[0], totals[1], totals[2], totals[3]
+    for i in range(x.shape[0]):
+        row = x[i]
+        for j in range(len(row)):
+            value = np.float64(row[j])
+            low[j] = value if value < low[j] else low[j]
+            high[j] = value if value > high[j] else high[j]
+        for j in range(len(row)):
+            step = np.float64(row[j]) * unit - origin[j]
+            sums[j] += step
+            squares[j] += step * step
+
+
+def survey(x: np.ndarray, unit: float = 1.0) -> Columns:
+    """Survey the columns in one pass, converting only a few rows at a time."""
+    totals = np.zeros((4, x.shape[1]))
+    totals[0], totals[1] = np.inf, -np.inf
+    origin = x[0].astype(np.float64) * unit  # sums about a real row do not cancel under a large offset
+    for rows in spans(len(x), 2**22 // x.shape[1]):
+        _accumulate(as_floats(x[rows]), unit, origin, totals)
+    low, high, sums, squares = totals
+    largest = float(np.abs(totals[:2]).max())
+    if unit == 1 and 0 < largest < np.inf and not 1e-60 < largest < 1e60:
+        return survey(x, 2.0 ** min(1000, -np.frexp(largest)[1].item()))
+    with np.errstate(invalid="ignore", over="ignore"):
+        return Columns(low, high, origin + sums / len(x), (squares - sums**2 / len(x)).clip(min=0), unit)
+
+
+@kernel
+def _centre(x: np.ndarray, unit: float, mean: np.ndarray, scale: float, out: np.ndarray) -> None:
+    for i in range(x.shape[0]):
+        row, target = x[i], out[i]
+        for j in range(len(row)):
+            target[j] = (np.float64(row[j]) * unit - mean[j]) * scale
+
+
+def centre(x: np.ndarray, columns: Columns, scale: float, dtype: type[np.floating]) -> np.ndarray:
+    """`(x * unit - mean) * scale`, computed in float64 and only then rounded to `dtype`."""
+    out = np.empty(x.shape, dtype)
+    for rows in spans(len(x), 2**22 // x.shape[1]):
+        _centre(as_floats(x[rows]), columns.unit, columns.mean, scale, out[rows])
+    return out
+
+
+@summing_kernel
+def row_terms(x: np.ndarray, unit: float, mean: np.ndarray) -> np.ndarray:
+    """For each row r of `x * unit`, with c = r - mean: the three rows |r|², |c|² and c · mean."""
+    out = np.empty((3, x.shape[0]))
+    for i in range(x.shape[0]):
+        row = x[i]
+        whole = centred = along = 0.0
+        for j in range(len(row)):
+            value = np.float64(row[j]) * unit
+            step = value - mean[j]
+            whole += value * value
+            centred += step * step
+            along += step * mean[j]
+        out[0, i], out[1, i], out[2, i] = whole, centred, along
+    return out

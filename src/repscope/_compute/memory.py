@@ -1,0 +1,86 @@
+"""How much memory there is, and the refusal when work cannot fit in it."""
+
+import math
+import numbers
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from repscope._errors import InputError
+
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+
+SMALL = 2**25  # bytes below which asking the system costs more than it can protect
+
+
+def available() -> int:
+    """Bytes that this process can still take: the least that the machine, container and ulimit allow."""
+    return max(0, min([psutil.virtual_memory().available, *_container_room(), *_ulimit_room()]))
+
+
+def _container_room(
+    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
+) -> Iterator[int]:
+    """Room under each control group above this process. A batch scheduler's cap is on an ancestor."""
+    try:
+        entries = [line.split(":", 2) for line in membership.read_text().splitlines()]
+    except OSError:
+        return
+    for _, controllers, group in entries:
+        if controllers == "":
+            top, files, cached = root, ("memory.max", "memory.current"), "(?:in)?active_file"
+        elif "memory" in controllers.split(","):
+            top, files = root / "memory", ("memory.limit_in_bytes", "memory.usage_in_bytes")
+            cached = "total_(?:in)?active_file"
+        else:
+            continue
+        inner = Path(group.lstrip("/"))
+        for folder in (top / part for part in (inner, *inner.parents)):
+            with suppress(OSError, ValueError):  # no such group here, or its limit is "max"
+                limit, used = (int((folder / name).read_text()) for name in files)
+                # Cached file pages count as used, but are given up on demand.
+                pages = re.findall(rf"^{cached} (\d+)$", (folder / "memory.stat").read_text(), re.M)
+                yield limit - used + sum(map(int, pages))
+
+
+def _ulimit_room() -> Iterator[int]:
+    if sys.platform != "linux":  # other systems do not enforce these limits
+        return
+    import resource
+
+    for kind, field in ((resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data")):
+        limit = resource.getrlimit(kind)[0]
+        if limit != resource.RLIM_INFINITY:
+            yield limit - getattr(psutil.Process().memory_info(), field)
+
+
+def require(needed: float, what: str, fix: str) -> None:
+    """Refuse, before anything is allocated, work that needs more bytes than are free."""
+    if needed > SMALL and needed > (free := available()):
+        raise InputError(f"{what} needs {size_text(needed)} of memory, but {size_text(free)} is free. {fix}")
+
+
+def parse_size(value: Any) -> int:
+    """Bytes from a number, or from text such as "2GB" or "512 MiB"."""
+    size = math.nan
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        size = float(value)
+    elif match := re.fullmatch(r"\s*(\d+\.?\d*)\s*([kmgt]i?|)b?\s*", str(value).lower()):
+        size = float(match[1]) * _UNITS[match[2]]
+    if not 10**6 <= size < math.inf:
+        raise InputError(f"memory is {value!r}, but must be a size of at least 1 MB, such as '2GB'.")
+    return int(size)
+
+
+def size_text(size: float) -> str:
+    """Bytes as people say them."""
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= scale:
+            return f"{size / scale:,.1f} {unit}"
+    return f"{size:.0f} bytes"

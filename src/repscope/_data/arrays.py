@@ -1,0 +1,168 @@
+"""Any library's array as a NumPy array of numbers, and arrays that are read only when needed."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from repscope._errors import InputError
+
+Kind = Literal["features", "rdm", "kernel"]
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An array whose shape is known, and whose values are read each time that they are needed.
+
+    `dtype` names the type at the source. It says how coarsely the values were rounded, even where
+    `read` widens them, as it must for "bfloat16". For an RDM or a kernel, `read` gives the square.
+    """
+
+    shape: tuple[int, ...]
+    dtype: str
+    read: Callable[[], np.ndarray]
+    kind: Kind = "features"
+
+    @classmethod
+    def of(cls, array: np.ndarray, dtype: str | None = None, kind: Kind = "features") -> "Stored":
+        return cls(array.shape, dtype or array.dtype.name, _Held(array), kind)
+
+    @property
+    def nbytes(self) -> int:
+        """The size of what `read` returns."""
+        return math.prod(self.shape) * (4 if _is_exotic(self.dtype) else np.dtype(self.dtype).itemsize)
+
+    @property
+    def rounding(self) -> float:
+        """The relative difference up to which two values may be one number, rounded differently."""
+        if _is_exotic(self.dtype):
+            return 2.0**-7
+        if np.dtype(self.dtype).kind != "f":
+            return 0.0
+        # Half precision is rounded once, on saving. Wider types carry the rounding of a computation.
+        return 2.0**-10 if self.dtype == "float16" else 4 * float(np.finfo(self.dtype).eps)
+
+    def then(self, step: Callable[[np.ndarray], np.ndarray], shape: tuple[int, ...]) -> "Stored":
+        """This array with `step` applied on each reading."""
+        return Stored(shape, self.dtype, _Chained(self.read, step), self.kind)
+
+
+# Classes, not closures, so that features made in memory can be sent to other processes.
+@dataclass(frozen=True, eq=False)
+class _Held:
+    array: np.ndarray
+
+    def __call__(self) -> np.ndarray:
+        return self.array
+
+
+@dataclass(frozen=True, eq=False)
+class _Chained:
+    read: Callable[[], np.ndarray]
+    step: Callable[[np.ndarray], np.ndarray]
+
+    def __call__(self) -> np.ndarray:
+        return self.step(self.read())
+
+
+def _is_exotic(dtype: str) -> bool:
+    """Whether this is a float type that NumPy lacks, and that is therefore read as float32."""
+    return dtype.startswith(("bfloat", "float8"))
+
+
+def as_stored(value: Any, what: str) -> Stored:
+    """A NumPy, torch, JAX, SciPy or pandas array, or nested lists, without a copy where possible."""
+    if isinstance(value, Stored):
+        return value
+    if hasattr(value, "detach") and hasattr(value, "is_sparse"):
+        return _tensor(value, what)
+    if hasattr(value, "toarray") and hasattr(value, "nnz"):
+        _refuse_other_than_numbers(value, what)
+        return Stored(tuple(value.shape), value.dtype.name, value.toarray)
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        return Stored.of(value.astype(np.float64).filled(np.nan))
+    if isinstance(value, list | tuple) and any(
+        hasattr(row, "detach") or np.ma.is_masked(row) for row in value
+    ):
+        value = [as_stored(row, what).read() for row in value]
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{what} is not a rectangular array of numbers: {error}") from error
+    if _is_exotic(array.dtype.name):
+        return Stored.of(array).then(_widen, array.shape)
+    if array.dtype == object and array.ndim:
+        array = _objects(array, what)
+    _refuse_other_than_numbers(array, what, type(value).__name__)
+    return Stored.of(array)
+
+
+def as_array(value: Any, what: str) -> np.ndarray:
+    """The values of `as_stored`, now."""
+    return as_stored(value, what).read()
+
+
+def _widen(array: np.ndarray) -> np.ndarray:
+    return array.astype(np.float32)
+
+
+def _tensor(tensor: Any, what: str) -> Stored:
+    dtype = str(tensor.dtype).removeprefix("torch.")
+    tensor = tensor.detach()
+    if str(tensor.layout) != "torch.strided":
+        tensor = tensor.to_dense()
+    if _is_exotic(dtype):
+        return Stored(tuple(tensor.shape), dtype, _WidenedTensor(tensor))
+    try:
+        array = tensor.numpy(force=True)
+    except (TypeError, RuntimeError, NotImplementedError) as error:
+        raise InputError(f"{what} is a tensor whose values cannot be read: {error}") from error
+    return as_stored(array, what)
+
+
+@dataclass(frozen=True, eq=False)
+class _WidenedTensor:
+    tensor: Any
+
+    def __call__(self) -> np.ndarray:
+        return self.tensor.cpu().float().numpy()
+
+
+def _objects(array: np.ndarray, what: str) -> np.ndarray:
+    """Numbers boxed as Python objects, or a column whose cells are the rows."""
+    if array.ndim == 1 and len(array) and np.ndim(array[0]):
+        return as_array(list(array), what)
+    for place, cell in np.ndenumerate(array):
+        if cell is not None and not isinstance(cell, int | float | np.integer | np.floating | np.bool_):
+            raise InputError(f"{what} holds {cell!r} at {place}, but must hold real numbers only.")
+    return array.astype(np.float64)
+
+
+def _refuse_other_than_numbers(array: Any, what: str, given: str = "") -> None:
+    if array.dtype.kind == "c":
+        raise InputError(
+            f"{what} is complex ({array.dtype}). Pass its magnitude, or its real and imaginary parts "
+            "as separate columns."
+        )
+    if array.dtype.kind not in "fiub":
+        found = f"is a {given}" if array.ndim == 0 else f"holds values of type {array.dtype}"
+        raise InputError(f"{what} {found}, but must be an array of numbers with one row per item.")
+
+
+def refuse_non_finite(array: np.ndarray, what: str) -> None:
+    """Name the first NaN or infinity of a matrix, if it has one."""
+    if array.dtype.kind != "f":
+        return
+    step = max(1, 2**22 // max(1, array.shape[1]))
+    for start in range(0, len(array), step):
+        bad = ~np.isfinite(array[start : start + step])
+        if bad.any():
+            row, column = np.argwhere(bad)[0]
+            value = array[start + row, column]
+            found = "a missing value (NaN or masked)" if np.isnan(value) else f"an infinity ({value})"
+            raise InputError(
+                f"{what} has {found} at row {start + row}, column {column} (counting from 0). "
+                "Remove that row from every input, or fill in the value."
+            )

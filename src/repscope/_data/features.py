@@ -1,0 +1,267 @@
+"""The named layers of one model."""
+
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from repscope._data.arrays import Stored, as_stored
+from repscope._data.ids import as_ids, index_ids, is_pandas, split_frame
+from repscope._data.matrices import RDM, Kernel, Pairwise
+from repscope._errors import InputError, listing, one_of
+from repscope._files import PathLike
+
+MAX_LAYERS = 10_000
+MAX_ROWS = 2**31 - 1  # row numbers are 32-bit integers in the kernels
+
+
+class Features(Mapping[str, Any]):
+    """Named layers of one model: a mapping from name to an (n, d) array, `RDM` or `Kernel`.
+
+    Args:
+        layers: One array, or a list or dict of them. Row i is the same item in all. Arrays are
+            not copied, and never changed.
+        ids: One id per row. When both sides of a comparison have ids, rows are matched by them.
+        layer_axis: For an array that stacks several layers, the axis that counts them.
+        pool: For layers of three or more dimensions, "flatten" or "mean". The mean is over axis 1
+            of (items, tokens, width), and over all axes after the channels of (items, channels, ...).
+        provenance: JSON values that say where the features came from; saved with them.
+        notes: What the reader of a result should know about these features.
+    """
+
+    def __init__(
+        self,
+        layers: Any,
+        ids: Any = None,
+        layer_axis: int | None = None,
+        pool: str | None = None,
+        *,
+        provenance: Mapping[str, Any] | None = None,
+        notes: Sequence[str] = (),
+    ) -> None:
+        if pool is not None:
+            one_of("pool", pool, ("flatten", "mean"))
+        if isinstance(layers, Features):
+            ids = layers.ids if ids is None else ids
+            provenance = layers.provenance if provenance is None else provenance
+            notes, layers = (*layers.notes, *notes), layers.stored
+        self.stored: dict[str, Stored] = {}
+        named, own_ids = _name_layers(layers), {}
+        for name, value in named.items():
+            what = "The array" if len(named) == 1 else f"Layer {name!r}"
+            stored, own_ids[name] = _store(value, what)
+            for part, layer in _unstack(name, stored, layer_axis, alone=len(named) == 1).items():
+                self.stored[part] = _as_matrix(layer, pool, what)
+        self.n: int = _common_rows(self.stored)
+        self.ids: tuple[str, ...] | None = (
+            _common_ids(own_ids, self.n) if ids is None else as_ids(ids, self.n)
+        )
+        self.provenance: dict[str, Any] = dict(provenance or {})
+        self.notes: tuple[str, ...] = tuple(notes)
+
+    def __getitem__(self, name: str) -> Any:
+        layer = self.stored[name]
+        if layer.kind != "features":
+            return (RDM if layer.kind == "rdm" else Kernel)(layer.read())
+        return layer.read()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.stored
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.stored)
+
+    def __len__(self) -> int:
+        return len(self.stored)
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __repr__(self) -> str:
+        ids = "" if self.ids is None else " with ids"
+        return f"Features({self.n:,} rows{ids}; layers {listing(list(self))})"
+
+    def select(self, pattern: str | Sequence[str]) -> "Features":
+        """The layers whose names match, in their own order. The others are never read.
+
+        A pattern is a name, a shell pattern such as "layer1?", or several with commas between.
+        """
+        chosen: set[str] = set()
+        for given in [pattern] if isinstance(pattern, str) else list(pattern):
+            if not isinstance(given, str):
+                raise InputError(
+                    f"Layers are chosen by name, not by {given!r}. They are {listing(list(self))}."
+                )
+            for part in [given] if given in self else [part.strip() for part in given.split(",")]:
+                found = [part] if part in self else [name for name in self if fnmatchcase(name, part)]
+                if not found:
+                    close = get_close_matches(part, list(self), n=3)
+                    hint = f" The nearest names are {listing(close)}." if close else ""
+                    raise InputError(
+                        f"No layer matches {part!r}. The layers are {listing(list(self))}.{hint}"
+                    )
+                chosen.update(found)
+        kept = {name: layer for name, layer in self.stored.items() if name in chosen}
+        return Features(kept, self.ids, provenance=self.provenance, notes=self.notes)
+
+    def save(self, path: PathLike) -> None:
+        """Write a .safetensors file that keeps the layer order, ids and provenance."""
+        from repscope._data.store import save
+
+        save(self, path)
+
+
+def as_features(value: Any, side: str) -> Features:
+    """Whatever a user passed as `side`, as `Features`."""
+    if isinstance(value, Features):
+        return value
+    if isinstance(value, str | os.PathLike):
+        raise InputError(
+            f"{side} is the path {str(value)!r}, but must be arrays. Pass rs.load({str(value)!r})."
+        )
+    try:
+        return Features(value)
+    except InputError as error:
+        raise InputError(f"{side}: {error}") from None
+
+
+def take_rows(features: Features, rows: np.ndarray) -> Features:
+    """These rows of every layer, copied only when a layer is read."""
+    if len(rows) == features.n and np.array_equal(rows, np.arange(features.n)):
+        return features
+    layers = {}
+    for name, layer in features.stored.items():
+        square = layer.kind != "features"
+        shape = (len(rows), len(rows) if square else layer.shape[1])
+        layers[name] = layer.then(partial(_index, np.ix_(rows, rows) if square else rows), shape)
+    ids = None if features.ids is None else [features.ids[row] for row in rows]
+    return Features(layers, ids, provenance=features.provenance, notes=features.notes)
+
+
+def _index(key: Any, array: np.ndarray) -> np.ndarray:
+    return array[key]
+
+
+def _name_layers(layers: Any) -> dict[str, Any]:
+    if isinstance(layers, Mapping):
+        named = {str(name): value for name, value in layers.items()}
+        if len(named) < len(layers):
+            raise InputError(
+                f"Two layers have the same name as text, among {listing(list(layers))}. Rename one."
+            )
+    elif isinstance(layers, list | tuple) and (not layers or any(map(_is_layer, layers))):
+        named = {f"layer{place}": value for place, value in enumerate(layers)}
+    else:
+        named = {"layer0": layers}
+    if not named:
+        raise InputError("There are no layers. Give at least one array with one row per item.")
+    _refuse_many_layers(len(named))
+    return named
+
+
+def _is_layer(value: Any) -> bool:
+    """Whether a list holding this is a list of layers, and not a list of the rows of one layer."""
+    if isinstance(value, list | tuple):
+        return bool(value) and (isinstance(value[0], list | tuple) or len(getattr(value[0], "shape", ())) > 0)
+    return len(getattr(value, "shape", ())) >= 2
+
+
+def _refuse_many_layers(count: int) -> None:
+    if count > MAX_LAYERS:
+        raise InputError(
+            f"There are {count:,} layers, and the limit is {MAX_LAYERS:,}. If they are really items, "
+            "stack them as the rows of one array; otherwise pass fewer."
+        )
+
+
+def _store(value: Any, what: str) -> tuple[Stored, Any]:
+    """One layer, and the ids that it carries, if any."""
+    if isinstance(value, Pairwise):
+        return Stored.of(value.matrix, kind=value.kind), None
+    ids = None
+    if is_pandas(value, "DataFrame"):
+        value, ids = split_frame(value, what)
+    elif is_pandas(value, "Series"):
+        ids = index_ids(value.index)
+    return as_stored(value, what), ids
+
+
+def _unstack(name: str, stored: Stored, axis: Any, alone: bool) -> dict[str, Stored]:
+    rank = len(stored.shape)
+    if axis is None or (rank < 3 and not alone):
+        return {name: stored}
+    if (
+        rank < 3
+        or isinstance(axis, bool)
+        or not isinstance(axis, int | np.integer)
+        or not -rank <= axis < rank
+    ):
+        raise InputError(
+            f"layer_axis is {axis!r}, but the array has shape {stored.shape}. It must be one of the axes "
+            "of an array with three or more dimensions."
+        )
+    axis = int(axis) % rank
+    _refuse_many_layers(stored.shape[axis])
+    shape, prefix = stored.shape[:axis] + stored.shape[axis + 1 :], "" if alone else f"{name}."
+    whole = Stored.of(stored.read(), stored.dtype)  # read once, not once for each of its layers
+    return {
+        f"{prefix}layer{place}": whole.then(partial(_index, (*[slice(None)] * axis, place)), shape)
+        for place in range(stored.shape[axis])
+    }
+
+
+def _as_matrix(stored: Stored, pool: str | None, what: str) -> Stored:
+    shape = stored.shape
+    if not shape or 0 in shape:
+        raise InputError(f"{what} has shape {shape}, but needs one row per item and at least one column.")
+    if len(shape) == 2:
+        return stored
+    if len(shape) == 1 or pool == "flatten":
+        return stored.then(_flatten, (shape[0], math.prod(shape[1:])))
+    if pool == "mean":
+        return stored.then(_mean, (shape[0], shape[2] if len(shape) == 3 else shape[1]))
+    raise InputError(
+        f"{what} has shape {shape}, and which axis is which is never guessed. If one axis counts layers, "
+        "say so with rs.Features(array, layer_axis=N) (--layer-axis N). If axis 0 counts items and the "
+        "others are tokens or pixels, use pool='flatten' or pool='mean' (--pool)."
+    )
+
+
+def _flatten(array: np.ndarray) -> np.ndarray:
+    return array.reshape(len(array), -1)
+
+
+def _mean(array: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):  # opposite infinities give NaN, which is refused by name later
+        return array.mean(axis=1 if array.ndim == 3 else tuple(range(2, array.ndim)), dtype=np.float64)
+
+
+def _common_rows(layers: dict[str, Stored]) -> int:
+    if not layers:
+        raise InputError("There are no layers: the layer axis has length 0.")
+    _refuse_many_layers(len(layers))
+    (first, reference), *others = layers.items()
+    for name, layer in others:
+        if layer.shape[0] != reference.shape[0]:
+            raise InputError(
+                f"Layer {first!r} has shape {reference.shape} but layer {name!r} has shape {layer.shape}. "
+                "All layers of a model need the same items as rows: leave out the odd one."
+            )
+    if reference.shape[0] > MAX_ROWS:
+        raise InputError(
+            f"There are {reference.shape[0]:,} rows, and the limit is {MAX_ROWS:,}. Use a sample."
+        )
+    return reference.shape[0]
+
+
+def _common_ids(found: dict[str, Any], n: int) -> tuple[str, ...] | None:
+    ids = {name: as_ids(values, n) for name, values in found.items() if values is not None}
+    first = next(iter(ids), None)
+    for name in ids:
+        if first is not None and ids[name] != ids[first]:
+            raise InputError(f"Layers {first!r} and {name!r} have different ids or orders. Sort both by id.")
+    return None if first is None else ids[first]

@@ -1,0 +1,113 @@
+"""Precomputed dissimilarities and kernels, usable wherever a layer is."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+
+from repscope._data.arrays import Kind, as_stored
+from repscope._errors import InputError
+
+
+class Pairwise:
+    """A symmetric matrix with one row and one column per item."""
+
+    kind: ClassVar[Kind]
+    matrix: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.matrix.shape
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.matrix, dtype=dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({len(self.matrix):,} items)"
+
+
+class RDM(Pairwise):
+    """A representational dissimilarity matrix: square, or condensed in SciPy's order.
+
+    Negative entries, which cross-validated distances have, are accepted.
+    """
+
+    kind = "rdm"
+
+    def __init__(self, d: Any) -> None:
+        stored = as_stored(d, "The RDM")
+        values = np.array(stored.read(), dtype=np.float64)
+        if values.ndim == 1 or (values.ndim == 2 and min(values.shape) == 1):
+            values = _unfold(values.ravel())
+        values, tolerance = _symmetric(values, "The RDM", stored.rounding)
+        worst = int(np.abs(values.diagonal()).argmax())
+        if abs(values[worst, worst]) > tolerance:
+            raise InputError(
+                f"The RDM has {values[worst, worst]:.6g} on its diagonal at ({worst}, {worst}), where an "
+                "item's distance to itself must be 0. For similarities use rs.Kernel, or pass 1 - similarity."
+            )
+        np.fill_diagonal(values, 0)
+        values.flags.writeable = False
+        self.matrix = values
+
+
+class Kernel(Pairwise):
+    """A kernel (Gram) matrix: the inner products of the items in some feature space."""
+
+    kind = "kernel"
+
+    def __init__(self, k: Any) -> None:
+        stored = as_stored(k, "The kernel")
+        values, tolerance = _symmetric(
+            np.array(stored.read(), dtype=np.float64), "The kernel", stored.rounding
+        )
+        lengths = np.sqrt(values.diagonal().clip(min=0))
+        excess = np.abs(values) - np.outer(lengths, lengths)
+        i, j = np.unravel_index(excess.argmax(), excess.shape)
+        if excess[i, j] > 4 * tolerance:
+            raise InputError(
+                f"The kernel has {values[i, j]:.6g} at ({i}, {j}), but {values[i, i]:.6g} and "
+                f"{values[j, j]:.6g} on the diagonal there, which no inner products can give. "
+                "For dissimilarities use rs.RDM."
+            )
+        values.flags.writeable = False
+        self.matrix = values
+
+
+def _unfold(condensed: np.ndarray) -> np.ndarray:
+    n = (1 + math.isqrt(1 + 8 * len(condensed))) // 2
+    if n * (n - 1) // 2 != len(condensed):
+        raise InputError(
+            f"The RDM is a vector of {len(condensed):,} values, but a condensed RDM of n items has "
+            f"n(n-1)/2: {n * (n - 1) // 2:,} for {n:,} items, {n * (n + 1) // 2:,} for {n + 1:,}."
+        )
+    square, upper = np.zeros((n, n)), np.triu_indices(n, 1)
+    square[upper] = square.T[upper] = condensed
+    return square
+
+
+def _symmetric(values: np.ndarray, what: str, rounding: float) -> tuple[np.ndarray, float]:
+    """The matrix made exactly symmetric, and the difference that counts as rounding in it."""
+    if values.ndim != 2 or values.shape[0] != values.shape[1] or values.size == 0:
+        raise InputError(
+            f"{what} has shape {values.shape}, but must be square, with one row and one column per item. "
+            "If these are features, pass them as they are."
+        )
+    missing = ~np.isfinite(values)
+    if missing.any():
+        pairs = missing & ~np.eye(len(values), dtype=bool)
+        i, j = np.argwhere(pairs if pairs.any() else missing)[0]
+        fix = "Remove one of these items from every input" if i != j else "Fill in the diagonal"
+        raise InputError(
+            f"{what} is missing the pair ({i}, {j}), counting from 0: it is {values[i, j]}. {fix}."
+        )
+    # Matrices are often computed in float32 and then stored wider, so allow for that much at least.
+    tolerance = max(rounding, 1e-5) * float(np.abs(values).max())
+    gaps = np.abs(values - values.T)
+    i, j = np.unravel_index(gaps.argmax(), gaps.shape)
+    if gaps[i, j] > tolerance:
+        raise InputError(
+            f"{what} is not symmetric: ({i}, {j}) is {values[i, j]:.6g} but ({j}, {i}) is {values[j, i]:.6g}. "
+            "If one triangle is filled, pass m + m.T; if both are estimates, pass (m + m.T) / 2."
+        )
+    return values / 2 + values.T / 2, tolerance

@@ -1,0 +1,63 @@
+"""What all figures share: the palette, users' text kept as text, and saving."""
+
+from pathlib import Path
+from typing import Any
+
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from repscope._errors import InputError
+from repscope._files import PathLike, atomic
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, YELLOW = PALETTE = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#D55E00",
+    "#CC79A7",
+    "#56B4E9",
+    "#F0E442",
+)
+GREY = "#777777"  # chance, wherever it is drawn
+FORMATS = ("png", "pdf", "svg", "jpg", "jpeg")
+
+
+class _Figure(Figure):
+    """Shows itself in a notebook, which a figure made without pyplot otherwise does not."""
+
+    def _repr_png_(self) -> bytes:
+        from io import BytesIO
+
+        image = BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
+
+
+def new_figure(width: float, height: float) -> Figure:
+    """A figure, sized in inches, that needs no display and leaves pyplot's state alone."""
+    figure = _Figure(figsize=(width, height), layout="constrained")
+    FigureCanvasAgg(figure)
+    return figure
+
+
+def literal(text: Any, longest: int = 40) -> str:
+    """A user's name for something as a label: shortened, and never read as mathematics."""
+    name = "".join(char if char.isprintable() else " " for char in str(text))
+    if len(name) > longest:
+        name = f"{name[: longest // 2 - 1]}…{name[-(longest // 2) :]}"
+    return name.replace("$", r"\$")
+
+
+def plot_format(path: PathLike) -> str:
+    """The picture format that a file name asks for. Call it before long work, to refuse early."""
+    ending = Path(path).suffix.lower().lstrip(".")
+    if ending not in FORMATS:
+        raise InputError(f"Cannot draw into {path}: its name must end in .png, .pdf, .svg or .jpg.")
+    return ending
+
+
+def save_figure(figure: Figure, path: PathLike, dpi: int = 130) -> None:
+    ending = plot_format(path)
+    with atomic(path) as scratch:
+        figure.savefig(scratch, format=ending, dpi=dpi)

@@ -1,0 +1,38 @@
+"""A progress bar on standard error that appears only once work has passed a second."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Advance = Callable[[float], None]
+
+
+def silent(amount: float) -> None:
+    """An `Advance` that shows nothing."""
+
+
+@contextmanager
+def progress_bar(description: str, total: float, show: bool | None = None) -> Iterator[Advance]:
+    """Yield a function, safe to call from any thread, that moves the bar towards `total`.
+
+    With `show=None` the bar is drawn on a terminal or in a notebook, and not into a pipe.
+    """
+    if show is None:
+        show = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    if not show:
+        yield silent
+        return
+
+    from tqdm import tqdm
+
+    layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    lock = threading.Lock()
+    with tqdm(desc=description, total=total, delay=1, leave=False, bar_format=layout, miniters=0) as bar:
+
+        def advance(amount: float) -> None:
+            with lock:
+                # Rounding in many small steps must not carry the bar past its end.
+                bar.update(max(0.0, min(amount, total * (1 - 1e-12) - bar.n)))
+
+        yield advance

@@ -1,0 +1,68 @@
+"""The `repscope` command: one file per subcommand, which parses and prints and computes nothing.
+
+Subcommands import the library inside their functions, so that `--help` loads no NumPy.
+"""
+
+import os
+import sys
+import warnings
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from repscope._errors import DataWarning, InputError
+from repscope._version import __version__
+
+COMMANDS = ("demo", "compare", "inspect", "metrics", "extract", "study", "geometry", "reproduce")
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"repscope {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Measure neural representations against chance."""
+
+
+for _name in COMMANDS:
+    if find_spec(f"repscope.cli.{_name}"):
+        app.command(_name)(import_module(f"repscope.cli.{_name}").command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command. Exits with 0 when done, 2 on bad input and 130 on Ctrl-C."""
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):  # a name that the console cannot encode must not lose a result
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DataWarning)  # each command prints its result's notes itself
+            app(arguments, prog_name="repscope")
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except MemoryError as error:
+        print(f"error: out of memory ({error}). Use fewer rows or layers.", file=sys.stderr)
+        sys.exit(2)
+    except (SystemExit, KeyboardInterrupt) as stop:
+        if isinstance(stop, KeyboardInterrupt) or stop.code == 130:
+            print("Interrupted.", file=sys.stderr, flush=True)
+            os._exit(130)  # an orderly exit would wait for threads that are inside BLAS
+        raise
