@@ -1,0 +1,104 @@
+"""Writing our feature file: safetensors, with what else `Features` holds in its metadata.
+
+The safetensors library writes only from arrays that are all in memory, so the bytes are laid out here.
+"""
+
+import json
+import struct
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from repscope._data.features import Features
+from repscope._errors import InputError
+from repscope._files import PathLike, atomic
+from repscope._json import plain
+
+FORMAT = 1
+PREFIX = "repscope."
+IDS_TENSOR = PREFIX + "ids"
+MAX_HEADER = 100_000_000  # the safetensors library refuses a longer one
+
+_INLINE_IDS = 2**23  # bytes of ids above which they move from the header to a tensor
+_CHUNK = 2**24
+_OTHER_FORMATS = ".npy .npz .pt .pth .h5 .hdf5 .mat .csv .tsv .txt .xlsx .parquet .jsonl .json .pkl"
+
+
+def save(features: Features, path: PathLike) -> None:
+    """Write the layers one at a time, so that lazy ones are never all in memory."""
+    if (suffix := Path(path).suffix.lower()) in _OTHER_FORMATS.split():
+        raise InputError(
+            f"Cannot write {path}: features are saved as safetensors, not as {suffix}. "
+            "End the name with .safetensors."
+        )
+    for name in ("__metadata__", IDS_TENSOR):
+        if name in features:
+            raise InputError(f"A layer is named {name!r}, which the file format reserves. Rename it.")
+    readers = {name: layer.read for name, layer in features.stored.items()}
+    metadata = _metadata(features)
+    if features.ids is not None:
+        ids = json.dumps(features.ids, separators=(",", ":"))
+        if len(ids) <= _INLINE_IDS:
+            metadata[IDS_TENSOR] = ids
+        else:
+            readers[IDS_TENSOR] = lambda: np.frombuffer(ids.encode(), np.uint8)
+
+    # A lazy layer's type is known only once it is read, so the header gets room now and is written last.
+    widest = {"dtype": "BOOL", "shape": [2**63] * 2, "data_offsets": [2**63] * 2}
+    room = -(-len(_header(metadata, dict.fromkeys(readers, widest))) // 64) * 64 + 56
+    if room > MAX_HEADER:
+        raise InputError(
+            f"Cannot write {path}: the provenance and notes take {room:,} bytes, and the format allows "
+            f"{MAX_HEADER:,}. Keep large values in a file of their own."
+        )
+    with atomic(path) as scratch, open(scratch, "wb") as file:
+        file.seek(8 + room)
+        entries, uneven = {}, {}
+        for name, read in readers.items():
+            array = read()
+            if array.nbytes % 8:
+                uneven[name] = array.itemsize
+            else:
+                entries[name] = _write(array, file, 8 + room)
+            del array
+        # The format allows no gaps, so only this order keeps every tensor aligned for memory mapping.
+        for name in sorted(uneven, key=lambda name: -uneven[name]):
+            entries[name] = _write(readers[name](), file, 8 + room)
+        file.seek(0)
+        file.write(struct.pack("<Q", room) + _header(metadata, entries).ljust(room))
+
+
+def _metadata(features: Features) -> dict[str, str]:
+    layers = [{"name": name, "kind": s.kind, "dtype": s.dtype} for name, s in features.stored.items()]
+    content = {"format": FORMAT, "layers": layers, "provenance": features.provenance, "notes": features.notes}
+    try:
+        json.dumps(list(features), ensure_ascii=False).encode()
+        return {PREFIX + key: json.dumps(plain(value), default=_path_text) for key, value in content.items()}
+    except (TypeError, UnicodeError) as error:
+        raise InputError(
+            f"The layer names or provenance cannot be saved: {error}. Use text, numbers, lists and dicts."
+        ) from error
+
+
+def _path_text(value: Any) -> str:
+    if not isinstance(value, Path):
+        raise TypeError(f"{value!r} is not a JSON value")
+    return str(value)
+
+
+def _header(metadata: dict[str, str], entries: dict[str, Any]) -> bytes:
+    return json.dumps({"__metadata__": metadata, **entries}, separators=(",", ":")).encode()
+
+
+def _write(array: np.ndarray, file: BinaryIO, origin: int) -> dict[str, Any]:
+    """Append one tensor, and return its entry in the header."""
+    kind, size = array.dtype.kind, min(array.itemsize, 8)
+    start, step = file.tell() - origin, max(1, _CHUNK // array[:1].nbytes)
+    for row in range(0, len(array), step):
+        file.write(np.ascontiguousarray(array[row : row + step], dtype=f"<{kind}{size}").data)
+    return {
+        "dtype": "BOOL" if kind == "b" else f"{kind.upper()}{8 * size}",
+        "shape": list(array.shape),
+        "data_offsets": [start, file.tell() - origin],
+    }

@@ -1,0 +1,112 @@
+"""Which of a file's arrays are its layers, and which holds its ids."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from repscope._errors import InputError, listing
+from repscope.io._contents import Contents, Entry, holds_numbers, matches
+
+
+def is_ids(name: str) -> bool:
+    return name.rpartition("/")[2].lower() in ("id", "ids")
+
+
+def by_key(contents: Contents, key: str) -> dict[str, Entry]:
+    """The array that a key names, those in the group that it names, or those that it matches."""
+    entries, inner = contents.entries, key.strip("/")
+    for name in (key, inner, inner.replace(".", "/")):
+        if name in contents.groups:
+            return {member: entries[member] for member in contents.groups[name]}
+        if name in entries:
+            return {name: entries[name]}
+        if name in contents.skipped:
+            raise InputError(f"{name!r} is not an array of numbers, but {contents.skipped[name]}.")
+        if found := {member: entry for member, entry in entries.items() if member.startswith(name + "/")}:
+            return found
+    if found := {name: entry for name, entry in entries.items() if matches(name, key)}:
+        return found
+    raise InputError(f"It has no key {key!r}. {inventory(contents)}")
+
+
+def inventory(contents: Contents, most: int = 20) -> str:
+    """The keys of a file with their shapes, for a message."""
+    found = [
+        f"{name!r} {entry.shape}{'' if holds_numbers(entry) else ' of ' + entry.dtype}"
+        for name, entry in contents.entries.items()
+    ]
+    found += [f"{name!r} ({what})" for name, what in contents.skipped.items()]
+    more = f" and {len(found) - most:,} more" if len(found) > most else ""
+    return f"It holds {', '.join(found[:most]) or 'nothing'}{more}."
+
+
+def candidates(contents: Contents, key: str | None) -> dict[str, Entry]:
+    """The arrays that may be layers."""
+    if key is not None:
+        entries = by_key(contents, key)
+    else:
+        entries = {name: contents.entries[name] for name in contents.layers or contents.entries}
+    declared = set(contents.layers or ())
+    usable = {
+        name: entry
+        for name, entry in entries.items()
+        if holds_numbers(entry) and entry.shape and (name in declared or name == key or not is_ids(name))
+    }
+    odd = [name for name, entry in entries.items() if entry.dtype.startswith("complex")]
+    if odd:
+        raise InputError(
+            f"{odd[0]!r} is complex. Save its magnitude, or its real and imaginary parts as separate columns."
+        )
+    if not usable:
+        found = inventory(replace(contents, entries=entries))
+        raise InputError(f"No array of numbers was found. {found} Save one with a row per item.")
+    return usable
+
+
+def without_vectors(entries: dict[str, Entry], contents: Contents) -> dict[str, Entry]:
+    """Leave out the vectors beside matrices: they are labels or losses, and would join a best score."""
+    vectors = [name for name, entry in entries.items() if len(entry.shape) == 1 and entry.kind == "features"]
+    if len(vectors) == len(entries) > 1:
+        raise InputError(
+            f"It holds only vectors ({listing(vectors, 4)}), and whether each is an item or a layer is never "
+            "guessed. Stack items as the rows of one array, pick one with FILE:KEY, or pass --rdm "
+            "(rdm=True) if they are condensed RDMs."
+        )
+    if len(vectors) == len(entries):
+        return entries
+    kept = {name: entry for name, entry in entries.items() if name not in set(vectors)}
+    rows = {entry.shape[0] for entry in kept.values()}
+    if doubtful := [name for name in vectors if entries[name].shape[0] in rows]:
+        contents.notes.append(
+            f"Not used as layers, having one value per item: {listing(doubtful)}. To choose, use FILE:KEY."
+        )
+    return kept
+
+
+def find_ids(contents: Contents, chosen: Sequence[str], n: int) -> Sequence[Any] | None:
+    """The array named `id` or `ids` in the chosen arrays' own group, or else in one above it."""
+    if contents.ids is not None:
+        return contents.ids
+    near = [
+        name
+        for name, entry in contents.entries.items()
+        if is_ids(name)
+        and name not in chosen
+        and entry.shape
+        and entry.shape[1:] in ((), (1,))
+        and all(layer.startswith(name[: name.rfind("/") + 1]) for layer in chosen)
+    ]
+    if not near:
+        # Ignoring these would match rows by position although the file says which row is which.
+        for name, what in contents.skipped.items():
+            if is_ids(name):
+                raise InputError(f"Its ids cannot be read: {name!r} is {what}.")
+        return None
+    name = max(near, key=len)
+    if contents.entries[name].shape[0] != n:
+        raise InputError(
+            f"{name!r} has {contents.entries[name].shape[0]:,} ids, but {chosen[0]!r} has {n:,} rows. "
+            "Save one id per row, or rename that array."
+        )
+    contents.how.append(f"Ids are the array {name!r}.")
+    return contents.entries[name].read().ravel().tolist()

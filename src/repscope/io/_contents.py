@@ -1,0 +1,149 @@
+"""What a reader finds in a file, before anything is chosen from it or read."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+
+from repscope._compute import memory
+from repscope._data.arrays import Kind, Stored, as_stored
+from repscope._errors import InputError
+from repscope.io._source import MAPPABLE
+
+Index = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An array in a file. Indexing it reads that part. `dtype` is as in `Stored`, or "text"."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    fetch: Callable[[Index], np.ndarray]
+    kind: Kind = "features"
+
+    @classmethod
+    def of(cls, array: np.ndarray) -> "Entry":
+        return cls(array.shape, dtype_name(array.dtype), array.__getitem__)
+
+    def __getitem__(self, index: Index) -> np.ndarray:
+        return self.fetch(index)
+
+    def read(self) -> np.ndarray:
+        return self.fetch(())
+
+
+@dataclass
+class Whole:
+    """Fetches from a format that can only be read whole, and keeps the array if it is taken in parts."""
+
+    read: Callable[[], np.ndarray]
+    kept: np.ndarray | None = None
+
+    def __call__(self, index: Index) -> np.ndarray:
+        if not index:
+            return self.read()
+        if self.kept is None:
+            self.kept = self.read()
+        return self.kept[index]
+
+
+@dataclass
+class Contents:
+    """The arrays of a file by name, with "/" between the levels of a nested one."""
+
+    entries: dict[str, Entry] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)  # what is not an array, and what it is
+    groups: dict[str, list[str]] = field(default_factory=dict)  # keys that stand for several entries
+    layers: list[str] | None = None  # the entries that are layers, where the format says so
+    layer_axis: int | None = None
+    ids: Sequence[Any] | None = None
+    provenance: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    how: list[str] = field(default_factory=list)  # for `repscope inspect`
+
+    def add(self, name: str, value: Any) -> None:
+        """Take in an entry, an array, or any nest of dicts and lists of them."""
+        if isinstance(value, Mapping):
+            keys = {str(key): key for key in value}
+            for key in natural(keys):
+                self.add(f"{name}/{key}" if name else key, value[keys[key]])
+        elif isinstance(value, list | tuple) and value:
+            self._add_list(name, value)
+        elif isinstance(value, Entry | np.ndarray):
+            entry = value if isinstance(value, Entry) else Entry.of(value)
+            if (name or "layer0") in self.entries:
+                raise InputError(f"Two arrays are named {name!r}. Rename one.")
+            self.entries[name or "layer0"] = entry
+        else:
+            self.skipped[name or "its content"] = value.what if isinstance(value, Other) else repr(value)[:40]
+
+    def _add_list(self, name: str, items: Sequence[Any]) -> None:
+        first = items[0]
+        if all(isinstance(item, Mapping) and item.keys() == first.keys() for item in items):
+            self.add(name, {key: [item[key] for item in items] for key in first})
+        elif all(isinstance(item, str) for item in items):
+            self.add(name, np.array(items, dtype=object))
+        elif all(_is_row(item) for item in items):
+            rows = [item.read() if isinstance(item, Entry) else item for item in items]
+            if len({np.shape(row) for row in rows}) > 1:
+                self.skipped[name or "its content"] = "a list of rows of different lengths"
+            else:
+                dtype = first.dtype if isinstance(first, Entry) else None
+                array = np.array(rows)
+                self.add(name, Entry(array.shape, dtype or dtype_name(array.dtype), array.__getitem__))
+        else:
+            self.add(name, {f"layer{place}": item for place, item in enumerate(items)})
+
+
+@dataclass(frozen=True)
+class Other:
+    """Stands in a nest for something that is not read."""
+
+    what: str
+
+
+def _is_row(item: Any) -> bool:
+    if isinstance(item, list | tuple):
+        return bool(item) and isinstance(item[0], int | float)
+    return isinstance(item, int | float) or (isinstance(item, Entry | np.ndarray) and len(item.shape) < 2)
+
+
+def dtype_name(dtype: np.dtype) -> str:
+    return "text" if dtype.kind in "USO" else dtype.name
+
+
+def holds_numbers(entry: Entry) -> bool:
+    return entry.dtype.startswith(("float", "bfloat", "int", "uint", "bool"))
+
+
+def require_room(shape: tuple[int, ...], itemsize: int, name: str) -> None:
+    """Refuse an array that must be copied into memory and cannot fit there."""
+    memory.require(math.prod(shape) * itemsize, f"The array {name!r} of shape {shape}", MAPPABLE)
+
+
+def numbers(value: Any, name: str) -> np.ndarray:
+    """A library's array as real numbers in this machine's byte order."""
+    stored: Stored = as_stored(value, f"The array {name!r}")
+    array = stored.read()
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def natural(names: Iterable[str]) -> list[str]:
+    """Sorted as people count: layer2 before layer10."""
+
+    def key(name: str) -> list[Any]:
+        return [int(part) if i % 2 else part.lower() for i, part in enumerate(re.split(r"(\d{1,99})", name))]
+
+    return sorted(names, key=lambda name: (key(name), name))
+
+
+def matches(name: str, pattern: str | Sequence[str]) -> bool:
+    """Whether `Features.select` would take this name."""
+    patterns = [pattern] if isinstance(pattern, str) else [str(given) for given in pattern]
+    parts = [part.strip() for given in patterns for part in given.split(",")]
+    return name in patterns or name in parts or any(fnmatchcase(name, part) for part in parts)

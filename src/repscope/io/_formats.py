@@ -1,0 +1,112 @@
+"""The table of formats, and the check that a file is what its name says."""
+
+import zipfile
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from repscope._errors import InputError
+from repscope.io._source import reading
+
+
+@dataclass(frozen=True)
+class Format:
+    """A reader of arrays takes a `Source` and gives `Contents`; one of tables gives a `Sheet` or a frame."""
+
+    name: str
+    suffixes: tuple[str, ...]
+    home: str  # imported on first use, since each stands on a different library
+    table: bool = False
+
+    @property
+    def read(self) -> Any:
+        module, function = self.home.split(":")
+        return getattr(import_module(f"repscope.io.{module}"), function)
+
+
+FORMATS = {
+    "npy": Format("a NumPy array", (".npy",), "_numpy:read_npy"),
+    "npz": Format("a NumPy archive", (".npz",), "_numpy:read_npz"),
+    "safetensors": Format("a safetensors file", (".safetensors",), "_safetensors:read_safetensors"),
+    "torch": Format("a PyTorch file", (".pt", ".pth"), "_torch:read_torch"),
+    "hdf5": Format("an HDF5 file", (".h5", ".hdf5"), "_hdf5:read_hdf5"),
+    "matlab": Format("a MATLAB file", (".mat",), "_matlab:read_matlab"),
+    "text": Format("a text table", (".csv", ".tsv", ".txt"), "tables._text:read_text", table=True),
+    "excel": Format("an Excel workbook", (".xlsx",), "tables._excel:read_excel", table=True),
+    "parquet": Format("a Parquet table", (".parquet",), "tables._frames:read_parquet", table=True),
+    "jsonl": Format("a JSON Lines table", (".jsonl", ".ndjson"), "tables._frames:read_jsonl", table=True),
+}
+BY_SUFFIX = {suffix: code for code, entry in FORMATS.items() for suffix in entry.suffixes}
+
+_SIGNATURES = {b"\x93NUMPY": "npy", b"\x89HDF\r\n": "hdf5", b"MATLAB ": "matlab", b"PAR1": "parquet"}
+_SIGNATURES[b"\x80\x02\x8a\x0al\xfc\x9cF"] = "torch"
+_PICKLE = "a Python pickle, which is never opened because it can run code. Save the arrays with np.savez"
+_WEB_PAGE = "a web page, as a failed download leaves. Download the file itself"
+_REFUSED = {
+    b"version https://git-lfs": "a Git LFS pointer, not the data. Run: git lfs pull",
+    b"/annex/objects/": "a git-annex pointer, not the data. Run: git annex get",
+    b"\x1f\x8b": "compressed with gzip. Unpack it first",
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as plain .xlsx or .csv",
+    b"\x89PNG": "a picture, not features. Make features from pictures with: repscope extract",
+    b"\xff\xd8\xff": "a picture, not features. Make features from pictures with: repscope extract",
+    b"%PDF": "a PDF document. Give the file that holds the numbers",
+    b"# Created by Octave": "in Octave's text format. Save it with: save -v7",
+    **dict.fromkeys((b"<!DOCTYPE", b"<!doctype", b"<html"), _WEB_PAGE),
+    **{bytes([0x80, protocol]): _PICKLE for protocol in range(2, 6)},
+}
+_ALSO = {("matlab", "hdf5"), ("hdf5", "matlab")}  # version 7.3 is both
+
+
+def identify(path: Path) -> Format:
+    """The format of a file, by its name, unless its first bytes say otherwise."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a plain file. Save the data to a file, and give its name.")
+    with reading(path), open(path, "rb") as file:
+        head = file.read(512)
+    if not head:
+        raise InputError(f"{path} is empty (0 bytes). Save or copy it again.")
+    named, found = BY_SUFFIX.get(path.suffix.lower()), _by_content(path, head)
+    if named is None:
+        if found is None:
+            raise InputError(
+                f"{path} is of no format that repscope reads. These are: {', '.join(BY_SUFFIX)}, "
+                "and folders of them. Convert or rename it."
+            )
+        return FORMATS[found]
+    if found not in (None, named) and (named, found) not in _ALSO:
+        real = FORMATS[str(found)]
+        raise InputError(
+            f"{path} is named as {FORMATS[named].name}, but is {real.name}. "
+            f"Rename it to end with {real.suffixes[0]}."
+        )
+    if found is None and named not in ("text", "jsonl") and len(head) > 8 and _is_text(head):
+        raise InputError(
+            f"{path} is named as {FORMATS[named].name}, but is text that starts with "
+            f"{head[:30].decode('utf-8', 'replace')!r}. If it is a table, rename it to end with .csv."
+        )
+    return FORMATS[named]
+
+
+def _by_content(path: Path, head: bytes) -> str | None:
+    for signature, code in _SIGNATURES.items():
+        # A table may start with the word MATLAB, or with a column named PAR1.
+        if head.startswith(signature) and not (_is_text(head) and BY_SUFFIX.get(path.suffix.lower()) != code):
+            return code
+    if head[4:9] == b"\0\0\0\0{":
+        return "safetensors"
+    for signature, what in _REFUSED.items():
+        if head.lstrip().startswith(signature):
+            raise InputError(f"{path} is {what}.")
+    if not head.startswith(b"PK\x03\x04"):
+        return None
+    with reading(path), zipfile.ZipFile(path) as archive:
+        names = archive.namelist()
+    for ending, code in (("data.pkl", "torch"), ("xl/workbook.xml", "excel"), (".npy", "npz")):
+        if any(name.endswith(ending) for name in names):
+            return code
+    raise InputError(f"{path} is a zip archive that holds no arrays or workbook. Unpack it first.")
+
+
+def _is_text(head: bytes) -> bool:
+    return all(byte >= 32 or byte in b"\t\r\n" for byte in head)

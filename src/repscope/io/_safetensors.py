@@ -1,0 +1,107 @@
+""".safetensors: our own feature files, and plain ones.
+
+The library checks the header. Tensors are then mapped one by one, because its NumPy side copies
+them and has no bfloat16.
+"""
+
+import json
+import struct
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from safetensors import safe_open
+
+from repscope._compute import memory
+from repscope._data.store import FORMAT, IDS_TENSOR, MAX_HEADER, PREFIX
+from repscope._errors import InputError
+from repscope.io._contents import Contents, Entry, Index, Other, require_room
+from repscope.io._source import Source
+
+_TYPES = {"BOOL": "bool", "BF16": "bfloat16", "F16": "float16", "F32": "float32", "F64": "float64"}
+_TYPES |= {
+    f"{code}{bits}": f"{name}{bits}"
+    for code, name in (("I", "int"), ("U", "uint"))
+    for bits in (8, 16, 32, 64)
+}
+
+
+def read_safetensors(source: Source) -> Contents:
+    with source.open() as file:
+        (length,) = struct.unpack("<Q", file.read(8))
+        source.require(8 + length)
+        header = json.loads(file.read(min(length, MAX_HEADER)))
+    metadata = header.pop("__metadata__", None) or {}
+    version = _version(source, metadata)
+    source.require(8 + length + max((tensor["data_offsets"][1] for tensor in header.values()), default=0))
+    # The library maps the whole file, which a cap on memory may forbid although each layer would fit.
+    if source.size < memory.SMALL or source.size < memory.available():
+        with safe_open(source.path, "numpy"):
+            pass
+    found = {name: _entry(source, name, tensor, 8 + length) for name, tensor in header.items()}
+    if version:
+        return _ours(found, metadata, version)
+    contents = Contents(how=["A plain file: layers are in natural order."], provenance=dict(metadata))
+    contents.add("", found)
+    return contents
+
+
+def _version(source: Source, metadata: dict[str, str]) -> int:
+    version = int(metadata.get(PREFIX + "format", 0))
+    if version > FORMAT:
+        raise InputError(
+            f"{source.path} is a feature file of format {version}, and this repscope reads up to "
+            f"format {FORMAT}. Upgrade repscope."
+        )
+    return version
+
+
+def _entry(source: Source, name: str, tensor: dict[str, Any], origin: int) -> Entry | Other:
+    if tensor["dtype"] not in _TYPES:
+        return Other(f"values of type {tensor['dtype']}. Save them as float16 or float32")
+    shape, dtype = tuple(tensor["shape"]), _TYPES[tensor["dtype"]]
+    return Entry(
+        shape, dtype, partial(_fetch, source, name, origin + tensor["data_offsets"][0], shape, dtype)
+    )
+
+
+def _fetch(
+    source: Source, name: str, offset: int, shape: tuple[int, ...], dtype: str, index: Index
+) -> np.ndarray:
+    on_disk = np.dtype("uint16" if dtype == "bfloat16" else dtype).newbyteorder("<")
+    part = source.map(offset, shape, on_disk)[(*index, ...)]
+    if dtype != "bfloat16":
+        return np.require(part, dtype, "A")
+    require_room(part.shape, 4, name)
+    wide = part.astype(np.uint32)
+    wide <<= 16  # a bfloat16 is the upper half of a float32
+    return wide.view(np.float32)
+
+
+def _ours(found: dict[str, Any], metadata: dict[str, str], version: int) -> Contents:
+    contents = Contents(
+        provenance=dict(json.loads(metadata[PREFIX + "provenance"])),
+        notes=[str(note) for note in json.loads(metadata[PREFIX + "notes"])],
+        how=[f"A repscope feature file, format {version}."],
+    )
+    if IDS_TENSOR in found:
+        contents.ids = json.loads(found.pop(IDS_TENSOR).read().tobytes())
+    elif IDS_TENSOR in metadata:
+        contents.ids = json.loads(metadata[IDS_TENSOR])
+    layers = json.loads(metadata[PREFIX + "layers"])
+    if {layer["name"] for layer in layers} != found.keys():
+        raise InputError(
+            "Its tensors are not the layers that its metadata lists, so another program has changed it. "
+            "Save it without the metadata, or again with Features.save."
+        )
+    for layer in layers:
+        if layer["kind"] not in ("features", "rdm", "kernel"):
+            raise ValueError(f"a layer is of the unknown kind {layer['kind']!r}")
+        if not layer["dtype"].startswith(("bfloat", "float8")):
+            np.dtype(layer["dtype"])
+        contents.entries[layer["name"]] = replace(
+            found[layer["name"]], kind=layer["kind"], dtype=layer["dtype"]
+        )
+    contents.layers = list(contents.entries)
+    return contents

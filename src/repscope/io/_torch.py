@@ -1,0 +1,69 @@
+""".pt and .pth, through torch's loader for weights, which builds tensors and plain containers only."""
+
+import pickle
+import re
+import warnings
+import zipfile
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from repscope._compute import memory
+from repscope._errors import InputError
+from repscope.io._contents import Contents, Entry, Index, numbers, require_room
+from repscope.io._source import MAPPABLE, Source, optional
+
+
+def read_torch(source: Source) -> Contents:
+    with source.open() as file:
+        zipped = file.read(2) == b"PK"
+        if zipped:  # importing torch takes seconds, and a cut file can be refused without it
+            zipfile.ZipFile(file).close()
+    mapped = zipped and source.size > memory.SMALL
+    if not mapped:
+        memory.require(source.size, "Reading it", MAPPABLE)
+    torch = optional("torch", "models")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about pickle protocols, which the user cannot act on
+            saved = torch.load(source.path, map_location="cpu", weights_only=True, mmap=mapped)
+    except (pickle.UnpicklingError, RuntimeError) as error:
+        if "mmap" in str(error):
+            memory.require(source.size, "Reading it", MAPPABLE)
+        named = re.search(r"GLOBAL (\S+)|(TorchScript)", str(error))
+        if not named:
+            raise ValueError("it is not what torch.save writes for tensors") from error
+        raise InputError(
+            f"{source.path} holds a Python object ({named[1] or named[2]}), and objects are never unpickled. "
+            "Save tensors only, in a list or dict; torch.as_tensor converts a NumPy array."
+        ) from None
+    contents = Contents()
+    contents.add("", _wrap(saved, source if mapped else None))
+    feats = contents.entries.get("feats")
+    if feats is not None and len(feats.shape) == 3:
+        contents.layers, contents.layer_axis = ["feats"], 1
+        contents.how.append("'feats' is taken as (items, layers, width), as platonic-rep saves it.")
+    return contents
+
+
+def _wrap(value: Any, source: Source | None) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _wrap(item, source) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_wrap(item, source) for item in value]
+    if hasattr(value, "is_sparse"):
+        dtype = str(value.dtype).removeprefix("torch.")
+        return Entry(tuple(value.shape), dtype, partial(_fetch, source, value.detach()))
+    return value
+
+
+def _fetch(source: Source | None, tensor: Any, index: Index) -> np.ndarray:
+    if source is not None:
+        with source.open():  # touching a map of a file that was since cut short would kill the process
+            pass
+    if str(tensor.layout) != "torch.strided":
+        require_room(tuple(tensor.shape), tensor.element_size(), "sparse tensor")
+        tensor = tensor.to_dense()
+    return numbers(tensor[index], "tensor")
