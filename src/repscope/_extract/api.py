@@ -1,0 +1,92 @@
+"""The public function."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import Any
+
+from repscope._data import Features
+from repscope._errors import InputError, warn
+from repscope._extract.settings import Settings
+from repscope._files import PathLike
+
+
+def extract(
+    model: Any,
+    inputs: Any,
+    *,
+    layers: str | int | Sequence[str | int] | None = None,
+    pool: str | None = None,
+    batch_size: int | None = None,
+    device: Any = None,
+    dtype: Any = None,
+    revision: str | None = None,
+    untrained: bool = False,
+    seed: int = 0,
+    ids: Any = None,
+    out: PathLike | None = None,
+    modality: str | None = None,
+    processor: Any = None,
+    max_length: int | None = None,
+    frames: int | None = None,
+    trust_remote_code: bool = False,
+    progress: bool | None = None,
+) -> Features:
+    """Run a model on inputs, and return one row per input for each layer.
+
+    Args:
+        model: A Hugging Face name or folder, or any `torch.nn.Module`, which is left as it was.
+        inputs: A list of texts, of paths to image, audio or video files, of PIL images, or of
+            `(samples, rate)` pairs. Or what the model's `forward` takes: an array or tensor with one
+            row per item, a dict of them, a `Dataset`, or a `DataLoader` that does not shuffle.
+        layers: Names, shell patterns or positions. By default the hidden states of a Hugging Face
+            model ("embedding", "layer1", ...) and the direct children of another module. Any name in
+            `named_modules()` can be chosen.
+        pool: "mean", "cls", "last" or "flatten". By default the class token for a vision
+            transformer that has one, and otherwise the mean over real tokens, frames or pixels.
+        batch_size: Items per pass: 16, or that of a `DataLoader`. It changes only rounding.
+        device: As in torch, or "auto" to spread a named model over all devices. By default a named
+            model runs on CUDA where there is one, and a module runs where it is.
+        dtype: The type that the model computes in. By default float32 for a named model.
+        revision: A branch, tag or commit on the hub, such as a training checkpoint.
+        untrained: Use the same architecture with fresh weights, drawn from `seed`.
+        ids: One id per input, by which `compare` matches rows.
+        out: A .safetensors file to write. With it, an interrupted run resumes.
+        modality: "text", "image", "audio" or "video". By default it is told from the inputs.
+        processor: A tokenizer, image processor or feature extractor to use in place of the model's
+            own. For another module, a function from one input (an image file comes opened) to a tensor.
+        max_length: Cut texts to this many tokens. By default the model's limit.
+        frames: How many frames of a video an image model averages over. By default 8.
+        trust_remote_code: Allow Python code from the model's repository to run.
+        progress: Whether to draw a bar. By default on a terminal or in a notebook.
+    """
+    settings = Settings(
+        layers=layers,
+        pool=pool,
+        batch_size=batch_size,
+        device=device,
+        dtype=dtype,
+        revision=revision,
+        untrained=untrained,
+        seed=seed,
+        modality=modality,
+        max_length=max_length,
+        frames=frames,
+        trust_remote_code=trust_remote_code,
+        progress=progress,
+    )
+    require("torch")
+    from repscope._extract.run import run
+
+    features = run(model, inputs, settings, ids=ids, out=out, processor=processor)
+    warn(features.notes)
+    return features
+
+
+def require(*packages: str) -> None:
+    """Refuse, with the way to install them, where these optional packages are absent."""
+    for package in packages:
+        if find_spec(package) is None:
+            raise InputError(
+                f"Extraction needs the package {package}, which is not installed. In the repscope "
+                'folder, run: pip install ".[models]"'
+            )

@@ -1,0 +1,80 @@
+"""What goes into one pass of a model, and what every source of such passes offers."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+import torch
+
+from repscope._extract.items import Items
+
+
+@dataclass
+class Feed:
+    """The arguments of one pass, for these rows of the result."""
+
+    rows: list[int]
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    args: tuple[Any, ...] = ()
+    mask: torch.Tensor | None = None  # (items, positions): true where a position is not padding
+    stretch: bool = False  # the mask spans a fixed time, so it fits a layer of any frame rate
+    repeats: int = 1  # consecutive entries that belong to one row, such as the frames of a video
+
+
+class Feeder:
+    """Turns row numbers into feeds. `order` has the costliest row first, so that memory fails early."""
+
+    batch_size: int | None = None  # that of a user's loader
+    class_token: bool | None = None  # whether inputs start with one; None leaves it to the model
+    repeats = 1
+
+    def __init__(self, order: Sequence[int]) -> None:
+        self.order = order
+        self.notes: list[str] = []
+        self.provenance: dict[str, Any] = {}
+
+    def feeds(self, batches: Sequence[Sequence[int]]) -> Iterator[Feed]:
+        """One feed for each batch, or several where its items cannot share a pass; rows stay in order."""
+        raise NotImplementedError
+
+    def describe(self, row: int) -> str:
+        raise NotImplementedError
+
+    def fingerprint(self) -> str:
+        """A digest of the inputs."""
+        raise NotImplementedError
+
+
+class ItemFeeder(Feeder):
+    """Prepares each item alone, and stacks those of one shape, so that no item is padded for another."""
+
+    def __init__(self, items: Items, sizes: Sequence[float]) -> None:
+        super().__init__(sorted(range(len(sizes)), key=lambda row: -sizes[row]))
+        self.items, self.sizes = items, sizes
+
+    def prepare(self, row: int) -> Feed:
+        raise NotImplementedError
+
+    def feeds(self, batches: Sequence[Sequence[int]]) -> Iterator[Feed]:
+        for rows in batches:
+            yield from _stack(map(self.prepare, rows))
+
+    def describe(self, row: int) -> str:
+        return self.items.describe(row)
+
+    def fingerprint(self) -> str:
+        return self.items.fingerprint()
+
+
+def _stack(singles: Iterable[Feed]) -> Iterator[Feed]:
+    for _, run in groupby(singles, lambda feed: [v.shape for v in (*feed.args, *feed.kwargs.values())]):
+        first, *_ = feeds = list(run)
+        yield Feed(
+            [row for feed in feeds for row in feed.rows],
+            {key: torch.cat([feed.kwargs[key] for feed in feeds]) for key in first.kwargs},
+            tuple(torch.cat(parts) for parts in zip(*(feed.args for feed in feeds), strict=True)),
+            None if first.mask is None else torch.cat([feed.mask for feed in feeds]),
+            first.stretch,
+            first.repeats,
+        )

@@ -1,0 +1,91 @@
+"""Watching modules during a pass, and choosing which to watch."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any
+
+import torch
+
+from repscope._errors import InputError, listing
+from repscope._extract.modules import OUTPUT
+from repscope._extract.network import Network
+
+CALL = "#"  # "relu#2" is the second call of "relu" in one pass
+
+
+def first_tensor(output: Any) -> Any:
+    """The tensor itself, or the first one in a tuple, list or dict; None if there is none."""
+    if isinstance(output, torch.Tensor):
+        return output
+    parts = (
+        output.values() if isinstance(output, Mapping) else output if isinstance(output, tuple | list) else ()
+    )
+    return next((found for part in parts if (found := first_tensor(part)) is not None), None)
+
+
+@contextmanager
+def watching(modules: Mapping[str, Any], see: Callable[[str, int, Any, Any], None]) -> Iterator[Counter[str]]:
+    """Call `see(name, call, arguments, tensor)` each time that a module returns; yield the calls so far."""
+    calls: Counter[str] = Counter()
+
+    def hook(name: str, module: Any, arguments: Any, output: Any) -> None:
+        if (tensor := first_tensor(output)) is not None:
+            see(name, calls[name], arguments, tensor)
+            calls[name] += 1
+
+    with ExitStack() as hooks:
+        for name, module in modules.items():
+            hooks.callback(module.register_forward_hook(partial(hook, name)).remove)
+        yield calls
+
+
+def parts_of(network: Network) -> dict[str, Any]:
+    """Every module that can be watched, by name."""
+    parts = {
+        name: module
+        for name, module in network.root.named_modules(remove_duplicate=False)
+        if name and not isinstance(module, torch.jit.ScriptModule)
+    }
+    return parts if network.hidden_states else {OUTPUT: network.root, **parts}
+
+
+def choose(
+    choices: Sequence[str | int] | None, states: list[str], network: Network
+) -> tuple[list[str], set[str]]:
+    """The names that the choices mean; and those among them that were given in full, and so must work.
+
+    A pattern means hidden states if it matches any, so that "layer*" does not bring in "layernorm".
+    """
+    parts = parts_of(network)
+    defaults = states or network.defaults
+    if choices is None:
+        return defaults, set()
+    chosen, exact = [], set()
+    for choice in choices:
+        if isinstance(choice, int):
+            if not -len(defaults) <= choice < len(defaults):
+                raise InputError(
+                    f"layers holds {choice}, but there are {len(defaults)}: {listing(defaults)}."
+                )
+            choice = defaults[choice]
+        if choice in states or choice in parts or choice.rpartition(CALL)[0] in parts:
+            found = [choice]
+            exact.add(choice)
+        else:
+            found = [name for name in states if fnmatchcase(name, choice)]
+            found = found or [
+                name for name in parts if fnmatchcase(name, choice) and parts[name] is not network.root
+            ]
+        if not found:
+            close = get_close_matches(choice, [*states, *parts], n=3, cutoff=0.5)
+            hint = f" The nearest names are {listing(close)}." if close else ""
+            raise InputError(
+                f"No layer matches {choice!r}.{hint} The default layers are {listing(defaults)}; the name of "
+                "any of the model's modules works too."
+            )
+        chosen += found
+    return list(dict.fromkeys(chosen)), exact

@@ -1,0 +1,127 @@
+"""A model that is ready to run, whatever it came from."""
+
+import inspect
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from repscope._errors import InputError
+from repscope._extract.feeds import Feed
+
+# Building a model uses torch's one global generator, and transformers patches torch while it loads.
+_BUILDING = threading.Lock()
+_CLASS_TOKENS = ("cls_token", "class_token", "class_embedding")
+# transformers sets this on a model once it has added hooks of its own, which it never removes.
+_HOOKED = "_output_capturing_hooks_installed"
+
+
+@dataclass
+class Network:
+    root: Any  # the module whose parts are the layers that can be chosen
+    tower: Any  # the part of it that these inputs pass through
+    entry: Callable[..., Any]  # what to call
+    fingerprint: Callable[[], str]
+    provenance: dict[str, Any]
+    hidden_states: bool = False  # whether it reports them, as transformers models do
+    defaults: list[str] = field(default_factory=list)  # the modules to read where there are none
+    unloaded: list[str] = field(default_factory=list)  # weights that the checkpoint lacks
+    named: bool = False  # loaded here, so that its errors are ours to explain
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        weights = [p for p in self.tower.parameters() if p.is_floating_point()]
+        self.dtype = weights[0].dtype if weights else None
+        # Weights that wait on disk have the device "meta", and the loader's hooks then move the inputs.
+        self.device = weights[0].device if weights and not weights[0].is_meta else None
+        self.takes = arguments(self.entry)
+        self.class_token = any(name.endswith(_CLASS_TOKENS) for name, _ in self.tower.named_parameters())
+
+    def __call__(self, feed: Feed) -> tuple[Any, tuple[Any, ...]]:
+        """The model's output, and its hidden states if it reports them."""
+        kwargs = {key: self._place(value) for key, value in feed.kwargs.items() if self._wants(key)}
+        args = [self._place(value) for value in feed.args]
+        if not self.hidden_states:
+            return self.entry(*args, **kwargs), ()
+        if "use_cache" in self.takes:
+            kwargs["use_cache"] = False
+        if self.tower.config.model_type == "vit_mae":
+            # It orders patches by this noise even when it masks none.
+            pixels, patches = kwargs.get("pixel_values", *args[:1]), self.tower.base_model.embeddings
+            count = patches.patch_embeddings.num_patches
+            kwargs["noise"] = torch.arange(count, device=pixels.device).expand(len(pixels), -1)
+        output = self.entry(*args, **kwargs, output_hidden_states=True, return_dict=True)
+        states = getattr(output, "hidden_states", None) or getattr(output, "encoder_hidden_states", None)
+        return output, tuple(states or ())
+
+    def _wants(self, key: str) -> bool:
+        """A dataset's labels and ids are not for the model."""
+        if key in self.takes or not self.takes:
+            return key != "labels" or not self.hidden_states
+        return "**" in self.takes and not self.hidden_states and not hasattr(self.root, "timm_model")
+
+    def _place(self, value: Any) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return value
+        return value.to(device=self.device, dtype=self.dtype if value.is_floating_point() else None)
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Eval mode, without gradients or random masks. Afterwards the model is as it was."""
+        modules = list(self.root.modules())
+        before = [
+            (module.training, set(module._forward_hooks), _HOOKED in vars(module)) for module in modules
+        ]
+        config = getattr(self.tower, "config", None)
+        masking = {"mask_ratio": config.mask_ratio} if getattr(config, "model_type", "") == "vit_mae" else {}
+        try:
+            self.root.eval()
+            for name in masking:
+                setattr(config, name, 0.0)
+            with torch.no_grad():
+                yield
+        finally:
+            for name, value in masking.items():
+                setattr(config, name, value)
+            marked = [
+                m for m, (*_, had) in zip(modules, before, strict=True) if _HOOKED in vars(m) and not had
+            ]
+            for module in marked:
+                delattr(module, _HOOKED)
+            for module, (training, hooks, _) in zip(modules, before, strict=True):
+                module.training = training
+                for key in set(module._forward_hooks) - hooks if marked else ():
+                    del module._forward_hooks[key]
+
+
+def arguments(entry: Callable[..., Any]) -> set[str]:
+    """The names that a module or method takes, with "**" if it takes any; empty where that is unknown."""
+    try:
+        found: Mapping[str, Any] = inspect.signature(getattr(entry, "forward", entry)).parameters
+    except (TypeError, ValueError):
+        return set()
+    return {"**" if one.kind is one.VAR_KEYWORD else name for name, one in found.items()}
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Draw weights from `seed`, on the CPU whatever the device, and leave the caller's generator alone."""
+    with _BUILDING, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed % 2**64)
+        yield
+
+
+def as_device(name: str) -> torch.device:
+    try:
+        device = torch.device(name)
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).strip().splitlines()[0][:120]
+        raise InputError(
+            f"device is {name!r}, which torch cannot use here ({reason}). Use 'cpu', 'auto', or a device "
+            "that this machine has, such as 'cuda:0'."
+        ) from error
+    return device

@@ -1,0 +1,194 @@
+"""Which layers to read and how, settled and tried on two items before the long run starts."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from repscope._errors import InputError, listing
+from repscope._extract.feeds import Feed, Feeder
+from repscope._extract.hooks import CALL, choose, first_tensor, parts_of, watching
+from repscope._extract.network import Network
+from repscope._extract.pooling import PaddingError, Reading, pool
+from repscope._extract.settings import Settings
+from repscope._extract.survey import Key, Survey, survey
+
+Rows = dict[str, np.ndarray]
+
+
+@dataclass
+class Plan:
+    network: Network
+    readings: list[Reading]
+    modules: dict[str, Any]  # those to watch
+    calls: Counter[str]  # how often each runs in one pass
+    final_norm: str | None
+    notes: list[str] = field(default_factory=list)
+
+    def read(self, feed: Feed) -> Rows:
+        """Run one pass, and return each layer as (items, width)."""
+        wanted = {(reading.source, reading.call): reading for reading in self.readings}
+        pooled = {}
+
+        def see(source: str | int, call: int, arguments: Any, tensor: torch.Tensor) -> None:
+            if reading := wanted.get((source, call)):
+                pooled[reading.name] = pool(tensor, reading, feed)
+
+        own = {name: module for name, module in self.modules.items() if module is not self.network.root}
+        with watching(own, see) as calls:
+            output, states = self.network(feed)
+        for name in own:
+            if calls[name] != self.calls[name]:
+                raise InputError(
+                    f"The module {name!r} runs {self.calls[name]} times on some inputs and {calls[name]} on "
+                    "others, so its calls are not the same layers. Leave it out with layers (--layers)."
+                )
+        for name in self.modules.keys() - own.keys():
+            see(name, 0, (), first_tensor(output))
+        for place, state in enumerate(states):
+            see(place, 0, (), state)
+        return {reading.name: pooled[reading.name].cpu().numpy() for reading in self.readings}
+
+    def agree(self, one: Rows, other: Rows) -> str | None:
+        """The first layer that differs by more than the rounding of the model's type, or None."""
+        coarse = self.network.dtype is not None and self.network.dtype.itemsize < 4
+        # GPUs round float32 convolutions to ten bits.
+        on_cpu = getattr(self.network.device, "type", "cpu") == "cpu"
+        tolerance = 0.1 if coarse else 2e-4 if on_cpu else 1e-2
+        for name, values in one.items():
+            if values.shape != other[name].shape:
+                return name
+            wide = values.astype(np.float64)
+            with np.errstate(invalid="ignore"):  # what is not finite is refused by name later
+                if np.linalg.norm(wide - other[name]) > tolerance * (np.linalg.norm(wide) + 0.01):
+                    return name
+        return None
+
+
+def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
+    row = feeder.order[-1]
+    single, double = only(feeder, [row]), only(feeder, [row, row])
+    count = survey(network, single, {}).states if network.hidden_states else 0
+    states = ["embedding", *(f"layer{place}" for place in range(1, count))][:count]
+    if not states and not network.defaults and settings.layers is None:
+        raise InputError(
+            f"This model reports no hidden states. Choose layers (--layers) among its modules: "
+            f"{listing(list(parts_of(network)))}."
+        )
+    chosen, exact = choose(settings.layers, states, network)
+    parts, modules = parts_of(network), {}
+    for name in chosen:
+        source = name if name in parts or name in states else name.rpartition(CALL)[0]
+        # One module may stand in a model under several names.
+        if source not in states and (name in exact or parts[source] not in modules.values()):
+            modules[source] = parts[source]
+    one, two = survey(network, single, modules), survey(network, double, modules)
+    calls = Counter(source for source, _ in one.tensors if isinstance(source, str))
+    readings, found, left_out = [], set(), []
+    for key in one.tensors:
+        source, call = key
+        base = states[source] if isinstance(source, int) else source
+        name = f"{base}{CALL}{call + 1}" if calls[base] > 1 else base
+        if not (asked := {base, name}.intersection(chosen)):
+            continue
+        found |= asked
+        axis = _item_axis(one.tensors[key], two.tensors.get(key), single.repeats)
+        if problem := _problem(base, axis, one.tensors[key], network):
+            if asked & exact:
+                raise InputError(f"Layer {name!r} cannot be read: {problem}. Choose another.")
+            left_out.append(name)
+        else:
+            readings.append(_reading(name, key, int(axis or 0), two, network, feeder, settings))
+    if idle := sorted(exact - found) or ([] if readings else chosen):
+        ran = f" These ran: {listing([reading.name for reading in readings])}." if readings else ""
+        raise InputError(
+            f"{listing(idle)} gave no tensor with one row per item: the model does not call it on these "
+            f"inputs, or it only holds other modules. Choose one of its parts, or another layer.{ran}"
+        )
+    notes = (
+        [f"Left out, having no row per item or no trained weights: {listing(left_out)}."] if left_out else []
+    )
+    used = {name: module for name, module in modules.items() if any(r.source == name for r in readings)}
+    return Plan(network, readings, used, calls, one.final_norm, notes)
+
+
+def only(feeder: Feeder, rows: list[int]) -> Feed:
+    """The first feed of these rows."""
+    return next(feeder.feeds([rows]))
+
+
+def _item_axis(one: torch.Tensor, two: torch.Tensor | None, repeats: int) -> int | None:
+    """The axis that doubles with the batch. It is not the first in a sequence-first model."""
+    if two is None or two.numel() != 2 * one.numel() or not one.numel():
+        return None
+    if one.ndim < two.ndim:
+        return 0 if len(two) == 2 else None
+    sizes = zip(one.shape, two.shape, strict=False)
+    return next((axis for axis, pair in enumerate(sizes) if pair == (repeats, 2 * repeats)), None)
+
+
+def _problem(name: str, axis: int | None, tensor: torch.Tensor, network: Network) -> str | None:
+    if axis is None:
+        return f"its output, of shape {tuple(tensor.shape)}, has no axis that counts the items"
+    if tensor.is_complex():
+        return "its output is complex"
+    top = name.partition(".")[0]
+    lacking = [weight for weight in network.unloaded if weight.startswith((f"{name}.", f"{top}.dense."))]
+    if any(weight.endswith("weight") for weight in lacking):
+        return "the checkpoint lacks its weights, which would be random"
+    return None
+
+
+def _reading(
+    name: str, key: Key, axis: int, two: Survey, network: Network, feeder: Feeder, settings: Settings
+) -> Reading:
+    shape = tuple(two.tensors[key].movedim(axis, 0).shape)
+    channels_first = len(shape) > 2 and two.channels_first(key, shape)
+    sequence = len(shape) == 3 and not channels_first
+    has_class = feeder.class_token
+    if has_class is None:  # a patch embedding comes before the class token is added, and is shorter
+        has_class = network.class_token and sequence and shape[0] * shape[1] >= two.tokens
+    how = settings.pool or ("cls" if has_class and feeder.class_token is None else "mean")
+    # Only its author knows whether the first token of a plain module is a class token.
+    trusted = sequence and not network.named and not network.class_token and feeder.class_token is None
+    if len(shape) > 2 and how == "cls" and not has_class and not trusted:
+        raise InputError(
+            f"pool is 'cls', but layer {name!r} does not start with a class token. Use 'mean', or 'last' for "
+            "a model that reads from left to right."
+        )
+    if len(shape) > 3 and how == "last":
+        raise InputError(f"pool is 'last', but layer {name!r} is a grid, not a sequence. Use 'mean'.")
+    return Reading(name, key[0], key[1], len(shape), axis, channels_first, how)
+
+
+def rehearse(plan: Plan, feeder: Feeder) -> tuple[Rows, bool]:
+    """The features of the first item; and whether items can share a batch without changing each other.
+
+    The longest and the shortest item run alone and together, which is the most padding there can be.
+    """
+    ends = [feeder.order[0], feeder.order[-1]]
+    first, last = (plan.read(only(feeder, [row])) for row in ends)
+    for name, values in first.items():
+        if values.shape != last[name].shape:
+            raise InputError(
+                f"Layer {name!r} has {values.shape[1]:,} columns for {feeder.describe(ends[0])} and "
+                f"{last[name].shape[1]:,} for {feeder.describe(ends[1])}. Use pool='mean', or another layer."
+            )
+    try:
+        parts = [plan.read(feed) for feed in feeder.feeds([ends])]
+        together = {name: np.concatenate([part[name] for part in parts]) for name in first}
+        differs = plan.agree({name: np.concatenate([first[name], last[name]]) for name in first}, together)
+    except PaddingError:
+        return first, False
+    if differs is None:
+        return first, True
+    for row, before in zip(ends, (first, last), strict=True):
+        if random := plan.agree(before, plan.read(only(feeder, [row]))):
+            raise InputError(
+                f"Layer {random!r} gives different values each time for {feeder.describe(row)}, even in eval "
+                "mode. Turn off what is random in the model or in the inputs, such as augmentation."
+            )
+    plan.notes.append(f"Layer {differs!r} changes with the other items of a batch, so each item ran alone.")
+    return first, False

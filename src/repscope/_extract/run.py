@@ -1,0 +1,180 @@
+"""The workflow: set up, rehearse on two items, stream every batch to disk, and describe the result."""
+
+import hashlib
+import json
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from repscope._compute.memory import SMALL
+from repscope._data import Features
+from repscope._data.ids import as_ids, index_ids, is_pandas
+from repscope._errors import InputError
+from repscope._extract import spool as spools
+from repscope._extract.feeds import Feeder
+from repscope._extract.items import as_list
+from repscope._extract.network import Network
+from repscope._extract.pairing import set_up
+from repscope._extract.plan import Plan, Rows, make_plan, rehearse
+from repscope._extract.settings import BATCH_SIZE, Settings
+from repscope._extract.tensors import count_items
+from repscope._files import PathLike
+from repscope._progress import progress_bar
+from repscope._version import __version__
+from repscope.io import load
+
+
+def run(
+    model: Any,
+    inputs: Any,
+    settings: Settings,
+    *,
+    ids: Any = None,
+    out: PathLike | None = None,
+    processor: Any = None,
+    folder: Path = Path(),
+    source: Mapping[str, str] | None = None,
+) -> Features:
+    """Extract. Relative paths among the inputs start from `folder`, and `source` joins the provenance."""
+    target = None if out is None else _target(out)
+    if ids is None and is_pandas(inputs, "Series"):
+        ids = index_ids(inputs.index)
+    listed = as_list(inputs)
+    inputs = inputs if listed is None else listed
+    n = count_items(inputs)
+    if not n:
+        raise InputError("There are no inputs. Give at least one.")
+    ids = None if ids is None else as_ids(ids, n)
+    network, feeder = set_up(model, inputs, settings, ids, processor, folder)
+
+    with network.evaluating():
+        with _explaining(network, feeder, [feeder.order[0], feeder.order[-1]]):
+            plan = make_plan(network, feeder, settings)
+            sample, batched = rehearse(plan, feeder)
+        _refuse_bad_rows(sample, sample, [feeder.order[0]], feeder)
+        size = (
+            max(1, (settings.batch_size or feeder.batch_size or BATCH_SIZE) // feeder.repeats)
+            if batched
+            else 1
+        )
+        provenance = {**_provenance(plan, feeder, settings), **(source or {})}
+        notes = [*network.notes, *feeder.notes, *plan.notes]
+
+        if target is None:
+            with spools.temporary(n, sample) as spool:
+                _fill(spool, plan, feeder, size, sample, settings)
+                layers = {
+                    name: np.array(v) if spool.size < SMALL else v for name, v in spool.layers().items()
+                }
+            return Features(layers, ids, provenance=provenance, notes=notes)
+
+        with spools.resumable(target, _key(plan, feeder, provenance), n, sample) as spool:
+            # No key covers the code of a module's forward(), so the first row must come out the same too.
+            first = feeder.order[0]
+            if spool.done and plan.agree(
+                sample, {k: v[first : first + 1] for k, v in spool.layers().items()}
+            ):
+                spool.done = 0
+                spool.record(now=True)
+            _fill(spool, plan, feeder, size, sample, settings)
+            Features(spool.layers(), ids, provenance=provenance, notes=notes).save(target)
+    return load(target)
+
+
+def _target(out: PathLike) -> Path:
+    """The output path, refused now and not after hours of work."""
+    path = Path(out).expanduser()
+    if path.suffix.lower() != ".safetensors" or os.path.isdir(path):
+        raise InputError(f"The output is {out}, but must be a file whose name ends in .safetensors.")
+    return path
+
+
+def _fill(
+    spool: spools.Spool, plan: Plan, feeder: Feeder, size: int, sample: Rows, settings: Settings
+) -> None:
+    batches = [feeder.order[start : start + size] for start in range(spool.done, spool.n, size)]
+    label = f"Resuming after {spool.done:,} of {spool.n:,}" if spool.done else "Extracting"
+    with progress_bar(label, spool.n - spool.done, settings.progress) as advance:
+        for feed in feeder.feeds(batches):
+            with _explaining(plan.network, feeder, feed.rows):
+                layers = plan.read(feed)
+            _refuse_bad_rows(layers, sample, feed.rows, feeder)
+            try:
+                spool.write(feed.rows, layers)
+                spool.record()
+            except OSError as error:
+                raise InputError(
+                    f"Cannot write the features: {error.strerror}. Make room, and rerun."
+                ) from error
+            advance(len(feed.rows))
+
+
+def _refuse_bad_rows(layers: Rows, sample: Rows, rows: list[int], feeder: Feeder) -> None:
+    for name, values in layers.items():
+        if values.shape[1] != sample[name].shape[1]:
+            raise InputError(
+                f"Layer {name!r} has {values.shape[1]:,} columns for {feeder.describe(rows[0])}, and "
+                f"{sample[name].shape[1]:,} for others. Use pool='mean', or another layer."
+            )
+        if len(bad := np.flatnonzero(~np.isfinite(values).all(axis=1))):
+            raise InputError(
+                f"Layer {name!r} has NaN or infinity for {feeder.describe(rows[bad[0]])}. If the model runs "
+                "in float16, use dtype bfloat16 or float32; otherwise check that input."
+            )
+
+
+@contextmanager
+def _explaining(network: Network, feeder: Feeder, rows: list[int]) -> Iterator[None]:
+    """Name the inputs that a pass failed on. An error in the caller's own module stays what it is."""
+    try:
+        yield
+    except InputError:
+        raise
+    except torch.OutOfMemoryError as error:
+        raise InputError(
+            f"The device ran out of memory on a batch of {len(rows)}. Lower batch_size (--batch-size), or "
+            "use dtype bfloat16 or device 'auto'. A run that writes a file resumes where it stopped."
+        ) from error
+    except (RuntimeError, ValueError, IndexError, TypeError, AttributeError) as error:
+        if not network.named:
+            raise
+        which = " or ".join(feeder.describe(row) for row in dict.fromkeys(rows[:2]))
+        rest = ", or another of their batch" if len(rows) > 2 else ""
+        raise InputError(f"{network.provenance['model']} failed on {which}{rest}: {error}") from error
+
+
+def _provenance(plan: Plan, feeder: Feeder, settings: Settings) -> dict[str, Any]:
+    network = plan.network
+    pools = {reading.name: reading.pool for reading in plan.readings if reading.rank > 2}
+    packages = ["torch", *(["transformers"] if network.named or network.hidden_states else [])]
+    if any(type(module).__module__.startswith("timm.") for module in network.root.modules()):
+        packages.append("timm")
+    usual = Counter(pools.values()).most_common(1)[0][0] if pools else None
+    others = {name: how for name, how in pools.items() if how != usual}
+    return {
+        **network.provenance,
+        "architecture": type(network.tower).__name__,
+        "parameters": sum(weight.numel() for weight in network.tower.parameters()),
+        "untrained": settings.untrained,
+        **({"seed": settings.seed} if settings.untrained else {}),
+        **feeder.provenance,
+        "pool": usual,
+        **({"pool_exceptions": others} if others else {}),
+        **({"final_norm": plan.final_norm} if plan.final_norm else {}),
+        "dtype": None if network.dtype is None else str(network.dtype).removeprefix("torch."),
+        "versions": {"repscope": __version__, **{package: version(package) for package in packages}},
+    }
+
+
+def _key(plan: Plan, feeder: Feeder, provenance: Mapping[str, Any]) -> str:
+    """All that the rows depend on. The batch size and device are not in it, so a rerun may change them."""
+    content = [provenance, repr(plan.readings), plan.network.fingerprint(), feeder.fingerprint()]
+    order = np.asarray(feeder.order, np.int64).tobytes()
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode() + order).hexdigest()

@@ -1,0 +1,136 @@
+"""Rows on disk as they are computed, so that memory stays flat and an interrupted run can resume."""
+
+import json
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from repscope._compute.memory import SMALL, size_text
+from repscope._errors import InputError
+from repscope._files import write_text
+
+FORMAT = 1
+SECONDS_BETWEEN_RECORDS = 2.0
+
+
+class Spool:
+    """One file that holds each layer as a whole (n, width) array, filled in any order of rows."""
+
+    def __init__(self, file: IO[bytes], n: int, sample: Mapping[str, np.ndarray]) -> None:
+        self.file, self.n = file, n
+        self.done = 0  # how many items, in the run's order, are written
+        self.layout: dict[str, tuple[int, int, np.dtype]] = {}
+        self.size = 0
+        for name, values in sample.items():
+            self.layout[name] = (self.size, values.shape[1], values.dtype)
+            self.size += -(-n * values[0].nbytes // 8) * 8  # keeps the next layer aligned
+
+    def write(self, rows: Sequence[int], layers: Mapping[str, np.ndarray]) -> None:
+        for name, (start, width, dtype) in self.layout.items():
+            for row, values in zip(rows, layers[name].astype(dtype, copy=False), strict=True):
+                self.file.seek(start + row * width * dtype.itemsize)
+                self.file.write(values.tobytes())
+        self.done += len(rows)
+
+    def layers(self) -> dict[str, np.ndarray]:
+        """Read-only maps of the file."""
+        self.file.flush()
+        whole = np.memmap(self.file, np.uint8, "r", shape=self.size)
+        return {
+            name: whole[start : start + self.n * width * dtype.itemsize].view(dtype).reshape(self.n, width)
+            for name, (start, width, dtype) in self.layout.items()
+        }
+
+    def record(self, now: bool = False) -> None:
+        """Make what is written survive a crash. A temporary spool has nothing to do."""
+
+
+class _Resumable(Spool):
+    state: Path
+    key: str
+    recorded = 0.0
+
+    def record(self, now: bool = False) -> None:
+        if now or time.monotonic() - self.recorded >= SECONDS_BETWEEN_RECORDS:
+            # The rows reach the disk first, so that the count never promises more than is there.
+            self.file.flush()
+            os.fsync(self.file.fileno())
+            write_text(self.state, json.dumps({"format": FORMAT, "key": self.key, "done": self.done}))
+            self.recorded = time.monotonic()
+
+
+@contextmanager
+def temporary(n: int, sample: Mapping[str, np.ndarray]) -> Iterator[Spool]:
+    """A spool that is gone once its layers are."""
+    with tempfile.TemporaryFile() as file:
+        spool = Spool(file, n, sample)
+        _require_room(Path(tempfile.gettempdir()), spool.size)
+        file.truncate(spool.size)
+        yield spool
+
+
+@contextmanager
+def resumable(out: Path, key: str, n: int, sample: Mapping[str, np.ndarray]) -> Iterator[Spool]:
+    """A spool beside `out`, with the rows of an earlier run under the same key; removed on success."""
+    from filelock import FileLock
+
+    folder = out.with_name(f"{out.name}.partial")
+    state, rows, lock = folder / "state.json", folder / "rows", folder / "lock"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        guard = FileLock(lock)
+        guard.acquire()  # a second run with the same output waits, and does not write among our rows
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror or error}. Choose another place.") from error
+    try:
+        done = _recorded(state, key, n)
+        rows.touch()
+        with open(rows, "r+b") as file:
+            spool = _Resumable(file, n, sample)
+            spool.state, spool.key = state, key
+            spool.done = done if rows.stat().st_size == spool.size else 0
+            spool.record(now=True)
+            _require_room(folder, spool.size * (2 * n - spool.done) // n)  # the rows, then the finished file
+            file.truncate(spool.size)
+            try:
+                yield spool
+            except BaseException:
+                with suppress(OSError, InputError):  # the first error says more
+                    spool.record(now=True)
+                raise
+        for path in (state, rows, *folder.glob(".state.json.*"), lock):
+            with suppress(OSError):
+                path.unlink()
+    finally:
+        guard.release()
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _recorded(state: Path, key: str, n: int) -> int:
+    try:
+        found = json.loads(state.read_bytes())
+        version, same, done = int(found["format"]), found.get("key") == key, int(found.get("done", 0))
+    except (OSError, ValueError, KeyError, TypeError):
+        return 0
+    if version > FORMAT:
+        raise InputError(
+            f"{state.parent} is an unfinished run of a newer repscope (format {version}). Finish it with "
+            "that version, or delete the folder."
+        )
+    return done if same and 0 <= done <= n else 0
+
+
+def _require_room(folder: Path, size: int) -> None:
+    if size > SMALL and size > (free := shutil.disk_usage(folder).free):
+        raise InputError(
+            f"The features need {size_text(size)} of disk in {folder}, but {size_text(free)} is free. "
+            "Choose fewer layers, or write to another disk with out (-o)."
+        )
