@@ -1,6 +1,7 @@
 """Texts, files and images as a user gave them: what kind they are, and whether all can be read."""
 
 import hashlib
+import numbers
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -47,8 +48,8 @@ def kind_of(item: Any) -> str | None:
         return "image"
     if isinstance(item, np.ndarray) and item.dtype == np.uint8 and item.ndim in (2, 3):
         return "image"
-    if isinstance(item, tuple) and len(item) == 2 and np.ndim(item[0]) and np.isscalar(item[1]):
-        return "audio"
+    if isinstance(item, tuple) and len(item) == 2 and isinstance(item[1], numbers.Real):
+        return "audio" if np.ndim(item[0]) in (1, 2) and float(item[1]) >= 1000 else None  # else a label
     return None
 
 

@@ -75,7 +75,7 @@ class Network:
         before = [
             (module.training, set(module._forward_hooks), _HOOKED in vars(module)) for module in modules
         ]
-        config = getattr(self.tower, "config", None)
+        config: Any = getattr(self.tower, "config", None)
         masking = {"mask_ratio": config.mask_ratio} if getattr(config, "model_type", "") == "vit_mae" else {}
         try:
             self.root.eval()

@@ -40,11 +40,10 @@ def set_up(
     from repscope._extract import pretrained
 
     network = pretrained.from_name(model, settings) if named else from_module(model, settings)
-    whole = network.root
     if items is None:
         _refuse_unused(settings, None)
         return towers.choose_tower(network, modality), TensorFeeder(inputs, processor, ids)
-    takes = towers.modalities(whole)
+    takes = towers.modalities(network.root)
     if items.modality == "video" and takes == ["audio"] and not settings.modality:
         items.modality = "audio"  # the sound track
     if items.modality not in takes:
@@ -56,7 +55,7 @@ def set_up(
     _refuse_unused(settings, items.modality)
     network = towers.choose_tower(network, items.modality)
     if processor is None:
-        processor = pretrained.load_processor(whole.name_or_path, items.modality, settings)
+        processor = pretrained.load_processor(network.root.name_or_path, items.modality, settings)
     processor = getattr(processor, _PARTS.get(items.modality, "image_processor"), processor)
     feeder: Feeder
     if items.modality == "text":
@@ -65,7 +64,7 @@ def set_up(
         feeder = signals.AudioFeeder(items, processor, settings.progress)
     else:
         wrap = signals.by_processor if hasattr(processor, "preprocess") else signals.by_function
-        feeder = _visual(items, wrap(processor), towers.clip_length(whole), settings)
+        feeder = _visual(items, wrap(processor), towers.clip_length(network.root), settings)
     feeder.provenance = {"modality": items.modality, **feeder.provenance}
     return network, feeder
 

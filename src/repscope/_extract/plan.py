@@ -78,12 +78,7 @@ def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
             f"{listing(list(parts_of(network)))}."
         )
     chosen, exact = choose(settings.layers, states, network)
-    parts, modules = parts_of(network), {}
-    for name in chosen:
-        source = name if name in parts or name in states else name.rpartition(CALL)[0]
-        # One module may stand in a model under several names.
-        if source not in states and (name in exact or parts[source] not in modules.values()):
-            modules[source] = parts[source]
+    modules = _modules_of([name for name in chosen if name not in states], exact, network)
     one, two = survey(network, single, modules), survey(network, double, modules)
     calls = Counter(source for source, _ in one.tensors if isinstance(source, str))
     readings, found, left_out = [], set(), []
@@ -114,6 +109,17 @@ def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
     return Plan(network, readings, used, calls, one.final_norm, notes)
 
 
+def _modules_of(names: list[str], exact: set[str], network: Network) -> dict[str, Any]:
+    """The modules to watch. One that stands in the model under several names is watched once."""
+    parts = parts_of(network)
+    modules: dict[str, Any] = {}
+    for name in names:
+        source = name if name in parts else name.rpartition(CALL)[0]
+        if name in exact or parts[source] not in modules.values():
+            modules[source] = parts[source]
+    return modules
+
+
 def only(feeder: Feeder, rows: list[int]) -> Feed:
     """The first feed of these rows."""
     return next(feeder.feeds([rows]))
@@ -134,9 +140,9 @@ def _problem(name: str, axis: int | None, tensor: torch.Tensor, network: Network
         return f"its output, of shape {tuple(tensor.shape)}, has no axis that counts the items"
     if tensor.is_complex():
         return "its output is complex"
-    top = name.partition(".")[0]
-    lacking = [weight for weight in network.unloaded if weight.startswith((f"{name}.", f"{top}.dense."))]
-    if any(weight.endswith("weight") for weight in lacking):
+    # What follows a pooler's random weights within it, such as its activation, is random too.
+    within = "".join(name.partition("pooler")[:2]) + "."
+    if any(weight.startswith(within) and weight.endswith("weight") for weight in network.unloaded):
         return "the checkpoint lacks its weights, which would be random"
     return None
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -85,7 +85,7 @@ def run(
                 spool.record(now=True)
             _fill(spool, plan, feeder, size, sample, settings)
             Features(spool.layers(), ids, provenance=provenance, notes=notes).save(target)
-    return load(target)
+            return load(target)  # while no other run can replace it
 
 
 def _target(out: PathLike) -> Path:
@@ -102,8 +102,10 @@ def _fill(
     batches = [feeder.order[start : start + size] for start in range(spool.done, spool.n, size)]
     label = f"Resuming after {spool.done:,} of {spool.n:,}" if spool.done else "Extracting"
     with progress_bar(label, spool.n - spool.done, settings.progress) as advance:
-        for feed in feeder.feeds(batches):
-            with _explaining(plan.network, feeder, feed.rows):
+        feeds = feeder.feeds(batches)
+        while spool.done < spool.n:
+            with _explaining(plan.network, feeder, feeder.order[spool.done : spool.done + size]):
+                feed = next(feeds)
                 layers = plan.read(feed)
             _refuse_bad_rows(layers, sample, feed.rows, feeder)
             try:
@@ -131,7 +133,7 @@ def _refuse_bad_rows(layers: Rows, sample: Rows, rows: list[int], feeder: Feeder
 
 
 @contextmanager
-def _explaining(network: Network, feeder: Feeder, rows: list[int]) -> Iterator[None]:
+def _explaining(network: Network, feeder: Feeder, rows: Sequence[int]) -> Iterator[None]:
     """Name the inputs that a pass failed on. An error in the caller's own module stays what it is."""
     try:
         yield

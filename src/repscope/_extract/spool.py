@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -53,9 +53,11 @@ class Spool:
 
 
 class _Resumable(Spool):
-    state: Path
-    key: str
-    recorded = 0.0
+    def __init__(
+        self, file: IO[bytes], n: int, sample: Mapping[str, np.ndarray], state: Path, key: str
+    ) -> None:
+        super().__init__(file, n, sample)
+        self.state, self.key, self.recorded = state, key, 0.0
 
     def record(self, now: bool = False) -> None:
         if now or time.monotonic() - self.recorded >= SECONDS_BETWEEN_RECORDS:
@@ -79,39 +81,47 @@ def temporary(n: int, sample: Mapping[str, np.ndarray]) -> Iterator[Spool]:
 @contextmanager
 def resumable(out: Path, key: str, n: int, sample: Mapping[str, np.ndarray]) -> Iterator[Spool]:
     """A spool beside `out`, with the rows of an earlier run under the same key; removed on success."""
-    from filelock import FileLock
-
     folder = out.with_name(f"{out.name}.partial")
-    state, rows, lock = folder / "state.json", folder / "rows", folder / "lock"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        guard = FileLock(lock)
-        guard.acquire()  # a second run with the same output waits, and does not write among our rows
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror or error}. Choose another place.") from error
-    try:
-        done = _recorded(state, key, n)
-        rows.touch()
-        with open(rows, "r+b") as file:
-            spool = _Resumable(file, n, sample)
-            spool.state, spool.key = state, key
+    state, rows = folder / "state.json", folder / "rows"
+    with ExitStack() as held:
+        try:
+            out.parent.mkdir(parents=True, exist_ok=True)
+            held.enter_context(_alone(out))
+            done = _recorded(state, key, n)
+            folder.mkdir(exist_ok=True)
+            rows.touch()
+            spool = _Resumable(held.enter_context(open(rows, "r+b")), n, sample, state, key)
             spool.done = done if rows.stat().st_size == spool.size else 0
             spool.record(now=True)
             _require_room(folder, spool.size * (2 * n - spool.done) // n)  # the rows, then the finished file
-            file.truncate(spool.size)
-            try:
-                yield spool
-            except BaseException:
-                with suppress(OSError, InputError):  # the first error says more
-                    spool.record(now=True)
-                raise
-        for path in (state, rows, *folder.glob(".state.json.*"), lock):
-            with suppress(OSError):
+            spool.file.truncate(spool.size)
+        except OSError as error:
+            raise InputError(f"Cannot write {out}: {error.strerror}. Choose another place.") from error
+        try:
+            yield spool
+        except BaseException:
+            with suppress(OSError, InputError):  # the first error says more
+                spool.record(now=True)
+            raise
+        spool.file.close()
+        with suppress(OSError):  # by name, because nothing else in the folder is ours
+            for path in (state, rows, *folder.glob(".state.json.*")):
                 path.unlink()
-    finally:
-        guard.release()
-    with suppress(OSError):
-        folder.rmdir()
+            folder.rmdir()
+
+
+@contextmanager
+def _alone(out: Path) -> Iterator[None]:
+    """Wait for any other run with the same output, such as another shard of a study."""
+    from filelock import FileLock
+
+    lock = out.with_name(f".{out.name}.lock")
+    with FileLock(lock):
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                lock.unlink()
 
 
 def _recorded(state: Path, key: str, n: int) -> int:

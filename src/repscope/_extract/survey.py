@@ -77,7 +77,9 @@ def survey(network: Network, feed: Feed, modules: Mapping[str, Any]) -> Survey:
         if (tensor := first_tensor(output)) is not None:
             see_layer(name, 0, (), tensor)
     found.states = len(states)
-    hidden = {(place, 0): state for place, state in enumerate(states) if isinstance(state, torch.Tensor)}
+    hidden: dict[Key, Any] = {
+        (place, 0): state for place, state in enumerate(states) if torch.is_tensor(state)
+    }
     found.tensors = {**hidden, **found.tensors}
     if hidden:
         found.final_norm = _final_norm(list(hidden.values())[-1], normed)

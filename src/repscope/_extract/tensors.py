@@ -24,8 +24,8 @@ def count_items(inputs: Any) -> int:
         if len(set(counts.values())) != 1:
             raise InputError(f"The entries of inputs have the lengths {counts}, but need one row per item.")
         return next(iter(counts.values()))
-    indexed = hasattr(inputs, "__getitem__") and hasattr(inputs, "__len__") and getattr(inputs, "ndim", 1)
-    if isinstance(inputs, IterableDataset) or not indexed:
+    indexed = hasattr(inputs, "__getitem__") and hasattr(inputs, "__len__")
+    if isinstance(inputs, IterableDataset) or not indexed or getattr(inputs, "ndim", None) == 0:
         raise InputError(
             f"inputs is a {type(inputs).__name__}, which has no fixed order and length. Pass a list, an "
             "array, or a Dataset with __len__ and __getitem__."

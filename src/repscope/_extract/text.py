@@ -66,7 +66,7 @@ class TextFeeder(ItemFeeder):
 def _limit(tokenizer: Any, tower: Any, asked: int | None) -> int | None:
     """The most tokens that a text keeps, or None where the model has no limit."""
     positions = getattr(tower.config.get_text_config(), "max_position_embeddings", None) or -1
-    table = getattr(getattr(tower.base_model, "embeddings", None), "position_embeddings", None)
+    table: Any = getattr(getattr(tower.base_model, "embeddings", None), "position_embeddings", None)
     if getattr(table, "padding_idx", None) is not None:  # RoBERTa counts positions from after its pad token
         positions = table.num_embeddings - table.padding_idx - 1
     if asked is None:

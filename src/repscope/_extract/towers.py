@@ -36,16 +36,16 @@ def choose_tower(network: Network, modality: str | None) -> Network:
     if hasattr(model, "timm_model"):  # hooks see its class token, which its hidden states leave out
         return replace(network, defaults=timm_stages(model.timm_model, "timm_model."))
     kind = "image" if modality == "video" else modality
-    root = tower = entry = model
+    tower = entry = model
     if kind and hasattr(model, "get_text_features") and hasattr(model, _TOWERS[kind]):
-        # The whole model stays the root, so that the projection into the shared space can be chosen.
+        # Unlike the tower, this method also runs the projection into the shared space.
         tower, entry = getattr(model, _TOWERS[kind]), getattr(model, f"get_{kind}_features", model)
     elif kind in ("image", "audio") and "input_ids" in arguments(model):
-        root = tower = entry = model.get_encoder(modality=kind)
+        tower = entry = model.get_encoder(modality=kind)
     elif getattr(model.config, "is_encoder_decoder", False):
         encoder = model.get_encoder()
         if set.union(*_ARGUMENTS.values()) & arguments(encoder):  # DETR's takes a backbone's output
-            root = tower = entry = encoder
+            tower = entry = encoder
     paths = {id(module): f"{name}." if name else "" for name, module in model.named_modules()}
     missing = [name for name in network.unloaded if name.startswith(paths[id(tower)])]
     if needed := [name for name in missing if not any(part in name for part in _UNUSED)]:
@@ -53,5 +53,4 @@ def choose_tower(network: Network, modality: str | None) -> Network:
             f"{network.provenance['model']} lacks weights that {type(model).__name__} needs "
             f"({listing(needed, 3)}), which would be random. Load it with its own class and pass the module."
         )
-    unloaded = [name.removeprefix(paths[id(root)]) for name in network.unloaded]
-    return replace(network, root=root, tower=tower, entry=entry, hidden_states=True, unloaded=unloaded)
+    return replace(network, tower=tower, entry=entry, hidden_states=True)
