@@ -12,6 +12,11 @@ def silent(amount: float) -> None:
     """An `Advance` that shows nothing."""
 
 
+def portion(advance: Advance, share: float) -> Advance:
+    """The `Advance` of a step that counts up to 1 and is this share of the whole."""
+    return advance if advance is silent else lambda amount: advance(amount * share)
+
+
 @contextmanager
 def progress_bar(description: str, total: float, show: bool | None = None) -> Iterator[Advance]:
     """Yield a function, safe to call from any thread, that moves the bar towards `total`.

@@ -28,6 +28,11 @@ def summing_kernel(function: Function) -> Function:
     return _compile(function, fastmath={"reassoc", "contract"})
 
 
+def inline(function: Function) -> Function:
+    """A piece of a kernel that is too small to pay for a call."""
+    return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
+
+
 def readonly(array: np.ndarray) -> np.ndarray:
     """A view that nothing can write through. Kernels given only such views compile once, not twice."""
     view = np.asarray(array).view()

@@ -13,6 +13,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from repscope._errors import whole_number
+from repscope._progress import Advance, silent
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -89,12 +90,12 @@ def thread_count() -> int:
 
 
 def parallel_map(
-    function: Callable[[Item], Result], items: Sequence[Item], small: bool = False
+    function: Callable[[Item], Result], items: Sequence[Item], small: bool = False, advance: Advance = silent
 ) -> list[Result]:
     """`[function(item) for item in items]` on the idle threads. Calls may nest.
 
     `small` work stays on the calling thread, as starting another would cost more than it saves.
-    Of several errors, that of the earliest item is raised.
+    `advance` is told each finished share of the whole. Of several errors, that of the earliest item is raised.
     """
     results: list[Any] = [None] * len(items)
     errors: dict[int, BaseException] = {}
@@ -116,6 +117,7 @@ def parallel_map(
                     helper.start()
                     helpers.append(helper)
                 results[place] = function(items[place])
+                advance(1 / len(items))
             except Exception as error:
                 errors[place] = error
 

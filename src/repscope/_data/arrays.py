@@ -151,8 +151,8 @@ def _refuse_other_than_numbers(array: Any, what: str, given: str = "") -> None:
         raise InputError(f"{what} {found}, but must be an array of numbers with one row per item.")
 
 
-def refuse_non_finite(array: np.ndarray, what: str) -> None:
-    """Name the first NaN or infinity of a matrix, if it has one."""
+def refuse_non_finite(array: np.ndarray, what: str, rows: np.ndarray | None = None) -> None:
+    """Name the first NaN or infinity of a matrix, if it has one. `rows` renumbers the rows."""
     if array.dtype.kind != "f":
         return
     step = max(1, 2**22 // max(1, array.shape[1]))
@@ -163,6 +163,6 @@ def refuse_non_finite(array: np.ndarray, what: str) -> None:
             value = array[start + row, column]
             found = "a missing value (NaN or masked)" if np.isnan(value) else f"an infinity ({value})"
             raise InputError(
-                f"{what} has {found} at row {start + row}, column {column} (counting from 0). "
-                "Remove that row from every input, or fill in the value."
+                f"{what} has {found} at row {start + row if rows is None else rows[start + row]}, column "
+                f"{column} (counting from 0). Remove that row from every input, or fill in the value."
             )

@@ -39,19 +39,19 @@ def is_constant(columns: Columns, rounding: float) -> bool:
     return bool(np.all(columns.high / 2 - columns.low / 2 <= rounding / 2 * np.maximum(size, typical)))
 
 
-def check_values(values: np.ndarray, rounding: float, what: str) -> Checked:
+def check_values(values: np.ndarray, rounding: float, what: str, rows: np.ndarray | None = None) -> Checked:
     """Refuse NaN and infinity with `InputError`, and a constant layer with `UndefinedError`."""
     columns = survey(values)
     if not np.isfinite(columns.scatter).all():
-        refuse_non_finite(values, what)
+        refuse_non_finite(values, what, rows)
     if is_constant(columns, rounding):
         raise UndefinedError(f"{what} is constant: all its rows are the same, to within rounding.")
     return Checked(values, columns)
 
 
-def check_layer(layer: Stored, what: str) -> Checked:
-    """Read one layer and check its values."""
-    return check_values(layer.read(), layer.rounding, what)
+def check_layer(layer: Stored, what: str, rows: np.ndarray | None = None) -> Checked:
+    """Read one layer and check its values. `rows` are the numbers that its rows had in the user's array."""
+    return check_values(layer.read(), layer.rounding, what, rows)
 
 
 def one_matrix(value: Any, what: str) -> np.ndarray:

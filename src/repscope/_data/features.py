@@ -129,6 +129,13 @@ def as_features(value: Any, side: str) -> Features:
         raise InputError(f"{side}: {error}") from None
 
 
+def is_one_layer(value: Any) -> bool:
+    """Whether this is a bare array, RDM or kernel, and not a collection of layers (even of one)."""
+    return not (
+        isinstance(value, Mapping) or (isinstance(value, list | tuple) and any(map(_is_layer, value)))
+    )
+
+
 def take_rows(features: Features, rows: np.ndarray) -> Features:
     """These rows of every layer, copied only when a layer is read."""
     if len(rows) == features.n and np.array_equal(rows, np.arange(features.n)):

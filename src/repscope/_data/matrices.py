@@ -107,7 +107,8 @@ def _symmetric(values: np.ndarray, what: str, rounding: float) -> tuple[np.ndarr
     i, j = np.unravel_index(gaps.argmax(), gaps.shape)
     if gaps[i, j] > tolerance:
         raise InputError(
-            f"{what} is not symmetric: ({i}, {j}) is {values[i, j]:.6g} but ({j}, {i}) is {values[j, i]:.6g}. "
-            "If one triangle is filled, pass m + m.T; if both are estimates, pass (m + m.T) / 2."
+            f"{what} is not symmetric: ({i}, {j}) is {values[i, j]:.6g} but ({j}, {i}) is "
+            f"{values[j, i]:.6g}. If one triangle is filled, pass m + m.T; if both are estimates, "
+            "pass (m + m.T) / 2."
         )
     return values / 2 + values.T / 2, tolerance

@@ -1,0 +1,52 @@
+"""What is measured: one frozen class per metric, and the base classes for writing your own."""
+
+from repscope._compute.pairwise import double_centre, u_centre
+from repscope._data.layer import Layer
+from repscope.metrics._base import Metric
+from repscope.metrics._bilinear import Bilinear
+from repscope.metrics._cca import CCA, PWCCA, SVCCA
+from repscope.metrics._cka import CKA, DependentColumnsCKA, UnbiasedCKA
+from repscope.metrics._cknna import CKNNA
+from repscope.metrics._custom import Custom
+from repscope.metrics._dcor import DistanceCorrelation
+from repscope.metrics._matching import Matching
+from repscope.metrics._neighbours import LCSKNN, CycleKNN, EditKNN, Jaccard, MutualKNN, Overlap
+from repscope.metrics._predictivity import Predictivity
+from repscope.metrics._procrustes import Procrustes, ShapeDistance
+from repscope.metrics._rbf import RBFCKA
+from repscope.metrics._rsa import RSA
+from repscope.metrics._subspace import Factor, Subspace
+from repscope.metrics._table import get, names
+
+__all__ = [
+    "CCA",
+    "CKA",
+    "CKNNA",
+    "LCSKNN",
+    "PWCCA",
+    "RBFCKA",
+    "RSA",
+    "SVCCA",
+    "Bilinear",
+    "Custom",
+    "CycleKNN",
+    "DependentColumnsCKA",
+    "DistanceCorrelation",
+    "EditKNN",
+    "Factor",
+    "Jaccard",
+    "Layer",
+    "Matching",
+    "Metric",
+    "MutualKNN",
+    "Overlap",
+    "Predictivity",
+    "Procrustes",
+    "ShapeDistance",
+    "Subspace",
+    "UnbiasedCKA",
+    "double_centre",
+    "get",
+    "names",
+    "u_centre",
+]

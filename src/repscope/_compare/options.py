@@ -1,0 +1,59 @@
+"""The options of a comparison, checked before any data is touched."""
+
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+from repscope._compute import memory as memory_sizes
+from repscope._data import preprocess as preprocessing
+from repscope._errors import InputError, fraction, one_of, whole_number
+from repscope.inference.aggregates import Aggregate
+from repscope.inference.designs import check_count, check_shuffle
+from repscope.inference.streams import Streams
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """The keyword arguments of `rs.compare`, with the same defaults."""
+
+    permutations: Any = 200
+    alpha: float = 0.05
+    aggregate: Any = "max"
+    preprocess: str | None = None
+    groups: Any = None
+    shuffle: str | None = None
+    interval: float | None = None
+    block: int | None = None
+    rng: Any = 0
+    workers: int | None = None
+    memory: int | str | None = None
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        fraction("alpha", self.alpha, 0.05)
+        Aggregate.of(self.aggregate)
+        check_shuffle(self.groups is not None, self.shuffle)
+        counted = isinstance(self.permutations, numbers.Number | str | None)
+        if counted:
+            check_count(self.permutations)
+        if self.preprocess is not None:
+            one_of("preprocess", self.preprocess, preprocessing.NAMES)
+        if self.interval is not None:
+            fraction("interval", self.interval, 0.95)
+        if self.block is not None:
+            whole_number("block", self.block, least=8)
+            if not counted:
+                raise InputError(
+                    "permutations is an array, but block= draws its own inside each block. Give a count."
+                )
+        if self.workers is not None:
+            whole_number("workers", self.workers)
+        if self.memory is not None:
+            memory_sizes.parse_size(self.memory)
+        if isinstance(self.rng, numbers.Number | str):  # not a Generator, which checking would advance
+            Streams.of(self.rng)
+
+    def budget(self) -> int:
+        """The bytes that the work may take beyond its inputs."""
+        free = int(0.8 * memory_sizes.available())
+        return free if self.memory is None else min(free, memory_sizes.parse_size(self.memory))

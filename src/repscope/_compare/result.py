@@ -1,0 +1,160 @@
+"""The result of a comparison."""
+
+import html
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from repscope._errors import InputError, fraction
+from repscope._json import plain
+from repscope.inference.calibration import apply_rule
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_ARRAYS = ("null", "scores", "chance_scores", "adjusted_pvalues")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """How alike two representations are, beside what shuffled pairing gives.
+
+    Attributes:
+        metric: The metric with its parameters.
+        raw: The aggregate of `scores`.
+        chance: The mean of `null`.
+        calibrated: 0 up to `threshold`, rising to 1 at the best possible score.
+        pvalue: The share of pairings, the real one included, that score at least as well.
+        threshold: The score that must be beaten for `pvalue <= alpha`.
+        interval: `(low, high)` for `raw`, if one was asked for.
+        best_layers: The names of the best layer pair.
+        n: The number of rows that each score is computed on.
+        alpha: The false-positive rate of `threshold` and `calibrated`.
+        null: The aggregate under each permutation, shape (K,).
+        layers: The layer names of x and of y, which label the three tables.
+        scores: The raw score of each layer pair; NaN for a layer that was left out.
+        chance_scores: The null mean of each layer pair.
+        adjusted_pvalues: The family-wise p-value of each layer pair.
+        notes: Every warning, as text.
+        settings: How the result was made, as JSON values.
+    """
+
+    metric: str
+    raw: float
+    chance: float
+    calibrated: float
+    pvalue: float
+    threshold: float
+    interval: tuple[float, float] | None
+    best_layers: tuple[str, str]
+    n: int
+    alpha: float
+    null: np.ndarray
+    layers: tuple[tuple[str, ...], tuple[str, ...]]
+    scores: np.ndarray
+    chance_scores: np.ndarray
+    adjusted_pvalues: np.ndarray
+    notes: tuple[str, ...]
+    settings: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        for name in _ARRAYS:
+            getattr(self, name).flags.writeable = False
+
+    def at(self, alpha: float) -> "Comparison":
+        """The same comparison calibrated at another alpha, from the null that it keeps."""
+        rule = {key: self.settings[key] for key in ("bound", "lower_is_closer", "tolerance", "denominator")}
+        if 1 / rule["denominator"] > fraction("alpha", alpha, 0.05):
+            raise InputError(
+                f"The smallest p-value of this comparison is 1/{rule['denominator']}, so nothing could pass "
+                f"alpha={alpha:g}. Compare again with more permutations."
+            )
+        calibration = apply_rule(self.raw, self.null, alpha, **rule)
+        return replace(self, alpha=alpha, calibrated=calibration.calibrated, threshold=calibration.threshold)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as strict JSON values. NaN becomes None."""
+        return plain(self)
+
+    def plot(self) -> "Figure":
+        """The layer table with its significant cells marked, and the null with the observed score."""
+        from repscope._plots.comparison import comparison_figure
+
+        return comparison_figure([self])
+
+    def _verdict(self) -> str:
+        if self.pvalue <= self.alpha:
+            return (
+                "closer than shuffled pairing"
+                if self.settings["lower_is_closer"]
+                else "above shuffled pairing"
+            )
+        return "not significant: no evidence of more agreement than shuffled pairing gives"
+
+    def _lines(self) -> list[tuple[str, str]]:
+        raw, count = f"{self.raw:.5f}", self.settings["denominator"]
+        if self.scores.size > 1 or self.settings["aggregate"] == "max-adjusted":
+            raw += (
+                f"  ({self.settings['aggregate']} over {' x '.join(map(str, self.scores.shape))} layer pairs)"
+            )
+        least = ", the smallest possible" if round(self.pvalue * count) == 1 else ""
+        lines = [("raw", raw)]
+        if self.interval is not None:
+            lines.append(
+                (f"{100 * self.settings['interval']:g}% interval", "{:.5f} to {:.5f}".format(*self.interval))
+            )
+        lines += [
+            ("chance", f"{self.chance:.5f}  (threshold {self.threshold:.5f} at alpha {self.alpha:g})"),
+            ("calibrated", f"{self.calibrated:.5f}"),
+            ("p", f"{self.pvalue:.3g}  ({round(self.pvalue * count)}/{count}{least})"),
+        ]
+        if self.scores.size > 1:
+            lines.append(("best layers", " with ".join(self.best_layers)))
+        return [*lines, ("null", f"{self.settings['design']}, on {self.n:,} rows")]
+
+    def __repr__(self) -> str:
+        return summary([self])
+
+    def _repr_html_(self) -> str:
+        cell = '<tr><th style="text-align:left">{}</th><td style="text-align:left">{}</td></tr>'
+        lines = self._lines() + [("note", note) for note in self.notes]
+        rows = "".join(cell.format(html.escape(name), html.escape(value)) for name, value in lines)
+        # The classes keep a notebook from reading dollar signs in layer names as mathematics.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{html.escape(self.metric)}</b>: '
+            f"{self._verdict()}</p><table>{rows}</table></div>"
+        )
+
+
+def summary(results: Sequence[Comparison]) -> str:
+    """The verdicts as text, and then each note once."""
+    blocks = [
+        "\n".join([f"{r.metric}: {r._verdict()}", *(f"  {name:<13}{value}" for name, value in r._lines())])
+        for r in results
+    ]
+    notes = dict.fromkeys(note for result in results for note in result.notes)
+    return "\n\n".join(blocks + ["\n".join(map(wrap_note, notes))] * bool(notes))
+
+
+def wrap_note(note: str, indent: str = "") -> str:
+    return textwrap.fill(
+        note,
+        100,
+        initial_indent=f"{indent}note: ",
+        subsequent_indent=indent + " " * 6,
+        break_on_hyphens=False,
+    )
+
+
+def comparison_from_dict(values: Mapping[str, Any]) -> Comparison:
+    """The inverse of `Comparison.to_dict`."""
+    parts = {field.name: values[field.name] for field in fields(Comparison)}
+    parts |= {name: np.array(parts[name], dtype=np.float64) for name in _ARRAYS}
+    parts |= {
+        name: tuple(parts[name]) for name in ("interval", "best_layers", "notes") if parts[name] is not None
+    }
+    parts["layers"] = tuple(map(tuple, parts["layers"]))
+    return Comparison(**parts)

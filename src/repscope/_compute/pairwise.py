@@ -1,0 +1,134 @@
+"""n-by-n matrices of one layer: inner products, distances, centring and scaling."""
+
+import numpy as np
+
+from repscope._compute.jit import kernel, readonly, summing_kernel
+from repscope._compute.pool import parallel_map, spans
+
+_TILE = 1024
+
+
+def gram(points: np.ndarray) -> np.ndarray:
+    """`points @ points.T` in fixed tiles, which idle threads can share without changing a bit."""
+    if len(points) < 2 * _TILE:
+        return points @ points.T
+    out, tiles = np.empty((len(points),) * 2, points.dtype), spans(len(points), _TILE)
+
+    def fill(pair: tuple[slice, slice]) -> None:
+        rows, columns = pair
+        np.matmul(points[rows], points[columns].T, out=out[rows, columns])
+        if rows != columns:
+            for band in spans(rows.stop - rows.start, 64):  # a band's transpose stays in cache
+                out[columns, rows][:, band] = out[rows, columns][band].T
+
+    parallel_map(fill, [(rows, columns) for i, rows in enumerate(tiles) for columns in tiles[: i + 1]])
+    return out
+
+
+@summing_kernel
+def squared_distance(points: np.ndarray, i: int, j: int, scale_i: float, scale_j: float) -> float:
+    """`|scale_i points[i] - scale_j points[j]|²` in float64, free of the cancellation of inner products."""
+    a, b, total = points[i], points[j], 0.0
+    for c in range(len(a)):
+        step = np.float64(a[c]) * scale_i - np.float64(b[c]) * scale_j
+        total += step * step
+    return total
+
+
+@kernel
+def listed_distances(points: np.ndarray, first: np.ndarray, second: np.ndarray, unit: float) -> np.ndarray:
+    """The squared distance of each listed pair of rows."""
+    out = np.empty(len(first))
+    for pair in range(len(first)):
+        out[pair] = squared_distance(points, first[pair], second[pair], unit, unit)
+    return out
+
+
+@kernel
+def _squared_distances(products: np.ndarray, points: np.ndarray, unit: float) -> np.ndarray:
+    n = len(products)
+    out, norms = np.empty((n, n)), np.diag(products).copy()
+    for i in range(n):
+        for j in range(n):
+            out[i, j] = (norms[i] + norms[j]) - 2 * products[i, j]
+        for j in range(i):
+            if out[i, j] < 1e-3 * (norms[i] + norms[j]):
+                out[i, j] = out[j, i] = squared_distance(points, i, j, unit, unit)
+    return out
+
+
+def squared_distances(products: np.ndarray, points: np.ndarray, unit: float = 1.0) -> np.ndarray:
+    """From the float64 inner products of `points * unit`, about any origin, to 12 digits.
+
+    Close pairs, where the products cancel, are computed from the points: equal rows give exactly 0.
+    """
+    return _squared_distances(readonly(products), readonly(points), unit)
+
+
+@summing_kernel
+def _row_sums(matrix: np.ndarray, diagonal: bool) -> np.ndarray:
+    sums = np.empty(len(matrix))
+    for i in range(len(matrix)):
+        row, left, right = matrix[i], 0.0, 0.0
+        for value in row[:i]:
+            left += value
+        for value in row[i + 1 :]:
+            right += value
+        sums[i] = left + right + (row[i] if diagonal else 0.0)
+    return sums
+
+
+@kernel
+def _subtract(matrix: np.ndarray, effects: np.ndarray) -> np.ndarray:
+    out = np.empty(matrix.shape)
+    for i in range(len(matrix)):
+        for j in range(len(matrix)):
+            out[i, j] = matrix[i, j] - (effects[i] + effects[j])
+    return out
+
+
+def _floats(matrix: np.ndarray) -> np.ndarray:
+    matrix = np.asarray(matrix)
+    return readonly(np.ascontiguousarray(matrix, np.float32 if matrix.dtype == np.float32 else np.float64))
+
+
+def double_centre(matrix: np.ndarray) -> np.ndarray:
+    """A symmetric matrix less its row and column means, in float64."""
+    matrix = _floats(matrix)
+    means = _row_sums(matrix, True) / len(matrix)
+    return _subtract(matrix, means - means.mean() / 2)
+
+
+def u_centre(matrix: np.ndarray) -> np.ndarray:
+    """The centring that ignores the diagonal, and whose inner products are the unbiased HSIC."""
+    matrix, n = _floats(matrix), len(matrix)
+    sums = _row_sums(matrix, False)
+    out = _subtract(matrix, (sums - sums.sum() / (2 * (n - 1))) / (n - 2))
+    np.fill_diagonal(out, 0)
+    return out
+
+
+@summing_kernel
+def _sum_of_squares(values: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += np.float64(values[i]) * np.float64(values[i])
+    return total
+
+
+def norm(matrix: np.ndarray) -> float:
+    """The Frobenius norm, summed in float64."""
+    return float(np.sqrt(_sum_of_squares(_floats(matrix).reshape(-1))))
+
+
+@kernel
+def _scale(values: np.ndarray, factor: float, out: np.ndarray) -> None:
+    for i in range(len(values)):
+        value = values[i] * factor
+        out[i] = value if abs(value) > 1e-18 else 0.0  # products of smaller ones are denormal, and slow
+
+
+def scaled_to_float32(matrix: np.ndarray, factor: float) -> np.ndarray:
+    out = np.empty(matrix.shape, np.float32)
+    _scale(_floats(matrix).reshape(-1), factor, out.reshape(-1))
+    return out

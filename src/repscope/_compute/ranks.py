@@ -1,0 +1,80 @@
+"""Ranks of dissimilarities, and Kendall's count of concordant pairs under a permutation."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from repscope._compute.jit import kernel
+
+_TIE = 1e-11  # distances are computed to 12 digits, so those that agree to 11 are equal
+_FAN = 16
+
+
+class Ranking(NamedTuple):
+    """`values[order]` ascends, and run r of equal values is `order[bounds[r] : bounds[r + 1]]`."""
+
+    order: np.ndarray
+    bounds: np.ndarray
+
+
+def rank(values: np.ndarray) -> Ranking:
+    order = np.argsort(values)
+    ascending = values[order]
+    steps = np.flatnonzero(np.diff(ascending) > _TIE * np.abs(ascending[1:]))
+    return Ranking(order, np.concatenate([[0], steps + 1, [len(values)]]))
+
+
+@kernel
+def spread(ranking: Ranking, per_run: np.ndarray) -> np.ndarray:
+    """Give each value the number of its run."""
+    out = np.empty(len(ranking.order), per_run.dtype)
+    for run in range(len(per_run)):
+        for place in range(ranking.bounds[run], ranking.bounds[run + 1]):
+            out[ranking.order[place]] = per_run[run]
+    return out
+
+
+@kernel
+def concordance(
+    first: np.ndarray,
+    second: np.ndarray,
+    bounds: np.ndarray,
+    ranks: np.ndarray,
+    levels: int,
+    order: np.ndarray,
+) -> int:
+    """Concordant less discordant pairs of pairs.
+
+    x's pairs (first, second) come in ascending runs; `ranks` is the square of y's dense ranks, of
+    which there are `levels`. The ranks seen so far sit in a 16-way tree of running totals: counting
+    those below a value reads one entry per tier, and adding a value is one vector sum per tier.
+    """
+    values = np.empty(len(first), np.uint64)
+    for pair in range(len(first)):
+        values[pair] = ranks[order[first[pair]], order[second[pair]]]
+    offsets, size = [np.uint64(0)], levels + 1
+    while size > 1:
+        size = -(-size // _FAN)
+        offsets.append(offsets[-1] + np.uint64(size * _FAN))
+    tiers, tree, total = np.array(offsets[:-1]), np.zeros(offsets[-1], np.uint32), 0
+    equal = np.zeros(levels, np.uint32)
+    above = (np.arange(_FAN) > np.arange(_FAN).reshape(-1, 1)).astype(np.uint32)
+    for run in range(len(bounds) - 1):
+        seen = bounds[run]
+        for pair in range(seen, bounds[run + 1]):
+            value, below = values[pair], 0
+            total += equal[value] - seen
+            for offset in tiers:
+                below += tree[offset + value]
+                value >>= np.uint64(4)
+            total += 2 * below
+        for pair in range(seen, bounds[run + 1]):  # only now, as pairs tied in x count neither way
+            value = values[pair]
+            equal[value] += 1
+            for offset in tiers:
+                digit = value & np.uint64(_FAN - 1)
+                node = offset + value - digit
+                for lane in range(np.uint64(_FAN)):
+                    tree[node + lane] += above[digit, lane]
+                value >>= np.uint64(4)
+    return total

@@ -1,0 +1,109 @@
+"""The register tile of the bilinear engine, written in LLVM vectors because numba has none."""
+
+from functools import cache
+from typing import Any
+
+import numba
+from llvmlite import binding, ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+WIDTHS = (4, 8, 16)  # streamed layers in one strip
+MAX_ROWS = 13  # gathered layers in one tile
+
+
+@cache
+def rows_that_fit(width: int) -> int:
+    """The most rows of `width` floats that stay in registers. A tile that spills is three times slower."""
+    features = numba.config.CPU_FEATURES
+    if features is None:
+        try:
+            features = binding.get_host_cpu_features().flatten()
+        except RuntimeError:  # LLVM does not know this processor
+            features = ""
+    if "+avx512f" in features:
+        lanes, registers = 16, 32
+    elif "+avx" in features:
+        lanes, registers = 8, 16
+    else:
+        lanes, registers = 4, 32 if binding.get_process_triple().startswith(("aarch64", "arm64")) else 16
+    vectors = -(-width // lanes)
+    return max(1, min(MAX_ROWS, (registers - vectors - 2) // vectors))
+
+
+@intrinsic
+def address(_: Any, array: Any) -> Any:
+    """Where an array starts. Unlike a slice, an address costs no reference counting in a hot loop."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        return builder.ptrtoint(data, ir.IntType(64))
+
+    return numba.int64(array), codegen
+
+
+@intrinsic
+def tile(
+    _: Any, width: Any, rows: Any, a: Any, b: Any, order: Any, count: Any, out: Any, ahead: Any, step: Any
+) -> Any:
+    """`out[t, w] += sum over j < count of b[order[j], t] * a[j, w]`, summed in float32 registers.
+
+    All arrays are addresses: `a` float32 (count, width), `b` float32 (n, rows), `order` int32, `out`
+    float64 (rows, width). Turn j also prefetches `ahead + j * step`, which may be any address.
+    """
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        done = builder.append_basic_block("done")
+        cases = builder.switch(builder.add(builder.mul(args[1], args[1].type(32)), args[0]), done)
+        for lanes in WIDTHS:
+            for height in range(1, MAX_ROWS + 1):
+                block = builder.append_basic_block(f"tile{height}x{lanes}")
+                cases.add_case(args[0].type(height * 32 + lanes), block)
+                builder.position_at_end(block)
+                _emit(builder, lanes, height, *args[2:])
+                builder.branch(done)
+        builder.position_at_end(done)
+
+    return numba.void(*[numba.int64] * 9), codegen
+
+
+def _emit(
+    builder: Any,
+    width: int,
+    rows: int,
+    a: Any,
+    b: Any,
+    order: Any,
+    count: Any,
+    out: Any,
+    ahead: Any,
+    step: Any,
+) -> None:
+    long, int32, byte = ir.IntType(64), ir.IntType(32), ir.IntType(8).as_pointer()
+    floats, doubles = ir.VectorType(ir.FloatType(), width), ir.VectorType(ir.DoubleType(), width)
+    zero, first_lane = ir.Constant(floats, None), ir.Constant(ir.VectorType(int32, width), None)
+    fma = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(floats, [floats] * 3), f"llvm.fmuladd.v{width}f32"
+    )
+    prefetch = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(ir.VoidType(), [byte, int32, int32, int32]), "llvm.prefetch.p0"
+    )
+
+    def at(base: Any, kind: Any, index: Any) -> Any:
+        return builder.gep(builder.inttoptr(base, kind.as_pointer()), [index])
+
+    sums = [cgutils.alloca_once_value(builder, zero) for _ in range(rows)]
+    with cgutils.for_range(builder, count) as loop:
+        column = builder.zext(builder.load(at(order, int32, loop.index)), long)
+        gathered = at(b, ir.FloatType(), builder.mul(column, long(rows)))
+        streamed = builder.load(at(a, floats, loop.index), align=4)
+        wanted = at(ahead, ir.IntType(8), builder.mul(loop.index, step))
+        builder.call(prefetch, [wanted, int32(0), int32(2), int32(1)])  # read, into L2, data
+        for t, total in enumerate(sums):
+            one = builder.insert_element(zero, builder.load(builder.gep(gathered, [long(t)])), long(0))
+            spread = builder.shuffle_vector(one, zero, first_lane)
+            builder.store(builder.call(fma, [spread, streamed, builder.load(total)]), total)
+    for t, total in enumerate(sums):
+        target = at(out, doubles, long(t))
+        widened = builder.fpext(builder.load(total), doubles)
+        builder.store(builder.fadd(builder.load(target, align=8), widened), target, align=8)

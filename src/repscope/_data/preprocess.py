@@ -1,0 +1,80 @@
+"""Rescalings that users ask for by name. Each is applied to a layer when that layer is read."""
+
+from functools import partial
+
+import numpy as np
+
+from repscope._compute.columns import survey
+from repscope._compute.pool import parallel_map, spans
+from repscope._data.arrays import Stored
+from repscope._data.checks import constant_columns, is_constant
+from repscope._data.features import Features
+from repscope._errors import InputError, one_of
+
+NAMES = ("platonic", "unit", "zscore")
+
+
+def preprocess(features: Features, name: str | None, side: str = "x") -> Features:
+    """`features` with the named preprocessing. A constant or non-finite layer stays so."""
+    if name is None:
+        return features
+    one_of("preprocess", name, NAMES)
+    for layer_name, layer in features.stored.items():
+        if layer.kind != "features":
+            raise InputError(
+                f"preprocess={name!r} needs features, but {side}, layer {layer_name!r} is a precomputed "
+                f"{layer.kind} matrix. Leave it out."
+            )
+    limit = _clamp_level(features, side) if name == "platonic" else None
+    layers = {
+        layer_name: Stored(layer.shape, "float64", partial(_apply, layer, name, limit))
+        for layer_name, layer in features.stored.items()
+    }
+    return Features(layers, features.ids, provenance=features.provenance, notes=features.notes)
+
+
+def _apply(layer: Stored, name: str, limit: float | None) -> np.ndarray:
+    values = np.array(layer.read(), dtype=np.float64, order="C")
+    columns = survey(values)
+    if not np.isfinite(columns.scatter).all():
+        return values  # refused by the checks, which name the place
+    if is_constant(columns, layer.rounding):
+        return np.zeros_like(values)  # rescaling would blow its rounding up into a signal
+    if name == "zscore":
+        varies = ~constant_columns(columns, layer.rounding)
+        values *= columns.unit
+        values -= columns.mean
+        values *= np.divide(
+            1, np.sqrt(columns.scatter / len(values)), out=np.zeros(len(varies)), where=varies
+        )
+        return values
+    if limit is not None:
+        np.clip(values, -limit, limit, out=values)
+    values *= columns.unit
+    return unit_rows(values)
+
+
+def unit_rows(values: np.ndarray) -> np.ndarray:
+    """Scale float64 rows to length 1, in place. A zero row stays zero."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", values, values))
+    values /= np.where(lengths > 0, lengths, 1)[:, None]
+    return values
+
+
+def _clamp_level(features: Features, side: str) -> float:
+    """The mean over rows of the 0.95 quantile of a row's magnitudes in all layers (Huh et al. 2024)."""
+    layers = {name: layer.read() for name, layer in features.stored.items()}
+
+    def quantiles(rows: slice) -> np.ndarray:
+        sizes = np.abs(np.concatenate([values[rows] for values in layers.values()], axis=1, dtype=np.float64))
+        np.nan_to_num(sizes, copy=False, posinf=0)  # refused by the checks, which name the place
+        return np.quantile(sizes, 0.95, axis=1, overwrite_input=True)
+
+    width = sum(values.shape[1] for values in layers.values())
+    level = float(np.concatenate(parallel_map(quantiles, spans(features.n, 2**20 // width))).mean())
+    if level == 0:
+        raise InputError(
+            f"preprocess='platonic' would clamp all of {side} to 0, since over 95% of each row is 0. "
+            "Use preprocess='unit'."
+        )
+    return level

@@ -1,0 +1,185 @@
+"""Designs: which pairings of x's rows with y's count as chance."""
+
+import numbers
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from repscope._errors import InputError, one_of, whole_number
+from repscope.inference.calibration import draws_needed, refuse_unreachable
+from repscope.inference.orders import Exchanges, Orders, as_given, distinct_count
+from repscope.inference.streams import Streams
+
+SHUFFLES = ("within", "between", "both", "shift")
+MAX_PERMUTATIONS = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The observed pairing, and then `draws` pairings that stand for chance.
+
+    Attributes:
+        shuffle: "free", "given", or one of `SHUFFLES`.
+        rows: The rows of x that are scored, ascending; None for all.
+        groups: The group of each scored row.
+        orders: The permutations of the scored rows. Under "shift", the identity alone.
+        reach: Under "shift", how far y's window slides each way.
+        exact: Whether `orders` lists every distinct permutation.
+    """
+
+    shuffle: str
+    rows: np.ndarray | None
+    groups: np.ndarray | None
+    orders: Orders
+    reach: int = 0
+    exact: bool = False
+    timeline: np.ndarray | None = None  # under "shift": all rows, group by group, in time order
+
+    @property
+    def n(self) -> int:
+        return self.orders.exchanges.n
+
+    @property
+    def draws(self) -> int:
+        return self.orders.draws + 2 * self.reach
+
+    @property
+    def denominator(self) -> int:
+        """What the count of scores that reach the observed one is divided by."""
+        return self.orders.draws + self.reach + 1
+
+    def windows(self) -> Iterator[np.ndarray | None]:
+        """The rows of y to score under `orders`: first `rows`, and then each shifted window."""
+        yield self.rows
+        if self.timeline is not None:
+            moments = np.argsort(self.timeline)[self.rows]
+            for shift in (*range(-self.reach, 0), *range(1, self.reach + 1)):
+                yield self.timeline[moments + shift]
+
+    def part(self, places: np.ndarray, streams: Streams, draws: int) -> "Design":
+        """The same design on some of the scored rows, with new draws: as many as now, or fewer."""
+        groups = None if self.groups is None else self.groups[places]
+        exchanges = replace(self.orders.exchanges, n=len(places), groups=groups)
+        rows = places if self.rows is None else self.rows[places]
+        orders = Orders(exchanges, 0 if self.shuffle == "shift" else draws, streams)
+        return Design(self.shuffle, rows, groups, orders, min(self.reach, draws // 2), False, self.timeline)
+
+    def describe(self) -> str:
+        """The null in words, as in "200 permutations within 12 groups"."""
+        groups = len(self.orders.exchanges.sizes)
+        if self.shuffle == "shift":
+            inside = "" if self.groups is None else f" inside each of {groups:,} groups"
+            return f"{self.draws:,} shifts in time{inside}"
+        count = f"all {self.draws:,} other" if self.exact else f"{self.draws:,}"
+        how = {"free": "", "given": " that were given", "both": f" within and between {groups:,} groups"}
+        return f"{count} permutations" + how.get(self.shuffle, f" {self.shuffle} {groups:,} groups")
+
+    def notes(self) -> list[str]:
+        fixed = 0 if self.shuffle == "shift" else self.orders.exchanges.fixed_rows()
+        if fixed < self.n / 4:
+            return []
+        why = (
+            "alone in their group" if self.shuffle == "within" else "in a group whose size no other group has"
+        )
+        return [
+            f"{fixed:,} of {self.n:,} rows never move, being {why}. The test stays valid, but agreement "
+            "among those rows counts as chance."
+        ]
+
+
+def observed_only(n: int) -> Design:
+    """The design of a raw score."""
+    return Design("free", None, None, Orders(Exchanges(n)))
+
+
+def make_design(
+    n: int,
+    permutations: Any,
+    alpha: float,
+    streams: Streams,
+    groups: np.ndarray | None = None,
+    shuffle: str | None = None,
+) -> Design:
+    """The design that these options ask for, or a refusal if it could not reach `alpha`."""
+    check_shuffle(groups is not None, shuffle)
+    if not isinstance(permutations, numbers.Number | str | None):
+        if shuffle is not None:
+            raise InputError(
+                f"permutations is an array, which leaves nothing for shuffle={shuffle!r} to decide. Drop one."
+            )
+        given = as_given(permutations, n)
+        refuse_unreachable(alpha, len(given))
+        return Design("given", None, None, Orders(Exchanges(n), len(given), given=given))
+    draws = check_count(permutations)
+    if shuffle == "shift":
+        return _shifts(n, draws, alpha, groups)
+    exchanges = Exchanges(n, groups, shuffle != "between", shuffle in ("between", "both"))
+    distinct = refuse_too_few(exchanges.log_count(), alpha, shuffle or "free")
+    refuse_unreachable(alpha, draws)
+    listed = exchanges.listed() if distinct <= draws + 1 else None
+    orders = Orders(
+        exchanges, draws if listed is None else len(listed), streams.child("permutations"), listed
+    )
+    return Design(shuffle or "free", None, groups, orders, exact=listed is not None)
+
+
+def check_count(permutations: Any) -> int:
+    draws = whole_number("permutations", permutations)
+    if draws > MAX_PERMUTATIONS:
+        raise InputError(
+            f"permutations is {draws:,}, and the limit is {MAX_PERMUTATIONS:,}. Use fewer: 200 settle the "
+            "calibrated score, and 10,000 resolve p = 0.0001."
+        )
+    return draws
+
+
+def check_shuffle(grouped: bool, shuffle: str | None) -> None:
+    if shuffle is not None:
+        one_of("shuffle", shuffle, SHUFFLES)
+    if grouped and shuffle is None:
+        raise InputError(
+            "groups needs shuffle= (--shuffle), because there are different questions to ask:\n"
+            "  within   do they agree beyond the group label (class, topic, speaker)?\n"
+            "  between  do they agree at all, when a group's rows are dependent (captions of one image)?\n"
+            "  both     as between, when the order inside a group means nothing\n"
+            "  shift    do they agree, when each group is a time series (a scanner run)?"
+        )
+    if not grouped and shuffle not in (None, "shift"):
+        raise InputError(f"shuffle={shuffle!r} needs groups= (--groups), with one label per row.")
+
+
+def refuse_too_few(log_count: float, alpha: float, shuffle: str, fix: str = "") -> float:
+    """The number of distinct permutations, if that is enough to reach alpha."""
+    distinct = distinct_count(log_count)
+    if 1 / distinct > alpha:
+        fixes = {"free": "Use more rows.", "within": "Use larger groups, or shuffle='between'."}
+        fix = fix or fixes.get(shuffle, "Use more groups of equal size: only those can change places.")
+        raise InputError(
+            f"This design has only {distinct:,} distinct permutation{'s' * (distinct > 1)}, but "
+            f"alpha={alpha:g} needs at least {draws_needed(alpha) + 1:,}. {fix}"
+        )
+    return distinct
+
+
+def _shifts(n: int, draws: int, alpha: float, groups: np.ndarray | None) -> Design:
+    """Harris's (2020) test. Rotating the series instead would be invalid: the seam gives it away."""
+    codes = np.zeros(n, int) if groups is None else np.unique(groups, return_inverse=True)[1]
+    timeline, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
+    reach, needed = min(draws // 2, int(sizes.min()) // 4), draws_needed(alpha)
+    if reach < needed:
+        where = "" if groups is None else " in the smallest group"
+        raise InputError(
+            f"shuffle='shift' can slide only {reach} rows each way with {draws:,} permutations and "
+            f"{sizes.min():,} rows{where}, but alpha={alpha:g} needs {needed}: at least {2 * needed} "
+            f"permutations and {4 * needed} rows{where}."
+        )
+    ends = sizes.cumsum()
+    rows = np.sort(
+        np.concatenate(
+            [timeline[end - size + reach : end - reach] for size, end in zip(sizes, ends, strict=True)]
+        )
+    )
+    groups = None if groups is None else groups[rows]
+    return Design("shift", rows, groups, Orders(Exchanges(len(rows), groups)), reach, timeline=timeline)

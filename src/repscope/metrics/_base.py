@@ -1,0 +1,130 @@
+"""What a metric declares, and what an engine does."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from repscope._data.layer import Layer
+from repscope._progress import Advance
+
+INVARIANCES = ("rotation", "scale", "shift", "linear", "unit-order")
+EUCLIDEAN = frozenset({"rotation", "scale", "shift"})
+
+
+class Workload(NamedTuple):
+    """The size of a comparison, known before any value is read."""
+
+    n: int
+    widths_x: tuple[int, ...]
+    widths_y: tuple[int, ...]
+    draws: int
+    precomputed: bool  # whether any layer is an RDM or a kernel
+
+    @property
+    def layers(self) -> tuple[int, int]:
+        return len(self.widths_x), len(self.widths_y)
+
+
+class Footprint(NamedTuple):
+    """Bytes for one layer: `held` while it is scored, and `working` besides while it is prepared."""
+
+    held: int
+    working: int
+
+
+class Scores(NamedTuple):
+    values: np.ndarray  # (draws, layers of x, layers of y)
+    tolerance: np.ndarray | float  # the rounding of values[0]
+
+
+class Remark(NamedTuple):
+    """A note on one layer. Those with the same `text` are merged, and its `{}` gets the largest amount."""
+
+    text: str
+    amount: float = 0.0
+
+
+Scorer = Callable[[np.ndarray, Advance], Scores]
+
+
+class Engine(ABC):
+    """Prepares each layer once, and scores prepared layers under permutations."""
+
+    # Whether what is prepared may depend on the layer's side, tie order or folds. If not, a study reuses it
+    # on either side.
+    _sided: ClassVar[bool] = True
+
+    @abstractmethod
+    def prepare(self, layer: Layer) -> Any:
+        """Everything about one layer that no permutation changes. May raise `UndefinedError`."""
+
+    @abstractmethod
+    def scorer(self, xs: Sequence[Any], ys: Sequence[Any], workload: Workload) -> Scorer:
+        """A function of int32 orders (draws, n), where draw k compares x with `y[orders[k]]`."""
+
+    @abstractmethod
+    def footprint(self, n: int, width: int) -> Footprint: ...
+
+    def remarks(self, layer: Layer, prepared: Any) -> list[Remark]:
+        return []
+
+
+class Metric(Engine):
+    """A measure of agreement between two layers. Subclasses are frozen dataclasses of its parameters.
+
+    Attributes:
+        name: What the metric is called in results.
+        lower_is_closer: True for a distance.
+        bound: The best possible score, or None.
+        worst: The worst possible score, or None.
+        symmetric: Whether swapping x and y leaves the score unchanged; None if not declared.
+        invariant_to: Maps of either side that leave the score unchanged, among "rotation", "scale",
+            "shift", "linear" (any invertible map) and "unit-order"; None if not declared.
+        accepts: Among "features", "kernel" and "rdm".
+        use: When to choose it, in one line.
+    """
+
+    name: str = "custom"
+    lower_is_closer: bool = False
+    bound: float | None = 1.0
+    worst: float | None = None
+    symmetric: bool | None = True
+    invariant_to: frozenset[str] | None = None
+    accepts: frozenset[str] = frozenset({"features"})
+    use: str = ""
+    _always_shown: ClassVar[tuple[str, ...]] = ()
+    _thread_safe: ClassVar[bool] = True
+
+    def engine(self, workload: Workload) -> Engine:
+        """The engine for work of this size, or a refusal if the size does not suit the metric."""
+        return self
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Every parameter that is set, the defaults included."""
+        fields = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
+        return {
+            field.name: getattr(self, field.name) for field in fields if getattr(self, field.name) is not None
+        }
+
+    def __str__(self) -> str:
+        """The text that `metrics.get` reads back."""
+        shown = [
+            f"{key}={str(value).lower() if isinstance(value, bool) else str(value).removesuffix('.0')}"
+            for key, value in self.parameters.items()
+            if key in self._always_shown or value != getattr(type(self), key, None)
+        ]
+        return f"{self.name}:{','.join(shown)}" if shown else self.name
+
+
+def zero_row_remarks(layer: Layer, distance: str) -> list[Remark]:
+    count = int(layer.zero_rows(distance).sum())
+    what = (
+        "all zero, and count as having cosine"
+        if distance == "cosine"
+        else "constant, and count as having correlation"
+    )
+    return [Remark(f"{{:,.0f}} rows are {what} 0 with every row.", count)] if count else []

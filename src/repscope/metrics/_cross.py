@@ -1,0 +1,98 @@
+"""Linear CKA through `X.T @ Y[p]`, for when rows far outnumber columns. No n-by-n matrix exists."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from repscope._compute.bilinear import ROUNDING
+from repscope._compute.pool import parallel_map, spans
+from repscope._data.layer import Layer
+from repscope._progress import Advance
+from repscope.metrics._base import Engine, Footprint, Scorer, Scores, Workload
+
+_FLOAT64_ENTRIES = 2**21  # smaller layers are quick in any precision
+
+
+class _Linear(Protocol):
+    @property
+    def unbiased(self) -> bool: ...
+
+    def self_term(self, layer: Layer, squared_norm: float, biased: float) -> float: ...
+
+
+class _Points(NamedTuple):
+    values: np.ndarray  # centred, with a mean squared row length of 1
+    lengths: np.ndarray  # squared, less their mean of 1
+    norm: float
+
+
+def is_cheaper(workload: Workload) -> bool:
+    """Whether this route takes fewer operations than the bilinear engine."""
+    n, draws, (x, y) = workload.n, workload.draws + 1, (sum(workload.widths_x), sum(workload.widths_y))
+    cells = workload.layers[0] * workload.layers[1]
+    # In float32 operations. A gather from memory costs about as much as 24 of them.
+    through_gram = n * n * (x + y + 100 * sum(workload.layers)) + draws * n * n * max(1.5 * cells, 24)
+    slow = 2 if n * max(*workload.widths_x, *workload.widths_y) <= _FLOAT64_ENTRIES else 1
+    own = sum(width**2 for width in workload.widths_x + workload.widths_y)
+    through_cross = slow * (n * own + draws * n * (2 * x * y + 100 * cells + 24 * y)) + 2e6 * sum(
+        workload.layers
+    )
+    return not workload.precomputed and through_cross < through_gram
+
+
+def _cross(x: np.ndarray, y: np.ndarray, order: np.ndarray | None) -> float:
+    """`|x.T @ y[order]|²`, a few rows at a time, with the running sum in float64."""
+    total = np.zeros((x.shape[1], y.shape[1]))
+    for rows in spans(len(x), 2048):
+        total += x[rows].T @ (y[rows] if order is None else y.take(order[rows], axis=0))
+    return float(np.vdot(total, total))
+
+
+def _u_centred(cross: np.ndarray | float, lengths: np.ndarray | float, n: int) -> np.ndarray | float:
+    """The inner product of U-centred Gram matrices, from that of centred ones with trace n."""
+    return cross - n / (n - 2) * lengths - n * n / (n - 1)
+
+
+@dataclass(frozen=True)
+class CrossProducts(Engine):
+    metric: _Linear
+    _sided = False
+
+    def prepare(self, layer: Layer) -> _Points:
+        scale = np.sqrt(layer.n / layer.columns.scatter.sum())
+        for dtype in (np.float32, np.float64)[layer.n * layer.width <= _FLOAT64_ENTRIES :]:
+            values = layer.centred(dtype, scale)
+            lengths = np.einsum("ij,ij->i", values, values, dtype=np.float64) - 1
+            biased = term = _cross(values, values, None)
+            if self.metric.unbiased:
+                term = float(_u_centred(biased, float(lengths @ lengths), layer.n))
+            if term > 0.1 * biased:  # otherwise a few outlying rows cancel, and float32 is not enough
+                break
+        # Trace n makes the terms n² times those of a Gram matrix with trace 1.
+        share = self.metric.self_term(layer, term / layer.n**2, biased / layer.n**2)
+        return _Points(values, lengths, layer.n * float(np.sqrt(share)))
+
+    def scorer(self, xs: Sequence[_Points], ys: Sequence[_Points], workload: Workload) -> Scorer:
+        norms, n = np.outer([x.norm for x in xs], [y.norm for y in ys]), workload.n
+        rough = any(side.values.dtype == np.float32 for side in (*xs, *ys))
+
+        def one(task: tuple[np.ndarray, _Points, _Points]) -> tuple[float, float]:
+            order, x, y = task
+            lengths = float(x.lengths @ y.lengths.take(order)) if self.metric.unbiased else 0.0
+            return _cross(x.values, y.values, order), lengths
+
+        def score(orders: np.ndarray, advance: Advance) -> Scores:
+            tasks = [(order, x, y) for order in orders for x in xs for y in ys]
+            small = n * xs[0].values.shape[1] * ys[0].values.shape[1] < 2**20
+            terms = np.reshape(parallel_map(one, tasks, small, advance), (len(orders), *norms.shape, 2))
+            cross = terms[..., 0]
+            values = _u_centred(cross, terms[..., 1], n) if self.metric.unbiased else cross
+            return Scores(values / norms, (ROUNDING if rough else 1e-12) * cross[0] / norms + 1e-15)
+
+        return score
+
+    def footprint(self, n: int, width: int) -> Footprint:
+        size = 8 if n * width <= _FLOAT64_ENTRIES else 4
+        return Footprint(held=n * (size * width + 8), working=16 * n + 24 * width * width + 2**24)

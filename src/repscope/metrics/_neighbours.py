@@ -1,0 +1,162 @@
+"""Metrics on the graph of each row's nearest neighbours."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from repscope._compute import graph
+from repscope._data.layer import WHOLE_GRAM_ROWS, Layer
+from repscope._errors import InputError, one_of, whole_number
+from repscope._progress import Advance
+from repscope.metrics._base import (
+    EUCLIDEAN,
+    Engine,
+    Footprint,
+    Metric,
+    Remark,
+    Scorer,
+    Scores,
+    Workload,
+    zero_row_remarks,
+)
+
+
+@dataclass(frozen=True)
+class Neighbourhood(Metric):
+    """What all neighbour metrics share.
+
+    Args:
+        k: Neighbours per row. A row is not its own neighbour.
+        distance: "cosine" (uncentred) or "euclidean". An RDM is used as it is.
+    """
+
+    k: int = 10
+    distance: str = "cosine"
+
+    worst = 0.0
+    accepts = frozenset({"features", "kernel", "rdm"})
+    _always_shown = ("k",)
+    _ordered: ClassVar[bool] = False  # whether the order inside a list counts
+
+    def __post_init__(self) -> None:
+        whole_number(f"The k of {self.name}", self.k)
+        one_of(f"The distance of {self.name}", self.distance, ("cosine", "euclidean"))
+
+    @property
+    def invariant_to(self) -> frozenset[str]:  # type: ignore[override]
+        return EUCLIDEAN - ({"shift"} if self.distance == "cosine" else set())
+
+    @property
+    def _reach(self) -> int:
+        return self.k
+
+    def engine(self, workload: Workload) -> Engine:
+        if self.k >= workload.n - 1:
+            raise InputError(
+                f"{self.name} has k={self.k} with {workload.n} rows, so every row would be a neighbour of "
+                f"every other. Use k of at most {workload.n - 2}, as in {self.name}:k={max(1, workload.n // 10)}, "
+                "or more rows."
+            )
+        return self
+
+    def prepare(self, layer: Layer) -> Any:
+        return layer.neighbours(self.k, self.distance).indices
+
+    def remarks(self, layer: Layer, prepared: Any) -> list[Remark]:
+        tied = layer.neighbours(self.k, self.distance).tied
+        share = float((tied.any(axis=1) if self._ordered else tied[:, -1]).mean())
+        ties = Remark(
+            "{:.0%} of rows have tied neighbours. Ties were broken at random, apart for x and y.", share
+        )
+        return [ties] * (share >= 0.01) + zero_row_remarks(layer, self.distance)
+
+    def footprint(self, n: int, width: int) -> Footprint:
+        products = 4 * n * n if n <= WHOLE_GRAM_ROWS else max(2**27, 128 * n)
+        return Footprint(held=16 * n * self.k, working=products + n * (8 * width + 26 * self.k + 200))
+
+
+def _mean_over_rows(walk: Any, arguments: tuple[object, ...], total: float) -> Scorer:
+    def score(orders: np.ndarray, advance: Advance) -> Scores:
+        return Scores(graph.sweep(walk, arguments, 1, orders, advance)[..., 0] / total, 1e-12)
+
+    return score
+
+
+@dataclass(frozen=True)
+class Overlap(Neighbourhood):
+    """A metric that is the mean over rows of some function of the number of shared neighbours."""
+
+    def credit(self, shared: np.ndarray) -> np.ndarray:
+        """A row's score for each count of shared neighbours from 0 to k. It must be 0 for none."""
+        raise NotImplementedError
+
+    def scorer(self, xs: Sequence[np.ndarray], ys: Sequence[np.ndarray], workload: Workload) -> Scorer:
+        # Times k, the gains of the shared fraction are whole numbers, and its sums are exact.
+        gains = np.diff(self.credit(np.arange(self.k + 1)) * float(self.k)).round(13)
+        return _mean_over_rows(graph.overlaps, (self._graph(xs), graph.merge(ys), gains), workload.n * self.k)
+
+    def _graph(self, xs: Sequence[np.ndarray]) -> graph.Graph:
+        return graph.merge(xs)
+
+
+@dataclass(frozen=True)
+class MutualKNN(Overlap):
+    """The mean shared fraction of each row's k nearest neighbours (Huh et al. 2024)."""
+
+    name = "mknn"
+    use = "The usual local view: are the same items close together?"
+
+    def credit(self, shared: np.ndarray) -> np.ndarray:
+        return shared / self.k
+
+
+@dataclass(frozen=True)
+class Jaccard(Overlap):
+    """Intersection over union of each row's neighbours (Klabunde et al. 2024)."""
+
+    name = "jaccard"
+    use = "As mknn, with more weight on rows that agree closely"
+
+    def credit(self, shared: np.ndarray) -> np.ndarray:
+        return shared / (2 * self.k - shared)
+
+
+@dataclass(frozen=True)
+class CycleKNN(Overlap):
+    """The share of rows that are an x-neighbour of one of their y-neighbours (Huh et al. 2024)."""
+
+    name = "cycle-knn"
+    symmetric = False
+    use = "A lenient local view for weak agreement; saturates unless k² is well under n"
+
+    def credit(self, shared: np.ndarray) -> np.ndarray:
+        return shared > 0
+
+    def _graph(self, xs: Sequence[np.ndarray]) -> graph.Graph:
+        return graph.reverse(graph.merge(xs))
+
+
+@dataclass(frozen=True)
+class LCSKNN(Neighbourhood):
+    """The longest common subsequence of the ordered neighbour lists, over k (Huh et al. 2024)."""
+
+    name = "lcs-knn"
+    use = "As mknn, when the order of the neighbours matters"
+    _ordered = True
+    _edit: ClassVar[bool] = False
+
+    def scorer(self, xs: Sequence[np.ndarray], ys: Sequence[np.ndarray], workload: Workload) -> Scorer:
+        return _mean_over_rows(
+            graph.alignments, (graph.merge(xs), graph.merge(ys), self._edit), workload.n * self.k
+        )
+
+
+@dataclass(frozen=True)
+class EditKNN(LCSKNN):
+    """One less the edit distance over k of the ordered neighbour lists (Huh et al. 2024)."""
+
+    name = "edit-knn"
+    use = "The strictest local view: the same neighbours at nearly the same ranks"
+    _edit = True

@@ -1,0 +1,130 @@
+"""Representational similarity analysis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from repscope._compute.pool import parallel_map
+from repscope._compute.ranks import concordance, rank, spread
+from repscope._data.layer import DISTANCES, Layer
+from repscope._errors import UndefinedError, one_of
+from repscope._progress import Advance
+from repscope.metrics._base import (
+    EUCLIDEAN,
+    Engine,
+    Footprint,
+    Remark,
+    Scorer,
+    Scores,
+    Workload,
+    zero_row_remarks,
+)
+from repscope.metrics._bilinear import Bilinear
+
+
+def _fold(matrix: np.ndarray) -> np.ndarray:
+    """A square to its condensed vector, and back."""
+    from scipy.spatial.distance import squareform
+
+    return squareform(matrix, checks=False)
+
+
+@dataclass(frozen=True)
+class RSA(Bilinear):
+    """The correlation of two layers' pairwise distances (Kriegeskorte et al. 2008).
+
+    Args:
+        distance: "euclidean", "sqeuclidean", "correlation" or "cosine". An RDM is used as it is.
+        corr: "spearman", "pearson", "cosine", "kendall" (tau-b) or "kendall-a" (tau-a, for model
+            RDMs that predict ties).
+    """
+
+    distance: str = "euclidean"
+    corr: str = "spearman"
+
+    name = "rsa"
+    worst = -1.0
+    _sided = False
+    use = "The habit of neuroscience; takes RDMs as they are"
+
+    def __post_init__(self) -> None:
+        one_of("The distance of rsa", self.distance, DISTANCES)
+        one_of("The corr of rsa", self.corr, ("spearman", "pearson", "cosine", "kendall", "kendall-a"))
+
+    @property
+    def invariant_to(self) -> frozenset[str]:  # type: ignore[override]
+        special = {"cosine": {"rotation", "scale"}, "correlation": {"scale", "unit-order"}}
+        return frozenset(special.get(self.distance, EUCLIDEAN))
+
+    @property
+    def accepts(self) -> frozenset[str]:  # type: ignore[override]
+        return Bilinear.accepts - ({"kernel"} if self.distance == "correlation" else set())
+
+    def pairs(self, layer: Layer) -> np.ndarray:
+        """The distances of all pairs, condensed."""
+        values = _fold(layer.distances("euclidean" if layer.kind == "rdm" else self.distance))
+        if self.corr != "cosine" and np.ptp(values) <= 1e-11 * np.abs(values).max():
+            raise UndefinedError(
+                f"all its distances are equal ({values[0]:.3g}), so they correlate with nothing."
+            )
+        return values
+
+    def matrix(self, layer: Layer) -> np.ndarray:
+        values = self.pairs(layer)
+        if self.corr == "spearman":
+            ranking = rank(values)
+            values = spread(ranking, (ranking.bounds[:-1] + ranking.bounds[1:] - len(values)) / 2)
+        elif self.corr == "pearson":
+            values -= values.mean()
+        return _fold(values)
+
+    def engine(self, workload: Workload) -> Engine:
+        return _Kendall(self) if self.corr.startswith("kendall") else self
+
+    def remarks(self, layer: Layer, prepared: Any) -> list[Remark]:
+        return zero_row_remarks(layer, self.distance)
+
+
+class _Ranked(NamedTuple):
+    first: np.ndarray  # the two rows of each pair, by ascending distance
+    second: np.ndarray
+    bounds: np.ndarray  # of the runs of equal distance
+    ranks: np.ndarray  # (n, n): the run of each pair
+    comparable: float  # pairs of pairs in the denominator
+
+
+@dataclass(frozen=True)
+class _Kendall(Engine):
+    """Kendall's tau is no inner product of n-by-n matrices, but its sorting is still done once."""
+
+    metric: RSA
+    _sided = False
+
+    def prepare(self, layer: Layer) -> _Ranked:
+        ranking = rank(self.metric.pairs(layer))
+        first, second = (rows.astype(np.uint32)[ranking.order] for rows in np.triu_indices(layer.n, 1))
+        sizes, count = np.diff(ranking.bounds).astype(float), len(first)
+        tied = float((sizes * (sizes - 1)).sum()) / 2 if self.metric.corr == "kendall" else 0.0
+        ranks = _fold(spread(ranking, np.arange(len(sizes), dtype=np.uint32)))
+        return _Ranked(first, second, ranking.bounds, ranks, count * (count - 1) / 2 - tied)
+
+    def scorer(self, xs: Sequence[_Ranked], ys: Sequence[_Ranked], workload: Workload) -> Scorer:
+        def tau(task: tuple[np.ndarray, _Ranked, _Ranked]) -> float:
+            order, x, y = task
+            excess = concordance(x.first, x.second, x.bounds, y.ranks, len(y.bounds) - 1, order)
+            return excess / np.sqrt(x.comparable * y.comparable)
+
+        def score(orders: np.ndarray, advance: Advance) -> Scores:
+            tasks = [(order, x, y) for order in orders.view(np.uint32) for x in xs for y in ys]
+            values = parallel_map(tau, tasks, workload.n < 100, advance)
+            return Scores(np.reshape(values, (len(orders), len(xs), len(ys))), 1e-14)
+
+        return score
+
+    def footprint(self, n: int, width: int) -> Footprint:
+        return Footprint(held=12 * n * n, working=44 * n * n + 24 * n * width)
+
+    def remarks(self, layer: Layer, prepared: _Ranked) -> list[Remark]:
+        return self.metric.remarks(layer, prepared)
