@@ -1,11 +1,14 @@
 """Which of a file's arrays are its layers, and which holds its ids."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from repscope._errors import InputError, listing
 from repscope.io._contents import Contents, Entry, holds_numbers, matches
+
+_EXTRAS = re.compile(r"(?i)(.*_)?(labels?|targets?|masks?|ids?|indices|index)")
 
 
 def is_ids(name: str) -> bool:
@@ -53,7 +56,7 @@ def candidates(contents: Contents, key: str | None) -> dict[str, Entry]:
         if holds_numbers(entry) and entry.shape and (name in declared or name == key or not is_ids(name))
     }
     odd = [name for name, entry in entries.items() if entry.dtype.startswith("complex")]
-    if odd:
+    if odd and (key is not None or not usable or any(len(entries[name].shape) > 1 for name in odd)):
         raise InputError(
             f"{odd[0]!r} is complex. Save its magnitude, or its real and imaginary parts as separate columns."
         )
@@ -63,24 +66,30 @@ def candidates(contents: Contents, key: str | None) -> dict[str, Entry]:
     return usable
 
 
-def without_vectors(entries: dict[str, Entry], contents: Contents) -> dict[str, Entry]:
-    """Leave out the vectors beside matrices: they are labels or losses, and would join a best score."""
-    vectors = [name for name, entry in entries.items() if len(entry.shape) == 1 and entry.kind == "features"]
-    if len(vectors) == len(entries) > 1:
+def without_extras(entries: dict[str, Entry], contents: Contents) -> dict[str, Entry]:
+    """Leave out the labels, masks and losses beside the features, or they could give the best score."""
+    kept = {name: entry for name, entry in entries.items() if not _is_extra(name, entry)}
+    if not kept:
+        if sum(len(entry.shape) == 1 for entry in entries.values()) < 2:
+            return entries
         raise InputError(
-            f"It holds only vectors ({listing(vectors, 4)}), and whether each is an item or a layer is never "
-            "guessed. Stack items as the rows of one array, pick one with FILE:KEY, or pass --rdm "
+            f"It holds only vectors ({listing(list(entries), 4)}), and whether each is an item or a layer is "
+            "never guessed. Stack items as the rows of one array, pick one with FILE:KEY, or pass --rdm "
             "(rdm=True) if they are condensed RDMs."
         )
-    if len(vectors) == len(entries):
-        return entries
-    kept = {name: entry for name, entry in entries.items() if name not in set(vectors)}
     rows = {entry.shape[0] for entry in kept.values()}
-    if doubtful := [name for name in vectors if entries[name].shape[0] in rows]:
+    if doubtful := [name for name, entry in entries.items() if name not in kept and entry.shape[0] in rows]:
         contents.notes.append(
-            f"Not used as layers, having one value per item: {listing(doubtful)}. To choose, use FILE:KEY."
+            f"Taken for labels or masks, not for layers: {listing(doubtful)}. To choose, use FILE:KEY."
         )
     return kept
+
+
+def _is_extra(name: str, entry: Entry) -> bool:
+    named = _EXTRAS.fullmatch(name.rpartition("/")[2]) and (
+        "float" not in entry.dtype or entry.shape[1:] == (1,)
+    )
+    return entry.kind == "features" and (len(entry.shape) == 1 or bool(named))
 
 
 def find_ids(contents: Contents, chosen: Sequence[str], n: int) -> Sequence[Any] | None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from repscope._compute import memory
-from repscope._data.arrays import Kind, Stored, as_stored
+from repscope._data.arrays import Kind, as_stored
 from repscope._errors import InputError
 from repscope.io._source import MAPPABLE
 
@@ -25,6 +25,7 @@ class Entry:
     dtype: str
     fetch: Callable[[Index], np.ndarray]
     kind: Kind = "features"
+    copied: bool = False  # whether reading takes memory, being neither mapped nor there already
 
     @classmethod
     def of(cls, array: np.ndarray) -> "Entry":
@@ -65,12 +66,14 @@ class Contents:
     provenance: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     how: list[str] = field(default_factory=list)  # for `repscope inspect`
+    ordered: bool = False  # whether a dict's own order is that of its layers
 
     def add(self, name: str, value: Any) -> None:
         """Take in an entry, an array, or any nest of dicts and lists of them."""
         if isinstance(value, Mapping):
             keys = {str(key): key for key in value}
-            for key in natural(keys):
+            numbered = len({re.sub(r"\d+", "", key) for key in keys}) == 1
+            for key in keys if self.ordered and not numbered else natural(keys):
                 self.add(f"{name}/{key}" if name else key, value[keys[key]])
         elif isinstance(value, list | tuple) and value:
             self._add_list(name, value)
@@ -128,7 +131,7 @@ def require_room(shape: tuple[int, ...], itemsize: int, name: str) -> None:
 
 def numbers(value: Any, name: str) -> np.ndarray:
     """A library's array as real numbers in this machine's byte order."""
-    stored: Stored = as_stored(value, f"The array {name!r}")
+    stored = as_stored(value, f"The array {name!r}")
     array = stored.read()
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 

@@ -85,7 +85,7 @@ def identify(path: Path) -> Format:
             f"{path} is named as {FORMATS[named].name}, but is text that starts with "
             f"{head[:30].decode('utf-8', 'replace')!r}. If it is a table, rename it to end with .csv."
         )
-    return FORMATS[named]
+    return FORMATS["matlab" if found == "matlab" else named]
 
 
 def _by_content(path: Path, head: bytes) -> str | None:

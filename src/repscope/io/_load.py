@@ -14,10 +14,10 @@ from repscope._data import RDM, Features, Kernel, Stored
 from repscope._data.features import _unstack
 from repscope._errors import InputError, listing
 from repscope._files import PathLike
-from repscope.io._choose import candidates, find_ids, inventory, is_ids, without_vectors
+from repscope.io._choose import candidates, find_ids, inventory, is_ids, without_extras
 from repscope.io._contents import Contents, Entry, Whole
 from repscope.io._open import open_file, open_folder
-from repscope.io._source import reading, split_key
+from repscope.io._source import MAPPABLE, reading, split_key
 
 Pattern = str | Sequence[str] | None
 
@@ -49,15 +49,26 @@ def load_explained(
     given: PathLike, pattern: Pattern, layer_axis: int | None, pool: str | None, rdm: bool
 ) -> tuple[Features, list[str]]:
     """The features, and sentences that say how they were read."""
+    if not isinstance(pattern, str | Sequence | None):
+        raise InputError(
+            f"layers is {pattern!r}, but must be a name, a pattern such as 'layer1*', or a list."
+        )
     path, key = split_key(given)
     if path.is_dir():
         contents = open_folder(path, pattern if key is None else key, rdm)
     else:
         contents, key = open_file(path, key, rdm, hold=True)
     with reading(path):
+        if pattern is not None and not contents.entries and contents.skipped:
+            _select([], contents, pattern)
         entries = candidates(contents, key)
-        if pattern is None and not rdm and not (key is not None and _is_pattern(key)):
-            entries = without_vectors(entries, contents)
+        if (
+            pattern is None
+            and not rdm
+            and (key is not None or contents.layers is None)
+            and not _is_pattern(key)
+        ):
+            entries = without_extras(entries, contents)
         if layer_axis is None and list(entries) == contents.layers:
             # A pool asks for the middle axis to be tokens, unless the file is known to be platonic-rep's.
             known = pool is None or "num_params" in {*contents.skipped, *contents.entries}
@@ -67,17 +78,19 @@ def load_explained(
             layers = {name: layers[name] for name in _select([*layers], contents, pattern)}
         small = sum(layer.nbytes for layer in layers.values()) <= memory.SMALL
         for name, layer in layers.items():
+            if entries[origins[name]].copied:
+                memory.require(layer.nbytes, f"The array {name!r} of shape {layer.shape}", MAPPABLE)
             layers[name] = _finish(layer, rdm, small, path, name)
-        used = list(dict.fromkeys(origins[name] for name in layers))
+        used = dict.fromkeys(origins[name] for name in layers)
         n = _common_rows(layers, contents, path)
         features = Features(layers, pool=pool, provenance=contents.provenance, notes=contents.notes)
-        features = Features(features, find_ids(contents, used, n))
+        features = Features(features, find_ids(contents, list(used), n))
     left = [name for name in (*contents.entries, *contents.skipped) if name not in used and not is_ids(name)]
     return features, contents.how + [f"Left out: {listing(left)}."] * bool(left)
 
 
-def _is_pattern(key: str) -> bool:
-    return any(char in key for char in "*?,")
+def _is_pattern(key: str | None) -> bool:
+    return any(char in (key or "") for char in "*?,")
 
 
 def _layers(
@@ -112,6 +125,8 @@ def _condensed_stack(name: str, entry: Entry, axis: int) -> dict[str, Stored]:
 def _select(names: list[str], contents: Contents, pattern: str | Sequence[str]) -> list[str]:
     """`Features.select` on the names alone, as the shapes need not agree yet."""
     unread = [name for name, why in contents.skipped.items() if why == "not selected"]
+    if not names + unread:
+        return []
     chosen = Features(dict.fromkeys(names + unread, Stored.of(np.zeros((1, 1))))).select(pattern)
     return [name for name in names if name in chosen]
 

@@ -79,7 +79,7 @@ def _variables(source: Source, head: bytes) -> dict[str, Any]:
         for name, shape, kind in listed:
             if kind in _NUMERIC:
                 read = partial(_variable, source, name, shape, _NUMERIC[kind])
-                found[name] = _squeezed(Entry(shape, _NUMERIC[kind], Whole(read)))
+                found[name] = _squeezed(Entry(shape, _NUMERIC[kind], Whole(read), copied=True))
             elif kind in ("struct", "cell", "char"):
                 memory.require(source.size, f"The {kind} {name!r}", MAPPABLE)
                 file.seek(0)
@@ -125,9 +125,9 @@ def _convert(value: Any) -> Any:
 
 
 def _variables_hdf5(source: Source) -> dict[str, Any]:
-    import h5py
+    from repscope.io._hdf5 import opened
 
-    with source.open() as stream, h5py.File(stream, "r") as file:
+    with opened(source) as file:
         return {name: _convert_node(source, file[name]) for name in file if not name.startswith("#")}
 
 

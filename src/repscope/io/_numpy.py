@@ -59,7 +59,7 @@ def read_npz(source: Source) -> Contents:
                 found[name] = Entry(shape, dtype_name(dtype), fetch)
             else:
                 whole = Whole(partial(_unzipped, source, name, shape, dtype))
-                found[name] = Entry(shape, dtype_name(dtype), whole)
+                found[name] = Entry(shape, dtype_name(dtype), whole, copied=True)
     if found.keys() >= {"format", "shape", "data"} and found.keys() & {"indptr", "row", "coords", "offsets"}:
         return _sparse(source, found["data"])
     contents = Contents()
@@ -94,7 +94,7 @@ def _sparse(source: Source, data: Entry | Other) -> Contents:
     assert isinstance(data, Entry)
     with source.open() as file, np.load(file, allow_pickle=False) as archive:
         shape = tuple(archive["shape"].tolist())
-    entry = Entry(shape, data.dtype, Whole(partial(_densified, source, shape, data.dtype)))
+    entry = Entry(shape, data.dtype, Whole(partial(_densified, source, shape, data.dtype)), copied=True)
     return Contents({"layer0": entry}, how=["A SciPy sparse matrix."])
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from repscope._data.features import MAX_LAYERS
 from repscope._data.ids import as_ids, positions
 from repscope._errors import InputError, listing
 from repscope.io._choose import candidates, find_ids, is_ids
@@ -43,15 +44,18 @@ def open_folder(folder: Path, pattern: str | Sequence[str] | None, rdm: bool) ->
             f"{folder} holds no file of a format that repscope reads ({', '.join(BY_SUFFIX)}). "
             f"It holds {listing([path.name for path in files]) or 'nothing'}."
         )
+    if pattern is None and len(known) > MAX_LAYERS:
+        raise InputError(
+            f"{folder} holds {len(known):,} files, one per layer, and the limit is {MAX_LAYERS:,}. "
+            "If they are really items, stack them as the rows of one array."
+        )
     contents = Contents(how=["Read as a folder: one layer per file, in natural order."])
-    if others := [path.name for path in files if path not in set(known)]:
+    if others := [path.name for path in files if not _holds_data(path)]:
         contents.how.append(f"Not read: {listing(others)}.")
     owner: Path | None = None
     for path in sorted(known, key=lambda path: not is_ids(path.stem)):
         if is_ids(path.stem):
-            from repscope.io.labels import read_ids
-
-            contents.add(path.stem, np.array(read_ids(path), dtype=object))
+            contents.add(path.stem, np.array(_read_ids(path), dtype=object))
             continue
         try:
             wanted = pattern is None or matches(path.stem, pattern)
@@ -80,6 +84,16 @@ def open_folder(folder: Path, pattern: str | Sequence[str] | None, rdm: bool) ->
             contents.add(path.stem if len(entries) == 1 else f"{path.stem}/{name}", entry)
         contents.notes += [note for note in inner.notes if note not in contents.notes]
     return contents
+
+
+def _read_ids(path: Path) -> Sequence[object]:
+    if identify(path).table:
+        from repscope.io.tables._column import column_of
+
+        return [value.strip() for value in column_of(path, None, ids_first=True).values]
+    contents, _ = open_file(path, None, rdm=False)
+    with reading(path):
+        return [value for entry in contents.entries.values() for value in entry.read().ravel().tolist()]
 
 
 def _holds_data(path: Path) -> bool:

@@ -5,6 +5,7 @@ them and has no bfloat16.
 """
 
 import json
+import math
 import struct
 from dataclasses import replace
 from functools import partial
@@ -61,16 +62,20 @@ def _entry(source: Source, name: str, tensor: dict[str, Any], origin: int) -> En
     if tensor["dtype"] not in _TYPES:
         return Other(f"values of type {tensor['dtype']}. Save them as float16 or float32")
     shape, dtype = tuple(tensor["shape"]), _TYPES[tensor["dtype"]]
-    return Entry(
-        shape, dtype, partial(_fetch, source, name, origin + tensor["data_offsets"][0], shape, dtype)
-    )
+    start, end = tensor["data_offsets"]
+    if end - start != math.prod(shape) * _on_disk(dtype).itemsize:
+        raise ValueError(f"the tensor {name!r} has {end - start:,} bytes for the shape {shape}")
+    return Entry(shape, dtype, partial(_fetch, source, name, origin + start, shape, dtype))
+
+
+def _on_disk(dtype: str) -> np.dtype:
+    return np.dtype("uint16" if dtype == "bfloat16" else dtype).newbyteorder("<")
 
 
 def _fetch(
     source: Source, name: str, offset: int, shape: tuple[int, ...], dtype: str, index: Index
 ) -> np.ndarray:
-    on_disk = np.dtype("uint16" if dtype == "bfloat16" else dtype).newbyteorder("<")
-    part = source.map(offset, shape, on_disk)[(*index, ...)]
+    part = source.map(offset, shape, _on_disk(dtype))[(*index, ...)]
     if dtype != "bfloat16":
         return np.require(part, dtype, "A")
     require_room(part.shape, 4, name)

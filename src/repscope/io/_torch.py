@@ -39,7 +39,7 @@ def read_torch(source: Source) -> Contents:
             f"{source.path} holds a Python object ({named[1] or named[2]}), and objects are never unpickled. "
             "Save tensors only, in a list or dict; torch.as_tensor converts a NumPy array."
         ) from None
-    contents = Contents()
+    contents = Contents(ordered=True)
     contents.add("", _wrap(saved, source if mapped else None))
     feats = contents.entries.get("feats")
     if feats is not None and len(feats.shape) == 3:
@@ -55,7 +55,9 @@ def _wrap(value: Any, source: Source | None) -> Any:
         return [_wrap(item, source) for item in value]
     if hasattr(value, "is_sparse"):
         dtype = str(value.dtype).removeprefix("torch.")
-        return Entry(tuple(value.shape), dtype, partial(_fetch, source, value.detach()))
+        return Entry(
+            tuple(value.shape), dtype, partial(_fetch, source, value.detach()), copied=dtype == "bfloat16"
+        )
     return value
 
 

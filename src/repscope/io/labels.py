@@ -1,7 +1,5 @@
 """One label per row, from a table's column or a file's vector."""
 
-from pathlib import Path
-
 from repscope._data import Labels
 from repscope._data.ids import as_ids
 from repscope._errors import InputError
@@ -15,17 +13,9 @@ from repscope.io.tables._column import column_of
 
 def load_labels(given: PathLike) -> Labels:
     """The labels in "FILE[:COLUMN]", with their rows' ids if the file has any."""
-    return _labels(*split_key(given))
-
-
-def read_ids(path: Path) -> list[object]:
-    """The values in a file that holds only ids."""
-    return list(_labels(path, None, ids_first=True).values)
-
-
-def _labels(path: Path, key: str | None, ids_first: bool = False) -> Labels:
+    path, key = split_key(given)
     if identify(path).table:
-        found = column_of(path, key, ids_first)
+        found = column_of(path, key)
         # "cat " is a slip of the hand, not a class of its own.
         return Labels([value.strip() for value in found.values], found.ids)
     contents, _ = open_file(path, None, rdm=False)

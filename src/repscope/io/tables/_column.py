@@ -11,7 +11,7 @@ from repscope._errors import InputError, listing
 from repscope._files import PathLike
 from repscope.io._formats import identify
 from repscope.io._source import Source, reading, split_key
-from repscope.io.tables._layers import column_ids, find_id_column
+from repscope.io.tables._ids import column_ids, find_id_column
 from repscope.io.tables._layout import MAX_TITLES, sample_rows, usual_width
 from repscope.io.tables._numbers import is_integer, looks_numeric
 from repscope.io.tables._parse import data_rows

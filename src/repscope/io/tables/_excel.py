@@ -21,6 +21,8 @@ def read_excel(source: Source, key: str | None) -> Sheet:
             key = rest or None
         else:
             used = [title for title, sheet in sheets.items() if _is_in_use(sheet)] or list(sheets)[:1]
+            # A cover page, with a few lines of text, is no rival to a table.
+            used = [title for title in used if len(used) > 1 and not _is_cover(sheets[title])] or used
             if len(used) > 1:
                 raise InputError(
                     f"It has the sheets {listing(used)}. Pick one, as in {source.path}:{used[0]}"
@@ -44,6 +46,12 @@ def _workbook(source: Source) -> Iterator[Any]:
 
 def _is_in_use(sheet: Any) -> bool:
     return sheet.sheet_state == "visible" and any(row.extent for row in _cells(sheet, 0))
+
+
+def _is_cover(sheet: Any) -> bool:
+    rows = [row for row in islice(_cells(sheet, 0), 100) if row.extent]
+    prose = len(rows) < 20 and all(row.filled == 1 and " " in "".join(row.cells) for row in rows)
+    return (len(rows) < 4 and all(row.filled < 4 for row in rows)) or prose
 
 
 def _rows(source: Source, name: str, width: int) -> Iterator[Row]:

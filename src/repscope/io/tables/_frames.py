@@ -69,7 +69,7 @@ def read_jsonl(source: Source, key: str | None) -> Table:
             ) from None
         record = _flat(record) if isinstance(record, dict) else {"layer0": record}
         for name, value in record.items():
-            column = cells.setdefault(name, [None] * len(numbers)) if name not in cells else cells[name]
+            column = cells.setdefault(name, [])
             column += [None] * (len(numbers) - len(column)) + [_compact(value)]
         if not numbers:
             size = sum(getattr(column[0], "nbytes", 32) for column in cells.values())
@@ -122,7 +122,7 @@ def _column(name: str, values: list[Any], numbers: Any, unit: str) -> Column:
         return Column(name, values)
     for number, value in zip(numbers, values, strict=True):
         if not isinstance(value, int | float | None):
-            problem = f"{unit.capitalize()} {number:,} has {shown(value)} among the numbers of {name!r}. Correct it."
-            return Column(name, values, problem)
+            problem = f"{unit.capitalize()} {number:,} has {shown(value)} among the numbers of {name!r}."
+            return Column(name, values, f"{problem} Correct it.")
     array = np.array(values)
     return Column(name, array.astype(np.float64) if array.dtype == object else array)

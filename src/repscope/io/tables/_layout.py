@@ -124,7 +124,7 @@ class _Shape:
         words = [cell for cell in values if not _is_value(cell) and not is_gap(cell)]
         if len(words) > len(numbers) or not self.valued or (words and any(map(is_id, cells))):
             return row
-        if not numbers or (corner and not all(map(is_integer, numbers)) and self.kinds[self.first] != "text"):
+        if not numbers or (corner and None in map(_whole, numbers) and self.kinds[self.first] != "text"):
             return None
         if is_id(cells[self.first]) or (corner and self._has_row_names()):
             return row
@@ -134,20 +134,29 @@ class _Shape:
         cells = [row.cells[self.first] for row in self.rows]
         if self.kinds[self.first] == "text":
             return all(cell.strip() for cell in cells)
-        if not all(map(is_integer, cells)) or len(set(cells)) < len(cells):
+        numbers = [number for number in map(_whole, cells) if number is not None]
+        if len(set(numbers)) < len(cells):
             return False
-        counting = [int(cell) - int(cells[0]) for cell in cells] == list(range(len(cells)))
-        return counting or not self._all_integers()
+        return numbers == list(range(numbers[0], numbers[0] + len(cells))) or not self._all_integers()
 
     def _all_integers(self) -> bool:
-        return all(is_integer(cell) for row in self.rows for cell in self._values(row))
+        return all(_whole(cell) is not None for row in self.rows for cell in self._values(row))
 
     def _counts(self, cells: list[str], among_names: bool) -> bool:
         """Whether these are the column numbers that pandas writes, or plainly another program's."""
         if cells == [str(place) for place in range(len(cells))]:
             return len(cells) > 1 or not among_names
-        from_one = cells == [str(place + 1) for place in range(len(cells))]
-        return from_one and len(cells) >= 3 and not self._all_integers()
+        counting = list(map(_whole, cells)) in (list(range(len(cells))), list(range(1, len(cells) + 1)))
+        return counting and len(cells) >= 3 and not self._all_integers()
+
+
+def _whole(cell: str) -> int | None:
+    """The value of a whole number, in any spelling."""
+    try:
+        value = float(cell.replace(",", "."))
+    except ValueError:
+        return None
+    return int(value) if value.is_integer() else None
 
 
 def _is_value(cell: str) -> bool:

@@ -15,7 +15,7 @@ from repscope.io.tables._table import Column, Row, Sheet, Table, is_id, shown
 
 
 def data_rows(sheet: Sheet, first: int, span: int, header: Row | None, how: list[str]) -> Iterator[Row]:
-    """The rows from line `first`, each with at least `span` cells. Empty rows and footnotes are passed over."""
+    """The rows from line `first`, each with at least `span` cells, without empty rows and footnotes."""
     empty = gap = 0
     footnotes: list[Row] = []
     names = (

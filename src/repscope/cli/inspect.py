@@ -1,0 +1,56 @@
+"""`repscope inspect`."""
+
+from typing import Annotated
+
+import typer
+
+from repscope.cli._common import Json, LayerAxis, Pool, print_json, print_table, printable
+
+
+def command(
+    file: Annotated[str, typer.Argument(metavar="FILE[:KEY]", help="A file or folder of features.")],
+    layers: Annotated[str | None, typer.Option(metavar="PATTERN", help="Only these layers.")] = None,
+    layer_axis: LayerAxis = None,
+    pool: Pool = None,
+    rdm: Annotated[bool, typer.Option("--rdm", help="Read each array as a dissimilarity matrix.")] = False,
+    json: Json = False,
+) -> None:
+    """Show how a file is read, and what is wrong with it."""
+    from repscope._errors import listing
+    from repscope._json import plain
+    from repscope.io._inspect import inspect
+
+    found = inspect(file, layers, layer_axis, pool, rdm)
+    if json:
+        print_json(**plain(found))
+        return
+    count = len(found.layers)
+    print(printable(f"{found.path}: {found.n:,} rows, {count:,} layer{'s' * (count > 1)}"))
+    for line in found.how:
+        print(printable(f"  {line}"))
+    if found.first_ids is None:
+        print("  No ids, so rows are matched by position.")
+    else:
+        print(printable(f"  Ids start with {listing(found.first_ids)}."))
+    for key, value in found.provenance.items():
+        print(printable(f"  {key}: {value}")[:300])
+    print()
+    print_table(
+        ["layer", "kind", "shape", "type", "min", "max", "constant columns", "repeated rows"],
+        (
+            [
+                layer.name,
+                layer.kind,
+                " x ".join(map(str, layer.shape)),
+                layer.dtype,
+                *("-" if value is None else f"{value:.4g}" for value in (layer.low, layer.high)),
+                *("-" if value is None else value for value in (layer.constant_columns, layer.repeated_rows)),
+            ]
+            for layer in found.layers
+        ),
+    )
+    print()
+    for line in [f"note: {note}" for note in found.notes] + [f"problem: {text}" for text in found.problems]:
+        print(printable(line))
+    if not found.problems:
+        print("No problems found.")

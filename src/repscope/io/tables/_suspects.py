@@ -1,0 +1,62 @@
+"""Rows and columns of numbers that describe a table, and would swamp its features if taken for some."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from repscope._errors import InputError, listing
+from repscope.io.tables._ids import counts, is_whole
+from repscope.io.tables._table import Column, Table
+
+_NAMING = re.compile(
+    r"(?i:(.*[\W_])?(ids?|index|idx|key|number)|item|subject|stimulus|image|trial|sample)|.*[a-z]I[dD]"
+)
+_LABELLING = re.compile(r"(?i)labels?|class|target|category|group|run|session|fold|split")
+_SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|mean|average|avg|summe|gesamt|mittelwert|moyenne):?")
+
+
+def refuse_summary_row(matrix: np.ndarray, ids: Sequence[str] | None, table: Table) -> None:
+    if len(matrix) < 5:
+        return
+    with np.errstate(all="ignore"):
+        total = matrix[:-1].sum(axis=0, dtype=np.float64)
+        if ids is not None and _SUMMARY.fullmatch(ids[-1]):  # "mean" may be a stimulus, so check the numbers
+            summaries = {"sum": total, "mean": total / (len(matrix) - 1)}
+            found = [word for word, row in summaries.items() if np.allclose(matrix[-1], row, 1e-3, 0.006)]
+        else:
+            found = ["sum"] * bool(len(total) > 2 and total.all() and np.allclose(matrix[-1], total, 1e-9, 0))
+    if found:
+        raise InputError(
+            f"{table.where(-1).capitalize()} is the {found[0]} of the rows above it, not an item. Remove it."
+        )
+
+
+def check_columns(columns: list[Column], table: Table) -> None:
+    """Refuse a column of ids by another name, and note one that may hold labels."""
+    whole = [column for column in columns if is_whole(column)]
+    mixed, n = len(whole) < len(columns), len(table.lines)
+    numbered = [column.name for column in table.columns] == [str(place) for place in range(len(columns))]
+    if numbered and not mixed and table.matrix is not None:
+        table.notes.append(
+            f"The first row, 0 to {len(columns) - 1}, was taken as a header. If it is an item, add a header."
+        )
+    if table.key is not None or len(columns) < 2 or n < 4:
+        return
+    doubtful = []
+    for column in whole:
+        distinct, naming = len(np.unique(column.values)), _NAMING.fullmatch(column.name)
+        counting = column is columns[0] and (mixed or n > 8) and counts(column.values)
+        if counting or (naming and distinct == n):
+            raise InputError(
+                f"The column {column.name!r} holds a different whole number on each row ({table.where(0)} "
+                f"has {int(column.values[0])}), like ids. Name it 'id' in a header, or remove it. If it is a "
+                "feature, read all the columns with FILE:*"
+            )
+        if distinct > 1 and (naming or _LABELLING.fullmatch(column.name) or len(whole) == 1):
+            doubtful.append(column.name)
+    if doubtful:
+        table.notes.append(
+            f"Used as features, although they hold whole numbers like labels or ids: {listing(doubtful)}. "
+            "To choose the columns, use FILE:COLUMNS."
+        )
