@@ -16,17 +16,25 @@ def encode(tokenizer, texts=TEXTS):
 
 def reference(name, pool="mean", texts=TEXTS):
     model, tokenizer = tiny.build(name)
-    model = model.encoder if name == "t5" else model.float()
+    model = model.encoder if "t5" in name else model.float()
     return one_by_one(model, encode(tokenizer, texts), POOLS[pool])
 
 
-@pytest.mark.parametrize("name", ["gpt2", "llama", "bert", "roberta", "t5"])
+@pytest.mark.parametrize("name", ["gpt2", "llama", "bert", "roberta", "t5", "t5 encoder"])
 @pytest.mark.parametrize("batch_size", [1, 2, 16])
 def test_each_text_gets_the_features_it_has_alone(saved, name, batch_size):
     features = rs.extract(saved(name), TEXTS, batch_size=batch_size)
     assert list(features) == ["embedding", "layer1", "layer2"]
     assert features.notes == ()  # so it was batched, and did not fall back on one text at a time
     assert_same(features, reference(name))
+
+
+def test_a_first_hidden_state_that_is_no_embedding_is_not_called_one(saved):
+    model, tokenizer = tiny.build("mamba")
+    features = rs.extract(saved("mamba"), TEXTS, layers=0)
+    blocks = [model.layers[0](model.embeddings(e["input_ids"]))[0].mean(0) for e in encode(tokenizer)]
+    assert list(features) == ["layer1"]
+    assert_same(features, [torch.stack(blocks)])
 
 
 def test_the_order_of_texts_does_not_matter(saved):

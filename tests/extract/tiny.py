@@ -14,6 +14,7 @@ TEXT = dict(**BODY, vocab_size=16, max_position_embeddings=12, pad_token_id=1, b
 VISION = dict(**BODY, image_size=16, patch_size=8)
 GPT2 = dict(vocab_size=16, n_positions=12, n_embd=16, n_layer=2, n_head=2, bos_token_id=2, eos_token_id=3)
 T5 = dict(vocab_size=16, d_model=16, d_kv=8, d_ff=24, num_layers=2, num_heads=2)
+MAMBA = dict(vocab_size=16, hidden_size=16, num_hidden_layers=2)
 RESNET = dict(embedding_size=8, hidden_sizes=[8, 12], depths=[1, 1])
 WAVES = dict(
     **BODY,
@@ -60,6 +61,8 @@ BUILDERS = {
     "roberta": lambda: (tf.RobertaModel(tf.RobertaConfig(**TEXT)), tokenizer(True)),
     "fnet": lambda: (tf.FNetModel(tf.FNetConfig(**TEXT)), tokenizer(True)),
     "t5": lambda: (tf.T5Model(tf.T5Config(**T5)), tokenizer()),
+    "t5 encoder": lambda: (tf.T5EncoderModel(tf.T5Config(**T5)), tokenizer()),
+    "mamba": lambda: (tf.MambaModel(tf.MambaConfig(**MAMBA)), tokenizer()),
     "vit": lambda: (tf.ViTForImageClassification(tf.ViTConfig(**VISION)), pictures()),
     "mae": lambda: (tf.ViTMAEModel(tf.ViTMAEConfig(**VISION, mask_ratio=0.75)), pictures()),
     "resnet": lambda: (tf.ResNetModel(tf.ResNetConfig(**RESNET)), pictures()),

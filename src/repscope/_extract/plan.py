@@ -1,5 +1,6 @@
 """Which layers to read and how, settled and tried on two items before the long run starts."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -70,8 +71,7 @@ class Plan:
 def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
     row = feeder.order[-1]
     single, double = only(feeder, [row]), only(feeder, [row, row])
-    count = survey(network, single, {}).states if network.hidden_states else 0
-    states = ["embedding", *(f"layer{place}" for place in range(1, count))][:count]
+    states = survey(network, single, {}).states if network.hidden_states else []
     if not states and not network.defaults and settings.layers is None:
         raise InputError(
             f"This model reports no hidden states. Choose layers (--layers) among its modules: "
@@ -155,7 +155,8 @@ def _reading(
     sequence = len(shape) == 3 and not channels_first
     has_class = feeder.class_token
     if has_class is None:  # a patch embedding comes before the class token is added, and is shorter
-        has_class = network.class_token and sequence and shape[0] * shape[1] >= two.tokens
+        whole = isinstance(key[0], int) or math.prod(shape[:2]) >= two.tokens
+        has_class = network.class_token and sequence and whole
     how = settings.pool or ("cls" if has_class and feeder.class_token is None else "mean")
     # Only its author knows whether the first token of a plain module is a class token.
     trusted = sequence and not network.named and not network.class_token and feeder.class_token is None

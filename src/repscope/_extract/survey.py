@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -24,7 +25,7 @@ class Survey:
     widths: dict[Key, tuple[int | None, bool]] = field(default_factory=dict)
     all_widths: set[int] = field(default_factory=set)
     tokens: int = 0  # the longest sequence that a per-token module saw
-    states: int = 0
+    states: list[str] = field(default_factory=list)  # the names of the hidden states
     final_norm: str | None = None
 
     def channels_first(self, key: Key, shape: tuple[int, ...]) -> bool:
@@ -42,6 +43,7 @@ def survey(network: Network, feed: Feed, modules: Mapping[str, Any]) -> Survey:
     found, parts = Survey(), parts_of(network)
     width: tuple[int | None, bool] = (None, False)
     normed: list[tuple[Any, Any]] = []
+    blocks: list[tuple[Any, Any]] = []
 
     def see_width(name: str, call: int, arguments: Any, tensor: torch.Tensor) -> None:
         nonlocal width
@@ -56,8 +58,8 @@ def survey(network: Network, feed: Feed, modules: Mapping[str, Any]) -> Survey:
             if not convolution and tensor.ndim == 3:
                 found.tokens = max(found.tokens, tensor.numel() // tensor.shape[-1])
 
-    def see_norm(name: str, call: int, arguments: Any, tensor: torch.Tensor) -> None:
-        normed.append((first_tensor(arguments), tensor))
+    def see_step(steps: list[Any], name: str, call: int, arguments: Any, tensor: torch.Tensor) -> None:
+        steps.append((first_tensor(arguments), tensor))
 
     def see_layer(name: str, call: int, arguments: Any, tensor: torch.Tensor) -> None:
         found.tensors[name, call], found.widths[name, call] = tensor.clone(), width
@@ -71,12 +73,22 @@ def survey(network: Network, feed: Feed, modules: Mapping[str, Any]) -> Survey:
     }
     own = {name: module for name, module in modules.items() if module is not network.root}
     norms = _outer_norms(parts) if network.hidden_states else {}
-    with watching(setters, see_width), watching(norms, see_norm), watching(own, see_layer):
+    firsts = _first_blocks(parts) if network.hidden_states else {}
+    with (
+        watching(setters, see_width),
+        watching(norms, partial(see_step, normed)),
+        watching(firsts, partial(see_step, blocks)),
+        watching(own, see_layer),
+    ):
         output, states = network(feed)
     for name in modules.keys() - own.keys():
         if (tensor := first_tensor(output)) is not None:
             see_layer(name, 0, (), tensor)
-    found.states = len(states)
+    # Most models report what enters the first block; Mamba and MobileNet start with what leaves it.
+    embedded = bool(states) and not any(
+        _same(left, states[0]) and not _same(entered, left) for entered, left in blocks
+    )
+    found.states = ["embedding"] * embedded + [f"layer{place + 1}" for place in range(len(states) - embedded)]
     hidden: dict[Key, Any] = {
         (place, 0): state for place, state in enumerate(states) if torch.is_tensor(state)
     }
@@ -84,6 +96,15 @@ def survey(network: Network, feed: Feed, modules: Mapping[str, Any]) -> Survey:
     if hidden:
         found.final_norm = _final_norm(list(hidden.values())[-1], normed)
     return found
+
+
+def _first_blocks(parts: Mapping[str, Any]) -> dict[str, Any]:
+    """The first member of each list of blocks."""
+    return {
+        name: module
+        for name, module in parts.items()
+        if name.endswith(".0") and isinstance(parts.get(name[:-2]), nn.ModuleList)
+    }
 
 
 def _outer_norms(parts: Mapping[str, Any]) -> dict[str, Any]:
@@ -97,12 +118,12 @@ def _outer_norms(parts: Mapping[str, Any]) -> dict[str, Any]:
 
 def _final_norm(last: torch.Tensor, normed: list[tuple[Any, Any]]) -> str:
     """Whether the last hidden state was taken after or before the model's final norm. Models differ."""
-
-    def same(one: Any, other: torch.Tensor) -> bool:
-        return one is not None and one.shape == other.shape and torch.equal(one.to(other), other)
-
-    if any(same(output, last) for _, output in normed):
+    if any(_same(output, last) for _, output in normed):
         return "included"
     # Some models normalise only the class token, or the mean over pixels.
     forms = [last, last[:, 0], last.mean([-2, -1])] if last.ndim > 2 else [last]
-    return "excluded" if any(same(given, form) for given, _ in normed for form in forms) else "none"
+    return "excluded" if any(_same(given, form) for given, _ in normed for form in forms) else "none"
+
+
+def _same(one: Any, other: torch.Tensor) -> bool:
+    return one is not None and one.shape == other.shape and torch.equal(one.to(other), other)

@@ -42,7 +42,7 @@ def choose_tower(network: Network, modality: str | None) -> Network:
         tower, entry = getattr(model, _TOWERS[kind]), getattr(model, f"get_{kind}_features", model)
     elif kind in ("image", "audio") and "input_ids" in arguments(model):
         tower = entry = model.get_encoder(modality=kind)
-    elif getattr(model.config, "is_encoder_decoder", False):
+    elif "decoder_input_ids" in arguments(model) or getattr(model.config, "is_encoder_decoder", False):
         encoder = model.get_encoder()
         if set.union(*_ARGUMENTS.values()) & arguments(encoder):  # DETR's takes a backbone's output
             tower = entry = encoder
