@@ -1,0 +1,89 @@
+"""`repscope geometry`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from repscope.cli._common import (
+    Json,
+    LayerAxis,
+    Plot,
+    Pool,
+    Report,
+    Seed,
+    Workers,
+    print_json,
+    print_table,
+    printable,
+)
+
+
+def command(
+    file: Annotated[str, typer.Argument(metavar="FILE[:KEY]", help="A file or folder of features.")],
+    labels: Annotated[
+        str | None,
+        typer.Option(metavar="FILE[:COLUMN]", help="One class per row: adds collapse and a probe."),
+    ] = None,
+    groups: Annotated[
+        str | None, typer.Option(metavar="FILE[:COLUMN]", help="One group per row, if rows are dependent.")
+    ] = None,
+    shuffle: Annotated[
+        str | None, typer.Option(metavar="HOW", help="Move labels within or between groups, or both.")
+    ] = None,
+    permutations: Annotated[
+        int, typer.Option("--permutations", "-K", metavar="N", help="Shuffles for each test.")
+    ] = 200,
+    parallel_analysis: Annotated[
+        bool,
+        typer.Option("--parallel-analysis", help="Count the components that beat shuffled columns. Slow."),
+    ] = False,
+    stability: Annotated[
+        bool, typer.Option("--stability", help="Find the subspaces that survive resampling. Slow.")
+    ] = False,
+    layers: Annotated[str | None, typer.Option(metavar="PATTERN", help="Only these layers.")] = None,
+    layer_axis: LayerAxis = None,
+    pool: Pool = None,
+    preprocess: Annotated[str | None, typer.Option(metavar="NAME", help="platonic, unit or zscore.")] = None,
+    seed: Seed = 0,
+    workers: Workers = None,
+    json: Json = False,
+    plot: Plot = None,
+    report: Report = None,
+) -> None:
+    """Describe each layer's shape, beside what chance would give."""
+    from repscope._compute.pool import threads
+    from repscope._errors import whole_number
+    from repscope.geometry import profile
+    from repscope.io import load
+    from repscope.io.labels import load_labels
+
+    if plot is not None:
+        from repscope._plots.style import plot_format, save_figure
+
+        plot_format(plot)
+    with threads(workers):
+        result = profile(
+            load(file, layers=layers, layer_axis=layer_axis, pool=pool),
+            None if labels is None else load_labels(labels),
+            permutations=permutations,
+            parallel_analysis=parallel_analysis,
+            stability=stability,
+            preprocess=preprocess,
+            groups=None if groups is None else load_labels(groups),
+            shuffle=shuffle,
+            rng=whole_number("--seed", seed, 0),
+        )
+    if json:
+        print_json(**result.to_dict())
+    else:
+        for table in result._tables():
+            print_table(table.header, table.rows)
+            print()
+            print_table(["column", "meaning"], table.legend)
+            print()
+        print(printable(result.verdict))
+    for note in result.notes:
+        print(printable(f"note: {note}"), file=sys.stderr)
+    if plot is not None:
+        save_figure(result.plot(), plot)

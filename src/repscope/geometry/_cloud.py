@@ -1,0 +1,143 @@
+"""A checked layer, read in centred float64 blocks so that it is never copied whole."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy.linalg import lapack
+
+from repscope._compute import memory
+from repscope._compute.columns import Columns, centre
+from repscope._compute.pool import spans
+from repscope._data import Features, Stored
+from repscope._data.checks import check_layer, check_values
+from repscope._errors import InputError, UndefinedError, warn
+from repscope.geometry._result import Measured, cautions
+
+Value = TypeVar("Value")
+BLOCK = 2**19  # values in a block: 4 MB, which stays in cache between its uses
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """Finite features that vary. Centred rows come scaled to a mean square length near 1."""
+
+    values: np.ndarray
+    columns: Columns
+    rounding: float
+    name: str
+    what: str  # what a message calls it
+
+    @classmethod
+    def read(cls, stored: Stored, name: str, what: str) -> "Cloud":
+        if stored.kind != "features":
+            raise InputError(f"{what} is a precomputed {stored.kind} matrix, but geometry needs features.")
+        if stored.shape[0] < 2:
+            raise InputError(f"{what} has shape {stored.shape}, but needs at least 2 rows, one per item.")
+        return cls(*check_layer(stored, what), stored.rounding, name, what)
+
+    def of(self, values: np.ndarray) -> "Cloud":
+        """A layer made from this one: some of its rows, or its rows in other coordinates."""
+        return Cloud(*check_values(values, self.rounding, self.what), self.rounding, self.name, self.what)
+
+    @property
+    def n(self) -> int:
+        return self.values.shape[0]
+
+    @property
+    def d(self) -> int:
+        return self.values.shape[1]
+
+    @cached_property
+    def scale(self) -> float:
+        # A power of two, so that scaling rounds nothing.
+        return 2.0 ** -math.frexp(math.sqrt(self.columns.scatter.sum() / self.n))[1]
+
+    @property
+    def size(self) -> float:
+        """What a centred value is multiplied by to be in the user's units again."""
+        return 1 / self.scale / self.columns.unit
+
+    @property
+    def mean(self) -> np.ndarray:
+        """The mean row, in the units of the centred rows."""
+        return self.columns.mean * self.scale
+
+    @property
+    def grain(self) -> float:
+        """About how far rounding to the source's type moved a typical value, in centred units."""
+        squares = self.columns.scatter / self.n + self.columns.mean**2
+        return self.rounding / 2 * math.sqrt(np.median(squares)) * self.scale
+
+    def centred(self, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
+        values = self.values[rows]
+        memory.require(8 * values.size, f"{self.what} as float64", "Use fewer rows or columns.")
+        return centre(values, self.columns, self.scale, np.float64)
+
+    def blocks(self, rows: np.ndarray | None = None, least: int = 256) -> Iterator[tuple[slice, np.ndarray]]:
+        """The centred rows, or those in `rows`, a few at a time, each block with its place among them."""
+        for place in spans(self.n if rows is None else len(rows), max(least, BLOCK // self.d)):
+            yield place, self.centred(place if rows is None else rows[place])
+
+    def scatter(self, rows: np.ndarray | None = None, weights: np.ndarray | None = None) -> np.ndarray:
+        """The (d, d) sum of outer products of the centred rows, with one weight for each if given."""
+        memory.require(32 * self.d**2, f"The covariance of {self.what}", "Use fewer columns.")
+        total = np.zeros((self.d, self.d))
+        for place, block in self.blocks(rows, least=2048):
+            if weights is not None:
+                block *= np.sqrt(weights[place])[:, None]
+            total += block.T @ block
+        return total
+
+    def narrowed(self) -> "Cloud":
+        """The same cloud of points in at most n columns. Only its origin, axes and scale are lost."""
+        return self if self.d <= self.n else self.of(triangle(self.centred().T).T)
+
+
+def triangle(matrix: np.ndarray) -> np.ndarray:
+    """R of the QR factorisation of a matrix, which is overwritten if it is in Fortran order."""
+    factored, _, _ = lapack.dgeqrt(min(32, *matrix.shape), matrix, overwrite_a=True)
+    return np.triu(factored[: matrix.shape[1]])
+
+
+def measure_layers(
+    features: Features, measure: Callable[[Cloud], Value]
+) -> tuple[dict[str, Value], list[str]]:
+    """Measure one layer at a time. Among several, one that has no value is left out with a note."""
+    results, notes = {}, []
+    for name, stored in features.stored.items():
+        try:
+            results[name] = measure(
+                Cloud.read(stored, name, "x" if len(features) == 1 else f"Layer {name!r}")
+            )
+        except UndefinedError as error:
+            if len(features) == 1:
+                raise
+            notes.append(f"{error} It is left out.")
+    if not results:
+        raise InputError(f"None of the {len(features)} layers can be measured. {notes[0]}")
+    return results, notes
+
+
+def one_or_all(features: Features, measure: Callable[[Cloud], Measured]) -> Any:
+    """The result for a single layer, or a dict of results by name for several; with warnings issued."""
+    results, left_out = measure_layers(features, measure)
+    shared = (*features.notes, *left_out)
+    warn([*shared, *gathered({name: result.notes for name, result in results.items()}, len(features))])
+    results = {name: replace(result, notes=(*shared, *result.notes)) for name, result in results.items()}
+    return results if len(features) > 1 else next(iter(results.values()))
+
+
+def gathered(notes: dict[str, tuple[str, ...]], layers: int) -> list[str]:
+    """Each layer's warnings, said once, after the names of the layers unless they hold for all."""
+    where: dict[str, list[str]] = {}
+    for name, own in notes.items():
+        for note in dict.fromkeys(cautions(own)):
+            where.setdefault(note, []).append(name)
+    return [
+        note if layers == 1 or 1 < len(names) == len(notes) else f"{', '.join(names)}: {note}"
+        for note, names in where.items()
+    ]

@@ -1,0 +1,267 @@
+"""Neural collapse (Papyan, Han and Donoho 2020), set against shuffled labels."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from repscope._compute import memory
+from repscope._compute.pool import parallel_map, thread_count
+from repscope._data import as_features
+from repscope._errors import InputError
+from repscope._progress import progress_bar
+from repscope.geometry._classes import Classes
+from repscope.geometry._cloud import Cloud, one_or_all
+from repscope.geometry._collapse_scores import NAMES, Classifier, Relabelled, observe
+from repscope.geometry._matrices import read_matrix, read_vector
+from repscope.geometry._result import Remark, Result, figure
+from repscope.geometry._sampling import (
+    ALPHA,
+    Shuffles,
+    group_codes,
+    held_out_mask,
+    label_shuffles,
+    split_rows,
+)
+from repscope.inference.calibration import pvalue
+from repscope.inference.streams import Streams
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+TIGHT = 0.2  # the CDNV under which classes are called collapsed
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Collapse(Result):
+    """The measures of neural collapse. For all five, 0 is complete collapse.
+
+    Attributes:
+        nc1: Variance within classes, relative to that between their means, along the means' span.
+        nc2: The distance of the centred means from a regular simplex. `nc2_floor` is the least that
+            this many columns allow; `norm_spread` and `angle_error` are its two symptoms.
+        nc3: The distance of the classifier's weights from the centred means. NaN without weights.
+        nc4: The share of rows where the classifier and the nearest mean disagree. NaN without weights.
+        cdnv: Variance within two classes over twice their means' squared distance, averaged over pairs.
+        pvalues, chance, null: By those five names, the p-value under shuffled labels, the median
+            under them, and every shuffled value. NaN or empty where there is no test.
+        accuracy: That of the nearest class mean, on the rows that gave the means.
+        held_out_accuracy: The same with the means taken from the other half of the rows.
+        chance_accuracy: The share of the commonest class.
+        structured: Whether CDNV beats shuffled labels at 0.05. None without permutations.
+        collapsed: Whether it does, and is under 0.2 as well. None without permutations.
+        classes, counts: The labels, in the order of the rows of `weights`, and the rows of each.
+        unseen: The same measures on the rows marked `held_out`, or None.
+    """
+
+    nc1: float
+    nc2: float
+    nc3: float
+    nc4: float
+    cdnv: float
+    pvalues: dict[str, float]
+    chance: dict[str, float]
+    null: dict[str, np.ndarray]
+    nc2_floor: float
+    norm_spread: float
+    angle_error: float
+    accuracy: float
+    held_out_accuracy: float
+    chance_accuracy: float
+    structured: bool | None
+    collapsed: bool | None
+    classes: tuple[str, ...]
+    counts: np.ndarray
+    unseen: "Collapse | None" = None
+
+    @property
+    def finding(self) -> str:
+        """The verdict in a few words."""
+        if self.structured is None:
+            return "not tested against shuffled labels"
+        if self.collapsed:
+            return "classes have collapsed"
+        return "classes differ but stay spread out" if self.structured else "classes no tighter than chance"
+
+    @property
+    def verdict(self) -> str:
+        parts = []
+        for name in (name for name in NAMES if not math.isnan(getattr(self, name))):
+            parts.append(f"{name.upper()} {figure(getattr(self, name))}")
+            if self.structured is not None:
+                parts[-1] += f" (shuffled {figure(self.chance[name])}, p = {figure(self.pvalues[name])})"
+        text = (
+            f"{self.finding.capitalize()}. {', '.join(parts)}. The nearest mean is right on "
+            f"{self.held_out_accuracy:.0%} of held-out rows, against {self.chance_accuracy:.0%} by guessing."
+        )
+        return text if self.unseen is None else f"{text}\nOn unseen rows: {self.unseen.verdict}"
+
+    def plot(self) -> "Figure":
+        """Each measure beside its values under shuffled labels."""
+        from repscope._plots.geometry import plot_collapse
+
+        return plot_collapse(self)
+
+
+def collapse(
+    x: Any,
+    labels: Any,
+    weights: Any = None,
+    bias: Any = None,
+    *,
+    permutations: int = 200,
+    groups: Any = None,
+    shuffle: str | None = None,
+    held_out: Any = None,
+    rng: Any = 0,
+) -> Any:
+    """Measure neural collapse: a `Collapse`, or a dict of them for several layers.
+
+    Your classifier cannot be trained again on shuffled labels, so the null of NC3 and NC4 refits a
+    ridge classifier. The p-value is that of the worse of your classifier and the ridge one.
+
+    Args:
+        x: An (n, d) array, a list or dict of them, or `Features`.
+        labels: One class per row.
+        weights, bias: The classifier on top of x, with one row per class in sorted order of label.
+        permutations: Shuffles of the labels; 0 for no test.
+        groups, shuffle: For rows that come in groups: one group per row, and whether labels move
+            "within" groups, or "between" them with whole groups, or "both".
+        held_out: True for each row that the network was not trained on. These are measured apart,
+            as `unseen`: a network can collapse its training rows by memorising them.
+        rng: An int, a Generator, or None.
+    """
+    features, streams = as_features(x, "x"), Streams.of(rng)
+    classes, classifier = Classes.read(labels, features), None
+    if weights is not None or bias is not None:
+        classifier = _classifier(weights, bias, len(classes.names), [*features.stored.values()])
+    units = group_codes(groups, features)
+    if held_out is None:
+        shuffles = label_shuffles(classes.codes, permutations, units, shuffle, streams)
+        return one_or_all(features, lambda layer: measure_collapse(layer, classes, shuffles, classifier))
+
+    mask, sides = held_out_mask(held_out, features.n), []
+    for rows, what in (
+        (np.flatnonzero(~mask), "The training side"),
+        (np.flatnonzero(mask), "The held-out side"),
+    ):
+        own, own_units = (
+            Classes.of(classes.codes[rows], classes.names, what),
+            None if units is None else units[rows],
+        )
+        sides.append((rows, own, label_shuffles(own.codes, permutations, own_units, shuffle, streams)))
+
+    def measure(layer: Cloud) -> Collapse:
+        seen, unseen = (
+            measure_collapse(layer.of(layer.values[rows]), own, moves, classifier)
+            for rows, own, moves in sides
+        )
+        memorised = "The training rows collapse and the held-out rows do not, so this does not generalise."
+        notes = (*seen.notes, memorised) if seen.collapsed and not unseen.collapsed else seen.notes
+        return replace(seen, unseen=unseen, notes=notes)
+
+    return one_or_all(features, measure)
+
+
+def _classifier(weights: Any, bias: Any, count: int, layers: list[Any]) -> Classifier:
+    if weights is None:
+        raise InputError("bias was given without weights. Pass the classifier's weights too.")
+    if len(layers) > 1:
+        raise InputError(f"x has {len(layers)} layers, but a classifier reads one. Pass only that layer.")
+    matrix, shape = read_matrix(weights, "weights")[0], (count, layers[0].shape[1])
+    if matrix.shape != shape and (count, *matrix.shape) != (2, 1, shape[1]):
+        hint = " Pass weights.T." if matrix.shape[::-1] == shape else ""
+        raise InputError(
+            f"weights has shape {matrix.shape}, but must be {shape}: one row for each class that occurs in "
+            f"labels, in sorted order.{hint}"
+        )
+    if not matrix.any():
+        raise InputError("weights is all zeros, so it has no direction to compare with the class means.")
+    offsets = (
+        np.zeros(len(matrix)) if bias is None else read_vector(bias, "bias", len(matrix), "row of weights")
+    )
+    if len(matrix) == 1:  # one logit for two classes, as scikit-learn stores it
+        return Classifier(np.vstack([-matrix, matrix]) / 2, np.append(-offsets, offsets) / 2)
+    return Classifier(matrix, offsets)
+
+
+def measure_collapse(
+    layer: Cloud, classes: Classes, shuffles: Shuffles, classifier: Classifier | None = None
+) -> Collapse:
+    count = len(classes.counts)
+    memory.require(64 * count * (count + layer.d), f"Measuring {count:,} classes", "Use fewer classes.")
+    halves = split_rows(classes.codes, shuffles.design.groups, shuffles.streams)
+    found = observe(layer, classes, halves, classifier)
+    pvalues, chance = dict.fromkeys(NAMES, math.nan), dict.fromkeys(NAMES, math.nan)
+    null, structured = dict.fromkeys(NAMES, np.empty(0)), None
+    if shuffles.design.draws:
+        for name, scores in zip(
+            NAMES, _null(layer, classes, shuffles, classifier is not None).T, strict=True
+        ):
+            if not math.isnan(found[name]):
+                # No better than the refitted classifier's value, so that the test keeps its level.
+                observed = max(found[name], scores[0]) if name in ("nc3", "nc4") else scores[0]
+                tolerance = 1e-9 * (1 + min(observed, 1e300))
+                pvalues[name] = float(pvalue(-observed, -scores[1:], tolerance))
+                null[name], chance[name] = scores[1:], float(np.median(scores[1:]))
+        structured = pvalues["cdnv"] <= ALPHA
+    floor = math.sqrt(2 - 2 * math.sqrt(min(1, layer.d / (count - 1))))
+    return Collapse(
+        pvalues=pvalues,
+        chance=chance,
+        null=null,
+        nc2_floor=floor,
+        chance_accuracy=float(classes.counts.max() / layer.n),
+        structured=structured,
+        collapsed=structured and found["cdnv"] < TIGHT,
+        classes=tuple(map(str, classes.names)),
+        counts=classes.counts,
+        notes=(*shuffles.notes, *_notes(layer, classes, found, floor)),
+        **found,  # type: ignore[arg-type]
+    )
+
+
+def _null(layer: Cloud, classes: Classes, shuffles: Shuffles, refit: bool) -> np.ndarray:
+    """The scores of the real labels and then of each shuffle, all through the same arithmetic."""
+    relabelled = Relabelled(layer, classes, refit)
+    with progress_bar("Shuffling labels", shuffles.design.draws + 1) as advance:
+
+        def score(orders: np.ndarray) -> np.ndarray:
+            advance(len(orders))
+            return relabelled.scores(classes.codes[orders])
+
+        batches, scores = shuffles.design.orders.batches(relabelled.batch), []
+        while some := list(islice(batches, 2 * thread_count())):
+            scores += parallel_map(score, some, small=layer.n * layer.d < 2**14)
+        return np.concatenate(scores)
+
+
+def _notes(layer: Cloud, classes: Classes, found: dict[str, float], floor: float) -> list[str]:
+    counts, notes = classes.counts, list[str]()
+    if math.isnan(found["nc1"]):
+        notes.append("All classes have the same mean, so NC1 to NC4 are undefined and CDNV is infinite.")
+    elif math.isinf(found["cdnv"]):
+        notes.append("Two classes have the same mean, so CDNV is infinite.")
+    if not classes.balanced:
+        text = (
+            f"The classes are imbalanced, with {counts.min():,} to {counts.max():,} rows. Each counts "
+            "equally here, but the theory of collapse assumes balance."
+        )
+        notes.append(text if counts.max() > 1.2 * counts.min() else Remark(text))
+    if floor > 0:
+        notes.append(
+            f"{len(counts)} means cannot form a simplex in {layer.d} dimensions, so NC2 is at least "
+            f"{floor:.3g}."
+        )
+    if layer.d >= layer.n:
+        notes.append(
+            "With as many columns as rows or more, even noise has a small NC1 and NC2. Read them only "
+            "beside their values under shuffled labels."
+        )
+    if len(counts) == 2:
+        notes.append(Remark("With two classes NC2 is always 0."))
+    if math.isnan(found["nc3"]):
+        notes.append(Remark("NC3 and NC4 need the classifier's weights."))
+    return notes

@@ -1,0 +1,153 @@
+"""What moved between two matrices, beside what Weyl's and Davis and Kahan's theorems allow."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from repscope._compute import memory
+from repscope._data.checks import one_matrix
+from repscope._errors import InputError, whole_number
+from repscope.geometry._matrices import largest_sine, read_matrix
+from repscope.geometry._result import Result, announced, figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Perturbation(Result):
+    """The change from a to b = a + E.
+
+    Attributes:
+        symmetric: Whether the values are eigenvalues. If not, they are singular values.
+        rank: The dimension of the leading subspace that is followed.
+        before, after: The values of a and of b, largest first.
+        shifts: `after - before`.
+        weyl_bound: The spectral norm of E, which no shift exceeds in size.
+        gap: The distance from a's value number `rank` down to its next.
+        sin_theta: The sine of the largest angle between the two leading subspaces. With singular
+            values, the larger of those on the left and on the right.
+        davis_kahan_bound: `2 * weyl_bound / gap`, which `sin_theta` never exceeds; 1 if vacuous.
+        vacuous: Whether the change is half the gap or more, so that the bound rules nothing out.
+    """
+
+    symmetric: bool
+    rank: int
+    before: np.ndarray
+    after: np.ndarray
+    shifts: np.ndarray
+    weyl_bound: float
+    gap: float
+    sin_theta: float
+    davis_kahan_bound: float
+    vacuous: bool
+
+    @property
+    def verdict(self) -> str:
+        allowed = (
+            "the bound is vacuous, so any turn is possible"
+            if self.vacuous
+            else f"Davis–Kahan allows {figure(self.davis_kahan_bound)}"
+        )
+        return (
+            f"{'Eigenvalues' if self.symmetric else 'Singular values'} moved by at most "
+            f"{figure(np.abs(self.shifts).max())}; Weyl allows {figure(self.weyl_bound)}. The "
+            f"top-{self.rank} subspace turned by sin θ = {figure(self.sin_theta)}; with a gap of "
+            f"{figure(self.gap)}, {allowed}."
+        )
+
+    def plot(self) -> "Figure":
+        """The leading values within Weyl's band, and the turn beside its bound."""
+        from repscope._plots.geometry import plot_perturbation
+
+        return plot_perturbation(self)
+
+
+def perturbation(a: Any, b: Any, rank: int = 1) -> Perturbation:
+    """Compare two matrices of one shape, such as a weight matrix before and after an update.
+
+    Symmetric matrices are compared by eigenvalues and any others by singular values, for which both
+    bounds hold too (Wedin). For activations, use `covariance_perturbation`.
+    """
+    (first, coarse), (second, other) = read_matrix(a, "a"), read_matrix(b, "b")
+    if first.shape != second.shape:
+        raise InputError(
+            f"a has shape {first.shape} and b has shape {second.shape}, but they must be equal. To compare "
+            "the activations of two checkpoints, use covariance_perturbation."
+        )
+    symmetric = _is_symmetric(first, coarse) and _is_symmetric(second, other)
+    return announced(_compare(first, second, rank, symmetric))
+
+
+def covariance_perturbation(x: Any, y: Any, rank: int = 1) -> Perturbation:
+    """Compare the covariances of one layer's activations at two checkpoints.
+
+    Column j must be the same unit in both, which is not so for two separately trained networks.
+    """
+    first, second = one_matrix(x, "x"), one_matrix(y, "y")
+    if first.shape[1] != second.shape[1]:
+        raise InputError(
+            f"x has {first.shape[1]:,} columns and y has {second.shape[1]:,}, but they must be the same "
+            "units. To compare different networks, use rs.compare."
+        )
+    memory.require(64 * first.shape[1] ** 2, "Comparing the covariances", "Use fewer columns.")
+    a, b = (np.atleast_2d(np.cov(values, rowvar=False)) for values in (first, second))
+    return announced(_compare(a, b, rank, symmetric=True))
+
+
+def _is_symmetric(matrix: np.ndarray, rounding: float) -> bool:
+    tolerance = min(8 * rounding, 1e-6) * np.abs(matrix).max()
+    return matrix.shape[0] == matrix.shape[1] and bool(np.abs(matrix - matrix.T).max() <= tolerance)
+
+
+def _decompose(matrix: np.ndarray, symmetric: bool) -> tuple[np.ndarray, list[np.ndarray]]:
+    if symmetric:
+        values, vectors = np.linalg.eigh(matrix)
+        return values[::-1], [vectors[:, ::-1]]
+    left, values, right = np.linalg.svd(matrix, full_matrices=False)
+    return values, [left, right.T]
+
+
+def _compare(a: np.ndarray, b: np.ndarray, rank: int, symmetric: bool) -> Perturbation:
+    rank, most = whole_number("rank", rank), min(*a.shape, max(a.shape) - 1)
+    if rank > most:
+        raise InputError(
+            f"rank is {rank}, but for shape {a.shape} it can be at most {most}: the whole space cannot turn."
+        )
+    notes = []
+    if symmetric:
+        a, b = (a + a.T) / 2, (b + b.T) / 2
+    else:
+        notes.append(
+            "The matrices are not both symmetric, so singular values are compared: eigenvalues of such "
+            "matrices can move far more than the entries do."
+        )
+    (before, old), (after, new) = _decompose(a, symmetric), _decompose(b, symmetric)
+    change = float(np.linalg.norm(b - a, 2))
+    gap = float(before[rank - 1] - np.append(before, 0)[rank])
+    if gap <= np.abs(before).max() * max(a.shape) * 2.0**-50:
+        gap = 0.0
+        notes.append(
+            f"There is no gap after rank {rank}, so the top-{rank} subspace is not unique: sin_theta is "
+            "arbitrary and the Davis–Kahan bound is vacuous. Choose a rank at which the spectrum drops."
+        )
+    elif change >= gap / 2:
+        notes.append(
+            f"The change ({figure(change)}) is at least half the gap after rank {rank} ({figure(gap)}), so "
+            "the Davis–Kahan bound is vacuous: it rules nothing out."
+        )
+    vacuous = change >= gap / 2
+    return Perturbation(
+        symmetric=symmetric,
+        rank=rank,
+        before=before,
+        after=after,
+        shifts=after - before,
+        weyl_bound=change,
+        gap=gap,
+        sin_theta=max(largest_sine(u[:, :rank], v[:, :rank]) for u, v in zip(old, new, strict=True)),
+        davis_kahan_bound=1.0 if vacuous else 2 * change / gap,
+        vacuous=vacuous,
+        notes=tuple(notes),
+    )

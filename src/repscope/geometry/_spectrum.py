@@ -1,0 +1,258 @@
+"""The spectrum of a layer, of its class means or of a Jacobian, and the dimensions read from it."""
+
+import math
+import numbers
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from repscope._data import as_features
+from repscope._errors import InputError, UndefinedError, whole_number
+from repscope.geometry._classes import Classes, class_means
+from repscope.geometry._cloud import Cloud, one_or_all
+from repscope.geometry._matrices import read_matrix
+from repscope.geometry._noise import components_above_chance, white_noise_spectrum
+from repscope.geometry._result import Remark, Result, announced, figure
+from repscope.geometry._sampling import draw_count
+from repscope.geometry._singular import above_rounding, singular_values
+from repscope.inference.streams import Streams
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+WINDOW = (10, 50)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Spectrum(Result):
+    """How variance is spread over directions. Below, s are singular values and l eigenvalues.
+
+    Attributes:
+        kind: "features", "class means" or "Jacobian".
+        n, d: The shape of the matrix.
+        ceiling: The largest rank that this shape allows.
+        singular_values: s, largest first, without those that float64 cannot tell from zero.
+        eigenvalues: l = s²/(n − 1) for features, s²/n for n class means, s² for a Jacobian.
+        participation_ratio: (Σl)²/Σl². It reads low unless n is far above it.
+        participation_ratio_corrected: The same without that bias, for independent rows. May exceed d.
+        effective_rank: exp of the entropy of l/Σl.
+        rankme: exp of the entropy of s/Σs, without centring the features.
+        stable_rank: Σl/l₁.
+        decay_exponent: α of lᵢ ∝ i^(−α), fitted over the ranks `decay_window`, with R² `decay_fit`.
+        white_noise: Four of these figures for independent noise of the same shape (features only).
+        cka_chance: The mean linear CKA under shuffled pairing with a layer of the same participation
+            ratio. Against another layer it is the geometric mean of the two layers' values.
+        components_above_chance: The count by parallel analysis, or None without permutations.
+    """
+
+    kind: str
+    n: int
+    d: int
+    ceiling: int
+    singular_values: np.ndarray
+    eigenvalues: np.ndarray
+    participation_ratio: float
+    effective_rank: float
+    rankme: float
+    stable_rank: float
+    decay_exponent: float
+    decay_window: tuple[int, int]
+    decay_fit: float
+    participation_ratio_corrected: float = math.nan
+    white_noise: dict[str, float] | None = None
+    cka_chance: float = math.nan
+    components_above_chance: int | None = None
+
+    def low_rank_error(self, rank: int) -> float:
+        """The relative Frobenius error of the best approximation of this rank (Eckart and Young)."""
+        return float(self._errors()[min(whole_number("rank", rank, 0), len(self.singular_values))])
+
+    def rank_for(self, tolerance: float) -> int:
+        """The least rank whose `low_rank_error` is at most `tolerance`. 0.1 keeps 99% of the variance."""
+        if not isinstance(tolerance, numbers.Real) or not 0 <= tolerance <= 1:
+            raise InputError(f"tolerance is {tolerance!r}, but must lie from 0 to 1, such as 0.1.")
+        return int(np.argmax(self._errors() <= tolerance * (1 + 1e-12)))
+
+    def _errors(self) -> np.ndarray:
+        tails = np.cumsum((self.singular_values[::-1] / self.singular_values[0]) ** 2)[::-1]
+        return np.sqrt(np.append(tails, 0) / tails[0])
+
+    @property
+    def verdict(self) -> str:
+        text = f"Participation ratio {figure(self.participation_ratio)} of at most {self.ceiling:,}"
+        if self.white_noise is None:
+            text += f" for the {self.kind}"
+        else:
+            text += (
+                f" ({figure(self.participation_ratio_corrected)} corrected for sample size; white noise of "
+                f"this shape reads {figure(self.white_noise['participation_ratio'])})"
+            )
+        text += f". Rank {self.rank_for(0.1):,} keeps 99% of the sum of squares."
+        if self.components_above_chance is not None:
+            text += f" Components above shuffled columns: {self.components_above_chance}."
+        return text
+
+    def plot(self) -> "Figure":
+        """The eigenvalues beside white noise, and the best error at each rank."""
+        from repscope._plots.geometry import plot_spectrum
+
+        noise = None if self.white_noise is None else white_noise_spectrum(self.n, self.d)
+        return plot_spectrum(self, noise, self._errors())
+
+
+def spectrum(x: Any, permutations: int = 0, *, window: tuple[int, int] = WINDOW, rng: Any = 0) -> Any:
+    """The covariance spectrum of features, as a `Spectrum`; for several layers, a dict of them by name.
+
+    Args:
+        x: An (n, d) array, a list or dict of them, or `Features`.
+        permutations: Shuffles for parallel analysis, which costs one decomposition each. 0 skips it.
+        window: The first and last rank, from 1, over which the decay exponent is fitted.
+        rng: An int, a Generator, or None.
+    """
+    draws, ranks, streams = draw_count(permutations), _window(window), Streams.of(rng)
+    return one_or_all(as_features(x, "x"), lambda layer: measure_spectrum(layer, draws, streams, ranks))
+
+
+def class_mean_spectrum(x: Any, labels: Any, *, window: tuple[int, int] = WINDOW) -> Any:
+    """The `Spectrum` of the class means about their unweighted mean; a dict of them for several layers.
+
+    Whether the means differ by more than chance is the question of `collapse`.
+    """
+    features, ranks = as_features(x, "x"), _window(window)
+    classes = Classes.read(labels, features, least=1)
+
+    def measure(layer: Cloud) -> Spectrum:
+        means = class_means(layer, classes.codes[None], classes.counts)[0]
+        values = np.linalg.svd(means - means.mean(axis=0), compute_uv=False)[: len(means) - 1]
+        if values[0] < 1e-12:
+            raise UndefinedError(f"{layer.what} has the same mean in every class, so they span nothing.")
+        kept = above_rounding(values, max(means.shape))
+        return _of_matrix("class means", means.shape, len(values), kept * layer.size, len(means), ranks)
+
+    return one_or_all(features, measure)
+
+
+def jacobian_spectrum(jacobian: Any, *, window: tuple[int, int] = WINDOW) -> Spectrum:
+    """The `Spectrum` of an (outputs, inputs) matrix, which is not centred and has no sampling error."""
+    matrix, _ = read_matrix(jacobian, "jacobian")
+    values = np.linalg.svd(matrix, compute_uv=False)
+    if values[0] == 0:
+        raise InputError("jacobian is all zeros, so it has no spectrum: the map is flat at this point.")
+    kept = above_rounding(values, max(matrix.shape))
+    return announced(_of_matrix("Jacobian", matrix.shape, len(values), kept, 1, _window(window)))
+
+
+def measure_spectrum(
+    layer: Cloud, permutations: int, streams: Streams, window: tuple[int, int] = WINDOW
+) -> Spectrum:
+    n, d, notes = layer.n, layer.d, list[str]()
+    values, uncentred, fourth = singular_values(layer)
+    # Rounding to the source's type adds a floor of noise, whose slope says nothing of the features.
+    resolved = int(np.sum(values > layer.grain * (math.sqrt(n) + math.sqrt(d))))
+    decay = _decay(values[:resolved], window, notes)
+    dimensions = _dimensions(values)
+    corrected = _corrected_ratio(values**2, fourth, n, notes)
+    if corrected > 1.25 * dimensions["participation_ratio"]:
+        notes.append(
+            f"With {n:,} rows the participation ratio and the other effective ranks read low. Use "
+            "participation_ratio_corrected, and compare the others only at equal n."
+        )
+    noise = np.sqrt(white_noise_spectrum(n, d))
+    components = components_above_chance(layer, permutations, streams) if permutations else None
+    with np.errstate(over="ignore"):
+        singular = values * layer.size
+    return Spectrum(
+        kind="features",
+        n=n,
+        d=d,
+        ceiling=min(n - 1, d),
+        singular_values=singular,
+        eigenvalues=_eigenvalues(singular, n - 1),
+        participation_ratio_corrected=corrected,
+        rankme=_entropy_rank(uncentred),
+        white_noise={**_dimensions(noise), "decay_exponent": _decay(noise, window, [])["decay_exponent"]},
+        cka_chance=dimensions["participation_ratio"] / (n - 1),
+        components_above_chance=components,
+        notes=tuple(notes),
+        **dimensions,
+        **decay,
+    )
+
+
+def _of_matrix(
+    kind: str, shape: tuple[int, ...], ceiling: int, values: np.ndarray, divisor: int, window: tuple[int, int]
+) -> Spectrum:
+    notes: list[str] = [Remark(f"The rows of the {kind} are no sample, so no figure is corrected.")]
+    decay = _decay(values, window, notes)
+    return Spectrum(
+        kind=kind,
+        n=shape[0],
+        d=shape[1],
+        ceiling=ceiling,
+        singular_values=values,
+        eigenvalues=_eigenvalues(values, divisor),
+        rankme=_entropy_rank(values),
+        notes=tuple(notes),
+        **_dimensions(values),
+        **decay,
+    )
+
+
+def _window(window: Any) -> tuple[int, int]:
+    if np.shape(window) != (2,):
+        raise InputError(f"window is {window!r}, but must be a first and a last rank, such as (10, 50).")
+    first = whole_number("The start of window", window[0])
+    return first, whole_number("The end of window", window[1], first + 2)
+
+
+def _eigenvalues(values: np.ndarray, divisor: int) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return values**2 / divisor
+
+
+def _dimensions(values: np.ndarray) -> dict[str, Any]:
+    shares = (values / values[0]) ** 2
+    return {
+        "participation_ratio": float(shares.sum() ** 2 / (shares @ shares)),
+        "effective_rank": _entropy_rank(shares),
+        "stable_rank": float(shares.sum()),
+    }
+
+
+def _entropy_rank(values: np.ndarray) -> float:
+    shares = values / values.sum()
+    return float(np.exp(-shares @ np.log(shares)))
+
+
+def _corrected_ratio(gram: np.ndarray, fourth: float, n: int, notes: list[str]) -> float:
+    """The ratio of the U-statistics for (tr Σ)² and tr Σ², from the centred Gram's eigenvalues."""
+    trace, frobenius = float(gram.sum()), float(gram @ gram)
+    top = 2 * frobenius + (n * n - 3 * n + 1) * trace**2 - n * (n - 1) * fourth
+    bottom = (n - 1) * (n - 2) * frobenius + trace**2 - n * (n - 1) * fourth
+    if n >= 4 and min(top, bottom) > 1e-12 * n * n * frobenius:
+        return top / bottom
+    notes.append(
+        f"participation_ratio_corrected is undefined: {n:,} rows are too few, or overlap too little, to "
+        "estimate it. Use more rows."
+    )
+    return math.nan
+
+
+def _decay(values: np.ndarray, window: tuple[int, int], notes: list[str]) -> dict[str, Any]:
+    first, last = window[0], min(window[1], len(values))
+    exponent = fit = math.nan
+    if last - first < 2:
+        last = window[1]
+        notes.append(
+            Remark(
+                f"decay_exponent is undefined: it needs 3 eigenvalues from rank {first} on, and there are "
+                f"{len(values)} in all. Pass another window."
+            )
+        )
+    else:
+        ranks, logs = np.log(np.arange(first, last + 1)), 2 * np.log(values[first - 1 : last])
+        ranks, logs = ranks - ranks.mean(), logs - logs.mean()
+        exponent = float(-(ranks @ logs) / (ranks @ ranks))
+        fit = float(exponent**2 * (ranks @ ranks) / (logs @ logs)) if logs @ logs > 1e-20 else 1.0
+    return {"decay_exponent": exponent, "decay_window": (first, last), "decay_fit": fit}

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from pytest import approx
+from scipy.spatial.distance import cdist
+
+import repscope as rs
+from repscope.geometry import intrinsic_dimension
+
+both_methods = pytest.mark.parametrize("method", ["twonn", "mle"])
+
+
+def gaussian(d, n=2000):
+    return np.random.default_rng(0).normal(size=(n, d))
+
+
+def sphere(d, n=2000):
+    points = gaussian(d + 1, n)
+    return points / np.linalg.norm(points, axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    ("points", "twonn", "mle"),
+    [
+        (sphere(2), (1.85, 2.15), (1.95, 2.05)),
+        (sphere(5), (4.55, 5.3), (4.75, 5.05)),
+        (gaussian(50), (30, 36), (26, 29)),
+    ],
+)
+def test_known_dimensions(points, twonn, mle):
+    assert twonn[0] < intrinsic_dimension(points).dimension < twonn[1]
+    assert mle[0] < intrinsic_dimension(points, "mle").dimension < mle[1]
+
+
+def test_both_estimators_match_their_definitions():
+    points = gaussian(4, 101)
+    r = np.sort(cdist(points, points))[:, 1:]
+    t = np.sort(np.log(r[:, 1] / r[:, 0]))
+    assert intrinsic_dimension(points).dimension == approx(89 / (t[:90].sum() + 11 * t[89]))
+    assert intrinsic_dimension(points, "mle").dimension == approx(1 / np.log(r[:, 19:20] / r[:, :19]).mean())
+
+
+@both_methods
+def test_duplicate_rows_change_nothing_and_are_counted(method):
+    points = np.column_stack([sphere(2, 500), np.zeros(500)])
+    repeated = np.vstack([points, points[:200] * [1, 1, 1, -1], points[:100]])
+    with pytest.warns(rs.DataWarning, match="Duplicate"):
+        result = intrinsic_dimension(repeated, method)
+    assert (result.n, result.duplicates) == (500, 300)
+    assert result.dimension == approx(intrinsic_dimension(points, method).dimension)
+
+
+@pytest.mark.parametrize(("method", "expected"), [("twonn", 1.3), ("mle", 1.75)])
+def test_near_duplicates_pull_the_estimate_down_with_a_warning(method, expected):
+    points = sphere(2)
+    with pytest.warns(rs.DataWarning, match="near-duplicates"):
+        result = intrinsic_dimension(np.vstack([points, points[:100] + 1e-8 * gaussian(3, 100)]), method)
+    assert result.dimension == approx(expected, abs=0.25)
+
+
+def test_a_curved_surface_reads_under_its_gaussian_baseline_and_a_gaussian_does_not():
+    assert intrinsic_dimension(sphere(2), "mle").gaussian_baseline == approx(3, abs=0.15)
+    with pytest.warns(rs.DataWarning, match="lower bound"):
+        flat = intrinsic_dimension(gaussian(50), "mle")
+    assert flat.dimension == approx(flat.gaussian_baseline, rel=0.04)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_lattice_has_no_twonn_dimension(dtype):
+    with pytest.warns(rs.DataWarning, match="lattice"):
+        assert np.isnan(
+            intrinsic_dimension((np.indices((20, 20)).reshape(2, -1).T / 7).astype(dtype)).dimension
+        )
+
+
+def test_many_rows_are_sampled_with_a_note():
+    with pytest.warns(rs.DataWarning, match="1,000 random rows of the 2,000"):
+        result = intrinsic_dimension(sphere(2), "mle", max_rows=1000)
+    assert result.n == 1000 and result.dimension == approx(2, abs=0.1)
+
+
+@both_methods
+def test_too_few_distinct_rows_are_refused(method):
+    with pytest.raises(rs.InputError, match="2 distinct rows"):
+        intrinsic_dimension(np.tile(np.eye(2), (30, 1)), method)
