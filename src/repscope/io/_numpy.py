@@ -85,8 +85,7 @@ def _unzipped(source: Source, name: str, shape: tuple[int, ...], dtype: np.dtype
 
 
 def _native(array: np.ndarray) -> np.ndarray:
-    # Compiled kernels take neither the other byte order nor, at full speed, unaligned values.
-    return np.require(array, array.dtype.newbyteorder("="), "A")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def _sparse(source: Source, data: Entry | Other) -> Contents:

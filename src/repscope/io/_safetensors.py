@@ -77,7 +77,7 @@ def _fetch(
 ) -> np.ndarray:
     part = source.map(offset, shape, _on_disk(dtype))[(*index, ...)]
     if dtype != "bfloat16":
-        return np.require(part, dtype, "A")
+        return part.astype(dtype, copy=False)
     require_room(part.shape, 4, name)
     wide = part.astype(np.uint32)
     wide <<= 16  # a bfloat16 is the upper half of a float32

@@ -122,11 +122,11 @@ class _Shape:
         values = self._values(row)
         numbers = [cell for cell in values if _is_value(cell)]
         words = [cell for cell in values if not _is_value(cell) and not is_gap(cell)]
-        if len(words) > len(numbers) or not self.valued or (words and any(map(is_id, cells))):
+        if len(words) > len(numbers) or not self.valued or any(map(is_id, cells)):
             return row
         if not numbers or (corner and None in map(_whole, numbers) and self.kinds[self.first] != "text"):
             return None
-        if is_id(cells[self.first]) or (corner and self._has_row_names()):
+        if corner and self._has_row_names():
             return row
         return row if numbered and self._counts(numbers, bool(words) or corner) else None
 

@@ -37,9 +37,9 @@ def data_rows(sheet: Sheet, first: int, span: int, header: Row | None, how: list
                 f"{sheet.unit.capitalize()} {footnotes[0].line:,} has only {shown(footnotes[0].cells[0])}, "
                 "and more data follows. Keep one table per file or sheet."
             )
-        if extent > span or len(row.cells) < span:
+        if (count := max(extent, min(len(row.cells), span))) != span:
             raise InputError(
-                f"{place} has {max(extent, min(len(row.cells), span)):,} cells, ending with "
+                f"{place} has {count:,} cell{'s' * (count > 1)}, ending with "
                 f"{shown(row.cells[extent - 1])}, but the table has {span:,} columns. If the file is not cut "
                 "short, correct that row; a cell that holds the separator needs quotes."
             )

@@ -138,9 +138,8 @@ def _quotes_are_markup(text: str, head: list[str]) -> bool:
 
 def _separator(sample: list[str], key: str | None, suffix: str) -> str:
     """The one that gives rows of one length, made of numbers, under a header with the column asked for."""
-    best, best_score = "", 0.0
+    best, best_score, best_numeric = "", 0.0, 0.0
     for separator in _SEPARATORS:
-        rows = []
         try:
             rows = [row.cells for row in islice(split(sample, separator, separator != "\t", True), 60)]
         except InputError:
@@ -153,11 +152,15 @@ def _separator(sample: list[str], key: str | None, suffix: str) -> str:
         numeric = sum(_is_number(cell) or looks_like_list(cell) for cell in cells) / len(cells)
         even = counts[width] / len(rows)
         named = any(key == cell.strip() for row in rows[:20] if len(row) > 1 for cell in row)
-        if separator == " " and numeric < 0.4 and not (named and even == 1 and suffix == ".txt"):
+        # R's write.table puts no name above its row numbers.
+        named |= rows[0] == [key] and all(re.match(rf'"\d+"[{separator}]', line) for line in sample[1:])
+        # Spaces are inside many cells, so they separate only where nothing else gives numbers.
+        least = max(0.95, best_numeric + 0.1) if best else 0 if named and suffix == ".txt" else 0.4
+        if separator == " " and numeric < least:
             continue
         score = even + numeric + 2 * named
         if score > best_score + 0.02 and (named or even >= 0.5 or numeric >= 0.5):
-            best, best_score = separator, score
+            best, best_score, best_numeric = separator, score, numeric
     if best_score < 2 and sample and sample[0].strip().strip('"') == key:
         return ""
     return best
@@ -165,4 +168,4 @@ def _separator(sample: list[str], key: str | None, suffix: str) -> str:
 
 def _is_number(cell: str) -> bool:
     """Stricter than `looks_numeric`, which would pass a whole row such as "1, 2, 3"."""
-    return looks_numeric(cell) and cell.count(",") < 2 and not cell.endswith(",")
+    return looks_numeric(cell) and not re.search(r",.*,|,$| (?!\d{3}\b)", cell)

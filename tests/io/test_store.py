@@ -1,0 +1,100 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+from numpy.testing import assert_array_equal
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+from safetensors.torch import load_file as load_tensors
+
+import repscope as rs
+from repscope._data import Stored, store
+
+VERSION_1 = Path(__file__).parents[1] / "fixtures" / "features-v1.safetensors"
+TYPES = st.sampled_from(["f2", "f4", "f8", "i1", "i4", "i8", "u1", "?"])
+
+
+@st.composite
+def features(draw):
+    n = draw(st.integers(1, 5))
+    layer = arrays.arrays(TYPES, st.tuples(st.just(n), st.integers(1, 3)))
+    layers = draw(st.dictionaries(st.text(max_size=6), layer, min_size=1, max_size=4))
+    ids = draw(st.none() | st.lists(st.text(min_size=1).filter(str.strip), min_size=n, max_size=n))
+    provenance = draw(st.dictionaries(st.text(), st.none() | st.integers() | st.text(), max_size=2))
+    return rs.Features(layers, ids, provenance=provenance, notes=draw(st.lists(st.text(), max_size=2)))
+
+
+@given(features())
+def test_what_is_saved_comes_back_here_and_in_the_plain_library(scratch, before):
+    before.save(path := scratch / "a.safetensors")
+    after, plain, tensors = rs.load(path), load_file(path), load_tensors(path)
+    assert (list(after), after.ids, after.notes) == (list(before), before.ids, before.notes)
+    assert after.provenance == before.provenance
+    assert plain.keys() == before.keys()
+    for name, layer in before.items():
+        for copy in (after[name], plain[name], tensors[name].numpy()):
+            assert_array_equal(copy, layer, strict=True)
+
+
+def test_a_file_of_format_1_opens():
+    features = rs.load(VERSION_1)
+    assert list(features) == ["block10", "block2", "judged", "gram"]
+    assert_array_equal(features["block10"], np.arange(8, dtype="f2").reshape(4, 2), strict=True)
+    assert features["block2"].tolist() == [[1.5], [2.5], [-3.5], [4.5]]
+    assert isinstance(features["judged"], rs.RDM) and features["judged"].matrix[1].tolist() == [1, 0, 4, 5]
+    assert isinstance(features["gram"], rs.Kernel)
+    assert (features.ids, features.notes) == (("é", "b", "7", "a"), ("A note.",))
+    assert features.provenance == {"model": "example", "layers": 2}
+
+
+def test_a_newer_format_is_refused(tmp_path, x):
+    save_file({"x": x}, tmp_path / "a.safetensors", {"repscope.format": "2"})
+    with pytest.raises(rs.InputError, match=r"format 2.*Upgrade repscope"):
+        rs.load(tmp_path / "a.safetensors")
+
+
+def test_many_ids_move_out_of_the_header(tmp_path, monkeypatch, x):
+    monkeypatch.setattr(store, "_INLINE_IDS", 10)
+    rs.Features(x, range(12)).save(path := tmp_path / "a.safetensors")
+    with safe_open(path, "numpy") as file:
+        assert "repscope.ids" not in file.metadata()
+        assert json.loads(file.get_tensor("repscope.ids").tobytes())[-1] == "11"
+    assert (list(rs.load(path)), rs.load(path).ids) == (["layer0"], tuple(map(str, range(12))))
+
+
+def test_widened_layers_keep_their_values_and_how_coarse_they_are(tmp_path, x):
+    tokens = np.stack([x, x / 3], axis=1).astype(np.float16)
+    layers = {"bf": torch.tensor(x, dtype=torch.bfloat16), "mean": tokens, "strided": x.astype(">f4")[:, ::2]}
+    before = rs.Features(layers, pool="mean")
+    before.save(tmp_path / "a.safetensors")
+    after = rs.load(tmp_path / "a.safetensors")
+    for name in before:
+        assert_array_equal(after[name], before[name])
+        assert after.stored[name].rounding == before.stored[name].rounding
+
+
+def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, x):
+    def interrupted():
+        raise KeyboardInterrupt
+
+    rs.Features(x).save(path := tmp_path / "a.safetensors")
+    with pytest.raises(KeyboardInterrupt):
+        rs.Features([2 * x, Stored(x.shape, "float64", interrupted)]).save(path)
+    assert list(tmp_path.iterdir()) == [path]
+    assert_array_equal(rs.load(path)["layer0"], x)
+
+
+def test_what_cannot_be_saved_is_refused(tmp_path, x):
+    for features, name, cause in [
+        (rs.Features(x), "a.npz", "End the name with .safetensors"),
+        (rs.Features({"__metadata__": x}), "a.safetensors", "reserves"),
+        (rs.Features(x, provenance={"model": object()}), "a.safetensors", "not a JSON value"),
+    ]:
+        with pytest.raises(rs.InputError, match=cause):
+            features.save(tmp_path / name)
+    assert not list(tmp_path.iterdir())
