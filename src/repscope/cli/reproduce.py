@@ -1,0 +1,82 @@
+"""`repscope reproduce`."""
+
+import sys
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from repscope._errors import one_of, whole_number
+from repscope.cli._common import Json, Seed, Workers, print_json
+
+if TYPE_CHECKING:
+    from repscope.reproduce._claim import Finding
+
+FULL_FOLDER = Path("repscope-reproduce")
+
+
+def command(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[NAME]...",
+            help="width, null-energy, knn-null, depth, type-1, power, monotone, debiased, noise, snr, budget "
+            "or groups.  [default: all]",
+        ),
+    ] = None,
+    full: Annotated[
+        bool, typer.Option("--full", help="Use the paper's settings. Takes hours, and resumes if stopped.")
+    ] = False,
+    seed: Seed = 0,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help=f"Write each claim's figure and trials here.  [default with --full: {FULL_FOLDER}]",
+        ),
+    ] = None,
+    workers: Workers = None,
+    json: Json = False,
+) -> None:
+    """Test the published claims on simulated data."""
+    from repscope._compute.pool import threads
+    from repscope.reproduce._run import run_claim
+    from repscope.reproduce._store import check_folder, write_finding
+    from repscope.reproduce.claims import CLAIMS
+
+    claims = [CLAIMS[one_of("NAME", name, CLAIMS)] for name in dict.fromkeys(names or CLAIMS)]
+    whole_number("--seed", seed, least=0)
+    folder = out or (FULL_FOLDER if full else None)
+    findings = []
+    with threads(workers):
+        if folder is not None:
+            folder = check_folder(folder)
+        kept = folder / "trials" if folder is not None and full else None
+        if kept is not None:
+            print(f"Finished trials are kept in {kept}. The same command resumes.", file=sys.stderr)
+        for claim in claims:
+            findings.append(run_claim(claim, claim.full if full else claim.default, seed, kept))
+            if not json:
+                print(_text(findings[-1]), end="\n\n", flush=True)
+            if folder is not None:
+                write_finding(findings[-1], folder, seed, full)
+    if json:
+        print_json(claims=[finding.to_dict() for finding in findings])
+        return
+    failed = [finding.claim.name for finding in findings if not finding.holds]
+    print(f"Claims that hold: {len(findings) - len(failed)} of {len(findings)}.", end="")
+    print(f" Not holding: {', '.join(failed)}." if failed else "")
+    print(
+        "Add --out DIR for the figures." if folder is None else f"Figures are in {folder}.", file=sys.stderr
+    )
+
+
+def _text(finding: "Finding") -> str:
+    lines = [f"{finding.claim.name}: {finding.verdict}"]
+    lines += textwrap.wrap(finding.claim.expected, 100, initial_indent="  ", subsequent_indent="  ")
+    for check in finding.checks:
+        mark = {True: "yes", False: "NO", None: ""}[check.holds]
+        details = "; ".join(filter(None, (check.limits(), check.where)))
+        lines.append(f"  {mark:<4}{check.what}: {check.value:.4g} ({details})")
+    return "\n".join(lines)

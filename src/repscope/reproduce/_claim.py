@@ -1,0 +1,83 @@
+"""What a claim is made of, and what running it gives."""
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from repscope._json import plain
+from repscope.reproduce._checks import Check
+
+PAPER_METRICS = ("cka", "cka-rbf", "mknn", "rsa")  # mknn has k = 10
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One setting of an experiment, and how often to try it."""
+
+    trials: int
+    settings: Mapping[str, Any]
+
+
+def grid(trials: int, **axes: Any) -> list[Cell]:
+    """Every combination of the axes. One that is not a list stays fixed."""
+    lists = [values if isinstance(values, list) else [values] for values in axes.values()]
+    return [Cell(trials, dict(zip(axes, values, strict=True))) for values in itertools.product(*lists)]
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A published statement, with the experiment and the criteria that put it to the test.
+
+    Attributes:
+        trial: From a generator and a cell's settings to rows of measurements.
+        judge: From the table of all rows, with their settings as columns, to the checks.
+        draw: From the same table to a figure.
+        default, full: The quick grid, and that of the paper.
+    """
+
+    name: str
+    expected: str
+    trial: Callable[..., Iterable[Row]]
+    judge: Callable[[pd.DataFrame], Sequence[Check]]
+    draw: Callable[[pd.DataFrame], Figure]
+    default: Sequence[Cell]
+    full: Sequence[Cell]
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """A claim holds if every one of its checks does."""
+
+    claim: Claim
+    table: pd.DataFrame
+    checks: Sequence[Check]
+
+    @property
+    def holds(self) -> bool:
+        return all(check.holds is not False for check in self.checks)
+
+    @property
+    def verdict(self) -> str:
+        return "holds" if self.holds else "does not hold"
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain(
+            {
+                "name": self.claim.name,
+                "expected": self.claim.expected,
+                "measured": {check.what: check.value for check in self.checks},
+                "holds": self.holds,
+                "checks": [{**plain(check), "holds": check.holds} for check in self.checks],
+            }
+        )
+
+    def plot(self) -> Figure:
+        figure = self.claim.draw(self.table)
+        figure.suptitle(f"{self.claim.name}: {self.verdict}")
+        return figure

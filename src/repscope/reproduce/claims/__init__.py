@@ -1,0 +1,32 @@
+"""One file per claim: its trial, its criteria, its figure and its two grids."""
+
+from repscope.reproduce.claims import (
+    budget,
+    debiased,
+    depth,
+    groups,
+    knn_null,
+    monotone,
+    noise,
+    null_energy,
+    power,
+    snr,
+    type_1,
+    width,
+)
+
+_IN_ORDER = (
+    width,
+    null_energy,
+    knn_null,
+    depth,
+    type_1,
+    power,
+    monotone,
+    debiased,
+    noise,
+    snr,
+    budget,
+    groups,
+)
+CLAIMS = {module.CLAIM.name: module.CLAIM for module in _IN_ORDER}
