@@ -1,0 +1,42 @@
+"""The report of one pair of representations."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from markupsafe import Markup
+
+from repscope._compare.result import Comparison
+from repscope._files import PathLike
+from repscope._plots.comparison import draw_null, draw_table
+from repscope._plots.style import new_figure
+from repscope.report.methods import methods, origin, software
+from repscope.report.page import embed, write_page
+
+
+def write_comparison_report(
+    results: Sequence[Comparison],
+    path: PathLike,
+    names: tuple[str, str] = ("x", "y"),
+    provenances: Sequence[Mapping[str, Any]] = ({}, {}),
+) -> None:
+    """Write one page on these results, which are those of one pair under one or more metrics."""
+    write_page(
+        "comparison.html",
+        path,
+        names=names,
+        results=results,
+        pictures=[_pictures(result, names) for result in results],
+        notes=list(dict.fromkeys(note for result in results for note in result.notes)),
+        origins=[origin(provenance) for provenance in provenances],
+        methods=f"{methods(results)} {software(results)}",
+    )
+
+
+def _pictures(result: Comparison, names: tuple[str, str]) -> list[Markup]:
+    """Each on its own, so that a narrow screen can stack them."""
+    pictures = []
+    if result.scores.size > 1:
+        draw_table((table := new_figure(5.6, 4.4)).subplots(), result, names)
+        pictures.append(embed(table, f"Raw {result.metric} of each pair of layers"))
+    draw_null((null := new_figure(5.2, 4.4 if pictures else 3.4)).subplots(), result)
+    return [*pictures, embed(null, f"The observed {result.metric} among those of shuffled pairings")]

@@ -1,0 +1,94 @@
+"""The methods paragraph: what was done, in sentences that a paper can take as they are."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from importlib.metadata import version
+from platform import python_version
+from typing import Any
+
+from repscope._compare.result import Comparison
+
+_PREPROCESSING = {
+    "platonic": "Each model's features were clamped at the mean 0.95 quantile of their magnitudes, and each "
+    "row was scaled to unit length (Huh et al. 2024).",
+    "unit": "Each row of features was scaled to unit length.",
+    "zscore": "Each feature was standardised to zero mean and unit variance.",
+}
+_AGGREGATES = {
+    "max": "the closest pair",
+    "mean": "the mean over all pairs",
+    "row-max": "the mean best match of the first model's layers",
+    "column-max": "the mean best match of the second model's layers",
+    "diagonal": "the mean over layers of the same number",
+    "matched": "the mean over the best one-to-one assignment of layers",
+    "max-adjusted": "the largest (score − chance) / (best possible − chance)",
+}
+_SOURCE = ("model", "revision", "pool", "dtype", "column")
+
+
+def methods(results: Sequence[Comparison]) -> str:
+    return " ".join(_sentences(results))
+
+
+def _sentences(results: Sequence[Comparison]) -> Iterator[str]:
+    def found(setting: str) -> list[Any]:
+        return [value for value in dict.fromkeys(r.settings[setting] for r in results) if value is not None]
+
+    fewest, most = min(r.n for r in results), max(r.n for r in results)
+    rows = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
+    yield f"Representations of {rows} items were compared by {in_words(map(_with_parameters, results))}."
+    yield from (_PREPROCESSING[name] for name in found("preprocess"))
+    if layered := any(r.scores.size > 1 for r in results) or found("aggregate") != ["max"]:
+        ways = [
+            f"{_AGGREGATES[name]} ({name})" if name in _AGGREGATES else name for name in found("aggregate")
+        ]
+        yield f"Every pair of layers was scored, and the table was summarised by {in_words(ways)}."
+    seeds = "".join(f" (seed {seed})" for seed in found("seed"))
+    whole = ", each applied to all layers at once" if layered else ""
+    yield f"The null distribution came from {in_words(found('design'), 'or')}{seeds}{whole}."
+    if "shift" in found("shuffle"):
+        yield "The p-value is that of the conservative shift test (Harris 2020, arXiv:2012.06862)."
+    else:
+        yield "The p-value is the share of pairings, the real one included, that scored at least as well."
+    unbounded = any(r.settings["bound"] is None for r in results)
+    yield (
+        f"Scores were calibrated at α = {results[0].alpha:g} as max(0, (score − threshold) / (best possible "
+        "− threshold)), where the threshold is the score that must be beaten for p ≤ α (Gröger, Wen and "
+        "Brbić 2026, arXiv:2602.14486)"
+        + ("; a metric with no best score was not rescaled." if unbounded else ".")
+    )
+    if any(r.scores.size > 1 for r in results):
+        yield (
+            "P-values of single layer pairs were adjusted for the whole table by its largest standardised "
+            "score (Westfall and Young 1993)."
+        )
+    yield from (f"The {100 * level:g}% intervals come from half-samples." for level in found("interval"))
+
+
+def software(results: Sequence[Comparison]) -> str:
+    ours = in_words(r.settings["version"] for r in results)
+    others = ", ".join(f"{name} {version(name.lower())}" for name in ("NumPy", "SciPy", "Numba"))
+    return f"The analysis used repscope {ours} (Python {python_version()}, {others})."
+
+
+def origin(provenance: Mapping[str, Any]) -> str:
+    """Where features came from, as far as their file says."""
+    parts = [f"{key} {provenance[key]}" for key in _SOURCE if provenance.get(key) is not None]
+    if provenance.get("untrained") is True:
+        parts.append("untrained")
+    if isinstance(versions := provenance.get("versions"), Mapping):
+        parts += [f"{package} {number}" for package, number in versions.items()]
+    return ", ".join(parts)
+
+
+def in_words(items: Iterable[str], last: str = "and") -> str:
+    """The distinct items, as "a, b and c"."""
+    *others, final = dict.fromkeys(items)
+    return f"{', '.join(others)} {last} {final}" if others else final
+
+
+def _with_parameters(result: Comparison) -> str:
+    parameters = ", ".join(f"{key} = {value}" for key, value in result.settings["parameters"].items())
+    name = result.metric.partition(":")[0]
+    return (
+        f"{name} ({parameters})" if parameters and "function" not in result.settings["parameters"] else name
+    )

@@ -1,0 +1,79 @@
+"""What all reports share: the templates, pictures inside the page, and how numbers are written.
+
+A report is a template that extends `base.html`, filled by `write_page`. Every value is escaped.
+"""
+
+import base64
+import math
+import warnings
+from functools import cache
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from matplotlib.figure import Figure
+from PIL import Image
+
+from repscope._errors import InputError
+from repscope._files import PathLike, write_text
+from repscope._version import __version__
+
+DPI = 160  # sharp on a dense screen, where a figure is shown at 96 pixels an inch
+
+
+def write_page(template: str, path: PathLike, **values: Any) -> None:
+    """Fill a template from `templates/`, and write the page atomically."""
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report is {path}, but its name must end in .html.")
+    write_text(path, _templates().get_template(template).render(version=__version__, **values))
+
+
+def embed(figure: Figure, description: str, dpi: int = DPI) -> Markup:
+    """A figure as an <img> that carries its own pixels. `description` is for those who cannot see it."""
+    pixels = BytesIO()
+    with warnings.catch_warnings():
+        # The page has every name as text too, so a letter that the figure's font lacks loses nothing.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(pixels, format="png", dpi=dpi, pil_kwargs={"compress_level": 0})
+    image = Image.open(pixels).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE)  # a third of the size
+    width, height = (round(96 * inches) for inches in figure.get_size_inches())
+    return Markup('<img src="{}" alt="{}" width="{}" height="{}">').format(
+        data_uri(image), description, width, height
+    )
+
+
+def data_uri(image: Image.Image) -> str:
+    packed = BytesIO()
+    image.save(packed, format="png")
+    return "data:image/png;base64," + base64.b64encode(packed.getvalue()).decode()
+
+
+def score(value: float | None) -> str:
+    """Three decimals, or two digits of a score so small that it would pass for zero."""
+    if value is None or math.isnan(value):
+        return "–"
+    return f"{value:.2g}" if 0 < abs(value) < 0.0005 else f"{value:.3f}"
+
+
+def digits(value: float | None, count: int = 3) -> str:
+    """Significant digits, for p-values and for numbers of any size."""
+    return "–" if value is None or math.isnan(value) else f"{value:.{count}g}"
+
+
+def thousands(value: float) -> str:
+    return f"{value:,.0f}" if float(value).is_integer() and abs(value) < 1e15 else f"{value:,.6g}"
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("repscope.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(score=score, digits=digits, thousands=thousands)
+    return environment
