@@ -1,0 +1,117 @@
+"""What a study found, in plain words and a few numbers. The report and the command both say this."""
+
+import math
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import TYPE_CHECKING, NamedTuple
+
+from repscope.report.methods import in_words
+
+if TYPE_CHECKING:
+    from repscope.study.finished import Finished
+    from repscope.study.trends import Trend
+
+
+class Summary(NamedTuple):
+    """One metric and aggregate over the pairs of trained models, or over all if no pair is that."""
+
+    label: str
+    pairs: int
+    passed: int
+    raw: float
+    chance: float
+    calibrated: float
+    control: float | None  # the mean calibrated score of the pairs with an untrained model
+    closest: tuple[str, str] | None
+
+
+def summaries(study: "Finished") -> Iterator[Summary]:
+    controls = study.control_pairs()
+    for view in study.views:
+        if not (results := study.of(*view)):
+            continue
+        cells = [cell for cell in results if cell[:2] not in controls] or list(results)
+        untrained = [result.calibrated for cell, result in results.items() if cell[:2] in controls]
+        best = max(cells, key=lambda cell: results[cell].calibrated)
+        raw, chance, calibrated = (
+            fmean(getattr(results[cell], name) for cell in cells) for name in ("raw", "chance", "calibrated")
+        )
+        yield Summary(
+            study.label(*view),
+            len(cells),
+            sum(map(study.passes, cells)),
+            raw,
+            chance,
+            calibrated,
+            fmean(untrained) if untrained else None,
+            (best.left, best.right) if study.passes(best) else None,
+        )
+
+
+def direction(trend: "Trend", score: str, alpha: float) -> str:
+    """Of agreement, so that a falling distance "rises"."""
+    test = trend.tests[score]
+    if trend.checkpoints:
+        return "not tested"
+    if test.pvalue > alpha:
+        return "too few models" if test.least_pvalue > alpha else "no clear trend"
+    return "rises" if (test.rho_within > 0) != (score == "raw" and trend.lower_is_closer) else "falls"
+
+
+def trend_verdict(trend: "Trend", score: str, alpha: float) -> str:
+    test = trend.tests[score]
+    figures = [("rho", test.rho if trend.checkpoints else test.rho_within), ("p", test.pvalue)]
+    shown = ", ".join(f"{name} {value:.2g}" for name, value in figures if not math.isnan(value))
+    return direction(trend, score, alpha) + f" ({shown})" * bool(shown)
+
+
+def verdict(study: "Finished", found: Sequence[Summary]) -> Iterator[str]:
+    """Whether pairs beat shuffled pairing, and how they stand to the controls."""
+    trained = " of trained models" * (0 < len(study.control_pairs()) < len(study.pairs))
+    by_count: dict[tuple[int, int], list[str]] = {}
+    for summary in sorted(found, key=lambda summary: -summary.passed / summary.pairs):
+        by_count.setdefault((summary.passed, summary.pairs), []).append(summary.label)
+    for (passed, pairs), labels in list(by_count.items())[:4]:
+        who = f"{passed:,} of {pairs:,} pairs{trained} {'is' if passed == 1 else 'are'}"
+        if passed in (0, pairs):
+            who = f"{'Every' if passed else 'No'} pair{trained} is"
+        yield f"{who} above shuffled pairing under {_under(labels, len(found))}."
+    if len(by_count) > 4:
+        yield "The table below has the other metrics."
+    if trained and (judged := [summary for summary in found if summary.control is not None]):
+        above = [s.label for s in judged if s.control is not None and s.calibrated > s.control]
+        yield (
+            "Their mean calibrated score is higher than that of the untrained controls under "
+            f"{_under(above, len(judged))}; that difference is not tested."
+        )
+
+
+def trend_findings(study: "Finished", trends: Sequence["Trend"]) -> Iterator[str]:
+    """On the trends of one side and number."""
+    outcomes: dict[tuple[str, str], list[str]] = {}
+    for trend in trends:
+        raw, calibrated = (direction(trend, score, study.alpha) for score in ("raw", "calibrated"))
+        outcomes.setdefault((raw, calibrated), []).append(study.label(trend.metric, trend.aggregate))
+    for (raw, calibrated), labels in outcomes.items():
+        under = _under(labels, len(trends))
+        if raw == "not tested":
+            yield "These are checkpoints, so the curves are drawn and not tested."
+        elif raw == "too few models":
+            yield f"The families have too few models to show a trend under {under}."
+        elif raw == calibrated == "no clear trend":
+            yield f"There is no clear trend under {under}."
+        elif raw == calibrated:
+            yield f"Agreement {raw} under {under}, both raw and calibrated."
+        elif calibrated == "no clear trend":
+            yield f"Raw agreement {raw} under {under}, but no clear trend is left after calibration."
+        else:
+            before = "has no clear trend" if raw == "no clear trend" else raw
+            yield f"Calibrated agreement {calibrated} under {under}, while the raw score {before}."
+
+
+def _under(labels: Sequence[str], total: int) -> str:
+    if len(labels) == total > 3:
+        return f"all {total} metrics"
+    if len(labels) > 4:
+        return f"{len(labels)} of the {total} metrics"
+    return in_words(labels) if labels else "no metric"

@@ -1,0 +1,71 @@
+"""Keys that change when a result could, and only then."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from repscope import metrics as all_metrics
+from repscope._compare.options import Options
+from repscope._compute.pool import parallel_map
+from repscope._data import Features
+from repscope._data.matching import _unpack
+from repscope._errors import InputError
+from repscope._json import plain
+from repscope._version import __version__
+from repscope.metrics import Metric
+
+# Alpha is applied to the stored null. The aggregate has a place of its own in a result's key.
+_WITHOUT_EFFECT = ("alpha", "aggregate", "workers", "memory", "progress")
+
+
+def key_of(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()[:32]
+
+
+def features_key(features: Features) -> str:
+    """Of what was read, so it covers the choice of layers and their pooling, and not the file's name."""
+
+    def layer_key(name: str) -> list[Any]:
+        layer = features.stored[name]
+        values = np.ascontiguousarray(layer.read())
+        content = hashlib.sha256(values.reshape(-1).view(np.uint8).data).hexdigest()
+        return [name, layer.kind, layer.dtype, values.dtype.str, layer.shape, content]
+
+    return key_of(parallel_map(layer_key, list(features)), features.ids, features.notes)
+
+
+def options_key(options: Options) -> str:
+    values = {f.name: getattr(options, f.name) for f in fields(options) if f.name not in _WITHOUT_EFFECT}
+    if options.groups is not None:
+        labels, ids = _unpack(options.groups, "groups")
+        values["groups"] = [list(labels), ids]
+    return key_of(plain(values), __version__)
+
+
+def method_key(method: Any) -> str:
+    """Of a metric or an aggregate. A user's own code may have changed, so its key is always new."""
+    if isinstance(method, str):
+        return method
+    with suppress(InputError):
+        if isinstance(method, Metric) and all_metrics.get(str(method)) == method:
+            return str(method)
+    return uuid.uuid4().hex
+
+
+def stamp(paths: Iterable[Path]) -> str:
+    """Of the sizes and times of these files and of all in these folders: cheap, and changed by any write."""
+    found = []
+    for path in paths:
+        for file in sorted(path.rglob("*")) if os.path.isdir(path) else [path]:
+            if os.path.isfile(file):
+                status = file.stat()
+                found.append((file.name, status.st_size, status.st_mtime_ns))
+    return key_of(found)

@@ -1,0 +1,82 @@
+"""From a model of the study file to a file of features that any worker can open."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from repscope._data import Features
+from repscope._errors import InputError
+from repscope._extract.api import require
+from repscope._extract.table import extract_table
+from repscope._version import __version__
+from repscope.io import load
+from repscope.io._source import split_key
+from repscope.io.tables import read_column
+from repscope.study.entries import Entry
+from repscope.study.keys import features_key, key_of, stamp
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A file and how to read it, with what it held when the study began."""
+
+    path: str
+    options: dict[str, Any]
+    key: str
+    stamp: str
+    n: int
+    widths: dict[str, int]
+    provenance: dict[str, Any]
+
+    def open(self) -> Features:
+        features = load(self.path, **self.options)
+        if _stamp(self.path) != self.stamp and features_key(features) != self.key:
+            raise InputError(f"{self.path} has changed since the study began. Run the study again.")
+        return features
+
+
+def find_source(entry: Entry, folder: Path, progress: bool | None, extract: bool = True) -> Source | None:
+    """Extracts into `folder` what is not there yet; or, without `extract`, returns None for it."""
+    if entry.path is not None:
+        return _survey(entry.path, entry.options)
+    target = folder / _file_name(entry.options)
+    if not target.is_file():
+        if not extract:
+            return None
+        _extract(entry, target, progress)
+    return _survey(str(target), {})
+
+
+def _survey(path: str, options: dict[str, Any]) -> Source:
+    before, features = _stamp(path), load(path, **options)
+    widths = {name: layer.shape[1] for name, layer in features.stored.items()}
+    return Source(path, options, features_key(features), before, features.n, widths, features.provenance)
+
+
+def _stamp(path: str) -> str:
+    return stamp([split_key(path)[0]])
+
+
+def _extract(entry: Entry, target: Path, progress: bool | None) -> None:
+    require("torch", "filelock")
+    from filelock import FileLock
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # Shards start together. One extracts and the others wait, so that all read the same numbers.
+    with FileLock(target.with_name(f".{target.stem}.study.lock")):
+        if not target.is_file():
+            extract_table(out=target, progress=progress, **entry.options)
+
+
+def _file_name(options: dict[str, Any]) -> str:
+    """The model's name, and a key of all that its features depend on beyond rounding."""
+    model, cells = options["model"], read_column(options["table"], options["column"])
+    beside = Path(options["table"]).parent
+    named = (beside / os.path.expanduser(str(value).strip()) for value in cells.values)
+    media = stamp(path for path in named if os.path.isfile(path))
+    weights = stamp([Path(model)]) if os.path.isdir(model) else model
+    settings = {k: v for k, v in options.items() if k not in ("model", "table", "batch_size", "device")}
+    key = key_of(weights, settings, list(cells.values), cells.ids, media, __version__)
+    return f"{re.sub(r'[^A-Za-z0-9_-]+', '-', Path(model).name)[:60]}-{key[:16]}.safetensors"

@@ -1,0 +1,124 @@
+"""A study file, read and checked before any work."""
+
+import itertools
+import numbers
+import os
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from repscope import metrics as all_metrics
+from repscope._compare.options import Options
+from repscope._errors import InputError, one_of, whole_number
+from repscope._files import PathLike
+from repscope.inference.aggregates import Aggregate
+from repscope.inference.calibration import refuse_unreachable
+from repscope.io.labels import load_labels
+from repscope.metrics import Metric
+from repscope.study.entries import Entry, located, read_entry
+
+FORMAT = 1
+_OPTIONS = tuple(field.name for field in fields(Options))
+_SHARED = ("table", "column", "batch_size", "device", "dtype")
+_KEYS = ("format", "title", "metrics", "pairs", "left", "right", *_OPTIONS, *_SHARED)
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """`metrics` and `aggregates` are by their names in results. `options.aggregate` is not used."""
+
+    title: str
+    entries: list[Entry]
+    pairs: list[tuple[Entry, Entry]]
+    consecutive: bool
+    metrics: dict[str, Metric]
+    aggregates: dict[str, Any]
+    options: Options
+
+
+def read_study(study: PathLike | Mapping[str, Any]) -> Study:
+    if isinstance(study, Mapping):
+        return _check(study, Path.cwd(), "Study")
+    if not isinstance(study, str | os.PathLike):
+        raise InputError(
+            f"study is a {type(study).__name__}, but must be the path of a .toml file or a dict."
+        )
+    path = Path(study).expanduser()
+    try:
+        return _check(tomllib.loads(path.read_text("utf-8-sig")), path.absolute().parent, path.stem)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Give the path of a .toml file.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _check(given: Mapping[str, Any], folder: Path, title: str) -> Study:
+    if whole_number("format", given.get("format", FORMAT)) > FORMAT:
+        raise InputError(
+            f"It has format {given['format']}, and this repscope reads {FORMAT}. Upgrade repscope."
+        )
+    if "seed" in given:
+        raise InputError(f"A key is 'seed', which compare calls rng. Write rng = {given['seed']!r}.")
+    for key in given:
+        one_of("A key", key, _KEYS)
+    shared = {key: given[key] for key in _SHARED if key in given}
+    left, right = (_side(side, given, folder, shared) for side in ("left", "right"))
+    consecutive = one_of("pairs", given.get("pairs", "all"), ("all", "consecutive")) == "consecutive"
+    if consecutive and right:
+        raise InputError('pairs = "consecutive" compares each left model with the next. Leave out right.')
+    if right:
+        pairs = list(itertools.product(left, right))
+    else:
+        pairs = list(itertools.pairwise(left) if consecutive else itertools.combinations(left, 2))
+    if not pairs:
+        raise InputError(
+            f"There are {len(left)} left and {len(right)} right models, which make no pair. Give a "
+            "[left.NAME] and a [right.NAME], or at least two [left.NAME]."
+        )
+    metrics = _named("metrics", given.get("metrics", ["cka", "mknn"]), all_metrics.get)
+    aggregates = _named("aggregate", given.get("aggregate", "max"), Aggregate.of)
+    return Study(
+        str(given.get("title", title)),
+        left + right,
+        pairs,
+        consecutive,
+        metrics,
+        {name: aggregate.function or name for name, aggregate in aggregates.items()},
+        _options(given, folder),
+    )
+
+
+def _side(side: str, given: Mapping[str, Any], folder: Path, shared: dict[str, Any]) -> list[Entry]:
+    models = given.get(side, {})
+    if not isinstance(models, Mapping):
+        raise InputError(
+            f"{side} is a {type(models).__name__}, but must hold models by name, as [{side}.vit]."
+        )
+    return [read_entry(side, name, model, folder, shared) for name, model in models.items()]
+
+
+def _named(key: str, given: Any, read: Callable[[Any], Any]) -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    for value in map(read, given if isinstance(given, list | tuple) else [given]):
+        if str(value) in named:
+            raise InputError(f"{key} holds {str(value)!r} twice. Give each once, under a name of its own.")
+        named[str(value)] = value
+    if not named:
+        raise InputError(f"{key} is empty. Give at least one, or leave it out.")
+    return named
+
+
+def _options(given: Mapping[str, Any], folder: Path) -> Options:
+    options = {key: given[key] for key in _OPTIONS if key in given and key != "aggregate"}
+    # A Generator would give each pair permutations that depend on what ran before it.
+    options["rng"] = whole_number("rng", options.get("rng", 0), least=0)
+    if isinstance(options.get("groups"), str | os.PathLike):
+        options["groups"] = load_labels(located(options["groups"], folder))
+    checked = Options(**options)
+    if isinstance(checked.permutations, numbers.Integral):
+        refuse_unreachable(checked.alpha, int(checked.permutations))
+    return checked

@@ -1,0 +1,55 @@
+"""The results and the trends as tables, and those as CSV files that a spreadsheet can open safely."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from repscope._files import write_text
+from repscope.study.finished import Cell, Finished
+from repscope.study.trends import SCORES, Trend
+
+_NUMBERS = ("raw", "calibrated", "pvalue", "qvalue", "threshold", "chance")
+_COLUMNS = ("left", "right", "metric", *_NUMBERS, "aggregate", "alpha", "n", "permutations")
+_COLUMNS_AFTER = ("best_left", "best_right", "interval_low", "interval_high", "notes", "error")
+_TRENDS = ("side", "number", "metric", "aggregate", "score", "models", "rho", "rho_within", "pvalue")
+
+
+def results_table(study: Finished) -> pd.DataFrame:
+    table = pd.DataFrame([_row(study, cell) for cell in study.cells()], columns=[*_COLUMNS, *_COLUMNS_AFTER])
+    return table.astype({"n": "Int64", "permutations": "Int64"})  # a failed row must not make them floats
+
+
+def _row(study: Finished, cell: Cell) -> dict[str, Any]:
+    row: dict[str, Any] = {**cell._asdict(), "alpha": study.alpha}
+    if cell in study.failures:
+        return row | {"error": study.failures[cell]}
+    result = study.results[cell]
+    row |= {name: getattr(result, name) for name in (*_NUMBERS, "n") if name != "qvalue"}
+    row |= zip(("best_left", "best_right"), result.best_layers, strict=True)
+    row |= zip(("interval_low", "interval_high"), result.interval or (), strict=False)
+    notes = " | ".join(result.notes) or None
+    return row | {"qvalue": study.qvalues[cell], "permutations": len(result.null), "notes": notes}
+
+
+def trends_table(trends: Sequence[Trend]) -> pd.DataFrame:
+    rows = [
+        {**vars(trend), **vars(trend.tests[score]), "score": score, "models": len(trend.points)}
+        | {"notes": " | ".join(trend.notes)}
+        for trend in trends
+        for score in SCORES
+    ]
+    return pd.DataFrame(rows, columns=[*_TRENDS, "least_pvalue", "notes"])
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    text = table.select_dtypes(exclude="number")
+    safe = table.assign(**{name: text[name].map(_as_text, na_action="ignore") for name in text})
+    write_text(path, safe.to_csv(index=False, lineterminator="\n"))
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first."""
+    cell = cell.replace("\r", " ")  # a bare one is not quoted by every Python, and would begin a new row
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith("\t") else cell

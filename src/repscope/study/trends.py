@@ -1,0 +1,159 @@
+"""Each model's mean score against each number that the study gives for it."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from repscope._compare.result import Comparison
+from repscope._errors import listing
+from repscope.inference.trends import RankTrend, rank_trend
+from repscope.study.finished import Finished, Model
+
+SCORES = ("raw", "calibrated")
+_TRAINING_TIME = ("step", "steps", "epoch", "epochs")
+
+
+@dataclass(frozen=True)
+class Point:
+    """One model. `value` is its number, which an untrained control need not have."""
+
+    name: str
+    family: str | None
+    value: float
+    raw: float
+    calibrated: float
+    chance: float
+
+
+@dataclass(frozen=True, eq=False)
+class Trend:
+    """The models of one side against one of their numbers, under one metric and aggregate.
+
+    Attributes:
+        points: The trained models, by rising number.
+        controls: The untrained ones, which take no part in the statistics.
+        tests: For "raw" and for "calibrated". P-values are NaN for checkpoints.
+        logarithmic: Whether the numbers are best seen, and slopes are given, per tenfold.
+        lower_is_closer: Whether the raw score is a distance. A calibrated one never is.
+    """
+
+    side: str
+    number: str
+    metric: str
+    aggregate: str
+    points: list[Point]
+    controls: list[Point]
+    tests: dict[str, RankTrend]
+    checkpoints: bool
+    logarithmic: bool
+    lower_is_closer: bool
+    notes: list[str]
+
+    def families(self) -> dict[str | None, list[Point]]:
+        families: dict[str | None, list[Point]] = {}
+        for point in self.points:
+            families.setdefault(point.family, []).append(point)
+        return families
+
+    def slopes(self, score: str) -> dict[str | None, float]:
+        """The least-squares slope of each family whose numbers vary."""
+        slopes = {}
+        for family, points in self.families().items():
+            values = np.array([point.value for point in points])
+            if np.ptp(values) > 0:
+                values = np.log10(values) if self.logarithmic else values
+                centred = values - values.mean()
+                slopes[family] = float(centred @ [getattr(p, score) for p in points] / (centred @ centred))
+        return slopes
+
+
+def find_trends(study: Finished) -> list[Trend]:
+    return [
+        trend
+        for side in ("left", "right")
+        for number in dict.fromkeys(key for model in study.side(side).values() for key in model.numbers)
+        for view in study.views
+        if (trend := _trend(study, side, number, view)) is not None
+    ]
+
+
+def _trend(study: Finished, side: str, number: str, view: tuple[str, str]) -> Trend | None:
+    models, (met, notes) = study.side(side), _meetings(study, side, view)
+    points, controls = [], []
+    for name, results in met.items():
+        means = (
+            float(np.mean([getattr(result, score) for result in results])) for score in (*SCORES, "chance")
+        )
+        point = Point(name, models[name].family, models[name].numbers.get(number, math.nan), *means)
+        if models[name].untrained:
+            controls.append(point)
+        elif number in models[name].numbers:
+            points.append(point)
+    points.sort(key=lambda point: (point.value, point.name))
+    values, families = [point.value for point in points], [point.family for point in points]
+    if len(set(values)) < 2:
+        return None
+    # Sums in another order differ in their last bits, which must not rank one model above its equal.
+    tests = {s: rank_trend(values, np.round([getattr(p, s) for p in points], 12), families) for s in SCORES}
+    timed = study.consecutive or number.lower() in _TRAINING_TIME
+    if checkpoints := timed or _has_checkpoints([models[point.name] for point in points]):
+        tests = {score: RankTrend(t.rho, t.rho_within, math.nan, math.nan) for score, t in tests.items()}
+        notes.append("Checkpoints of one run are not exchangeable, so the curve has no p-value.")
+    else:
+        notes += _on_families(points, number, tests["raw"].least_pvalue, study.alpha)
+    if lacking := [name for name in met if not models[name].untrained and number not in models[name].numbers]:
+        notes.append(f"Left out, having no {number}: {listing(lacking)}.")
+    logarithmic = values[0] > 0 and (number == "size" or values[-1] >= 20 * values[0])
+    distance = next(iter(met.values()))[0].settings["lower_is_closer"]
+    return Trend(side, number, *view, points, controls, tests, checkpoints, logarithmic, distance, notes)
+
+
+def _meetings(
+    study: Finished, side: str, view: tuple[str, str]
+) -> tuple[dict[str, list[Comparison]], list[str]]:
+    """For each model of a side, the results to average; and notes."""
+    results = study.of(*view)
+    if study.consecutive:
+        return {cell.right: [result] for cell, result in results.items()}, []
+    two_sided = bool(study.side("right"))
+    others = study.side("right" if two_sided and side == "left" else "left")
+    found: dict[str, dict[str, Comparison]] = {name: {} for name in study.side(side)}
+    for cell, result in results.items():
+        if side == "left":
+            found[cell.left][cell.right] = result
+        if side == "right" or not two_sided:
+            found[cell.right][cell.left] = result
+    found = {name: met for name, met in found.items() if met}
+    partners = [name for name in others if any(name in met for met in found.values())]
+    partners = [name for name in partners if not others[name].untrained] or partners
+    # Means over different partners would differ for that reason alone.
+    wanted = {name: [other for other in partners if two_sided or other != name] for name in found}
+    whole = [name for name in found if wanted[name] and all(other in found[name] for other in wanted[name])]
+    broken = [name for name in study.side(side) if name not in whole]
+    notes = [f"Left out, as a pair failed: {listing(broken)}."] if broken and study.failures else []
+    return {name: [found[name][other] for other in wanted[name]] for name in whole}, notes
+
+
+def _has_checkpoints(models: list[Model]) -> bool:
+    revisions: dict[str, set[str]] = {}
+    for model in models:
+        if "model" in model.provenance:
+            revisions.setdefault(str(model.provenance["model"]), set()).add(
+                str(model.provenance.get("revision"))
+            )
+    return any(model.checkpoint for model in models) or any(len(found) > 1 for found in revisions.values())
+
+
+def _on_families(points: list[Point], number: str, least: float, alpha: float) -> Iterator[str]:
+    if len(unplaced := [point.name for point in points if point.family is None]) > 1:
+        yield (
+            f"Models with no family are taken as unrelated to each other: {listing(unplaced)}. Related "
+            "models share an offset, which can pass for a trend, so give them a family."
+        )
+    if least > alpha:
+        yield (
+            f"The families have too few models to show a trend in {number}: even a perfect one would have "
+            f"p = {least:.2g}."
+        )
