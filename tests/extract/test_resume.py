@@ -122,7 +122,7 @@ def test_a_table_resumes_unless_a_file_changed(saved, tmp_path, monkeypatch, cha
     written, write = [], spool.Spool.write
 
     def write_once_stopping(self, rows, layers):
-        written.append(rows)
+        written.append([row for (row,) in rows])
         if len(written) == 3:
             raise KeyboardInterrupt
         write(self, rows, layers)

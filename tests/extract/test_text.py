@@ -37,6 +37,16 @@ def test_a_first_hidden_state_that_is_no_embedding_is_not_called_one(saved):
     assert_same(features, [torch.stack(blocks)])
 
 
+def test_a_repeated_text_runs_once_so_its_rows_are_equal_to_the_last_bit():
+    model, tokenizer = tiny.build("gpt2")
+    batches = []
+    model.transformer.wte.register_forward_hook(lambda _, __, out: batches.append(len(out)))
+    features = rs.extract(model, TEXTS * 20, processor=tokenizer, batch_size=7)
+    assert max(batches) == 5
+    assert len(np.unique(features["layer2"], axis=0)) == 5
+    assert_same(features, [layer.repeat(20, 1) for layer in reference("gpt2")])
+
+
 def test_the_order_of_texts_does_not_matter(saved):
     assert_same(rs.extract(saved("gpt2"), TEXTS[::-1], batch_size=3), [v.flip(0) for v in reference("gpt2")])
 

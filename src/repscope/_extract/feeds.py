@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -31,6 +32,7 @@ class Feeder:
 
     def __init__(self, order: Sequence[int]) -> None:
         self.order = order
+        self.copies: dict[int, list[int]] = {}  # rows that are not in `order`, by the row that they repeat
         self.notes: list[str] = []
         self.provenance: dict[str, Any] = {}
 
@@ -50,8 +52,16 @@ class ItemFeeder(Feeder):
     """Prepares each item alone, and stacks those of one shape, so that no item is padded for another."""
 
     def __init__(self, items: Items, sizes: Sequence[float]) -> None:
-        super().__init__(sorted(range(len(sizes)), key=lambda row: -sizes[row]))
-        self.items, self.sizes = items, sizes
+        # A repeated input runs once. In two batches it would be rounded differently, and ties between
+        # its rows would then be broken by position, the same way for every model.
+        firsts: dict[Any, int] = {}
+        copies: dict[int, list[int]] = {}
+        for row, value in enumerate(items.values):
+            first = firsts.setdefault(value if isinstance(value, str | Path) else id(value), row)
+            if first != row:
+                copies.setdefault(first, []).append(row)
+        super().__init__(sorted(firsts.values(), key=lambda row: -sizes[row]))
+        self.items, self.sizes, self.copies = items, sizes, copies
 
     def prepare(self, row: int) -> Feed:
         raise NotImplementedError

@@ -99,17 +99,18 @@ def _target(out: PathLike) -> Path:
 def _fill(
     spool: spools.Spool, plan: Plan, feeder: Feeder, size: int, sample: Rows, settings: Settings
 ) -> None:
-    batches = [feeder.order[start : start + size] for start in range(spool.done, spool.n, size)]
-    label = f"Resuming after {spool.done:,} of {spool.n:,}" if spool.done else "Extracting"
-    with progress_bar(label, spool.n - spool.done, settings.progress) as advance:
+    total = len(feeder.order)
+    batches = [feeder.order[start : start + size] for start in range(spool.done, total, size)]
+    label = f"Resuming after {spool.done:,} of {total:,}" if spool.done else "Extracting"
+    with progress_bar(label, total - spool.done, settings.progress) as advance:
         feeds = feeder.feeds(batches)
-        while spool.done < spool.n:
+        while spool.done < total:
             with _explaining(plan.network, feeder, feeder.order[spool.done : spool.done + size]):
                 feed = next(feeds)
                 layers = plan.read(feed)
             _refuse_bad_rows(layers, sample, feed.rows, feeder)
             try:
-                spool.write(feed.rows, layers)
+                spool.write([[row, *feeder.copies.get(row, ())] for row in feed.rows], layers)
                 spool.record()
             except OSError as error:
                 raise InputError(

@@ -32,11 +32,13 @@ class Spool:
             self.layout[name] = (self.size, values.shape[1], values.dtype)
             self.size += -(-n * values[0].nbytes // 8) * 8  # keeps the next layer aligned
 
-    def write(self, rows: Sequence[int], layers: Mapping[str, np.ndarray]) -> None:
+    def write(self, rows: Sequence[Sequence[int]], layers: Mapping[str, np.ndarray]) -> None:
+        """Write each item of a batch to its row, or to its several rows."""
         for name, (start, width, dtype) in self.layout.items():
-            for row, values in zip(rows, layers[name].astype(dtype, copy=False), strict=True):
-                self.file.seek(start + row * width * dtype.itemsize)
-                self.file.write(values.tobytes())
+            for places, values in zip(rows, layers[name].astype(dtype, copy=False), strict=True):
+                for row in places:
+                    self.file.seek(start + row * width * dtype.itemsize)
+                    self.file.write(values.tobytes())
         self.done += len(rows)
 
     def layers(self) -> dict[str, np.ndarray]:
