@@ -12,7 +12,7 @@ import numpy as np
 from repscope._compute.jit import kernel
 from repscope._compute.orders import invert
 from repscope._compute.pool import parallel_map, spans
-from repscope._compute.tile import WIDTHS, address, rows_that_fit, tile
+from repscope._compute.tile import WIDTHS, address, gathered_dot, rows_that_fit, tile
 from repscope._progress import Advance, portion, silent
 
 SEGMENT = 256  # terms summed in float32 before float64 takes over; 256 equal terms lose at most 5e-6
@@ -115,23 +115,19 @@ def _one_pair(
     out: np.ndarray,
 ) -> None:
     """The same for one layer on each side, where a vector of layers would be all padding."""
+    n = block.shape[1]
     for r in range(len(block)):
-        b = block[r]
+        b = address(block) + 4 * r * n
         for k in range(len(orders)):
             i = np.int64(inverses[k, first + r])
-            total = 0.0
-            for start in range(0, i + 1, SEGMENT):
-                count = min(SEGMENT, i + 1 - start)
-                a, p = triangle[i * (i + 1) // 2 + start :], orders[k, start:]
-                s0 = s1 = s2 = s3 = np.float32(0)  # four sums, so that no addition waits for the last
-                for q in range(count // 4):
-                    s0 += a[4 * q] * b[p[4 * q]]
-                    s1 += a[4 * q + 1] * b[p[4 * q + 1]]
-                    s2 += a[4 * q + 2] * b[p[4 * q + 2]]
-                    s3 += a[4 * q + 3] * b[p[4 * q + 3]]
-                for j in range(count // 4 * 4, count):
-                    total += a[j] * b[p[j]]
-                total += np.float64(s0) + np.float64(s1) + np.float64(s2) + np.float64(s3)
+            row, whole, total = i * (i + 1) // 2, (i + 1) // 8 * 8, 0.0
+            following = np.int64(inverses[min(k + 1, len(orders) - 1), first + r])
+            for start in range(0, whole, 8 * SEGMENT):
+                a, order = address(triangle) + 4 * (row + start), address(orders) + 4 * (k * n + start)
+                ahead = address(triangle) + 4 * (following * (following + 1) // 2 + start)
+                total += gathered_dot(a, b, order, min(SEGMENT, (whole - start) // 8), ahead, order + 4 * n)
+            for j in range(whole, i + 1):
+                total += np.float64(triangle[row + j]) * block[r, orders[k, j]]
             out[k, 0] += total
 
 

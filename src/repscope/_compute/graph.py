@@ -1,7 +1,7 @@
 """Agreement of neighbour graphs, for every pair of layers under every permutation.
 
 A model's layers are merged into one graph whose edges name their layer. One row of y at a time is
-indexed by neighbour; each permutation then looks up the edges of its row of x, and only hits cost.
+indexed by neighbour; each permutation then looks up the edges of its row of x.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,9 +18,10 @@ Rows = tuple[int, int]  # start and stop
 
 
 class Graph(NamedTuple):
-    """The edges of all layers, row by row. Row i has those from `starts[i]` to `starts[i + 1]`."""
+    """The edges of all layers, by row and then by layer."""
 
-    starts: np.ndarray
+    starts: np.ndarray  # row i has the edges from starts[i] to starts[i + 1]
+    runs: np.ndarray  # the same for layer a of row i, at i * depth + a
     targets: np.ndarray
     layers: np.ndarray
     weights: np.ndarray  # (edges, any): numbers that a metric keeps with each edge
@@ -33,18 +34,18 @@ def merge(lists: Sequence[np.ndarray], weights: Sequence[np.ndarray] | None = No
     targets = np.concatenate(lists, axis=1).reshape(-1).view(np.uint32)
     layers = np.tile(np.repeat(np.arange(depth, dtype=np.uint16), k), n)
     kept = np.empty((0, 0)) if weights is None else np.concatenate(weights, axis=1).reshape(len(targets), -1)
-    return Graph(np.arange(n + 1) * (k * depth), targets, layers, kept, depth)
+    return Graph(np.arange(n + 1) * (k * depth), np.arange(n * depth + 1) * k, targets, layers, kept, depth)
 
 
 @kernel
 def reverse(graph: Graph) -> Graph:
     """The same edges, pointing the other way."""
     n = len(graph.starts) - 1
-    starts = np.zeros(n + 1, np.int64)
-    for target in graph.targets:
-        starts[target + 1] += 1
-    starts = np.cumsum(starts)
-    free = starts.copy()
+    runs = np.zeros(n * graph.depth + 1, np.int64)
+    for edge in range(len(graph.targets)):
+        runs[graph.targets[edge] * graph.depth + graph.layers[edge] + 1] += 1
+    runs = np.cumsum(runs)
+    free = runs.copy()
     targets, layers, weights = (
         np.empty_like(graph.targets),
         np.empty_like(graph.layers),
@@ -52,12 +53,13 @@ def reverse(graph: Graph) -> Graph:
     )
     for i in range(n):
         for edge in range(graph.starts[i], graph.starts[i + 1]):
-            place = free[graph.targets[edge]]
-            free[graph.targets[edge]] += 1
+            run = graph.targets[edge] * graph.depth + graph.layers[edge]
+            place = free[run]
+            free[run] += 1
             targets[place], layers[place] = i, graph.layers[edge]
             for w in range(weights.shape[1]):
                 weights[place, w] = graph.weights[edge, w]
-    return Graph(starts, targets, layers, weights, graph.depth)
+    return Graph(runs[:: graph.depth].copy(), runs, targets, layers, weights, graph.depth)
 
 
 @kernel
@@ -114,29 +116,43 @@ def _find(x: Graph, i: int, orders: np.ndarray, k: int, index: _Index) -> int:
 def overlaps(
     x: Graph,
     y: Graph,
-    gains: np.ndarray,
+    credit: np.ndarray,
+    lane: np.ndarray,
     rows: Rows,
     orders: np.ndarray,
     inverses: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Add `gains[c]` to `out[draw, a, b, 0]` for a row's (c + 1)-th neighbour shared by layers a and b."""
-    index, shared = _new_index(x, y), np.zeros((x.depth, y.depth), np.uint32)
-    plain = (gains == gains[0]).all()
+    """Add `credit[c]` to `out[draw, a, b, 0]` for each row in which layers a and b share c neighbours.
+
+    Each possible neighbour has a flag per layer of y, of the type of `lane`, which must hold any c.
+    Flags are packed into words, so that one addition counts an edge of x against many layers at once.
+    """
+    words = -(-y.depth * lane.itemsize // 32) * 4
+    marks, totals = np.zeros((len(y.starts) - 1, words), np.uint64), np.zeros((x.depth, words), np.uint64)
+    flags, shared = marks.view(lane.dtype), totals.view(lane.dtype)
     for row in range(*rows):
-        _index_row(index, y, row)
-        before = y.starts[row] - 1
+        for edge in range(y.starts[row], y.starts[row + 1]):
+            flags[y.targets[edge], y.layers[edge]] = 1
         for k in range(len(orders)):
-            i = inverses[k, row]
-            if not plain:
-                shared.fill(0)
-            for hit in range(_find(x, i, orders, k, index)):
-                a, entry = x.layers[x.starts[i] + index.hits[hit, 0]], index.hits[hit, 1]
-                while entry:
-                    b = y.layers[before + entry]
-                    out[k, a, b, 0] += gains[shared[a, b]]
-                    shared[a, b] += not plain
-                    entry = index.links[entry]
+            first = inverses[k, row] * x.depth
+            for w in range(0, words, 4):
+                for a in range(x.depth):
+                    s0 = s1 = s2 = s3 = np.uint64(0)
+                    for edge in range(np.uint64(x.runs[first + a]), np.uint64(x.runs[first + a + 1])):
+                        j = orders[k, x.targets[edge]]
+                        s0, s1, s2, s3 = (
+                            s0 + marks[j, w],
+                            s1 + marks[j, w + 1],
+                            s2 + marks[j, w + 2],
+                            s3 + marks[j, w + 3],
+                        )
+                    totals[a, w], totals[a, w + 1], totals[a, w + 2], totals[a, w + 3] = s0, s1, s2, s3
+            for a in range(x.depth):
+                for b in range(y.depth):
+                    out[k, a, b, 0] += credit[shared[a, b]]
+        for edge in range(y.starts[row], y.starts[row + 1]):
+            flags[y.targets[edge], y.layers[edge]] = 0
 
 
 @kernel

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -24,29 +25,49 @@ def available() -> int:
     return max(0, min([psutil.virtual_memory().available, *_container_room(), *_ulimit_room()]))
 
 
-def _container_room(
-    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
-) -> Iterator[int]:
-    """Room under each control group above this process. A batch scheduler's cap is on an ancestor."""
+@cache
+def _container_caps(root: Path, membership: Path) -> list[tuple[int, Path, str]]:
+    """Each control group above this process that caps its memory: the cap, its usage file, its key prefix.
+
+    A batch scheduler's cap is on an ancestor, not on the process's own group.
+    """
     try:
         entries = [line.split(":", 2) for line in membership.read_text().splitlines()]
     except OSError:
-        return
+        return []
+    caps = []
     for _, controllers, group in entries:
         if controllers == "":
-            top, files, cached = root, ("memory.max", "memory.current"), "(?:in)?active_file"
+            top, limit, usage, prefix = root, "memory.max", "memory.current", ""
         elif "memory" in controllers.split(","):
-            top, files = root / "memory", ("memory.limit_in_bytes", "memory.usage_in_bytes")
-            cached = "total_(?:in)?active_file"
+            top, limit, usage, prefix = (
+                root / "memory",
+                "memory.limit_in_bytes",
+                "memory.usage_in_bytes",
+                "total_",
+            )
         else:
             continue
         inner = Path(group.lstrip("/"))
         for folder in (top / part for part in (inner, *inner.parents)):
             with suppress(OSError, ValueError):  # no such group here, or its limit is "max"
-                limit, used = (int((folder / name).read_text()) for name in files)
-                # Cached file pages count as used, but are given up on demand.
-                pages = re.findall(rf"^{cached} (\d+)$", (folder / "memory.stat").read_text(), re.M)
-                yield limit - used + sum(map(int, pages))
+                caps.append((int((folder / limit).read_text()), folder / usage, prefix))
+    return [cap for cap in caps if cap[0] < 2**60]
+
+
+def _container_room(
+    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
+) -> Iterator[int]:
+    for limit, usage, prefix in _container_caps(root, membership):
+        used = 0
+        with suppress(OSError, ValueError):
+            used = int(usage.read_text())
+            # Cached file pages count as used, but are given up on demand.
+            pages = re.findall(
+                rf"^{prefix}(?:in)?active_file (\d+)$", usage.with_name("memory.stat").read_text(), re.M
+            )
+            used -= sum(map(int, pages))
+        yield limit - used
 
 
 def _ulimit_room() -> Iterator[int]:

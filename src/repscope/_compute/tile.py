@@ -1,6 +1,6 @@
 """The register tile of the bilinear engine, written in LLVM vectors because numba has none."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numba
@@ -79,26 +79,17 @@ def _emit(
     ahead: Any,
     step: Any,
 ) -> None:
-    long, int32, byte = ir.IntType(64), ir.IntType(32), ir.IntType(8).as_pointer()
+    long, int32 = ir.IntType(64), ir.IntType(32)
     floats, doubles = ir.VectorType(ir.FloatType(), width), ir.VectorType(ir.DoubleType(), width)
     zero, first_lane = ir.Constant(floats, None), ir.Constant(ir.VectorType(int32, width), None)
-    fma = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(floats, [floats] * 3), f"llvm.fmuladd.v{width}f32"
-    )
-    prefetch = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(ir.VoidType(), [byte, int32, int32, int32]), "llvm.prefetch.p0"
-    )
-
-    def at(base: Any, kind: Any, index: Any) -> Any:
-        return builder.gep(builder.inttoptr(base, kind.as_pointer()), [index])
-
+    fma = _fma(builder, floats)
+    at = partial(_at, builder)
     sums = [cgutils.alloca_once_value(builder, zero) for _ in range(rows)]
     with cgutils.for_range(builder, count) as loop:
         column = builder.zext(builder.load(at(order, int32, loop.index)), long)
         gathered = at(b, ir.FloatType(), builder.mul(column, long(rows)))
         streamed = builder.load(at(a, floats, loop.index), align=4)
-        wanted = at(ahead, ir.IntType(8), builder.mul(loop.index, step))
-        builder.call(prefetch, [wanted, int32(0), int32(2), int32(1)])  # read, into L2, data
+        _prefetch(builder, at(ahead, ir.IntType(8), builder.mul(loop.index, step)))
         for t, total in enumerate(sums):
             one = builder.insert_element(zero, builder.load(builder.gep(gathered, [long(t)])), long(0))
             spread = builder.shuffle_vector(one, zero, first_lane)
@@ -107,3 +98,52 @@ def _emit(
         target = at(out, doubles, long(t))
         widened = builder.fpext(builder.load(total), doubles)
         builder.store(builder.fadd(builder.load(target, align=8), widened), target, align=8)
+
+
+@intrinsic
+def gathered_dot(_: Any, a: Any, b: Any, order: Any, vectors: Any, next_a: Any, next_order: Any) -> Any:
+    """`sum over j < 8 * vectors of a[j] * b[order[j]]`, prefetching the next call's arrays.
+
+    Lanes are filled by single loads, which most processors do faster than their gather instruction.
+    """
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        long, floats, at = ir.IntType(64), ir.VectorType(ir.FloatType(), 8), partial(_at, builder)
+        total = cgutils.alloca_once_value(builder, ir.Constant(floats, None))
+        with cgutils.for_range(builder, args[3]) as loop:
+            gathered = ir.Constant(floats, None)
+            for ahead in args[4:]:
+                _prefetch(builder, at(ahead, ir.IntType(8), builder.mul(loop.index, long(32))))
+            for lane in range(8):
+                place = builder.add(builder.mul(loop.index, long(8)), long(lane))
+                column = builder.zext(builder.load(at(args[2], ir.IntType(32), place)), long)
+                gathered = builder.insert_element(
+                    gathered, builder.load(at(args[1], ir.FloatType(), column)), long(lane)
+                )
+            streamed = builder.load(at(args[0], floats, loop.index), align=4)
+            builder.store(
+                builder.call(_fma(builder, floats), [gathered, streamed, builder.load(total)]), total
+            )
+        widened = builder.fpext(builder.load(total), ir.VectorType(ir.DoubleType(), 8))
+        lanes = [builder.extract_element(widened, long(lane)) for lane in range(8)]
+        while len(lanes) > 1:
+            lanes = [builder.fadd(left, right) for left, right in zip(lanes[::2], lanes[1::2], strict=True)]
+        return lanes[0]
+
+    return numba.float64(*[numba.int64] * 6), codegen
+
+
+def _at(builder: Any, base: Any, kind: Any, index: Any) -> Any:
+    return builder.gep(builder.inttoptr(base, kind.as_pointer()), [index])
+
+
+def _fma(builder: Any, floats: Any) -> Any:
+    kind = ir.FunctionType(floats, [floats] * 3)
+    return cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{floats.count}f32")
+
+
+def _prefetch(builder: Any, pointer: Any) -> None:
+    int32 = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [pointer.type, int32, int32, int32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [pointer, int32(0), int32(2), int32(1)])  # for reading, into L2, data

@@ -89,13 +89,15 @@ class Overlap(Neighbourhood):
     """A metric that is the mean over rows of some function of the number of shared neighbours."""
 
     def credit(self, shared: np.ndarray) -> np.ndarray:
-        """A row's score for each count of shared neighbours from 0 to k. It must be 0 for none."""
+        """A row's score for each count of shared neighbours from 0 to k."""
         raise NotImplementedError
 
     def scorer(self, xs: Sequence[np.ndarray], ys: Sequence[np.ndarray], workload: Workload) -> Scorer:
-        # Times k, the gains of the shared fraction are whole numbers, and its sums are exact.
-        gains = np.diff(self.credit(np.arange(self.k + 1)) * float(self.k)).round(13)
-        return _mean_over_rows(graph.overlaps, (self._graph(xs), graph.merge(ys), gains), workload.n * self.k)
+        credit = np.asarray(self.credit(np.arange(self.k + 1)), dtype=np.float64) * self.k  # whole, for mknn
+        lane = np.empty(0, np.uint8 if self.k < 256 else np.uint32)
+        return _mean_over_rows(
+            graph.overlaps, (self._graph(xs), graph.merge(ys), credit, lane), workload.n * self.k
+        )
 
     def _graph(self, xs: Sequence[np.ndarray]) -> graph.Graph:
         return graph.merge(xs)
