@@ -43,6 +43,7 @@ def test_layers_of_archives_and_folders_are_in_natural_order(tmp_path, x):
     for name, array in arrays.items():
         np.save(folder / name, array)
     (folder / "README.txt").write_text("These are features.")
+    (folder / "labels.csv").write_text("cat\ndog\n" * 6)
     (folder / "._layer1.npy").write_bytes(b"resource fork")
     (folder / "ids.txt").write_text("\n".join("abcdefghijkl"))
     for path in (tmp_path / "a.npz", folder):
@@ -217,6 +218,7 @@ def test_the_rdm_option_takes_square_condensed_and_stacked_arrays(tmp_path, x):
     for name in ("a.npz", "rows.npy", "squares.npy"):
         layers = list(rs.load(tmp_path / name, rdm=True, layer_axis=0).values())
         assert_array_equal([layer.matrix for layer in layers], [square] * 2)
+    assert "add --rdm" in rs.load(f"{tmp_path / 'a.npz'}:square").notes[0]
     np.save(tmp_path / "x.npy", x)
     with pytest.raises(rs.InputError, match=r"\(12, 5\), but an RDM is square"):
         rs.load(tmp_path / "x.npy", rdm=True)

@@ -8,7 +8,7 @@ from typing import Any
 from repscope._errors import InputError, listing
 from repscope.io._contents import Contents, Entry, holds_numbers, matches
 
-_EXTRAS = re.compile(r"(?i)(.*_)?(labels?|targets?|masks?|ids?|indices|index)")
+EXTRAS = re.compile(r"(?i)(.*_)?(labels?|targets?|masks?|ids?|indices|index)")
 
 
 def is_ids(name: str) -> bool:
@@ -86,7 +86,7 @@ def without_extras(entries: dict[str, Entry], contents: Contents) -> dict[str, E
 
 
 def _is_extra(name: str, entry: Entry) -> bool:
-    named = _EXTRAS.fullmatch(name.rpartition("/")[2]) and (
+    named = EXTRAS.fullmatch(name.rpartition("/")[2]) and (
         "float" not in entry.dtype or entry.shape[1:] == (1,)
     )
     return entry.kind == "features" and (len(entry.shape) == 1 or bool(named))

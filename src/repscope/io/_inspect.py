@@ -6,14 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from repscope._compute import memory
-from repscope._data import RDM, Stored
+from repscope._data import Stored
 from repscope._data.checks import check_layer, constant_columns, refuse_few_rows
 from repscope._errors import InputError
 from repscope._progress import progress_bar
-from repscope.io._load import Pattern, load_explained
+from repscope.io._load import Pattern, load_explained, rdm_doubt
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,8 @@ def inspect(path: str, pattern: Pattern, layer_axis: int | None, pool: str | Non
             layers.append(_summary(name, layer, problems.append))
             advance(1)
     ids = None if features.ids is None else list(features.ids[:5])
-    return Inspection(path, how, features.n, ids, layers, features.provenance, list(features.notes), problems)
+    notes = [note for note in features.notes if note not in problems]
+    return Inspection(path, how, features.n, ids, layers, features.provenance, notes, problems)
 
 
 def _summary(name: str, layer: Stored, report: Callable[[str], None]) -> LayerSummary:
@@ -73,19 +72,8 @@ def _summary(name: str, layer: Stored, report: Callable[[str], None]) -> LayerSu
     low, high = float(columns.low.min()), float(columns.high.max())
     if layer.kind != "features":
         return LayerSummary(*known, low, high)
-    if _is_rdm(values):
-        report(f"{what} is symmetric with a zero diagonal, like an RDM, but is read as features. Add --rdm.")
+    if doubt := rdm_doubt(name, values):
+        report(doubt)
     distinct = {hashlib.blake2b((row + 0).tobytes(), digest_size=16).digest() for row in values}
     constant = int(constant_columns(columns, layer.rounding).sum())
     return LayerSummary(*known, low, high, constant, len(values) - len(distinct))
-
-
-def _is_rdm(values: np.ndarray) -> bool:
-    n = min(len(values), 500)
-    if values.shape[0] != values.shape[1] or n < 2:
-        return False
-    try:
-        RDM(values[:n, :n])
-    except InputError:
-        return False
-    return True

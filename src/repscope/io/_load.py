@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -81,12 +82,30 @@ def load_explained(
             if entries[origins[name]].copied:
                 memory.require(layer.nbytes, f"The array {name!r} of shape {layer.shape}", MAPPABLE)
             layers[name] = _finish(layer, rdm, small, path, name)
+        if small:
+            plain = {name: layer.read() for name, layer in layers.items() if layer.kind == "features"}
+            doubts = filter(None, (rdm_doubt(name, values) for name, values in plain.items()))
+            contents.notes += [doubt for doubt in islice(doubts, 1) if doubt not in contents.notes]
         used = dict.fromkeys(origins[name] for name in layers)
         n = _common_rows(layers, contents, path)
         features = Features(layers, pool=pool, provenance=contents.provenance, notes=contents.notes)
         features = Features(features, find_ids(contents, list(used), n))
     left = [name for name in (*contents.entries, *contents.skipped) if name not in used and not is_ids(name)]
     return features, contents.how + [f"Left out: {listing(left)}."] * bool(left)
+
+
+def rdm_doubt(name: str, values: np.ndarray) -> str | None:
+    """A warning if these features look like an RDM, whose rows would give a score that means little."""
+    if values.ndim != 2 or not 4 <= len(values) == values.shape[1] or not values[0].any():
+        return None
+    try:
+        RDM(values[:500, :500])
+    except InputError:
+        return None
+    return (
+        f"Layer {name!r} is symmetric with a zero diagonal, like an RDM, but is read as features. "
+        "If it is one, add --rdm (rdm=True)."
+    )
 
 
 def _is_pattern(key: str | None) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from repscope._data.features import MAX_LAYERS
 from repscope._data.ids import as_ids, positions
 from repscope._errors import InputError, listing
-from repscope.io._choose import candidates, find_ids, is_ids
+from repscope.io._choose import EXTRAS, candidates, find_ids, is_ids
 from repscope.io._contents import Contents, Entry, Whole, matches, natural
 from repscope.io._formats import BY_SUFFIX, FORMATS, identify
 from repscope.io._source import Source, reading
@@ -59,7 +59,8 @@ def open_folder(folder: Path, pattern: str | Sequence[str] | None, rdm: bool) ->
             continue
         try:
             wanted = pattern is None or matches(path.stem, pattern)
-            if not wanted and FORMATS[BY_SUFFIX[path.suffix.lower()]].table:
+            labels = pattern is None and EXTRAS.fullmatch(path.stem)
+            if (labels or not wanted) and FORMATS[BY_SUFFIX[path.suffix.lower()]].table:
                 contents.skipped[path.stem] = "not selected"
                 continue
             inner, _ = open_file(path, None, rdm)

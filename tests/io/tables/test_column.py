@@ -53,7 +53,7 @@ def test_every_kind_of_table_gives_the_same_column(tmp_path, name):
     }[name]()
     expected = Labels(["7", "7", "0"], ("a.png", "b.png", "c.png"))
     assert read_column(path, "digit") == load_labels(f"{path}:Digit") == load_labels(path) == expected
-    with pytest.raises(rs.InputError, match="no column 'label'. Its columns are 'file', 'digit'"):
+    with pytest.raises(rs.InputError, match=r"no column 'label'\. Its columns are 'file', 'digit'"):
         read_column(path, "label")
 
 

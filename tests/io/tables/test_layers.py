@@ -126,6 +126,8 @@ def test_tables_from_other_programs(load, text, rows, ids):
         ('id,v/a,"[1 2 ... 9]"/b,"[1 2 ... 9]"', "Line 2.*shortened with"),
         ('id,v/a,"[1, 2]"/b,"[1]"', "Line 3.*1 values, not 2"),
         ('id,a/"p,1/q,2', "Line 2 has a quote that is not closed"),
+        ("400,410,450" + "/0.5,1.5,0.25" * 4, r"Line 1 rises like a header \(400, 410, 450\)"),
+        ("0,0.1,0.2,0.3,0.4" + "/0.5,1.5,0.25,1,2" * 4, "Line 1 rises like a header"),
         ("a,b", "no rows"),
     ],
 )

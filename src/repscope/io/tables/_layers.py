@@ -11,7 +11,7 @@ from repscope.io._contents import Contents, Entry, matches
 from repscope.io.tables._ids import column_ids, find_id_column, without_numbering
 from repscope.io.tables._parse import parse
 from repscope.io.tables._square import as_square
-from repscope.io.tables._suspects import check_columns, refuse_summary_row
+from repscope.io.tables._suspects import check_columns, refuse_axis_row, refuse_summary_row
 from repscope.io.tables._table import Column, Sheet, Table, shown
 
 
@@ -46,6 +46,7 @@ def read_layers(found: Sheet | Table, rdm: bool) -> Contents:
             matrix = as_square(matrix, [column.name for column in columns], numbering, table, contents)
         else:
             refuse_summary_row(matrix, contents.ids, table)
+            refuse_axis_row(matrix, table)
             check_columns(columns, table)
         contents.entries["layer0"] = Entry.of(matrix)
     contents.layers = list(contents.entries)

@@ -72,6 +72,7 @@ def parse(sheet: Sheet) -> Table:
     sample = (row.cells[place] for row in layout.body for place in numeric if place < len(row.cells))
     reader, values, lines = Numbers(sheet.separator, sample), array("d"), array("q")
     written: set[int] = set()
+    run = slice(numeric[0], numeric[-1] + 1) if numeric and numeric[-1] - numeric[0] < len(numeric) else None
 
     def complain(row: Row, place: int, reason: object) -> None:
         column = repr(names[place]) if names[place] else place + 1
@@ -81,7 +82,7 @@ def parse(sheet: Sheet) -> Table:
 
     for row in data_rows(sheet, layout.body[0].line, span, header, how):
         lines.append(row.line)
-        numbers = reader.quick([row.cells[place] for place in numeric])
+        numbers = reader.quick(row.cells[run] if run else [row.cells[place] for place in numeric])
         if numbers is None:
             numbers = [math.nan] * len(numeric)
             for slot, place in enumerate(numeric):

@@ -32,6 +32,22 @@ def refuse_summary_row(matrix: np.ndarray, ids: Sequence[str] | None, table: Tab
         )
 
 
+def refuse_axis_row(matrix: np.ndarray, table: Table) -> None:
+    """A header of numbers, such as times or wavelengths, reads as an item that rises unlike any other."""
+    if table.headed or table.key is not None or len(matrix) < 5 or matrix.shape[1] < 3:
+        return
+    top = matrix[:50]
+    with np.errstate(all="ignore"):
+        steps, whole = np.diff(top, axis=1), np.trunc(top) == top
+        even = np.isclose(steps, steps[:, :1], rtol=1e-6, atol=0).all(axis=1) & (top.shape[1] > 4)
+        odd = (whole[0].all() and whole[1:].mean() < 0.05) or (even[0] and not even[1:].any())
+    if odd and np.all(steps[0] > 0):
+        raise InputError(
+            f"{table.where(0).capitalize()} rises like a header ({', '.join(f'{v:g}' for v in top[0, :3])}), "
+            "but holds only numbers. If it is a header, remove it. If it is an item, read the table as FILE:*"
+        )
+
+
 def check_columns(columns: list[Column], table: Table) -> None:
     """Refuse a column of ids by another name, and note one that may hold labels."""
     whole = [column for column in columns if is_whole(column)]
