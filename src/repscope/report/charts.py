@@ -5,6 +5,7 @@ millisecond and a kilobyte each, and their labels stay text.
 """
 
 from collections.abc import Callable
+from io import BytesIO
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ def layer_map(result: Comparison) -> LayerMap:
     # The scale begins at chance, so that a table of noise does not look like structure.
     low, high = min(np.nanmin(scores), np.nanmin(sign * result.chance_scores)), np.nanmax(scores)
     shades = np.nan_to_num((scores - low) / (high - low or 1) * (_SHADES - 1) + 0.5, nan=_LEFT_OUT)
-    rows, columns = (max(3, 200 // count | 1) for count in scores.shape)
+    rows, columns = (max(3, size // count | 1) for size, count in zip((176, 240), scores.shape, strict=True))
     cells = np.empty((len(scores), rows, scores.shape[1], columns), np.uint8)
     cells[:] = shades.astype(np.uint8)[:, None, :, None]
     by_cell, side = cells.transpose(0, 2, 1, 3), min(rows, columns)
@@ -48,7 +49,8 @@ def layer_map(result: Comparison) -> LayerMap:
         by_cell[marked, down, across] = colour
     image = Image.fromarray(cells.reshape(len(scores) * rows, -1)[::-1])
     image.putpalette(_PALETTE)
-    return LayerMap(data_uri(image), sign * float(low), sign * float(high), int(marked.sum()))
+    image.save(png := BytesIO(), format="png")
+    return LayerMap(data_uri(png), sign * float(low), sign * float(high), int(marked.sum()))
 
 
 def null_chart(result: Comparison) -> dict[str, Any]:

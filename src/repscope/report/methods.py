@@ -5,6 +5,7 @@ from importlib.metadata import version
 from platform import python_version
 from typing import Any
 
+from repscope import metrics
 from repscope._compare.result import Comparison
 
 _PREPROCESSING = {
@@ -36,6 +37,9 @@ def _sentences(results: Sequence[Comparison]) -> Iterator[str]:
     fewest, most = min(r.n for r in results), max(r.n for r in results)
     rows = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
     yield f"Representations of {rows} items were compared by {in_words(map(_with_parameters, results))}."
+    for name in dict.fromkeys(r.metric.partition(":")[0] for r in results):
+        if name in metrics.names() and (text := type(metrics.get(name)).__doc__):
+            yield f"{name}: {text.splitlines()[0].replace('`', '')}"
     yield from (_PREPROCESSING[name] for name in found("preprocess"))
     if layered := any(r.scores.size > 1 for r in results) or found("aggregate") != ["max"]:
         ways = [
@@ -88,7 +92,4 @@ def in_words(items: Iterable[str], last: str = "and") -> str:
 
 def _with_parameters(result: Comparison) -> str:
     parameters = ", ".join(f"{key} = {value}" for key, value in result.settings["parameters"].items())
-    name = result.metric.partition(":")[0]
-    return (
-        f"{name} ({parameters})" if parameters and "function" not in result.settings["parameters"] else name
-    )
+    return f"{result.metric.partition(':')[0]} ({parameters})" if parameters else result.metric

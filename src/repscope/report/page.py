@@ -14,13 +14,12 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
-from PIL import Image
 
 from repscope._errors import InputError
 from repscope._files import PathLike, write_text
 from repscope._version import __version__
 
-DPI = 160  # sharp on a dense screen, where a figure is shown at 96 pixels an inch
+DPI = 144  # sharp on a dense screen, where a figure is shown at 96 pixels an inch
 
 
 def write_page(template: str, path: PathLike, **values: Any) -> None:
@@ -36,18 +35,15 @@ def embed(figure: Figure, description: str, dpi: int = DPI) -> Markup:
     with warnings.catch_warnings():
         # The page has every name as text too, so a letter that the figure's font lacks loses nothing.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(pixels, format="png", dpi=dpi, pil_kwargs={"compress_level": 0})
-    image = Image.open(pixels).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE)  # a third of the size
+        figure.savefig(pixels, format="png", dpi=dpi)
     width, height = (round(96 * inches) for inches in figure.get_size_inches())
     return Markup('<img src="{}" alt="{}" width="{}" height="{}">').format(
-        data_uri(image), description, width, height
+        data_uri(pixels), description, width, height
     )
 
 
-def data_uri(image: Image.Image) -> str:
-    packed = BytesIO()
-    image.save(packed, format="png")
-    return "data:image/png;base64," + base64.b64encode(packed.getvalue()).decode()
+def data_uri(png: BytesIO) -> str:
+    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
 
 
 def score(value: float | None) -> str:

@@ -56,13 +56,9 @@ def run_study(study: PathLike | Mapping[str, Any], out: PathLike, executor: Any 
     finished = outcome.study
     assert finished is not None
     warn(f"No result for {finished.where(cells)}: {why}" for why, cells in finished.problems().items())
-    warn(
-        [
-            *finished.notes(),
-            *finished.pair_notes(),
-            *dict.fromkeys(n for t in outcome.trends for n in t.notes),
-        ]
-    )
+    warn([*finished.notes(), *dict.fromkeys(note for trend in outcome.trends for note in trend.notes)])
+    notes = [f"{note} ({finished.where(cells)})" for note, cells in finished.pair_notes().items()]
+    warn(notes[:10] + [f"The column 'notes' has {len(notes) - 10:,} more notes."] * (len(notes) > 10))
     return results_table(finished)
 
 
@@ -128,11 +124,11 @@ class _Models:
     def find(self, job: Job[int], extract: bool) -> None:
         for place in sorted(job.last_uses().keys() - self.sources.keys() - self.errors.keys()):
             entry, options = self.study.entries[place], self.study.options
-            if extract and entry.path is None:
-                self._tell(f"Features of {entry.name}")
             try:
                 with threads(options.workers if entry.path else None):
-                    source = find_source(entry, self._store.features, options.progress, extract)
+                    source = find_source(
+                        entry, self._store.features, options.progress, self._tell if extract else None
+                    )
             except Exception as error:
                 self.errors[place] = f"{entry.name}: {reason(error)}"
                 if extract:

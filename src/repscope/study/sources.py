@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,14 +38,17 @@ class Source:
         return features
 
 
-def find_source(entry: Entry, folder: Path, progress: bool | None, extract: bool = True) -> Source | None:
-    """Extracts into `folder` what is not there yet; or, without `extract`, returns None for it."""
+def find_source(
+    entry: Entry, folder: Path, progress: bool | None, tell: Callable[[str], None] | None
+) -> Source | None:
+    """Extracts into `folder` what is not there yet, and tells of it; or, with no `tell`, returns None."""
     if entry.path is not None:
         return _survey(entry.path, entry.options)
     target = folder / _file_name(entry.options)
     if not target.is_file():
-        if not extract:
+        if tell is None:
             return None
+        tell(f"Extracting {entry.name}")
         _extract(entry, target, progress)
     return _survey(str(target), {})
 

@@ -1,0 +1,117 @@
+"""However a study runs, and whatever interrupts it, results.csv has the same bytes."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pytest
+from studies import csv_bytes, make_study, stored, write_toml
+
+import repscope as rs
+from repscope.study import executors
+from repscope.study.run import run
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+
+
+@pytest.fixture(scope="module")
+def reference(tmp_path_factory):
+    """A study file of 32 results, slow enough to be interrupted, and its undisturbed table."""
+    folder = tmp_path_factory.mktemp("reference")
+    study = write_toml(make_study(folder, 4, 4, {"n": 200}, permutations=1000), folder / "study.toml")
+    rs.run_study(study, folder / "out")
+    return study, csv_bytes(folder / "out")
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    distributed = pytest.importorskip("distributed")
+    options = dict(
+        host="127.0.0.1", dashboard_address=None, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}
+    )
+    options |= dict(n_workers=2, threads_per_worker=1, local_directory=tmp_path_factory.mktemp("dask"))
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+def wait_for_results(out, running):
+    deadline = time.monotonic() + 300
+    while len(stored(out)) < 2:
+        assert running() and time.monotonic() < deadline
+        time.sleep(0.002)
+
+
+@posix
+def test_a_killed_study_finishes_on_rerun(reference, tmp_path):
+    study, expected = reference
+    with subprocess.Popen([sys.executable, "-m", "repscope", "study", study, "--out", tmp_path]) as process:
+        try:
+            wait_for_results(tmp_path, lambda: process.poll() is None)
+        finally:
+            process.kill()
+    kept = stored(tmp_path)
+    assert len(kept) < 32 and not (tmp_path / "results.csv").exists()
+    assert run(study, tmp_path).computed == 32 - len(kept)
+    assert csv_bytes(tmp_path) == expected
+
+
+@pytest.mark.parametrize("numbers", [(3, 1, 2), (0, 1, 2)])
+def test_shards_share_the_work_and_the_last_writes_the_table(reference, tmp_path, numbers):
+    study, expected = reference
+    outcomes = [run(study, tmp_path, shard=f"{number}/3") for number in numbers]
+    assert sorted(outcome.computed for outcome in outcomes) == [10, 10, 12]
+    assert [outcome.study is not None for outcome in outcomes] == [False, False, True]
+    assert csv_bytes(tmp_path) == expected
+
+
+def test_more_shards_than_results(tmp_path):
+    study = make_study(tmp_path, 1, 1)
+    assert sum(run(study, tmp_path / "out", shard=f"{i}/4").computed for i in (4, 3, 2, 1)) == 2
+    assert csv_bytes(tmp_path / "out").count(b"\n") == 3
+
+
+def test_a_standard_executor(reference, tmp_path):
+    with ThreadPoolExecutor(3) as executor:
+        rs.run_study(reference[0], tmp_path, executor)
+    assert csv_bytes(tmp_path) == reference[1]
+
+
+def test_a_job_that_dies_fails_alone_and_is_done_on_rerun(reference, tmp_path, monkeypatch):
+    def dying(do_job, work, job):
+        if (0, 4) in job.pairs:
+            raise OSError("the worker is gone")
+        return do_job(work, job)
+
+    monkeypatch.setattr(executors, "do_job", partial(dying, executors.do_job))
+    with ThreadPoolExecutor(2) as executor:
+        errors = rs.run_study(reference[0], tmp_path, executor).error.dropna()
+    assert list(errors) == ["OSError: the worker is gone"] * 8
+    assert (run(reference[0], tmp_path).computed, csv_bytes(tmp_path)) == (8, reference[1])
+
+
+def test_what_is_no_executor_is_refused(reference, tmp_path):
+    with pytest.raises(rs.InputError, match="executor is a int"):
+        rs.run_study(reference[0], tmp_path, 4)
+
+
+def test_dask_workers_do_the_work(reference, client, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("repscope.study.work.compare_all", None)  # so this process cannot
+    result = cli("study", reference[0], "--out", tmp_path, "--scheduler", client.scheduler.address)
+    assert (result.code, csv_bytes(tmp_path)) == (0, reference[1])
+
+
+@posix
+def test_a_lost_dask_worker_changes_nothing(reference, client, tmp_path):
+    workers = client.run(os.getpid)
+    with ThreadPoolExecutor(1) as background:
+        running = background.submit(rs.run_study, reference[0], tmp_path, client)
+        wait_for_results(tmp_path, lambda: not running.done())
+        busy = next(address for address, tasks in client.processing().items() if tasks)
+        os.kill(workers[busy], signal.SIGKILL)
+        assert len(stored(tmp_path)) < 32
+        running.result(timeout=300)
+    assert csv_bytes(tmp_path) == reference[1]

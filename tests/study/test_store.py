@@ -1,0 +1,73 @@
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from studies import csv_bytes, make_study, write_model
+
+import repscope as rs
+from repscope.report.study import write_study_report
+from repscope.study.finished import open_study
+from repscope.study.run import run
+from repscope.study.sources import find_source
+from repscope.study.spec import read_study
+from repscope.study.tables import results_table
+from repscope.study.trends import find_trends
+
+VERSION_1 = Path(__file__).parents[1] / "fixtures" / "study-v1"
+
+
+def test_a_version_1_folder_still_opens(tmp_path):
+    study, written = open_study(VERSION_1), pd.read_csv(VERSION_1 / "results.csv")
+    columns = ["left", "right", "metric", "raw", "calibrated", "pvalue", "qvalue", "threshold", "error"]
+    assert results_table(study)[columns].to_csv(float_format="%.12g") == written[columns].to_csv(
+        float_format="%.12g"
+    )
+    assert [(model.name, model.numbers) for model in study.models[:2]] == [
+        ("a0", {"size": 1}),
+        ("a1", {"size": 10}),
+    ]
+    write_study_report(study, find_trends(study), tmp_path / "report.html")
+    assert "a1 with b0" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_newer_format_is_refused_and_left_alone(tmp_path):
+    manifest = shutil.copytree(VERSION_1, tmp_path / "out") / "manifest.json"
+    manifest.write_text(text := json.dumps(json.loads(manifest.read_text()) | {"format": 2}))
+    for use in (open_study, lambda out: rs.run_study(make_study(tmp_path), out)):
+        with pytest.raises(rs.InputError, match=r"format 2.*Upgrade"):
+            use(manifest.parent)
+    assert manifest.read_text() == text
+
+
+@pytest.mark.parametrize("damage", [b"", b'{"format":1,"kind":"repscope study"}', b"[1]", b"\xff\x00"])
+def test_a_damaged_result_is_computed_again(tmp_path, damage):
+    study, out = make_study(tmp_path, 2, 1), tmp_path / "out"
+    rs.run_study(study, out)
+    before = csv_bytes(out)
+    next((out / "pairs").iterdir()).write_bytes(damage)
+    with pytest.raises(rs.InputError, match="damaged"):
+        open_study(out)
+    assert (run(study, out).computed, csv_bytes(out)) == (1, before)
+
+
+@pytest.mark.parametrize("name", ["results.csv", "manifest.json"])
+def test_a_users_own_file_is_not_replaced(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(rs.InputError, match="no study wrote"):
+        rs.run_study(make_study(tmp_path), tmp_path)
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_out_must_be_a_folder(tmp_path):
+    with pytest.raises(rs.InputError, match="Cannot write into"):
+        rs.run_study(make_study(tmp_path), tmp_path / "a0.safetensors")
+
+
+def test_features_that_change_during_a_run_are_not_stored_under_the_old_key(tmp_path):
+    entry = read_study(make_study(tmp_path)).entries[0]
+    source = find_source(entry, tmp_path, None, None)
+    write_model(entry.path, seed=9)
+    with pytest.raises(rs.InputError, match="has changed"):
+        source.open()
