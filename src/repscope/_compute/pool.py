@@ -5,13 +5,13 @@ alone, pieces come back in order, and BLAS runs on one thread inside each piece.
 """
 
 import contextvars
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+from repscope._compute.blas import serial_blas
 from repscope._errors import whole_number
 from repscope._progress import Advance, silent
 
@@ -36,38 +36,7 @@ class _Team:
         self.interrupted = False
 
 
-class _SerialBlas:
-    """Holds BLAS, whose setting is global, at one thread for as long as any caller needs that."""
-
-    def __init__(self) -> None:
-        self.lock, self.users = threading.Lock(), 0
-        self.limit: Any = None
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if self.users == 0:
-                self.limit = _blas_libraries().limit(limits=1, user_api="blas")
-            self.users += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self.lock:
-            self.users -= 1
-            if self.users == 0:
-                self.limit.restore_original_limits()
-
-
-@cache
-def _blas_libraries() -> Any:
-    import scipy.linalg  # noqa: F401  (SciPy carries a BLAS of its own, found only once it is loaded)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
 _team: contextvars.ContextVar[_Team | None] = contextvars.ContextVar("team", default=None)
-_serial_blas = _SerialBlas()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: setattr(_serial_blas, "lock", threading.Lock()))
 
 
 @contextmanager
@@ -89,6 +58,55 @@ def thread_count() -> int:
     return available_cores() if team is None else team.size
 
 
+class _Job:
+    """One `parallel_map`. Not a pair of closures, whose cycle would keep large results alive after the call."""
+
+    def __init__(
+        self, function: Callable[[Any], Any], items: Sequence[Any], advance: Advance, team: _Team
+    ) -> None:
+        self.function, self.items, self.advance, self.team = function, items, advance, team
+        self.results: list[Any] = [None] * len(items)
+        self.errors: dict[int, BaseException] = {}
+        self.helpers: list[threading.Thread] = []
+        self.places, self.lock = iter(range(len(items))), threading.Lock()
+
+    def work(self, recruit: bool) -> None:
+        while not self.errors:
+            with self.lock:
+                place = next(self.places, None)
+            if place is None:
+                return
+            if self.team.interrupted:
+                raise KeyboardInterrupt
+            if recruit:
+                self._recruit(len(self.items) - place - 1)
+            try:
+                self.results[place] = self.function(self.items[place])
+            except Exception as error:
+                self.errors[place] = error
+            self.advance(1 / len(self.items))
+
+    def _recruit(self, waiting: int) -> None:
+        while len(self.helpers) < waiting and self.team.idle.acquire(blocking=False):
+            helper = threading.Thread(
+                target=contextvars.copy_context().run, args=(self._assist,), daemon=True
+            )
+            try:
+                helper.start()
+            except RuntimeError:  # the system allows no more threads: go on with those that there are
+                return
+            self.helpers.append(helper)
+
+    def _assist(self) -> None:
+        try:
+            with serial_blas():
+                self.work(recruit=False)
+        except BaseException as error:
+            self.errors[len(self.items)] = error
+        finally:
+            self.team.idle.release()
+
+
 def parallel_map(
     function: Callable[[Item], Result], items: Sequence[Item], small: bool = False, advance: Advance = silent
 ) -> list[Result]:
@@ -97,51 +115,20 @@ def parallel_map(
     `small` work stays on the calling thread, as starting another would cost more than it saves.
     `advance` is told each finished share of the whole. Of several errors, that of the earliest item is raised.
     """
-    results: list[Any] = [None] * len(items)
-    errors: dict[int, BaseException] = {}
-    places, lock = iter(range(len(items))), threading.Lock()
-    helpers: list[threading.Thread] = []
-
-    def work(team: _Team, recruit: bool) -> None:
-        while not errors:
-            with lock:
-                place = next(places, None)
-            if place is None:
-                return
-            try:
-                if team.interrupted:
-                    raise KeyboardInterrupt
-                while recruit and len(helpers) < len(items) - place - 1 and team.idle.acquire(blocking=False):
-                    helper = threading.Thread(target=contextvars.copy_context().run, args=(assist, team))
-                    helper.daemon = True
-                    helper.start()
-                    helpers.append(helper)
-                results[place] = function(items[place])
-                advance(1 / len(items))
-            except Exception as error:
-                errors[place] = error
-
-    def assist(team: _Team) -> None:
-        try:
-            work(team, recruit=False)
-        except BaseException as error:
-            errors[len(items)] = error
-        finally:
-            team.idle.release()
-
-    with threads(None), _serial_blas:
+    with threads(None), serial_blas():
         team = _team.get()
         assert team is not None
+        job = _Job(function, items, advance, team)
         try:
-            work(team, recruit=not small)
-            for helper in helpers:
+            job.work(recruit=not small)
+            for helper in job.helpers:
                 helper.join()
         except BaseException:
             team.interrupted = True  # Ctrl-C: helpers stop after their present piece, unawaited
             raise
-    if errors:
-        raise errors[min(errors)]
-    return results
+    if job.errors:
+        raise job.errors[min(job.errors)]
+    return job.results
 
 
 def spans(count: int, size: int) -> list[slice]:

@@ -1,0 +1,63 @@
+"""Holding BLAS at one thread, so that it neither oversubscribes the cores nor varies its sums."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache
+from typing import Any
+
+
+@cache
+def _libraries() -> tuple[Any, Any]:
+    """The loaded libraries whose limit is for the whole process, and those whose limit is per thread."""
+    import scipy.linalg  # noqa: F401  (SciPy carries a BLAS of its own, found only once it is loaded)
+    from threadpoolctl import ThreadpoolController
+
+    blas = ThreadpoolController().select(user_api="blas")
+    per_thread = {
+        info["filepath"]: info["internal_api"] == "mkl"
+        or (info["internal_api"], info.get("threading_layer")) == ("openblas", "openmp")
+        for info in blas.info()
+    }
+    shared, local = (
+        blas.select(filepath=[path for path in per_thread if per_thread[path] == kind])
+        for kind in (False, True)
+    )
+    return shared, local
+
+
+class _Shared:
+    """The process-wide limit, set by the first caller and lifted by the last, which may be another thread."""
+
+    def __init__(self) -> None:
+        self.lock, self.users = threading.Lock(), 0
+        self.limit: Any = None
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if self.users == 0:
+                self.limit = _libraries()[0].limit(limits=1)
+                # threadpoolctl lets only the thread that set a limit change it, until a `with` block ends.
+                with _libraries()[0].limit(limits=1):
+                    pass
+            self.users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if self.users == 0:
+                with self.limit:  # leaving it restores what was there before
+                    pass
+
+
+_shared = _Shared()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: setattr(_shared, "lock", threading.Lock()))
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    local = _libraries()[1]
+    with _shared, local.limit(limits=1) if len(local) else nullcontext():
+        yield

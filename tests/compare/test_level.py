@@ -1,0 +1,148 @@
+"""False positives stay within the binomial bound, and real signals are found."""
+
+import numpy as np
+import pytest
+import reference
+from bounds import at_least, at_most
+
+import repscope as rs
+from repscope.testing import clustered_rows, layer_stacks, signal_pair, time_series
+
+
+def rejections(trials, test):
+    return sum(test(seed).pvalue <= 0.05 for seed in range(trials))
+
+
+def unrelated(kind, seed):
+    """Two independent layers. Their columns are correlated, so that every metric is defined."""
+    generator = np.random.default_rng(seed)
+    if kind == "one-hot":
+        return np.eye(4)[generator.integers(0, 4, (2, 48))]
+    x, y = (reference.related(48, [70 if kind == "wide" else 6], generator, noise=0.5)[0] for _ in range(2))
+    if kind == "sparse":  # a third of the rows are all zero, and the rest are coarse
+        return (np.round(a).clip(min=0) * (generator.random((48, 1)) > 1 / 3) for a in (x, y))
+    return x, y
+
+
+@pytest.mark.parametrize("metric", [*rs.metrics.names(), "rsa:corr=kendall"])
+@pytest.mark.parametrize("kind", ["plain", "wide", "one-hot", "sparse"])
+def test_unrelated_inputs_are_rejected_at_most_alpha_of_the_time(metric, kind):
+    metric = {"cycle-knn": "cycle-knn:k=3"}.get(metric, metric)  # k = 10 saturates 48 rows
+    found = rejections(
+        120, lambda seed: rs.compare(*unrelated(kind, seed), metric, permutations=19, rng=seed, workers=1)
+    )
+    assert found <= at_most(120, 0.05)
+
+
+@pytest.mark.parametrize("metric", [*rs.metrics.names(), "rsa:corr=kendall"])
+def test_a_real_signal_is_found(metric):
+    assert (
+        rejections(
+            10, lambda seed: rs.compare(*reference.related(200, [8, 9], seed), metric, permutations=19)
+        )
+        == 10
+    )
+
+
+@pytest.mark.parametrize("metric", ["cka", "mknn:k=5"])
+def test_the_level_is_neither_exceeded_nor_wasted(metric):
+    pvalues = np.array(
+        [rs.compare(*signal_pair(40, 8, rng=s), metric, permutations=39, rng=s).pvalue for s in range(800)]
+    )
+    for level in (0.05, 0.25, 0.5):
+        assert np.sum(pvalues <= level) <= at_most(800, level)
+    if metric == "cka":  # mknn takes few values, and its ties count against it
+        assert np.sum(pvalues <= 0.05) >= at_least(800, 0.05)
+
+
+@pytest.mark.parametrize("metric", ["cka", "mknn:k=5"])
+@pytest.mark.parametrize("aggregate", ["max", "max-adjusted"])
+def test_many_layers_hold_the_level_as_a_whole_and_cell_by_cell(metric, aggregate):
+    results = [
+        rs.compare(*layer_stacks(24, 10, (6, 7), rng=s), metric, permutations=39, aggregate=aggregate, rng=s)
+        for s in range(200)
+    ]
+    assert sum(r.pvalue <= 0.05 for r in results) <= at_most(200, 0.05)
+    assert sum((r.adjusted_pvalues <= 0.05).any() for r in results) <= at_most(200, 0.05)
+
+
+def test_chance_over_all_permutations_equals_the_closed_forms():
+    x, y = reference.related(6, [3, 9], seed=0)
+    cka, unbiased, mknn = rs.compare(x, y, ["cka", "cka-unbiased", "mknn:k=2"], permutations=1000)
+    ratio = [np.trace(reference.gram(a)) ** 2 / np.sum(reference.gram(a) ** 2) for a in (x, y)]
+    means = [np.mean([r.raw, *r.null]) for r in (cka, unbiased, mknn)]
+    assert len(cka.null) == 719
+    assert means == pytest.approx([np.sqrt(ratio[0] * ratio[1]) / 5, 0, 2 / 5], abs=1e-6)
+
+
+both_metrics = pytest.mark.parametrize("metric", ["cka", "mknn"])
+both_widths = pytest.mark.parametrize("d", [4, 200])
+
+
+@both_metrics
+@both_widths
+@pytest.mark.parametrize("shuffle", ["between", "both", "within"])
+def test_clustered_rows_break_free_permutation_but_not_their_design(metric, d, shuffle):
+    def test(seed, design=True, strength=0.0):
+        x, y, groups = clustered_rows(12, 8, d, correlation=0.7, strength=strength, rng=seed)
+        options = {"groups": groups, "shuffle": shuffle} if design else {}
+        return rs.compare(x, y, metric, permutations=39, rng=seed, workers=1, **options)
+
+    assert rejections(20, lambda seed: test(seed, design=False)) >= at_least(20, 0.9)
+    assert rejections(150, test) <= at_most(150, 0.05)
+    assert rejections(20, lambda seed: test(seed, strength=np.sqrt(d))) >= at_least(20, 0.9)
+
+
+@both_metrics
+@both_widths
+def test_time_series_break_free_permutation_but_not_the_shift_test(metric, d):
+    def test(seed, shuffle="shift", strength=0.0):
+        x, y = time_series(120, d, strength=strength, rng=seed)
+        return rs.compare(x, y, metric, permutations=39, shuffle=shuffle, rng=seed, workers=1)
+
+    assert rejections(20, lambda seed: test(seed, shuffle=None)) >= at_least(20, 0.9)
+    assert rejections(80, test) <= at_most(80, 0.05)
+    assert rejections(15, lambda seed: test(seed, strength=np.sqrt(d))) >= at_least(15, 0.9)
+
+
+@both_metrics
+def test_models_that_share_only_their_classes_agree_freely_but_not_within_classes(metric):
+    def test(seed, **options):
+        generator, classes = np.random.default_rng(seed), np.arange(80) % 4
+        x, y = (
+            generator.standard_normal((4, 10))[classes] + generator.standard_normal((80, 10))
+            for _ in range(2)
+        )
+        return rs.compare(
+            x, y, metric, permutations=39, rng=seed, groups=classes if options else None, **options
+        )
+
+    assert rejections(20, test) == 20
+    assert rejections(150, lambda seed: test(seed, shuffle="within")) <= at_most(150, 0.05)
+
+
+@pytest.mark.parametrize("metric", ["cka", "mknn:k=3", "cca"])
+@pytest.mark.parametrize("grouped", [False, True])
+def test_blocks_hold_the_level_and_find_a_signal(metric, grouped):
+    def test(seed, strength=0.0):
+        x, y, groups = clustered_rows(32, 3, 4, correlation=0.8 * grouped, strength=strength, rng=seed)
+        options = {"groups": groups, "shuffle": "between"} if grouped else {}
+        return rs.compare(x, y, metric, permutations=19, block=32, rng=seed, workers=1, **options)
+
+    assert rejections(150, test) <= at_most(150, 0.05)
+    assert rejections(10, lambda seed: test(seed, strength=3)) == 10
+
+
+@both_widths
+def test_dependent_rows_are_noted_only_without_a_design_and_only_on_both_sides(d):
+    def noted(x, y, **options):
+        return any("look dependent" in note for note in rs.compare(x, y, permutations=39, **options).notes)
+
+    x, y, groups = clustered_rows(12, 8, d)
+    assert noted(x, y)
+    assert noted(*time_series(96, d))
+    assert not noted(x, y, groups=groups, shuffle="between")
+    assert not noted(x, signal_pair(96, d)[0])
+    assert sum(noted(*signal_pair(96, d, strength=3, rank=2, rng=seed)) for seed in range(100)) <= at_most(
+        100, 0.001
+    )

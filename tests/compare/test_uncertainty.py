@@ -1,0 +1,96 @@
+import json
+
+import numpy as np
+import pytest
+import reference
+from bounds import at_least, at_most
+
+import repscope as rs
+from repscope.testing import clustered_rows, signal_pair, time_series
+
+
+def sampled(kind, seed):
+    if kind == "groups":
+        x, y, groups = clustered_rows(24, 4, 6, correlation=0.7, strength=2, rng=seed)
+        return x, y, {"groups": groups, "shuffle": "between"}
+    if kind == "series":
+        return *time_series(200, 6, correlation=0.6, strength=2, rng=seed), {"shuffle": "shift"}
+    return *signal_pair(100, 6, strength=2, rank=2, rng=seed), {}
+
+
+@pytest.mark.parametrize("metric", ["cka", "mknn:k=5"])
+@pytest.mark.parametrize("kind", ["free", "groups", "series"])
+def test_95_percent_intervals_cover_the_mean_score_at_least_88_percent_of_the_time(metric, kind):
+    results = []
+    for seed in range(150):
+        x, y, design = sampled(kind, seed)
+        results.append(
+            rs.compare(x, y, metric, permutations=2, alpha=0.5, interval=0.95, rng=seed, workers=1, **design)
+        )
+    raws, (low, high) = np.array([r.raw for r in results]), np.array([r.interval for r in results]).T
+    assert np.mean((low <= raws.mean()) & (raws.mean() <= high)) >= 0.88
+    assert np.mean(high - low) < 2 * 2 * 1.96 * raws.std()  # and not by being uselessly wide
+    assert ((low < raws) & (raws < high)).all()
+
+
+def test_an_interval_stays_in_range_and_does_not_move_the_permutations():
+    x, y = reference.related(30, [3, 3], seed=0, noise=0.01)
+    plain, with_interval = rs.compare(x, x + 0.1 * y), rs.compare(x, x + 0.1 * y, interval=0.999999)
+    np.testing.assert_array_equal(plain.null, with_interval.null)
+    assert (plain.interval, with_interval.interval[1]) == (None, 1)
+    with pytest.raises(rs.InputError, match=r"halves.*15 rows.*k=20"):
+        rs.compare(x, y, "mknn:k=20", interval=0.95)
+
+
+def three(seed, noise):
+    generator = np.random.default_rng(seed)
+    latent = generator.standard_normal((80, 4))
+    return (latent + scale * generator.standard_normal((80, 4)) for scale in (0.5, 0.7, noise))
+
+
+@pytest.mark.parametrize("metric", ["cka", "mknn:k=5"])
+def test_difference_rarely_separates_equally_close_models_and_finds_a_closer_one(metric):
+    def interval(seed, noise):
+        return rs.difference(*three(seed, noise), metric, permutations=19, rng=seed, workers=1).interval
+
+    assert sum(low > 0 or high < 0 for low, high in (interval(seed, 0.7) for seed in range(80))) <= at_most(
+        80, 0.05
+    )
+    assert sum(interval(seed, 4)[0] > 0 for seed in range(10)) >= at_least(10, 0.95)
+
+
+def test_difference_is_not_fooled_by_width_and_reads_the_same_way_for_a_distance():
+    x, wide = signal_pair(80, (100, 600))
+    narrow = signal_pair(80, 3, rng=1)[0]
+    assert rs.similarity(x, wide) > rs.similarity(x, narrow) + 0.4
+    result = rs.difference(x, wide, narrow)
+    assert abs(result.estimate) < 0.03
+    assert "no clear difference" in str(result)
+    closer = rs.difference(*three(0, 4), "shape-distance")
+    assert closer.interval[0] > 0
+    assert json.loads(json.dumps(closer.to_dict()))["estimate"] == closer.scores[0] - closer.scores[1]
+
+
+def test_the_sample_curve_ends_at_the_full_comparison_and_chance_falls_along_it():
+    x, y = signal_pair(256, 30, strength=1.5)
+    curve, full = rs.sample_curve(x, y, "mknn:k=20"), rs.compare(x, y, "mknn:k=20")
+    assert curve.sizes.tolist() == [32, 64, 128, 256]  # 16 rows cannot have 20 neighbours
+    assert (curve.raw[-1], curve.calibrated[-1], curve.pvalues[-1]) == (
+        full.raw,
+        full.calibrated,
+        full.pvalue,
+    )
+    np.testing.assert_allclose(curve.chance, 20 / (curve.sizes - 1), rtol=0.03)
+    assert [line.get_label() for line in curve.plot().axes[0].lines] == ["raw", "chance", "calibrated"]
+    assert json.loads(json.dumps(curve.to_dict()))["sizes"] == [32, 64, 128, 256]
+    for sizes, message in [([16], "sample of 16 rows"), ([300], "256 rows"), ([], "list of numbers")]:
+        with pytest.raises(rs.InputError, match=message):
+            rs.sample_curve(x, y, "mknn:k=20", sizes)
+
+
+def test_the_sample_curve_keeps_groups_whole_and_series_in_order():
+    x, y, groups = clustered_rows(30, 7, 5)
+    assert rs.sample_curve(x, y, sizes=[50, 100], groups=groups, shuffle="between").sizes.tolist() == [49, 98]
+    x, y = time_series(400, 5, strength=1)
+    curve = rs.sample_curve(x, y, sizes=[100], shuffle="shift")
+    assert curve.raw[0] == pytest.approx(reference.cka(x[25:75], y[25:75]), abs=1e-6)

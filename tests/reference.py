@@ -1,0 +1,210 @@
+"""Each metric as its plain float64 definition, sharing no code with the package."""
+
+from functools import partial
+
+import numpy as np
+from scipy import linalg, stats
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist, pdist
+
+
+def centre(x):
+    return x - x.mean(axis=0)
+
+
+def cos(a, b):
+    return np.sum(a * b) / np.sqrt(np.sum(a * a) * np.sum(b * b))
+
+
+def double_centre(m):
+    return centre(centre(m).T)
+
+
+def hsic(k, m):
+    n, k, m = len(k), k - np.diag(np.diag(k)), m - np.diag(np.diag(m))
+    return (np.sum(k * m.T) + k.sum() * m.sum() / ((n - 1) * (n - 2)) - 2 * k.sum(0) @ m.sum(1) / (n - 2)) / (
+        n * (n - 3)
+    )
+
+
+def unbiased(k, m):
+    return hsic(k, m) / np.sqrt(hsic(k, k) * hsic(m, m))
+
+
+def gram(x):
+    return centre(x) @ centre(x).T
+
+
+def cka(x, y):
+    return cos(gram(x), gram(y))
+
+
+def cka_depcols(x, y):
+    def own(a):
+        columns = sum(hsic(np.outer(c, c), np.outer(c, c)) for c in centre(a).T)
+        return (hsic(gram(a), gram(a)) - columns) * a.shape[1] / (a.shape[1] - 1)
+
+    return hsic(gram(x), gram(y)) / np.sqrt(own(x) * own(y))
+
+
+def rbf(x, median=1, sigma=None):
+    squares = cdist(x, x, "sqeuclidean")
+    return np.exp(-squares / (2 * (median**2 * np.median(squares) if sigma is None else sigma**2)))
+
+
+def cka_rbf(x, y, **bandwidth):
+    return cos(double_centre(rbf(x, **bandwidth)), double_centre(rbf(y, **bandwidth)))
+
+
+def tau_a(a, b):
+    return sum(np.sign(a - u) @ np.sign(b - v) for u, v in zip(a, b, strict=True)) / (len(a) * (len(a) - 1))
+
+
+def rsa(x, y, distance="euclidean", corr=lambda a, b: stats.spearmanr(a, b)[0]):
+    return corr(pdist(x, distance), pdist(y, distance))
+
+
+def neighbours(x, k, distance="cosine"):
+    distances = cdist(x, x, distance)
+    np.fill_diagonal(distances, np.inf)
+    return np.argsort(distances, axis=1, kind="stable")[:, :k]
+
+
+def by_row(score):
+    def metric(x, y, k=10, distance="cosine"):
+        lists = zip(neighbours(x, k, distance), neighbours(y, k, distance), strict=True)
+        return np.mean([score(list(a), list(b)) for a, b in lists])
+
+    return metric
+
+
+def lcs(a, b):
+    table = np.zeros((len(a) + 1, len(b) + 1))
+    for i, j in np.ndindex(len(a), len(b)):
+        table[i + 1, j + 1] = table[i, j] + 1 if a[i] == b[j] else max(table[i, j + 1], table[i + 1, j])
+    return table[-1, -1] / len(a)
+
+
+def edit(a, b):
+    table = np.add.outer(np.arange(len(a) + 1), np.arange(len(b) + 1))
+    for i, j in np.ndindex(len(a), len(b)):
+        table[i + 1, j + 1] = min(table[i, j] + (a[i] != b[j]), table[i, j + 1] + 1, table[i + 1, j] + 1)
+    return 1 - table[-1, -1] / len(a)
+
+
+mknn = by_row(lambda a, b: len(set(a) & set(b)) / len(a))
+
+
+def cycle_knn(x, y, k=10):
+    near_x, near_y = neighbours(x, k), neighbours(y, k)
+    return np.mean([i in near_x[near_y[i]] for i in range(len(x))])
+
+
+def cknna(x, y, k=10):
+    def kernel_and_mask(a):
+        mask = np.zeros((len(a), len(a)))
+        np.put_along_axis(mask, neighbours(a, k), 1, axis=1)
+        return 1 - cdist(a, a, "cosine"), mask
+
+    (kx, mx), (ky, my) = kernel_and_mask(x), kernel_and_mask(y)
+    return hsic(mx * my * kx, mx * my * ky) / np.sqrt(hsic(mx * kx, mx * kx) * hsic(my * ky, my * ky))
+
+
+def cca(x, y):
+    return np.cos(linalg.subspace_angles(centre(x), centre(y))).mean()
+
+
+def svcca(x, y, components=None):
+    def leading(a):
+        u, s, _ = np.linalg.svd(centre(a), full_matrices=False)
+        return u[:, : components or 1 + np.sum(np.cumsum(s**2) / np.sum(s**2) < 0.99)]
+
+    return cca(leading(x), leading(y))
+
+
+def pwcca(x, y):
+    qx, qy = linalg.orth(centre(x)), linalg.orth(centre(y))
+    u, correlations, _ = np.linalg.svd(qx.T @ qy, full_matrices=False)
+    return np.average(correlations, weights=np.abs(centre(x).T @ qx @ u).sum(axis=0))
+
+
+def procrustes(x, y):
+    return (
+        np.linalg.norm(centre(x).T @ centre(y), "nuc") / np.linalg.norm(centre(x)) / np.linalg.norm(centre(y))
+    )
+
+
+def matching(x, y):
+    table = np.corrcoef(x.T, y.T)[: x.shape[1], x.shape[1] :]
+    return table[linear_sum_assignment(-table)].mean()
+
+
+def predictivity(x, y, folds):
+    """Ridge by its normal equations, with the penalty chosen by generalised cross-validation."""
+    error = 0
+    for fold in np.unique(folds):
+        test = folds == fold
+        a, b, fits = centre(x[~test]), centre(y[~test]), []
+        for penalty in np.logspace(-6, 6, 25) * np.sum(a**2) / np.linalg.matrix_rank(a):
+            solver = a.T @ np.linalg.inv(a @ a.T + penalty * np.eye(len(a)))
+            fits.append(
+                (np.sum((b - a @ solver @ b) ** 2) / (len(a) - 1 - np.trace(a @ solver)) ** 2, solver @ b)
+            )
+        weights = min(fits, key=lambda fit: fit[0])[1]
+        error += np.sum((y[test] - y[~test].mean(0) - (x[test] - x[~test].mean(0)) @ weights) ** 2)
+    return 1 - error / np.sum(centre(y) ** 2)
+
+
+DEFINITIONS = {
+    "cka": cka,
+    "cka-unbiased": lambda x, y: unbiased(gram(x), gram(y)),
+    "cka-depcols": cka_depcols,
+    "cka-rbf": cka_rbf,
+    "cka-rbf:median=0.3": partial(cka_rbf, median=0.3),
+    "cka-rbf:sigma=2": partial(cka_rbf, sigma=2),
+    "cka-rbf:unbiased=true": lambda x, y: unbiased(rbf(x), rbf(y)),
+    "dcor": lambda x, y: np.sqrt(cos(double_centre(cdist(x, x)), double_centre(cdist(y, y)))),
+    "rsa": rsa,
+    "rsa:distance=correlation": partial(rsa, distance="correlation"),
+    "rsa:distance=cosine,corr=pearson": partial(
+        rsa, distance="cosine", corr=lambda a, b: stats.pearsonr(a, b)[0]
+    ),
+    "rsa:distance=sqeuclidean,corr=cosine": partial(rsa, distance="sqeuclidean", corr=cos),
+    "rsa:corr=kendall": partial(rsa, corr=lambda a, b: stats.kendalltau(a, b)[0]),
+    "rsa:corr=kendall-a": partial(rsa, corr=tau_a),
+    "mknn": mknn,
+    "mknn:k=3,distance=euclidean": partial(mknn, k=3, distance="euclidean"),
+    "jaccard": by_row(lambda a, b: len(set(a) & set(b)) / len(set(a) | set(b))),
+    "cycle-knn:k=4": partial(cycle_knn, k=4),
+    "cknna": cknna,
+    "lcs-knn": by_row(lcs),
+    "edit-knn": by_row(edit),
+    "cca": cca,
+    "svcca": svcca,
+    "svcca:components=3": partial(svcca, components=3),
+    "pwcca": pwcca,
+    "procrustes": procrustes,
+    "shape-distance": lambda x, y: np.arccos(procrustes(x, y)),
+    "matching": matching,
+}
+
+
+def rule(observed, null, alpha, bound=1.0):
+    """The p-value, threshold and calibrated score, in exact arithmetic where it matters."""
+    from fractions import Fraction
+    from math import ceil
+
+    null = np.where(np.isclose(null, observed, rtol=0, atol=1e-12), observed, null)
+    threshold = sorted([observed, *null])[ceil((1 - Fraction(str(alpha))) * (len(null) + 1)) - 1]
+    excess = max(0, observed - threshold)
+    calibrated = excess if bound is None or excess == 0 else excess / (bound - threshold)
+    return (1 + np.sum(null >= observed)) / (len(null) + 1), threshold, calibrated
+
+
+def related(n, widths, seed, noise=1.0):
+    """Layers that share three factors, so that their columns are correlated and every metric is defined."""
+    generator = np.random.default_rng(seed)
+    latent = generator.standard_normal((n, 3))
+    return [
+        latent @ generator.standard_normal((3, d)) + noise * generator.standard_normal((n, d)) for d in widths
+    ]
