@@ -128,6 +128,9 @@ def test_an_imbalanced_simplex_is_still_a_simplex():
     assert [result.nc1, result.nc2, result.cdnv, result.norm_spread, result.angle_error] == approx(
         [0] * 5, abs=1e-12
     )
+    weighted = np.eye(4) - np.eye(4)[labels].mean(axis=0)  # what centring on the mean row would report
+    gram, simplex = weighted @ weighted.T, (np.eye(4) - 0.25) / 3**0.5
+    assert np.linalg.norm(gram / np.linalg.norm(gram) - simplex) == approx(0.878, abs=1e-3)
 
 
 def test_a_regular_polygon_meets_the_floor_of_nc2():

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from pytest import approx
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 import repscope as rs
@@ -31,6 +32,12 @@ def test_known_dimensions(points, twonn, mle):
     assert mle[0] < intrinsic_dimension(points, "mle").dimension < mle[1]
 
 
+def test_dropping_the_largest_ratios_instead_of_censoring_them_would_read_high():
+    r = KDTree(sphere(2)).query(sphere(2), 3)[0]
+    t = np.sort(np.log(r[:, 2] / r[:, 1]))[:1800]
+    assert 1799 / t.sum() == approx(2.7, abs=0.2) and intrinsic_dimension(sphere(2)).dimension < 2.15
+
+
 def test_both_estimators_match_their_definitions():
     points = gaussian(4, 101)
     r = np.sort(cdist(points, points))[:, 1:]
@@ -43,7 +50,7 @@ def test_both_estimators_match_their_definitions():
 def test_duplicate_rows_change_nothing_and_are_counted(method):
     points = np.column_stack([sphere(2, 500), np.zeros(500)])
     repeated = np.vstack([points, points[:200] * [1, 1, 1, -1], points[:100]])
-    with pytest.warns(rs.DataWarning, match="Duplicate"):
+    with pytest.warns(rs.DataWarning, match="duplicate rows: 300"):
         result = intrinsic_dimension(repeated, method)
     assert (result.n, result.duplicates) == (500, 300)
     assert result.dimension == approx(intrinsic_dimension(points, method).dimension)

@@ -42,6 +42,8 @@ def test_the_bound_needs_its_constant_2():
     a = np.diag([1.0, 0])
     result = perturbation(a, a + np.array([[-0.48, 0.12], [0.12, 0.48]]))
     assert 1.25 * result.weyl_bound / result.gap < result.sin_theta <= result.davis_kahan_bound < 1
+    crossed = perturbation(a, a + np.array([[-0.55, 0.01], [0.01, 0.55]]))
+    assert crossed.vacuous and crossed.sin_theta > 1.75 * crossed.weyl_bound / crossed.gap
 
 
 def test_non_symmetric_input_is_compared_by_singular_values():
@@ -72,6 +74,8 @@ def test_checkpoints_are_compared_by_their_covariances():
     x = np.random.default_rng(0).normal(size=(200, 4)) * [4, 2, 1, 1]
     result = covariance_perturbation(x, 1.1 * x[::-1] + 5, rank=2)
     assert result.shifts == approx(0.21 * np.linalg.eigvalsh(np.cov(x.T))[::-1]) and result.sin_theta < 1e-12
+    with pytest.raises(rs.InputError, match="Rescale"):
+        covariance_perturbation(x * 1e200, x)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import pytest
+from bounds import at_most
 
 import repscope as rs
 from repscope import geometry
@@ -33,9 +34,19 @@ def test_verdicts_tell_the_layers_apart_and_notes_name_the_odd_ones():
     assert [str(warning.message) for warning in caught] == list(result.notes)
     assert "'flat' is constant" in result.notes[0] and any("2 distinct rows" in note for note in result.notes)
     noise, tight, codes = result.rows()
-    assert noise["verdict"] == "as spread out as white noise; classes no tighter than chance"
+    assert noise["verdict"] == "about as spread out as white noise; classes no tighter than chance"
     assert tight["verdict"].endswith("classes have collapsed") and codes["intrinsic_dimension"] is None
     assert "components_above_chance" not in noise and "lowest in tight" in result.verdict
+
+
+def test_many_layers_of_noise_do_not_add_up_to_a_finding():
+    trials, alone, adjusted = 25, 0, 0
+    for seed in range(trials):
+        layers = list(np.random.default_rng(seed).normal(size=(14, 12, 2)))
+        result = geometry.profile(layers, LABELS[:12], permutations=39, rng=seed)
+        alone += any(layer.collapse.structured for layer in result.layers)
+        adjusted += "In no layer" not in result.verdict
+    assert adjusted <= at_most(trials, 0.05) < alone
 
 
 def test_options_that_would_do_nothing_are_refused():

@@ -7,6 +7,7 @@ from sklearn.decomposition import FastICA
 
 import repscope as rs
 from repscope.geometry import recovery
+from repscope.geometry._fits import GROUPS
 
 TURN = np.array([[1, 1], [-1, 1]]) / np.sqrt(2)
 
@@ -42,9 +43,12 @@ def test_unmatched_factors_score_zero():
         assert recovery(z[:, :3], z).scores == approx([1, 1, 1, 0])
 
 
-@pytest.mark.parametrize("d", [5, 50, 1000])
-def test_noise_of_any_width_scores_nothing_when_held_out(d):
+@pytest.mark.parametrize(("d", "mcc", "r2"), [(5, 0.14, 0.05), (50, 0.25, 0.5), (1000, 0.34, 1)])
+def test_noise_scores_more_the_wider_it_is_in_sample_and_nothing_when_held_out(d, mcc, r2):
     h, z = normal(200, d), normal(200, 5, seed=1)
+    hs, zs = (h[:100], h[:100]), (z[:100], z[:100])
+    assert GROUPS["permutation"].fit(hs)(zs).score == approx(mcc, abs=0.07)
+    assert GROUPS["affine"].fit(hs)(zs).score == approx(r2, abs=0.1)
     assert abs(score(h, z, "permutation")) < 0.2 and score(h, z, "affine") < 0
 
 

@@ -45,7 +45,7 @@ def plot_perturbation(result: "Perturbation") -> Figure:
     values.plot(ranks, result.after[:shown], "x", color=ORANGE, markeredgewidth=2, label="after")
     values.set(xlabel="Rank", ylabel="Eigenvalue" if result.symmetric else "Singular value")
     values.xaxis.set_major_locator(MaxNLocator(integer=True))
-    values.legend(frameon=False)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
     names = ["moved", "bound\n(vacuous)" if result.vacuous else "Davis–Kahan\nallows"]
     turn.bar_label(
         turn.bar(names, [result.sin_theta, result.davis_kahan_bound], color=[ORANGE, GREY]), fmt="%.3g"

@@ -49,7 +49,7 @@ _PANELS = (
 
 def plot_depth(profile: "Profile") -> Figure:
     rows = profile.rows()
-    panels = [panel for panel in _PANELS if next(iter(panel.lines)) in rows[0]]
+    panels = _shown(rows)
     across = 2 if len(panels) < 4 else 3 if len(panels) != 7 else 4
     down = math.ceil((len(panels) + 1) / across)
     figure = new_figure(max(9, 3.6 * across), 3.2 * down)
@@ -57,6 +57,21 @@ def plot_depth(profile: "Profile") -> Figure:
     for place, panel in enumerate(panels, start=2):
         _across_depth(figure.add_subplot(down, across, place), panel, rows)
     return figure
+
+
+def depth_panels(profile: "Profile") -> list[tuple[str, Figure]]:
+    """The same panels as figures of their own, with their titles, so that a narrow page can stack them."""
+    rows, spectra = profile.rows(), new_figure(3.7, 3.2)
+    _spectra(spectra, spectra.subplots(), profile)
+    figures = [("Spectrum", spectra)]
+    for panel in _shown(rows):
+        figures.append((panel.title, new_figure(3.7, 3.2)))
+        _across_depth(figures[-1][1].subplots(), panel, rows)
+    return figures
+
+
+def _shown(rows: list[dict[str, Any]]) -> list[_Panel]:
+    return [panel for panel in _PANELS if next(iter(panel.lines)) in rows[0]]
 
 
 def _ticks(names: list[str]) -> tuple[range, list[str]]:
@@ -86,9 +101,9 @@ def _across_depth(axes: Axes, panel: _Panel, rows: list[dict[str, Any]]) -> None
         style, colour = (".--", GREY) if baseline else (("o-", BLUE), ("x:", ORANGE))[place]
         if len(finite):
             axes.plot(values, style, color=colour, label=label, markersize=4)
-    axes.set(
-        xlabel="Layer", ylabel=panel.title, **({"yscale": "log"} if logarithmic else {"ylim": (0, None)})
-    )
+    axes.set(xlabel="Layer", ylabel=panel.title, yscale="log" if logarithmic else "linear")
+    if not logarithmic:
+        axes.set_ylim(0, 1.08 * axes.get_ylim()[1])
     axes.set_xticks(
         *_ticks([row["layer"] for row in rows]), rotation=60, ha="right", rotation_mode="anchor", fontsize=8
     )

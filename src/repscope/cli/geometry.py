@@ -1,6 +1,7 @@
 """`repscope geometry`."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -53,8 +54,9 @@ def command(
 ) -> None:
     """Describe each layer's shape, beside what chance would give."""
     from repscope._compute.pool import threads
-    from repscope._errors import whole_number
+    from repscope._errors import InputError, whole_number
     from repscope.geometry import profile
+    from repscope.geometry._table import tables
     from repscope.io import load
     from repscope.io.labels import load_labels
 
@@ -62,9 +64,12 @@ def command(
         from repscope._plots.style import plot_format, save_figure
 
         plot_format(plot)
+    if report is not None and report.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--report is {report}, but the name must end in .html.")
+    features = load(file, layers=layers, layer_axis=layer_axis, pool=pool)
     with threads(workers):
         result = profile(
-            load(file, layers=layers, layer_axis=layer_axis, pool=pool),
+            features,
             None if labels is None else load_labels(labels),
             permutations=permutations,
             parallel_analysis=parallel_analysis,
@@ -77,7 +82,7 @@ def command(
     if json:
         print_json(**result.to_dict())
     else:
-        for table in result._tables():
+        for table in tables(result):
             print_table(table.header, table.rows)
             print()
             print_table(["column", "meaning"], table.legend)
@@ -87,3 +92,14 @@ def command(
         print(printable(f"note: {note}"), file=sys.stderr)
     if plot is not None:
         save_figure(result.plot(), plot)
+    if report is not None:
+        from repscope.report.geometry import write_geometry_report
+
+        settings = {
+            "labels": labels and Path(labels).name,
+            "groups": groups and Path(groups).name,
+            "shuffle": shuffle,
+            "preprocess": preprocess,
+            "seed": seed,
+        }
+        write_geometry_report(result, report, Path(file).name, features.provenance, settings)

@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 
 from repscope._compute import memory
 from repscope._compute.columns import Columns, centre
-from repscope._compute.pool import spans
+from repscope._compute.pool import parallel_map, spans, thread_count
 from repscope._data import Features, Stored
 from repscope._data.checks import check_layer, check_values
 from repscope._errors import InputError, UndefinedError, warn
@@ -106,17 +106,22 @@ def triangle(matrix: np.ndarray) -> np.ndarray:
 def measure_layers(
     features: Features, measure: Callable[[Cloud], Value]
 ) -> tuple[dict[str, Value], list[str]]:
-    """Measure one layer at a time. Among several, one that has no value is left out with a note."""
-    results, notes = {}, []
-    for name, stored in features.stored.items():
+    """Measure each layer. Among several, one that has no value is left out with a note."""
+    if len(features) == 1:
+        return {name: measure(Cloud.read(stored, name, "x")) for name, stored in features.stored.items()}, []
+
+    def attempt(name: str) -> Value | str:
         try:
-            results[name] = measure(
-                Cloud.read(stored, name, "x" if len(features) == 1 else f"Layer {name!r}")
-            )
+            return measure(Cloud.read(features.stored[name], name, f"Layer {name!r}"))
         except UndefinedError as error:
-            if len(features) == 1:
-                raise
-            notes.append(f"{error} It is left out.")
+            return f"{error} It is left out."
+
+    # A thread for each layer beats threads inside LAPACK, many times over on a busy machine.
+    largest = max(math.prod(stored.shape) for stored in features.stored.values())
+    side_by_side = largest <= 2**24 and 200 * largest * thread_count() < memory.available()
+    found = parallel_map(attempt, list(features)) if side_by_side else [attempt(name) for name in features]
+    results = {name: value for name, value in zip(features, found, strict=True) if not isinstance(value, str)}
+    notes = [value for value in found if isinstance(value, str)]
     if not results:
         raise InputError(f"None of the {len(features)} layers can be measured. {notes[0]}")
     return results, notes

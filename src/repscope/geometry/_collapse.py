@@ -31,7 +31,17 @@ from repscope.inference.streams import Streams
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-TIGHT = 0.2  # the CDNV under which classes are called collapsed
+TIGHT = 0.2  # the NC1 and CDNV under which classes are called collapsed
+COLLAPSED = "classes have collapsed"
+
+
+def finding(result: "Collapse", p: float) -> str:
+    """A verdict in a few words, given the p-value of CDNV: the one measure that width cannot make small."""
+    if math.isnan(p):
+        return "not tested against shuffled labels"
+    if p > ALPHA:
+        return "classes no tighter than chance"
+    return COLLAPSED if result.collapsed else "classes differ but stay spread out"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,7 +61,7 @@ class Collapse(Result):
         held_out_accuracy: The same with the means taken from the other half of the rows.
         chance_accuracy: The share of the commonest class.
         structured: Whether CDNV beats shuffled labels at 0.05. None without permutations.
-        collapsed: Whether it does, and is under 0.2 as well. None without permutations.
+        collapsed: Whether it does, and NC1 and CDNV are both under 0.2. None without permutations.
         classes, counts: The labels, in the order of the rows of `weights`, and the rows of each.
         unseen: The same measures on the rows marked `held_out`, or None.
     """
@@ -77,15 +87,6 @@ class Collapse(Result):
     unseen: "Collapse | None" = None
 
     @property
-    def finding(self) -> str:
-        """The verdict in a few words."""
-        if self.structured is None:
-            return "not tested against shuffled labels"
-        if self.collapsed:
-            return "classes have collapsed"
-        return "classes differ but stay spread out" if self.structured else "classes no tighter than chance"
-
-    @property
     def verdict(self) -> str:
         parts = []
         for name in (name for name in NAMES if not math.isnan(getattr(self, name))):
@@ -93,8 +94,9 @@ class Collapse(Result):
             if self.structured is not None:
                 parts[-1] += f" (shuffled {figure(self.chance[name])}, p = {figure(self.pvalues[name])})"
         text = (
-            f"{self.finding.capitalize()}. {', '.join(parts)}. The nearest mean is right on "
-            f"{self.held_out_accuracy:.0%} of held-out rows, against {self.chance_accuracy:.0%} by guessing."
+            f"{finding(self, self.pvalues['cdnv']).capitalize()}. {', '.join(parts)}. "
+            "Cross-validated, the nearest mean is right on "
+            f"{self.held_out_accuracy:.0%} of rows, against {self.chance_accuracy:.0%} by guessing."
         )
         return text if self.unseen is None else f"{text}\nOn unseen rows: {self.unseen.verdict}"
 
@@ -159,7 +161,8 @@ def collapse(
             for rows, own, moves in sides
         )
         memorised = "The training rows collapse and the held-out rows do not, so this does not generalise."
-        notes = (*seen.notes, memorised) if seen.collapsed and not unseen.collapsed else seen.notes
+        apart = seen.collapsed and not unseen.collapsed and unseen.cdnv > 2 * seen.cdnv
+        notes = (*seen.notes, memorised) if apart else seen.notes
         return replace(seen, unseen=unseen, notes=notes)
 
     return one_or_all(features, measure)
@@ -215,7 +218,7 @@ def measure_collapse(
         nc2_floor=floor,
         chance_accuracy=float(classes.counts.max() / layer.n),
         structured=structured,
-        collapsed=structured and found["cdnv"] < TIGHT,
+        collapsed=structured and found["cdnv"] < TIGHT and found["nc1"] < TIGHT,
         classes=tuple(map(str, classes.names)),
         counts=classes.counts,
         notes=(*shuffles.notes, *_notes(layer, classes, found, floor)),

@@ -108,20 +108,22 @@ class Relabelled:
         weights = _times(spread, self.inverse)
         offsets = np.stack([(weights * (means - spread)).sum(axis=2), _squares(means) / 2], axis=1)
         differ = np.zeros(len(means))
-        for _, products in self._products(np.stack([weights, means], axis=1)):
+        # Any rows that are chosen without the labels keep the test exact, and 2,000 settle a share.
+        stride = math.ceil(self.layer.n / 2000)
+        for _, products in self._products(np.stack([weights, means], axis=1), stride):
             products -= offsets.astype(products.dtype)
             choices = products.argmax(axis=3)
             differ += (choices[..., 0] != choices[..., 1]).sum(axis=0)
-        return _apart(weights, spread), differ / self.layer.n
+        return _apart(weights, spread), differ / len(range(0, self.layer.n, stride))
 
-    def _products(self, vectors: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    def _products(self, vectors: np.ndarray, stride: int = 1) -> Iterator[tuple[slice, np.ndarray]]:
         """Blocks of the centred rows' inner products with every vector, as (rows, ...)."""
-        layer = self.layer
+        layer, values = self.layer, self.layer.values[::stride]
         # Only among few rows do labellings tie, and only ties need more digits than float32 has.
         dtype = np.float32 if layer.n >= 500 else np.float64
         flat = vectors.reshape(-1, layer.d).astype(dtype)
-        for rows in spans(layer.n, max(64, BLOCK // max(flat.shape))):
-            block = centre(layer.values[rows], layer.columns, layer.scale, dtype)
+        for rows in spans(len(values), max(64, BLOCK // max(flat.shape))):
+            block = centre(values[rows], layer.columns, layer.scale, dtype)
             yield rows, (block @ flat.T).reshape(len(block), *vectors.shape[:-1])
 
 

@@ -73,7 +73,7 @@ def measure_dimension(
     if n <= k:
         raise UndefinedError(f"{layer.what} has {n} distinct rows, but this estimate needs more than {k}.")
     if duplicates:
-        notes.append("Duplicate rows were left out of the intrinsic dimension; `duplicates` counts them.")
+        notes.append(f"The intrinsic dimension leaves out duplicate rows: {duplicates:,} were found.")
     if n + duplicates < layer.n:
         notes.append(f"The intrinsic dimension is that of {n:,} random rows of the {layer.n:,} (max_rows).")
     points = layer.values if n == layer.n else layer.values[rows]
@@ -96,9 +96,8 @@ def _distinct_rows(values: np.ndarray, most: int | None, streams: Streams) -> tu
         if len(first) == most:
             break
         # Adding 0 turns -0.0 into 0.0, which is the same point in other bytes.
-        duplicates += (
-            first.setdefault(blake2b((values[row] + 0).tobytes(), digest_size=16).digest(), row) != row
-        )
+        digest = blake2b((values[row] + 0).tobytes(), digest_size=16).digest()
+        duplicates += first.setdefault(digest, row) != row
     return np.sort(list(first.values())), duplicates
 
 

@@ -1,6 +1,7 @@
 """For each group of symmetries: fit the map from estimate to truth on one half, and score it on the other."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -68,6 +69,24 @@ def block_regression(estimate: Halves, own: Blocks, true: Blocks) -> Scorer:
         return _matched(tables[0], tables[1], tables[1])
 
     return score
+
+
+class Group(NamedTuple):
+    up_to: str
+    score: str
+    fit: Callable[..., Scorer]
+    keeps_axes: bool  # if not, a rotation is one of the group's own symmetries
+    on_ranks: bool = False
+
+
+GROUPS = {
+    "permutation": Group("order, sign and scale", "MCC", correlations, True),
+    "monotone": Group("order and monotone maps", "Spearman MCC", correlations, True, True),
+    "orthogonal": Group("a rotation", "R²", rotation, False),
+    "linear": Group("a linear map", "R²", partial(regression, intercept=False), False),
+    "affine": Group("an affine map", "R²", partial(regression, intercept=True), False),
+    "blocks": Group("affine maps inside blocks", "matched R²", block_regression, True),
+}
 
 
 def _matched(seen: np.ndarray, held_out: np.ndarray, table: np.ndarray) -> Fit:

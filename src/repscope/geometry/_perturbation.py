@@ -92,6 +92,10 @@ def covariance_perturbation(x: Any, y: Any, rank: int = 1) -> Perturbation:
             "units. To compare different networks, use rs.compare."
         )
     memory.require(64 * first.shape[1] ** 2, "Comparing the covariances", "Use fewer columns.")
+    if not 1e-140 < (size := max(np.abs(first).max(), np.abs(second).max())) < 1e140:
+        raise InputError(
+            f"The values reach {size:.3g}, whose square float64 cannot hold. Rescale x and y alike."
+        )
     a, b = (np.atleast_2d(np.cov(values, rowvar=False)) for values in (first, second))
     return announced(_compare(a, b, rank, symmetric=True))
 

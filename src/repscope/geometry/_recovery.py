@@ -1,50 +1,29 @@
 """Whether an estimate recovers known factors, up to a stated group of symmetries."""
 
 import math
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.stats import rankdata
 
 from repscope._data import align, as_features, label_codes
 from repscope._data.checks import one_matrix
 from repscope._errors import InputError, one_of
-from repscope._progress import progress_bar
 from repscope.geometry import _fits
-from repscope.geometry._fits import Halves, Scorer
+from repscope.geometry._fits import GROUPS
+from repscope.geometry._recovery_chance import halves, rotated_scores, shuffled_test
 from repscope.geometry._result import Result, announced, figure
 from repscope.geometry._sampling import ALPHA, draw_count, split_rows
 from repscope.inference.calibration import pvalue
-from repscope.inference.designs import check_shuffle, make_design
+from repscope.inference.designs import check_shuffle
 from repscope.inference.streams import Streams
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 RECOVERED = 0.9  # the least score that is called a recovery
-ROTATIONS = 200
 LEAST_ROWS = 4  # in each half
-
-
-class _Group(NamedTuple):
-    up_to: str
-    score: str
-    fit: Callable[..., Scorer]
-    keeps_axes: bool  # if not, a rotation is one of the group's own symmetries
-    on_ranks: bool = False
-
-
-GROUPS = {
-    "permutation": _Group("order, sign and scale", "MCC", _fits.correlations, True),
-    "monotone": _Group("order and monotone maps", "Spearman MCC", _fits.correlations, True, True),
-    "orthogonal": _Group("a rotation", "R²", _fits.rotation, False),
-    "linear": _Group("a linear map", "R²", partial(_fits.regression, intercept=False), False),
-    "affine": _Group("an affine map", "R²", partial(_fits.regression, intercept=True), False),
-    "blocks": _Group("affine maps inside blocks", "matched R²", _fits.block_regression, True),
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -156,13 +135,13 @@ def recovery(
 
     # Squares of the values must neither overflow nor vanish, and only "orthogonal" sees a relative scale.
     h, z = h / np.abs(z if group == "orthogonal" else h).max(), z / np.abs(z).max()
-    hs, zs = _halves(h, test, spec.on_ranks), _halves(z, test, spec.on_ranks)
+    hs, zs = halves(h, test, spec.on_ranks), halves(z, test, spec.on_ranks)
     found = fit(hs)(zs)
     p = chance = rotation_p = math.nan
     if draws:
         halves_units = (None, None) if units is None else (units[~test], units[test])
-        p, chance = _test(fit, hs, zs, draws, halves_units, shuffle, streams)
-    rotated = list(_rotated(fit, spec, z, h.shape[1], test, streams))
+        p, chance = shuffled_test(fit, hs, zs, draws, halves_units, shuffle, streams)
+    rotated = list(rotated_scores(fit, spec, z, h.shape[1], test, streams))
     if spec.keeps_axes and len(found.scores) > 1:
         rotation_p = float(pvalue(found.score, np.array(rotated), 1e-12))
     off_diagonal = math.nan
@@ -239,68 +218,3 @@ def _in_sequence(matrix: np.ndarray) -> bool:
     """Whether the correlations between one row and the next are over four standard errors, on average."""
     columns = _fits.unit_columns(matrix[:, :32] / np.abs(matrix).max())
     return bool(len(columns) * np.sum((columns[1:].T @ columns[:-1]) ** 2) > 16 * columns.shape[1] ** 2)
-
-
-def _halves(matrix: np.ndarray, test: np.ndarray, on_ranks: bool) -> Halves:
-    train, held_out = matrix[~test], matrix[test]
-    return (rankdata(train, axis=0), rankdata(held_out, axis=0)) if on_ranks else (train, held_out)
-
-
-def _test(
-    fit: Callable[[Halves], Scorer],
-    h: Halves,
-    z: Halves,
-    draws: int,
-    units: tuple[np.ndarray | None, np.ndarray | None],
-    shuffle: str | None,
-    streams: Streams,
-) -> tuple[float, float]:
-    """The p-value and the null's mean. The truth moves inside each half, and the map is fitted anew."""
-    try:
-        designs = [
-            make_design(len(half), draws, ALPHA, streams, own, shuffle)
-            for half, own in zip(z, units, strict=True)
-        ]
-    except InputError as error:
-        raise InputError(f"In one half of the rows: {error}") from None
-    if shuffle == "shift":
-        draws = min(design.draws for design in designs)
-    designs = [
-        design.part(np.arange(design.n), streams.child(half), draws) for half, design in enumerate(designs)
-    ]
-    score = fit((h[0][designs[0].rows], h[1][designs[1].rows]))
-    moves = [
-        design.windows() if shuffle == "shift" else (order for (order,) in design.orders.batches(1))
-        for design in designs
-    ]
-    scores = []
-    with progress_bar("Shuffling rows", draws + 1) as advance:
-        for train, test in zip(*moves, strict=True):
-            scores.append(score((z[0][train], z[1][test])).score)
-            advance(1)
-    return float(pvalue(scores[0], np.array(scores[1:]), 1e-12, designs[0].denominator)), float(
-        np.mean(scores[1:])
-    )
-
-
-def _rotated(
-    fit: Callable[[Halves], Scorer],
-    spec: _Group,
-    z: np.ndarray,
-    width: int,
-    test: np.ndarray,
-    streams: Streams,
-) -> Iterator[float]:
-    """The scores of the truth itself, seen along as many random axes as the estimate has columns."""
-    generator, k, source = streams.child("rotations").generator(), z.shape[1], z
-    if spec.keeps_axes:
-        # The best of many axes is settled by far fewer rows than a wide estimate would make affordable.
-        rows = generator.permutation(len(z))[: max(400, 20 * k, 50_000 // width)]
-        z, test = z[rows], test[rows]
-        source = _fits.unit_columns(z)
-    else:
-        width = min(width, k)
-    truth = _halves(z, test, spec.on_ranks)
-    for _ in range(ROTATIONS if spec.keeps_axes or width < k else 1):
-        left, _, right = np.linalg.svd(generator.normal(size=(k, width)), full_matrices=False)
-        yield fit(_halves(source @ (left @ right), test, spec.on_ranks))(truth).score

@@ -48,10 +48,8 @@ class StableSubspaces(Result):
         if not self.stable:
             return f"No leading subspace up to rank {self.ranks[-1]} is stable: do not interpret these axes."
         blocks = ", ".join(str(first) if first == last else f"{first}–{last}" for first, last in self.blocks)
-        return (
-            f"Stable under resampling, of the first {self.ranks[-1]} components: {blocks}. "
-            "Inside a range, single axes are not."
-        )
+        inside = " Inside a range, single axes are not." if len(self.stable) < self.stable[-1] else ""
+        return f"Stable under resampling, of the first {self.ranks[-1]} components: {blocks}.{inside}"
 
     def plot(self) -> "Figure":
         """The turn at each rank, beside the threshold."""

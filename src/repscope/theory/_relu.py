@@ -32,8 +32,7 @@ def relu_product(m: int) -> ReluNetwork:
         *((np.kron(np.eye(2), weights), np.tile(bias, 2)) for weights, bias in middle),
         (np.hstack([last, -last]), [0]),
     ]
-    product = partial(np.prod, axis=1)
-    return announced(ReluNetwork.of(layers, "xy on [−1, 1]²", product, (-1, 1), 0.25 ** (m + 1)))
+    return announced(ReluNetwork.of(layers, "xy on [−1, 1]²", _product, (-1, 1), 0.25 ** (m + 1)))
 
 
 def relu_bump(d: int) -> ReluNetwork:
@@ -108,6 +107,10 @@ def _hat(d: int) -> Layers:
 
 def _squared(points: np.ndarray) -> np.ndarray:
     return points[:, 0] ** 2
+
+
+def _product(points: np.ndarray) -> np.ndarray:
+    return points[:, 0] * points[:, 1]
 
 
 def _hat_values(points: np.ndarray) -> np.ndarray:

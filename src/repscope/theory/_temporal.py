@@ -85,7 +85,8 @@ def temporal_factors(
             "used."
         )
     owners = _owners(sizes, flags.shape[1])
-    steps, k, notes = np.arange(1, len(values)), len(owners), [ASSUMED]
+    notes: list[str] = [ASSUMED]
+    steps, k = np.arange(1, len(values)), len(owners)
     if sequences is not None:
         steps = 1 + np.flatnonzero(np.diff(label_codes(sequences, "sequences", Features(values))[0]) == 0)
     if len(steps) < 4 * k + 4:
@@ -129,7 +130,7 @@ def _owners(sizes: Any, count: int | None = None) -> np.ndarray:
     return np.repeat(np.arange(len(sizes)), [whole_number("A size", size) for size in sizes])
 
 
-def _whitening(values: np.ndarray, k: int, notes: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+def _whitening(values: np.ndarray, k: int, notes: list[str]) -> tuple[np.ndarray, np.ndarray]:
     mean = values.mean(axis=0)
     _, spread, axes = np.linalg.svd(values - mean, full_matrices=False)
     if (rank := int(np.sum(spread > 1e-7 * spread[0]))) < k:
@@ -142,7 +143,7 @@ def _whitening(values: np.ndarray, k: int, notes: list[Any]) -> tuple[np.ndarray
     return mean, axes[:k].T / spread[:k] * math.sqrt(len(values))
 
 
-def _group_targets(flags: np.ndarray, notes: list[Any]) -> tuple[list[list[int]], list[int]]:
+def _group_targets(flags: np.ndarray, notes: list[str]) -> tuple[list[list[int]], list[int]]:
     """Targets that split the steps in the same way; and those that do not split them at all."""
     by_split: dict[bytes, list[int]] = {}
     for target, column in enumerate(flags.T):
@@ -162,7 +163,7 @@ def _group_targets(flags: np.ndarray, notes: list[Any]) -> tuple[list[list[int]]
 
 
 def _contrast(hit: np.ndarray, total: np.ndarray, steps: int, target: int) -> tuple[np.ndarray, np.ndarray]:
-    """The ratios of residual variance, with to without intervention, farthest from 1 first; and their axes."""
+    """Ratios of residual variance, with to without intervention, farthest from 1 first; and their axes."""
     moments, past = hit.T @ hit, len(total) // 2 + 1
     residuals = []
     for part, rows in ((moments, len(hit)), (total - moments, steps - len(hit))):
@@ -178,7 +179,7 @@ def _contrast(hit: np.ndarray, total: np.ndarray, steps: int, target: int) -> tu
     return (shares / (1 - shares))[order], (vectors / np.linalg.norm(vectors, axis=0))[:, order]
 
 
-def _test(ratios: np.ndarray, size: int, null: np.ndarray, group: list[int], notes: list[Any]) -> float:
+def _test(ratios: np.ndarray, size: int, null: np.ndarray, group: list[int], notes: list[str]) -> float:
     if not len(null):
         return math.nan
     strengths, chance = np.abs(np.log(ratios)), np.abs(np.log(null))

@@ -1,0 +1,81 @@
+"""The two baselines of a recovery score: shuffled rows, and the truth itself on random axes."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy.stats import rankdata
+
+from repscope._errors import InputError
+from repscope._progress import progress_bar
+from repscope.geometry._fits import Group, Halves, Scorer, unit_columns
+from repscope.geometry._sampling import ALPHA
+from repscope.inference.calibration import pvalue
+from repscope.inference.designs import make_design
+from repscope.inference.streams import Streams
+
+ROTATIONS = 200
+
+
+def halves(matrix: np.ndarray, test: np.ndarray, on_ranks: bool) -> Halves:
+    train, held_out = matrix[~test], matrix[test]
+    return (rankdata(train, axis=0), rankdata(held_out, axis=0)) if on_ranks else (train, held_out)
+
+
+def shuffled_test(
+    fit: Callable[[Halves], Scorer],
+    h: Halves,
+    z: Halves,
+    draws: int,
+    units: tuple[np.ndarray | None, np.ndarray | None],
+    shuffle: str | None,
+    streams: Streams,
+) -> tuple[float, float]:
+    """The p-value and the null's mean. The truth moves inside each half, and the map is fitted anew."""
+    try:
+        designs = [
+            make_design(len(half), draws, ALPHA, streams, own, shuffle)
+            for half, own in zip(z, units, strict=True)
+        ]
+    except InputError as error:
+        raise InputError(f"In one half of the rows: {error}") from None
+    if shuffle == "shift":
+        draws = min(design.draws for design in designs)
+    designs = [
+        design.part(np.arange(design.n), streams.child(half), draws) for half, design in enumerate(designs)
+    ]
+    score = fit((h[0][designs[0].rows], h[1][designs[1].rows]))
+    moves = [
+        design.windows() if shuffle == "shift" else (order for (order,) in design.orders.batches(1))
+        for design in designs
+    ]
+    scores = []
+    with progress_bar("Shuffling rows", draws + 1) as advance:
+        for train, test in zip(*moves, strict=True):
+            scores.append(score((z[0][train], z[1][test])).score)
+            advance(1)
+    return float(pvalue(scores[0], np.array(scores[1:]), 1e-12, designs[0].denominator)), float(
+        np.mean(scores[1:])
+    )
+
+
+def rotated_scores(
+    fit: Callable[[Halves], Scorer],
+    spec: Group,
+    z: np.ndarray,
+    width: int,
+    test: np.ndarray,
+    streams: Streams,
+) -> Iterator[float]:
+    """The scores of the truth itself, seen along as many random axes as the estimate has columns."""
+    generator, k, source = streams.child("rotations").generator(), z.shape[1], z
+    if spec.keeps_axes:
+        # The best of many axes is settled by far fewer rows than a wide estimate would make affordable.
+        rows = generator.permutation(len(z))[: max(400, 20 * k, 50_000 // width)]
+        z, test = z[rows], test[rows]
+        source = unit_columns(z)
+    else:
+        width = min(width, k)
+    truth = halves(z, test, spec.on_ranks)
+    for _ in range(ROTATIONS if spec.keeps_axes or width < k else 1):
+        left, _, right = np.linalg.svd(generator.normal(size=(k, width)), full_matrices=False)
+        yield fit(halves(source @ (left @ right), test, spec.on_ranks))(truth).score
