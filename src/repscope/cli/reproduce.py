@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from repscope._errors import one_of, whole_number
-from repscope.cli._common import Json, Seed, Workers, print_json
+from repscope._errors import InputError, one_of, whole_number
+from repscope.cli._common import Json, Seed, Workers, print_json, print_table, printable
 
 if TYPE_CHECKING:
     from repscope.reproduce._claim import Finding
@@ -36,10 +36,30 @@ def command(
             help=f"Write each claim's figure and trials here.  [default with --full: {FULL_FOLDER}]",
         ),
     ] = None,
+    study: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Judge a finished study instead: does each metric's trend survive calibration?",
+        ),
+    ] = None,
     workers: Workers = None,
     json: Json = False,
 ) -> None:
-    """Test the published claims on simulated data."""
+    """Test the published claims, on simulated data or on a study."""
+    if study is None:
+        _claims(names, full, seed, out, workers, json)
+    elif names or full or seed or out:
+        raise InputError(
+            "--study reads a finished study and runs nothing. Leave out NAME, --full, --seed and --out."
+        )
+    else:
+        _headline(study, json)
+
+
+def _claims(
+    names: list[str] | None, full: bool, seed: int, out: Path | None, workers: int | None, json: bool
+) -> None:
     from repscope._compute.pool import threads
     from repscope.reproduce._run import run_claim
     from repscope.reproduce._store import check_folder, write_finding
@@ -80,3 +100,34 @@ def _text(finding: "Finding") -> str:
         details = "; ".join(filter(None, (check.limits(), check.where)))
         lines.append(f"  {mark:<4}{check.what}: {check.value:.4g} ({details})")
     return "\n".join(lines)
+
+
+def _headline(folder: Path, json: bool) -> None:
+    from repscope._compare.result import wrap_note
+    from repscope._json import plain
+    from repscope.study.headline import headline
+
+    table = headline(folder)
+    if json:
+        print_json(headline=plain(table.to_dict("records")))
+        return
+    for (side, number, aggregate), rows in table.groupby(["side", "number", "aggregate"], sort=False):
+        print(printable(f"Agreement against the {number} of the {side} models, aggregate {aggregate}"))
+        print_table(
+            ("metric", "alpha", "significant", "raw rho (p)", "calibrated rho (p)", "verdict"),
+            (
+                (
+                    row.metric,
+                    f"{row.alpha:g}",
+                    f"{row.significant} of {row.pairs}",
+                    f"{row.raw_rho:+.2f} ({row.raw_pvalue:.2g})",
+                    f"{row.calibrated_rho:+.2f} ({row.calibrated_pvalue:.2g})",
+                    row.verdict,
+                )
+                for _, of_metric in rows.groupby("metric", sort=False)
+                for row in of_metric.itertuples()
+            ),
+        )
+        print()
+    for note in dict.fromkeys(filter(None, table.notes)):
+        print(printable(wrap_note(note)), file=sys.stderr)

@@ -53,6 +53,12 @@ def worst(checks: Sequence[Check]) -> Check:
     return min(checks, key=lambda check: (check.holds is not False, margin(check)))
 
 
+def highest(checks: Sequence[Check]) -> Check:
+    """The worst check if any fails, and otherwise the one with the largest value."""
+    found = worst(checks)
+    return max(checks, key=lambda check: check.value) if found.holds else found
+
+
 def groups(table: pd.DataFrame, by: Sequence[str]) -> Iterator[tuple[str, pd.DataFrame]]:
     """The rows of each setting, with the setting in words."""
     for values, rows in table.groupby(list(by), sort=False):
@@ -84,7 +90,8 @@ def means(
             error = stats.t.isf(RISK / (2 * len(settings)), len(values) - 1) * values.sem()
         least, most = (limit(rows) if callable(limit) else limit for limit in (low, high))
         checks.append(Check(what, values.mean(skipna=False), least - error, most + error, where))
-    return worst(checks)
+    # A setting with no spread has the tightest limit and says the least, so show the highest instead.
+    return highest(checks) if sampled and low == -np.inf else worst(checks)
 
 
 def equals(what: str, table: pd.DataFrame, column: str, by: Sequence[str], target: str) -> Check:

@@ -26,7 +26,7 @@ def curves(panel: Any, table: pd.DataFrame, x: str, y: str, by: str, line: str =
         mean = rows.groupby(x)[y].mean()
         label = name if isinstance(name, str) else f"{by} = {name:g}"
         colour, marker = PALETTE[place % len(PALETTE)], _MARKERS[place % len(_MARKERS)]
-        panel.plot(mean.index, mean, color=colour, marker=marker, ms=4, ls=line, label=label)
+        panel.plot(mean.index, mean, color=colour, marker=marker, ms=5, mfc="none", ls=line, label=label)
 
 
 def reference(panel: Any, x: Any, y: Any, label: str | None, line: str = "--") -> None:
@@ -36,6 +36,11 @@ def reference(panel: Any, x: Any, y: Any, label: str | None, line: str = "--") -
 
 def level(panel: Any, value: float, label: str | None) -> None:
     panel.axhline(value, color=GREY, ls="--", lw=1.2, label=label, zorder=1)
+
+
+def legend_beside(panel: Any) -> None:
+    """One legend for a row of panels that have no room for it."""
+    panel.figure.legend(*panel.get_legend_handles_labels(), loc="outside right", frameon=False, fontsize=8)
 
 
 def finish(

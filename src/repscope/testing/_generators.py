@@ -3,11 +3,13 @@
 In all of them `strength=0` makes x and y independent, and `d` is one width or a pair of widths.
 """
 
+import numbers
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from repscope._compare.planning import one_or_two
 from repscope._errors import InputError, one_of, whole_number
 from repscope.inference.streams import Streams
 
@@ -38,13 +40,16 @@ def _mix(
     generator: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """`s Z A + sqrt(1 - s²) N` for each side, with its own N from `draw` and its own orthonormal A."""
-    if not (0 <= strength < np.inf and 0 <= noise < np.inf and strength + noise > 0):
+    usable = all(
+        isinstance(value, numbers.Real) and 0 <= float(value) < np.inf for value in (strength, noise)
+    )
+    if not (usable and strength + noise > 0):
         raise InputError(
             f"strength is {strength!r} and noise is {noise!r}: both must be at least 0, and one above."
         )
     share, rank, sides = strength / np.hypot(strength, noise), latent.shape[1], []
-    for width in d if isinstance(d, tuple | list) else (d, d):
-        values = draw(whole_number("d", width))
+    for width in one_or_two("d", d):
+        values = draw(width)
         if strength > 0:
             if rank > width:
                 raise InputError(f"rank is {rank}, but cannot exceed the width, {width}.")
@@ -91,16 +96,15 @@ def layer_stacks(
     """Two lists of layers, all independent except that the two last layers are a `signal_pair`."""
     generator = Streams.of(rng).generator()
     lasts = signal_pair(n, d, strength=strength, noise=noise, rank=rank, rng=generator)
-    depths = layers if isinstance(layers, tuple | list) else (layers, layers)
     x, y = (
-        [*generator.standard_normal((whole_number("layers", depth) - 1, *last.shape)), last]
-        for last, depth in zip(lasts, depths, strict=True)
+        [*generator.standard_normal((depth - 1, *last.shape)), last]
+        for last, depth in zip(lasts, one_or_two("layers", layers), strict=True)
     )
     return x, y
 
 
 def _check_correlation(correlation: float) -> None:
-    if not 0 <= correlation < 1:
+    if not (isinstance(correlation, numbers.Real) and 0 <= float(correlation) < 1):
         raise InputError(f"correlation is {correlation!r}, but must be at least 0 and below 1.")
 
 

@@ -55,8 +55,9 @@ def draw(table: pd.DataFrame) -> Figure:
         scores = rows.rename(columns=names).melt("strength", list(names.values()))
         drawing.curves(panel, scores, "strength", "value", "variable")
         drawing.level(panel, 0, None)
-        panel.set(title=where, ylim=(-0.1, 1.6))
-        drawing.finish(panel, "signal strength (noise is 1)", "CKA", legend=panel is axes[0])
+        panel.set(title=where, ylim=(-0.1, 2.2))
+        drawing.finish(panel, "signal strength (noise is 1)", "CKA", legend=False)
+    drawing.legend_beside(axes[0])
     return figure
 
 

@@ -50,7 +50,9 @@ def draw(table: pd.DataFrame) -> Figure:
         panel.axhspan(0.4, 0.6, color="0.93", zorder=0, label="published raw floor")
         drawing.curves(panel, rows, "noise", "raw", "metric")
         label = "raw (solid), calibrated (dotted)" if panel is axes[0] else ""
-        drawing.finish(panel, "noise (strength is 1)", label, table.noise, legend=panel is axes[-1])
+        drawing.finish(panel, "noise (strength is 1)", label, table.noise, legend=False)
+        if panel is axes[0]:
+            drawing.legend_beside(panel)
         drawing.curves(panel, rows, "noise", "calibrated", "metric", line=":")
         panel.set_title(where)
     return figure
@@ -59,11 +61,11 @@ def draw(table: pd.DataFrame) -> Figure:
 _TYPES = list(NOISE_TYPES)
 CLAIM = Claim(
     "noise",
-    "Under heavy noise raw scores stay near 0.4 to 0.6 while calibrated scores reach zero, for all noise types.",
+    "Under heavy noise raw scores stay near 0.4 to 0.6 and calibrated ones reach zero, for all noise types.",
     trial,
     judge,
     draw,
-    # The floors depend on d/n, which is the paper's. Only the heaviest noise is judged, so it gets the trials.
+    # The floors depend on d/n, which is the paper's. Only the heaviest noise is judged.
     default=[
         *grid(3, n=256, d=128, noise=[0.1, 0.3, 1.0], noise_type=_TYPES, permutations=19),
         *grid(30, n=256, d=128, noise=3.0, noise_type=_TYPES, permutations=19),

@@ -43,7 +43,7 @@ def judge(table: pd.DataFrame) -> list[Check]:
     strongest = table[table.strength == table.strength.max()]
     return [
         checks.worst(climbs),
-        checks.worst(drops),
+        checks.highest(drops),
         checks.means("power at the strongest signal", strongest, "significant", ["metric"], low=0.95),
     ]
 

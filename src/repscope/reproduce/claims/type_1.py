@@ -13,7 +13,7 @@ from repscope.reproduce._checks import ALPHA, Check
 from repscope.reproduce._claim import PAPER_METRICS, Claim, Row, grid
 from repscope.testing._generators import NOISE_TYPES
 
-# A p-value without its +1 passes 2 pairings in 21 here, twice alpha. At K = 200 the error is too small to see.
+# A p-value without its +1 passes 2 pairings in 21 here, twice alpha. At K = 200 its error is hard to see.
 FEW = 20
 
 

@@ -1,0 +1,21 @@
+"""The shipped study files, which are too large to run here, are at least valid."""
+
+from pathlib import Path
+
+import pytest
+
+from repscope.study.spec import read_study
+
+FOLDER = Path(__file__).parents[2] / "examples" / "convergence"
+
+
+@pytest.mark.parametrize(
+    ("name", "pairs"),
+    [("study", 4 * 10), ("video-stand-in", 2 * 3), ("paper", 17 * 12), ("paper-video", 3 * 12)],
+)
+def test_each_study_file_pairs_pictures_with_text(name, pairs):
+    study = read_study(FOLDER / f"{name}.toml")
+    assert len(study.pairs) == pairs
+    assert {(left.options["column"], right.options["column"]) for left, right in study.pairs} == {
+        ("video" if "video" in name else "image", "text")
+    }
