@@ -12,7 +12,7 @@ from repscope.inference.streams import Streams
 WIDTHS = (16, 64, 256, 1024)
 ROWS = 200
 CASES = {
-    "unrelated": "each network sees its own random noise. The raw score grows with width, but so does chance.",
+    "unrelated": "each network sees its own random noise. Raw grows with width, and so does chance.",
     "untrained": "both see the same digits. Above shuffled pairing, though nothing was learned.",
     "trained": "the same after training. A claim about learning must beat the untrained rows, not zero.",
 }

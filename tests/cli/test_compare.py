@@ -60,8 +60,8 @@ def test_json_is_all_that_is_printed_and_every_flag_reaches_the_library(cli, fil
     (tmp_path / "items.csv").write_text(
         "name,topic\n" + "".join(f"n{i},t{g}\n" for i, g in enumerate(groups))
     )
-    flags = "-m rsa -K 39 --alpha 0.1 --aggregate mean --shuffle within --preprocess unit --interval 0.9 --block 30"
-    flags += " --seed 4 --workers 1 --memory 1GB --layers-a l* --json"
+    flags = "-m rsa -K 39 --alpha 0.1 --aggregate mean --shuffle within --preprocess unit"
+    flags += " --interval 0.9 --block 30 --seed 4 --workers 1 --memory 1GB --layers-a l* --json"
     run = cli("compare", *files, *flags.split(), "--groups", f"{tmp_path / 'items.csv'}:topic")
     options = {
         "permutations": 39,
@@ -118,8 +118,13 @@ def test_bad_input_exits_with_2_and_a_message(cli, files, flags, message):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_ctrl_c_exits_with_130_and_no_traceback(tmp_path):
     np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(1000, 300)))
-    # A process started in the background inherits an ignored SIGINT, which a user's terminal would not give it.
-    script = "import signal, repscope._compare, repscope.cli as c; signal.signal(2, signal.default_int_handler); print(flush=True); c.main()"
+    # A process started in the background inherits an ignored SIGINT; one on a terminal does not.
+    script = """
+import signal, repscope._compare, repscope.cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+print(flush=True)
+repscope.cli.main()
+"""
     arguments = ["compare", *[tmp_path / "x.npy"] * 2, "-m", "cca", "-K", "1000000"]
     process = subprocess.Popen(
         [sys.executable, "-c", script, *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True

@@ -259,7 +259,7 @@ def test_linear_cka_of_many_rows_is_exact_in_memory_linear_in_the_rows():
         np.sum((a.T @ b) ** 2) / np.linalg.norm(a.T @ a) / np.linalg.norm(b.T @ b), abs=1e-6
     )
     assert result.pvalue == 0.05
-    assert peak < 2 * (x.nbytes + y.nbytes)
+    assert peak < x.nbytes + y.nbytes
 
 
 def test_features_that_are_changed_in_place_are_not_answered_from_a_cache():
@@ -268,3 +268,36 @@ def test_features_that_are_changed_in_place_are_not_answered_from_a_cache():
     rs.compare(features, Y)
     x[:] = x[::-1].copy()
     assert rs.compare(features, Y).raw == pytest.approx(reference.cka(x, Y), abs=1e-6)
+
+
+def test_an_rdm_passed_as_features_is_noted():
+    assert noted(rs.compare(squareform(pdist(X)), Y, "rsa"), "like an RDM", "rs.RDM")
+
+
+def test_a_labelled_rdm_is_matched_by_its_labels():
+    names, generator = [f"item{i}" for i in range(60)], np.random.default_rng(0)
+    frame = pd.DataFrame(squareform(pdist(X)), names, names)
+    shuffled = frame.iloc[generator.permutation(60), generator.permutation(60)]
+    assert rs.similarity(pd.DataFrame(X, names), rs.RDM(shuffled), "rsa") == 1
+
+
+def test_bookkeeping_columns_of_a_dataframe_are_never_features():
+    frame, expected = pd.DataFrame(X), rs.similarity(X, Y)
+    assert rs.similarity(frame.reset_index().reset_index(), Y) == expected
+    with pytest.raises(rs.InputError, match=r"'image_id'.*looks like ids"):
+        rs.similarity(frame.assign(image_id=np.arange(60) * 7), Y)
+    with pytest.raises(rs.InputError, match="the id 'cat' 30 times"):
+        rs.similarity(pd.DataFrame(X, ["cat", "dog"] * 30), pd.DataFrame(Y, ["dog", "cat"] * 30))
+
+
+def test_a_dict_of_vectors_is_not_guessed_at():
+    with pytest.raises(rs.InputError, match="an item or a layer"):
+        rs.Features({f"item{i}": row for i, row in enumerate(X)})
+
+
+def test_ids_and_groups_are_compared_by_value_however_they_are_boxed_or_spelt():
+    torch = pytest.importorskip("torch")
+    assert rs.Features(X[:2], list(torch.arange(2))).ids == ("0", "1")
+    assert rs.Features(X[:2], ["cafe\u0301", 7.0]).ids == ("caf\u00e9", "7")
+    result = rs.compare(X, Y, groups=list(torch.arange(60) // 2), shuffle="between")
+    assert "between 30 groups" in str(result)

@@ -23,7 +23,8 @@ import repscope as rs
 layers = related(300, [40] * 9, seed=0)
 with event.install_recorder("numba:compile") as compiled:
     results = rs.compare(layers[:2], layers[2:], sys.argv[1:], permutations=19)
-print(json.dumps({"nulls": [r.null.tolist() for r in results], "compiled": len(compiled.buffer), "from": rs.__file__}))
+nulls = [result.null.tolist() for result in results]
+print(json.dumps({"nulls": nulls, "compiled": len(compiled.buffer), "from": rs.__file__}))
 """
 
 

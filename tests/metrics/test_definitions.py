@@ -50,7 +50,10 @@ def test_tied_distances_stay_tied(metric):
 
 @pytest.mark.parametrize("metric", ["cka", "cka-unbiased", "cka-depcols"])
 @pytest.mark.parametrize("outlier", [1, 1e3])
-def test_the_route_without_an_n_by_n_matrix_gives_the_same(metric, outlier):
+@pytest.mark.parametrize("large", [False, True])
+def test_the_route_without_an_n_by_n_matrix_gives_the_same(monkeypatch, metric, outlier, large):
+    if large:  # as for a layer that is centred in float32 as it is read
+        monkeypatch.setattr(rs.metrics._cross, "_FLOAT64_ENTRIES", 0)
     x, y = related(1200, [4, 5], seed=4)
     x[0] *= outlier
     workload = rs.metrics._base.Workload(1200, (4,), (5,), 3, False)
@@ -58,7 +61,7 @@ def test_the_route_without_an_n_by_n_matrix_gives_the_same(metric, outlier):
     orders = np.array([np.random.default_rng(k).permutation(1200) for k in range(3)])
     result = rs.compare(x, y, metric, permutations=orders, alpha=0.25)
     expected = [DEFINITIONS[metric](x, y[p]) for p in [np.arange(1200), *orders]]
-    np.testing.assert_allclose([result.raw, *result.null], expected, atol=1e-8)
+    np.testing.assert_allclose([result.raw, *result.null], expected, atol=1e-6 if large else 1e-8)
 
 
 @pytest.mark.parametrize(
@@ -68,6 +71,12 @@ def test_one_huge_row_does_not_cost_the_others_their_digits(metric):
     x, y = related(60, [70, 80], seed=5)
     x[7] *= 1e5
     assert rs.similarity(x, y, metric) == pytest.approx(DEFINITIONS[metric](x, y), abs=1e-5)
+
+
+@pytest.mark.parametrize("metric", ["cka", "rsa", "mknn"])
+def test_more_columns_than_are_centred_at_once(metric):
+    x, y = related(20, [9000, 5], seed=2)
+    assert rs.similarity(x, y, metric) == pytest.approx(DEFINITIONS[metric](x, y), abs=1e-6)
 
 
 class FixedFolds(rs.metrics.Predictivity):

@@ -1,7 +1,7 @@
 """The one workflow: validate, prepare each layer once, score under all permutations, aggregate, calibrate."""
 
+from repscope._compare.contrast import difference
 from repscope._compare.curve import sample_curve
-from repscope._compare.difference import difference
 from repscope._compare.result import Comparison
 from repscope._compare.workflow import compare, similarity
 

@@ -8,6 +8,7 @@ import numpy as np
 from repscope._compare.scoring import Scored, Scoring
 from repscope._compare.sides import Side
 from repscope._data.layer import Layer
+from repscope._data.matrices import rdm_doubt
 from repscope._errors import listing
 from repscope.inference.aggregates import Totals, chance_adjusted
 
@@ -22,6 +23,12 @@ def on_layers(side: Side) -> Iterator[str]:
     """Constant layers, and layers that one column dominates."""
     if constant := [place for place in range(len(side.names)) if place not in side.layers]:
         yield f"{_layers(side, constant)}: constant (every row is the same), so left out."
+    squares = (
+        place for place, layer in side.layers.items() if layer.kind == "features" and layer.n == layer.width
+    )
+    doubts = (rdm_doubt(side.names[place], side.layers[place].held().source()) for place in squares)
+    if doubt := next(doubts, None):
+        yield f"{side.label}: {doubt}"
     scatters = {
         place: layer.columns.scatter
         for place, layer in side.layers.items()
@@ -115,7 +122,7 @@ def on_result(
         if adjusted[totals.best] < min(0.75 * adjusted[a, b], adjusted[a, b] - 0.02):
             names = scoring.x.names[scored.places_x[a]], scoring.y.names[scored.places_y[b]]
             yield (
-                f"The best raw layer pair owes its place to a high chance level: adjusted for chance it scores "
-                f"{adjusted[totals.best]:.3f}, while {names[0]!r} with {names[1]!r} scores {adjusted[a, b]:.3f}. "
-                "Use aggregate='max-adjusted' (--aggregate)."
+                f"The best raw layer pair of {metric} owes its place to a high chance level: adjusted for "
+                f"chance it scores {adjusted[totals.best]:z.3f}, while {names[0]!r} with {names[1]!r} scores "
+                f"{adjusted[a, b]:.3f}. Use aggregate='max-adjusted' (--aggregate)."
             )

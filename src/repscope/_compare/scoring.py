@@ -86,7 +86,7 @@ class Scoring:
     def _tables(
         self, design: Design, budget: int, advance: Advance, share: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Scores (draws + 1, layers of x, layers of y) of the layers that are not constant, and their rounding."""
+        """Scores (draws + 1, layers of x, layers of y), without constant layers; and their rounding."""
         places_x, places_y = list(self.x.layers), list(self.y.layers)
         workload = workload_of(
             design.n, list(self.x.layers.values()), list(self.y.layers.values()), design.draws
@@ -151,9 +151,9 @@ class Scoring:
                 (self._seeds[role], context) if engine._sided else None,
             )
             try:
-                view = (layer if rows is None else layer.subset(rows, share)).seen_with(
-                    role, self._seeds[role], folds
-                )
+                view = layer.seen_with(role, self._seeds[role], folds)
+                if rows is not None:
+                    view = view.subset(rows, share).seen_with(role, self._seeds[role], folds)
                 prepared, remarks = view.memo(key, lambda: _with_remarks(engine, view))
             except UndefinedError as error:
                 self.undefined.setdefault((role, place), str(error))
@@ -195,7 +195,8 @@ class Scoring:
                 place = next(iter(side.layers))
                 others = f" No other layer of {side.label} has one either." if len(side.layers) > 1 else ""
                 raise InputError(
-                    f"{self.metric} is undefined for {side.describe(place)}: {self.undefined[role, place]}{others}"
+                    f"{self.metric} is undefined for {side.describe(place)}: "
+                    f"{self.undefined[role, place]}{others}"
                 )
         if self.undefined:
             scores, tolerance = scores[:, live[0]][:, :, live[1]], tolerance[np.ix_(*live)]

@@ -1,4 +1,4 @@
-"""From what the user passed to checked sides and a design. What can be refused from shapes alone comes first."""
+"""From what the user passed to checked sides and a design. What shapes alone can refuse comes first."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -88,7 +88,11 @@ def set_up(
         bench.side(label, side, kept, options.preprocess)
         for (label, side), kept in zip(features.items(), rows, strict=True)
     ]
-    if resampled or is_blocked(n, options.block):
+    size = sum(layer.nbytes for side in features.values() for layer in side.stored.values())
+    # Thousands of blocks cannot each read the layers anew; a few dozen subsets can, if memory is short.
+    if is_blocked(n, options.block) or (
+        resampled and size * (4 if options.preprocess else 1) < min(budget // 3, 2**29)
+    ):
         sides = [side.held() for side in sides]
     return Setup(sides, n, groups, design, aggregate, options, streams, budget, keep, notes + design.notes())
 

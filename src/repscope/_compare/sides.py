@@ -18,7 +18,7 @@ from repscope._errors import InputError, UndefinedError
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """A model's layers, in the rows of the comparison. Constant layers have a name but no entry in `layers`."""
+    """A model's layers, in the rows of the comparison. Constant ones are named but not in `layers`."""
 
     label: str
     names: tuple[str, ...]
@@ -36,7 +36,7 @@ class Side:
         layers = {}
         for place, layer in self.layers.items():
             with suppress(UndefinedError):  # constant on these rows, and noted as any constant layer is
-                layers[place] = layer.subset(rows, share=False)
+                layers[place] = layer.held().subset(rows, share=False)
         if not layers:
             raise InputError(f"{self.label} is constant on these rows. Use more of them.")
         return Side(self.label, self.names, layers)
@@ -47,7 +47,7 @@ def describe(label: str, names: tuple[str, ...], place: int) -> str:
 
 
 def digest(array: np.ndarray | None) -> bytes:
-    return b"" if array is None else hashlib.sha256(np.ascontiguousarray(array, np.int64)).digest()
+    return b"" if array is None else hashlib.sha256(np.ascontiguousarray(array, np.int64).data).digest()
 
 
 class Bench:

@@ -140,7 +140,7 @@ def calibrated(setup: Setup, metric: Metric, advance: Advance) -> Comparison:
         scores=scored.spread(scored.tables.scores[0], x, y),
         chance_scores=scored.spread(scored.tables.scores[1:].mean(axis=0), x, y),
         adjusted_pvalues=scored.spread(cells, x, y),
-        notes=tuple(found),
+        notes=tuple(dict.fromkeys(found)),
         settings=_settings(setup, metric, totals),
     )
 

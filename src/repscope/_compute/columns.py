@@ -17,6 +17,9 @@ class Columns(NamedTuple):
     scatter: np.ndarray  # sum of squared deviations; NaN if the column holds a NaN or an infinity
     unit: float  # a power of two that keeps squares of the values clear of overflow and underflow
 
+    def of(self, band: slice) -> "Columns":
+        return Columns(self.low[band], self.high[band], self.mean[band], self.scatter[band], self.unit)
+
 
 def as_floats(array: np.ndarray) -> np.ndarray:
     """The same numbers as a read-only, C-ordered float32 or float64 array; a copy only if needed."""

@@ -109,7 +109,7 @@ def _find(x: Graph, i: int, orders: np.ndarray, k: int, index: _Index) -> int:
         entry = index.heads[orders[k, x.targets[edge]]]
         index.hits[found, 0], index.hits[found, 1] = edge - first, entry
         found += np.uint64(entry != 0)
-    return np.int64(found)
+    return int(np.int64(found))
 
 
 @kernel

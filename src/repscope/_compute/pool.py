@@ -59,7 +59,7 @@ def thread_count() -> int:
 
 
 class _Job:
-    """One `parallel_map`. Not a pair of closures, whose cycle would keep large results alive after the call."""
+    """One `parallel_map`. Not a pair of closures, whose cycle would keep large results alive."""
 
     def __init__(
         self, function: Callable[[Any], Any], items: Sequence[Any], advance: Advance, team: _Team
@@ -113,7 +113,7 @@ def parallel_map(
     """`[function(item) for item in items]` on the idle threads. Calls may nest.
 
     `small` work stays on the calling thread, as starting another would cost more than it saves.
-    `advance` is told each finished share of the whole. Of several errors, that of the earliest item is raised.
+    `advance` is told each finished share of the whole. Of several errors, the earliest item's is raised.
     """
     with threads(None), serial_blas():
         team = _team.get()

@@ -5,7 +5,7 @@ is the float64 distance computed, and only where those agree too is the order dr
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,8 @@ _MARGIN = 1e-5  # bounds a float32 inner product's error, relative to the two le
 _TIE = 1e-11  # float64 distances this close, relatively, are the same distance
 _EUCLIDEAN, _COSINE, _GIVEN = 0, 1, 2
 _SCAN = 64
+
+Row = Any  # an integer of any of numba's widths
 
 
 class Neighbours(NamedTuple):
@@ -47,7 +49,7 @@ class _Space(NamedTuple):
 
 
 @kernel
-def _exact(points: np.ndarray, scale: np.ndarray, mode: int, i: int, j: int) -> float:
+def _exact(points: np.ndarray, scale: np.ndarray, mode: int, i: int, j: Row) -> float:
     if mode == _GIVEN:
         return np.float64(points[i, j])
     if mode == _COSINE and (scale[i] == 0 or scale[j] == 0):
@@ -56,7 +58,7 @@ def _exact(points: np.ndarray, scale: np.ndarray, mode: int, i: int, j: int) -> 
 
 
 @kernel
-def _lot(seed: int, i: int, j: int) -> np.uint64:
+def _lot(seed: int, i: int, j: Row) -> np.uint64:
     """A random number for the pair (i, j) that depends on nothing else: SplitMix64's output function."""
     z = np.uint64(seed) + (np.uint64(i) << np.uint64(32) | np.uint64(j)) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -74,7 +76,7 @@ def _select(
     high, low, exact = np.empty(n), np.empty(n), np.empty(n)
     best = np.empty(k + 2, np.int32)  # one more than k is kept, to see a tie for the last place
 
-    def order(i: int, a: int, b: int) -> int:
+    def order(i: int, a: int, b: Row) -> int:
         """-1 if a is nearer to i than b is, 1 if it is farther, and 0 for a tie."""
         if low[a] > high[b] or low[b] > high[a]:
             return -1 if low[a] > high[b] else 1
@@ -108,9 +110,9 @@ def _select(
                     place -= 1
                 best[place], size = j, min(size + 1, k + 1)
                 if size > k:
-                    bar = low[best[k]]
+                    bar = float(low[best[k]])
         for place in range(k):
-            j = np.int64(best[place])
+            j = int(best[place])
             out.indices[i, place] = j
             out.tied[i, place] = place + 1 < size and order(i, j, np.int64(best[place + 1])) == 0
             if mode == _COSINE:

@@ -82,7 +82,7 @@ def as_stored(value: Any, what: str) -> Stored:
         _refuse_other_than_numbers(value, what)
         return Stored(tuple(value.shape), value.dtype.name, value.toarray)
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        return Stored.of(value.astype(np.float64).filled(np.nan))
+        return Stored.of(np.ma.filled(value.astype(np.float64), np.nan))
     if isinstance(value, list | tuple) and any(
         hasattr(row, "detach") or np.ma.is_masked(row) for row in value
     ):

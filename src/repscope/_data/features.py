@@ -166,6 +166,11 @@ def _name_layers(layers: Any) -> dict[str, Any]:
         named = {"layer0": layers}
     if not named:
         raise InputError("There are no layers. Give at least one array with one row per item.")
+    if len(named) > 1 and not any(isinstance(value, Stored) or _is_layer(value) for value in named.values()):
+        raise InputError(
+            f"All {len(named):,} entries are vectors, and each could be an item or a layer. For items, pass "
+            "rs.Features(list(d.values()), ids=list(d)); for layers, give each the shape (n, 1)."
+        )
     _refuse_many_layers(len(named))
     return named
 
@@ -188,7 +193,7 @@ def _refuse_many_layers(count: int) -> None:
 def _store(value: Any, what: str) -> tuple[Stored, Any]:
     """One layer, and the ids that it carries, if any."""
     if isinstance(value, Pairwise):
-        return Stored.of(value.matrix, kind=value.kind), None
+        return Stored.of(value.matrix, kind=value.kind), value.ids
     ids = None
     if is_pandas(value, "DataFrame"):
         value, ids = split_frame(value, what)

@@ -1,5 +1,7 @@
 """Row ids, and where to find them in a pandas table."""
 
+import re
+import unicodedata
 from collections import Counter
 from typing import Any
 
@@ -7,14 +9,27 @@ import numpy as np
 
 from repscope._errors import InputError
 
+LIKE_AN_ID = re.compile(
+    r"(?i:(.*[\W_])?(ids?|index|idx|key|number)|item|subject|stimulus|image|trial|sample)|.*[a-z]I[dD]"
+)
+_OLD_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|index|level_0")
+
 
 def id_text(value: Any) -> str:
     """An id as text, so that 7, 7.0 and "7" from different files are one id."""
     if isinstance(value, bytes):
-        return value.decode("utf-8", "replace")
+        value = value.decode("utf-8", "replace")
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
-    return str(value)
+    return unicodedata.normalize("NFC", str(value))  # macOS spells accents in file names differently
+
+
+def unboxed(values: Any) -> Any:
+    """An array as a list, and a list of tensors of one number each as a list of those numbers."""
+    values = values.tolist() if hasattr(values, "tolist") else values
+    if isinstance(values, list | tuple) and values and hasattr(values[0], "tolist"):
+        return [value.tolist() if hasattr(value, "tolist") else value for value in values]
+    return values
 
 
 def is_missing(value: Any) -> bool:
@@ -26,7 +41,7 @@ def is_missing(value: Any) -> bool:
 
 def as_ids(ids: Any, n: int, what: str = "ids") -> tuple[str, ...]:
     """One id of text for each of n rows. Repeats are refused only where ids are used to match rows."""
-    values = ids.tolist() if hasattr(ids, "tolist") else ids
+    values = unboxed(ids)
     if isinstance(values, str | bytes | set) or not hasattr(values, "__len__"):
         raise InputError(f"{what} is a {type(ids).__name__}, but must be a list with one id per row.")
     if len(values) != n:
@@ -56,21 +71,22 @@ def is_pandas(value: Any, name: str) -> bool:
 
 def index_ids(index: Any) -> Any:
     """A pandas index as ids, or None. An unnamed integer index only numbers the rows."""
-    if str(index.name).lower() == "id":
-        return index
-    numbering = index.dtype.kind in "iuf" and index.name is None
-    return index if index.is_unique and not numbering else None
+    return None if index.dtype.kind in "iuf" and index.name is None else index
 
 
 def split_frame(frame: Any, what: str) -> tuple[np.ndarray, Any]:
     """The numbers of a DataFrame, and its ids or None.
 
     The ids are the column named `id` in any letter case, or else a first column of unique text, or
-    else the index. The row numbers that pandas reads back as "Unnamed: 0" are dropped.
+    else the index. Row numbers that pandas has turned into a first column are dropped.
     """
     from pandas.api.types import infer_dtype, is_numeric_dtype
 
-    if frame.shape[1] and str(frame.columns[0]) == "Unnamed: 0" and frame.iloc[:, 0].dtype.kind in "iu":
+    while (
+        frame.shape[1] > 1
+        and _OLD_INDEX.fullmatch(str(frame.columns[0]))
+        and frame.dtypes.iloc[0].kind in "iu"
+    ):
         frame = frame.iloc[:, 1:]
     named = [place for place, name in enumerate(frame.columns) if str(name).strip().lower() == "id"]
     if not named and frame.shape[1] > 1:
@@ -87,6 +103,15 @@ def split_frame(frame: Any, what: str) -> tuple[np.ndarray, Any]:
             raise InputError(
                 f"{what} has a column {frame.columns[place]!r} of type {dtype} (its first value is "
                 f"{frame.iloc[0, place]!r}). Drop it, or name it 'id' if it identifies the rows."
+            )
+        if (
+            dtype.kind in "iu"
+            and LIKE_AN_ID.fullmatch(str(frame.columns[place]))
+            and frame.iloc[:, place].is_unique
+        ):
+            raise InputError(
+                f"{what} has a column {frame.columns[place]!r} of distinct whole numbers, which looks like "
+                "ids. Name it 'id' or drop it; if it is a feature, pass frame.to_numpy()."
             )
     if all(isinstance(dtype, np.dtype) and dtype.kind != "b" for dtype in frame.dtypes):
         return frame.to_numpy(), ids

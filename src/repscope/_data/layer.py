@@ -14,6 +14,7 @@ from repscope._compute.pool import spans
 from repscope._compute.search import Neighbours, search_distances, search_points, unit_scale
 from repscope._data.arrays import Kind, Stored
 from repscope._data.checks import constant_columns, is_constant
+from repscope._data.precomputed import features_of, kernel_distances, squares_of
 from repscope._data.preprocess import unit_rows
 from repscope._errors import InputError, UndefinedError, one_of
 
@@ -73,14 +74,14 @@ class Layer:
     def values(self) -> np.ndarray:
         """The (n, d) features as a new float64 array."""
         self._need("features")
-        return np.array(self._source(), dtype=np.float64, order="C")
+        return np.array(self.source(), dtype=np.float64, order="C")
 
-    def centred(self, dtype: type[np.floating] = np.float64, scale: float = 1.0) -> np.ndarray:
-        """The features less their column means, as a new array. For a kernel, features that give it."""
+    def centred(self) -> np.ndarray:
+        """The features less their column means, in new float64. For a kernel, features that give it."""
         if self.kind == "kernel":
-            return (_factor(self.gram()) * scale).astype(dtype)
+            return features_of(self.gram())
         self._need("features")
-        return centre(self._source(), self.columns, scale, dtype)
+        return centre(self.source(), self.columns, 1.0, np.float64)
 
     def varying_columns(self) -> np.ndarray:
         """Which columns of `centred()` vary by more than rounding."""
@@ -110,7 +111,7 @@ class Layer:
         """
         one_of("distance", distance, DISTANCES)
         if self.kind == "rdm":
-            return _squares(self._matrix()) if distance == "sqeuclidean" else self._matrix()
+            return squares_of(self._matrix()) if distance == "sqeuclidean" else self._matrix()
         if distance == "euclidean":
             return np.sqrt(self.distances("sqeuclidean"))
         return self.memo(("distances", distance), lambda: self._distances(distance))
@@ -119,7 +120,7 @@ class Layer:
         """The rows that have no direction, and so have cosine (or correlation) 0 with every row."""
         if self.kind == "rdm" or distance not in ("cosine", "correlation"):
             return np.zeros(self.n, bool)
-        source = self._source()
+        source = self.source()
         if self.kind == "kernel":
             return source.diagonal() <= 0
         if distance == "correlation":
@@ -169,7 +170,7 @@ class Layer:
 
     def subset(self, rows: np.ndarray, share: bool = True) -> "Layer":
         """Some rows as a layer of their own. With `share`, their inner products are cut from this one's."""
-        source = self._source()
+        source = self.source()
         values = source[rows] if self.kind == "features" else source[np.ix_(rows, rows)]
         columns = survey(values, self.unit)
         if is_constant(columns, self._stored.rounding):
@@ -184,12 +185,12 @@ class Layer:
     def held(self) -> "Layer":
         """This layer with its values read once, for taking many subsets."""
         view = copy.copy(self)
-        view._stored, view._scratch = Stored.of(self._source(), self._stored.dtype, self.kind), {}
+        view._stored, view._scratch = Stored.of(self.source(), self._stored.dtype, self.kind), {}
         return view
 
     def distances_of(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The distances of a few pairs of rows, without the matrix of all."""
-        source = self._source()
+        source = self.source()
         if self.kind == "rdm":
             return source[first, second]
         if self.kind == "kernel":
@@ -197,13 +198,13 @@ class Layer:
                 (source[first, first] + source[second, second] - 2 * source[first, second]).clip(min=0)
             )
         rows, places = np.unique([first, second], return_inverse=True)
-        return np.sqrt(pairwise.listed_distances(as_floats(source[rows]), *places.reshape(2, -1), self.unit))
+        return np.sqrt(pairwise.listed_distances(as_floats(source[rows]), places[0], places[1], self.unit))
 
     def row_codes(self) -> np.ndarray:
         """A number for each row, the same only for equal rows."""
         spread = np.sqrt(self.columns.scatter / self.n)
         landmark = self.columns.mean + spread * np.random.default_rng(0).standard_normal(self.width)
-        source, batches = self._source(), spans(self.n, 2**22 // self.width)
+        source, batches = self.source(), spans(self.n, 2**22 // self.width)
         marks = np.concatenate(
             [row_terms(as_floats(source[rows]), self.unit, landmark)[1] for rows in batches]
         )
@@ -215,14 +216,15 @@ class Layer:
                 f"This metric asked for the features, but was given a precomputed {self.kind} matrix."
             )
 
-    def _source(self) -> np.ndarray:
+    def source(self) -> np.ndarray:
+        """The values as they were given, read-only and of any type."""
         return self.memo("source", lambda: self._stored.read().view())
 
     def _matrix(self) -> np.ndarray:
-        return np.asarray(self._source(), dtype=np.float64) * self.unit
+        return np.asarray(self.source(), dtype=np.float64) * self.unit
 
     def _floats(self) -> np.ndarray:
-        return self.memo("floats", lambda: as_floats(self._source()))
+        return self.memo("floats", lambda: as_floats(self.source()))
 
     def _products(self, dtype: type[np.floating]) -> np.ndarray:
         def compute() -> np.ndarray:
@@ -233,13 +235,21 @@ class Layer:
                 whole.shelve(("products",))
                 return products
             scale = self._scale if dtype is np.float32 else 1.0
-            return pairwise.gram(centre(self._source(), self._origin, scale, dtype))
+            # A band of columns at a time, so that a very wide layer is never copied whole.
+            grams = (
+                pairwise.gram(centre(self.source()[:, band], self._origin.of(band), scale, dtype))
+                for band in spans(self.width, max(4096, self.n))
+            )
+            total = next(grams)
+            for part in grams:
+                total = np.add(total, part, dtype=np.float64)
+            return total.astype(dtype, copy=False)
 
-        return self.memo(("products", dtype), compute)
+        return self.memo(("products", dtype.__name__), compute)
 
     def _distances(self, distance: str) -> np.ndarray:
         if self.kind == "kernel":
-            return _kernel_distances(self._matrix(), distance)
+            return kernel_distances(self._matrix(), distance)
         if distance == "sqeuclidean":
             return pairwise.squared_distances(self._products(np.float64), self._floats(), self.unit)
         points, zero = self.values() * self.unit, self.zero_rows(distance)
@@ -262,40 +272,3 @@ class Layer:
         distances = self.distances(distance)
         found = search_distances(distances, k, self.seed)
         return found._replace(cosines=1 - np.take_along_axis(distances, found.indices, axis=1))
-
-
-def _squares(distances: np.ndarray) -> np.ndarray:
-    if distances.min() < 0:
-        raise UndefinedError(
-            f"it has negative entries (down to {distances.min():.3g}), which cannot be Euclidean distances. "
-            "Use rsa, dcor or a neighbour metric."
-        )
-    return distances**2
-
-
-def _kernel_distances(kernel: np.ndarray, distance: str) -> np.ndarray:
-    if distance == "correlation":
-        raise UndefinedError(
-            "a kernel does not determine correlation distances. Use distance=euclidean or cosine."
-        )
-    if distance == "cosine":
-        lengths = np.sqrt(kernel.diagonal().clip(min=0))
-        kernel = kernel / np.outer(*[np.where(lengths > 0, lengths, np.inf)] * 2)
-        np.fill_diagonal(kernel, 1)
-    sums = kernel.diagonal()[:, None] + kernel.diagonal()
-    squares = sums - 2 * kernel
-    squares[squares < 1e-13 * sums] = 0  # equal rows, but for rounding
-    return squares / 2 if distance == "cosine" else squares
-
-
-def _factor(gram: np.ndarray) -> np.ndarray:
-    """Features whose inner products are `gram`."""
-    values, vectors = np.linalg.eigh(gram)
-    if values[0] < -1e-4 * values[-1] or values[-1] <= 0:
-        raise UndefinedError(
-            f"the kernel has a negative eigenvalue ({values[0]:.3g}, against {values[-1]:.3g} for the largest), "
-            "so no features give it. Use cka."
-        )
-    # Rounding scatters the zero eigenvalues both ways, so the most negative one shows how far.
-    kept = values > max(-4 * values[0], 1e-12 * values[-1])
-    return vectors[:, kept] * np.sqrt(values[kept])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from repscope._data.features import Features
-from repscope._data.ids import as_ids, index_ids, is_missing, is_pandas, positions
+from repscope._data.ids import as_ids, index_ids, is_missing, is_pandas, positions, unboxed
 from repscope._errors import InputError, listing
 
 
@@ -83,13 +83,13 @@ def label_codes(
     rows = np.arange(features.n) if rows is None else rows
     if own_ids is not None and ids is not None and own_ids != tuple(ids):
         places = positions(own_ids, what)
-        absent = [ids[row] for row in rows if ids[row] not in places]
+        absent = [ids[row] for row in rows.tolist() if ids[row] not in places]
         if absent:
             raise InputError(
                 f"{what} has no entry for {len(absent):,} of the {len(rows):,} ids: {listing(absent, 3)}. "
                 f"Its own ids are {listing(own_ids, 3)}. Give every row a label."
             )
-        rows = np.array([places[ids[row]] for row in rows])
+        rows = np.array([places[ids[row]] for row in rows.tolist()])
     elif isinstance(labels, Mapping) and ids is None:
         raise InputError(f"{what} is a dict by id, but the features have no ids. Give one label per row.")
     elif len(values) != features.n:
@@ -119,7 +119,7 @@ def _unpack(labels: Any, what: str) -> tuple[Sequence[Any], tuple[str, ...] | No
     shape = tuple(getattr(labels, "shape", ()))
     if len(shape) == 2 and shape[1] == 1:
         labels = labels[:, 0]
-    values = labels.tolist() if hasattr(labels, "tolist") else labels
+    values = unboxed(labels)
     if isinstance(values, str | bytes) or not isinstance(values, Sequence):
         raise InputError(f"{what} is {labels!r}, but must be a sequence with one label per row.")
     if any(isinstance(value, list | dict | set | np.ndarray) for value in values):

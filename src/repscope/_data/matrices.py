@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from repscope._data.arrays import Kind, as_stored
+from repscope._data.ids import as_ids, index_ids, is_pandas, positions
 from repscope._errors import InputError
 
 
@@ -14,6 +15,7 @@ class Pairwise:
 
     kind: ClassVar[Kind]
     matrix: np.ndarray
+    ids: Any = None  # the labels of a DataFrame
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -35,6 +37,7 @@ class RDM(Pairwise):
     kind = "rdm"
 
     def __init__(self, d: Any) -> None:
+        d, self.ids = _without_labels(d, "The RDM")
         stored = as_stored(d, "The RDM")
         values = np.array(stored.read(), dtype=np.float64)
         if values.ndim == 1 or (values.ndim == 2 and min(values.shape) == 1):
@@ -57,6 +60,7 @@ class Kernel(Pairwise):
     kind = "kernel"
 
     def __init__(self, k: Any) -> None:
+        k, self.ids = _without_labels(k, "The kernel")
         stored = as_stored(k, "The kernel")
         values, tolerance = _symmetric(
             np.array(stored.read(), dtype=np.float64), "The kernel", stored.rounding
@@ -72,6 +76,31 @@ class Kernel(Pairwise):
             )
         values.flags.writeable = False
         self.matrix = values
+
+
+def rdm_doubt(name: str, values: np.ndarray) -> str | None:
+    """A warning if these features look like an RDM, whose rows would give a score that means little."""
+    if values.ndim != 2 or not 4 <= len(values) == values.shape[1] or not values[0].any():
+        return None
+    try:
+        RDM(values[:500, :500])
+    except InputError:
+        return None
+    return (
+        f"Layer {name!r} is symmetric with a zero diagonal, like an RDM, but is read as features. "
+        "If it is one, add --rdm (rdm=True), or wrap it in rs.RDM."
+    )
+
+
+def _without_labels(value: Any, what: str) -> tuple[Any, Any]:
+    """The numbers of a square DataFrame, with its columns in the order of its rows; and its ids."""
+    if not is_pandas(value, "DataFrame") or (ids := index_ids(value.index)) is None or value.shape[1] == 1:
+        return value, None
+    rows, columns = (as_ids(labels, len(labels), f"{what}'s labels") for labels in (ids, value.columns))
+    if rows != columns and sorted(rows) == sorted(columns):
+        places = positions(columns, what)
+        value = value.iloc[:, [places[name] for name in rows]]
+    return value, ids
 
 
 def _unfold(condensed: np.ndarray) -> np.ndarray:

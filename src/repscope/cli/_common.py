@@ -20,6 +20,18 @@ Pool = Annotated[
 ]
 
 
+def check_outputs(plot: Path | None, report: Path | None) -> None:
+    """Refuse a file name that cannot be written to before the work, not after it."""
+    if plot is not None:
+        from repscope._plots.style import plot_format
+
+        plot_format(plot)
+    if report is not None:
+        from repscope.report.page import check_name
+
+        check_name(report)
+
+
 def print_json(**content: Any) -> None:
     print(json.dumps({"format": 1, **content}, allow_nan=False))
 

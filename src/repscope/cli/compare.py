@@ -5,8 +5,19 @@ from typing import Annotated
 
 import typer
 
-from repscope._errors import InputError, one_of
-from repscope.cli._common import Json, LayerAxis, Plot, Pool, Report, Seed, Workers, print_json, printable
+from repscope._errors import one_of
+from repscope.cli._common import (
+    Json,
+    LayerAxis,
+    Plot,
+    Pool,
+    Report,
+    Seed,
+    Workers,
+    check_outputs,
+    print_json,
+    printable,
+)
 
 _AGGREGATES = "max, mean, row-max, column-max, top:k=5, diagonal, matched or max-adjusted"
 
@@ -72,12 +83,7 @@ def command(
     chosen = [metrics.get(name) for name in metric or ["cka", "mknn"]]
     if rdm is not None:
         one_of("--rdm", rdm, ("a", "b", "both"))
-    if plot is not None:
-        from repscope._plots.style import plot_format
-
-        plot_format(plot)
-    if report is not None and report.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--report is {report}, but the name must end in .html.")
+    check_outputs(plot, report)
     labels = None if groups is None else load_labels(groups)
     options = Options(
         permutations, alpha, aggregate, preprocess, labels, shuffle, interval, block, seed, workers, memory

@@ -54,7 +54,7 @@ def command(
 ) -> None:
     """Describe each layer's shape, beside what chance would give."""
     from repscope._compute.pool import threads
-    from repscope._errors import InputError, whole_number
+    from repscope._errors import whole_number
     from repscope.geometry import profile
     from repscope.geometry._table import tables
     from repscope.io import load
@@ -64,8 +64,6 @@ def command(
         from repscope._plots.style import plot_format, save_figure
 
         plot_format(plot)
-    if report is not None and report.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--report is {report}, but the name must end in .html.")
     features = load(file, layers=layers, layer_axis=layer_axis, pool=pool)
     with threads(workers):
         result = profile(

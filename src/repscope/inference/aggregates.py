@@ -94,7 +94,8 @@ class Aggregate:
         """Aggregate every table. With `chance`, the cells are chance-adjusted first."""
         if self.is_named("diagonal") and not tables.diagonal.any():
             raise InputError("Every layer pair on the diagonal was left out. Use another aggregate.")
-        sign, bound, view = tables.sign, tables.bound, _unchanged
+        sign, bound = tables.sign, tables.bound
+        view: Callable[[np.ndarray], np.ndarray] = np.asarray
         if self.is_named("max-adjusted") or chance is not None:
             sign, bound, view = 1.0, None if bound is None else 1.0, chance_adjusted(tables, chance)
 
@@ -144,10 +145,6 @@ class Aggregate:
         with np.errstate(all="ignore"):
             perfect = float(self._reduce(np.full((1, *diagonal.shape), bound), sign, diagonal)[0])
         return perfect if np.isfinite(perfect) and (sign * (scores - perfect) <= tolerance).all() else None
-
-
-def _unchanged(scores: np.ndarray) -> np.ndarray:
-    return scores
 
 
 def _number(name: str, value: Any) -> float:

@@ -17,7 +17,7 @@ from repscope.inference.streams import Streams
 
 @dataclass(frozen=True, eq=False)
 class Exchanges:
-    """The permutations that the null hypothesis allows: of rows inside groups, of equal-sized groups, or both."""
+    """What the null hypothesis lets move: rows inside groups, groups of equal size, or both."""
 
     n: int
     groups: np.ndarray | None = None

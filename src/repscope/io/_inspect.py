@@ -9,9 +9,10 @@ from typing import Any
 from repscope._compute import memory
 from repscope._data import Stored
 from repscope._data.checks import check_layer, constant_columns, refuse_few_rows
+from repscope._data.matrices import rdm_doubt
 from repscope._errors import InputError
 from repscope._progress import progress_bar
-from repscope.io._load import Pattern, load_explained, rdm_doubt
+from repscope.io._load import Pattern, load_explained
 
 
 @dataclass(frozen=True)

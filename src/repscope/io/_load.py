@@ -13,6 +13,7 @@ import numpy as np
 from repscope._compute import memory
 from repscope._data import RDM, Features, Kernel, Stored
 from repscope._data.features import _unstack
+from repscope._data.matrices import rdm_doubt
 from repscope._errors import InputError, listing
 from repscope._files import PathLike
 from repscope.io._choose import candidates, find_ids, inventory, is_ids, without_extras
@@ -92,20 +93,6 @@ def load_explained(
         features = Features(features, find_ids(contents, list(used), n))
     left = [name for name in (*contents.entries, *contents.skipped) if name not in used and not is_ids(name)]
     return features, contents.how + [f"Left out: {listing(left)}."] * bool(left)
-
-
-def rdm_doubt(name: str, values: np.ndarray) -> str | None:
-    """A warning if these features look like an RDM, whose rows would give a score that means little."""
-    if values.ndim != 2 or not 4 <= len(values) == values.shape[1] or not values[0].any():
-        return None
-    try:
-        RDM(values[:500, :500])
-    except InputError:
-        return None
-    return (
-        f"Layer {name!r} is symmetric with a zero diagonal, like an RDM, but is read as features. "
-        "If it is one, add --rdm (rdm=True)."
-    )
 
 
 def _is_pattern(key: str | None) -> bool:

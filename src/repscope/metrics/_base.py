@@ -105,7 +105,7 @@ class Metric(Engine):
     @property
     def parameters(self) -> dict[str, Any]:
         """Every parameter that is set, the defaults included."""
-        fields = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
+        fields: tuple[Any, ...] = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
         return {
             field.name: getattr(self, field.name) for field in fields if getattr(self, field.name) is not None
         }

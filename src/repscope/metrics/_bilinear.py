@@ -54,7 +54,7 @@ class Bilinear(Metric):
     def scorer(self, xs: Sequence[np.ndarray], ys: Sequence[np.ndarray], workload: Workload) -> Scorer:
         products, n = InnerProducts(xs, ys, workload.layers), workload.n
         traces = [[np.trace(matrix, dtype=np.float64) for matrix in side] for side in (xs, ys)]
-        diagonal = np.outer(*traces) / n
+        diagonal = np.outer(traces[0], traces[1]) / n
 
         def score(orders: np.ndarray, advance: Advance) -> Scores:
             cosines = products(orders, advance)

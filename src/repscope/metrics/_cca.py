@@ -44,8 +44,8 @@ class CCA(Subspace):
     def remarks(self, layer: Layer, prepared: Factor) -> list[Remark]:
         rank = prepared.matrix.shape[1]
         text = (
-            "its {:,.0f} directions are at least half as many as the rows, which makes canonical correlations "
-            "high, up to 1, for any data. Keep fewer with svcca:components=, or use more rows."
+            "its {:,.0f} directions are at least half as many as the rows, which makes canonical "
+            "correlations high, up to 1, for any data. Keep fewer with svcca:components=, or use more rows."
         )
         return [Remark(text, rank)] if 2 * rank >= layer.n else []
 

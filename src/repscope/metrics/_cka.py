@@ -23,6 +23,7 @@ class CKA(Bilinear):
     invariant_to = EUCLIDEAN
     use = "The usual global view; led by the directions of largest variance"
     unbiased = False
+    _cancels = False  # whether the self term is always a small difference, for which float32 is not enough
     _sided = False
 
     def matrix(self, layer: Layer) -> np.ndarray:
@@ -39,7 +40,9 @@ class CKA(Bilinear):
         return [AS_EUCLIDEAN] if layer.kind == "rdm" else []
 
     def footprint(self, n: int, width: int) -> Footprint:
-        return Footprint(held=6 * n * n, working=(24 if self.unbiased else 8) * n * n + 12 * n * width)
+        return Footprint(
+            held=6 * n * n, working=(24 if self.unbiased or width > 4096 else 8) * n * n + 12 * n * width
+        )
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class UnbiasedCKA(CKA):
         return pairwise.u_centre(layer.gram())
 
     def prepare(self, layer: Layer) -> np.ndarray:
-        for source in (layer.rough_gram, layer.gram):
+        for source in (layer.rough_gram, layer.gram)[self._cancels :]:
             gram = source()
             matrix, whole = pairwise.u_centre(gram), pairwise.norm(gram)
             length = pairwise.norm(matrix)
@@ -80,6 +83,7 @@ class DependentColumnsCKA(UnbiasedCKA):
     """CKA corrected for having sampled the columns as well as the rows (Chun et al. 2025)."""
 
     name = "cka-depcols"
+    _cancels = True
     bound = None
     worst = None  # type: ignore[assignment]
     invariant_to = frozenset({"scale", "shift", "unit-order"})
@@ -87,11 +91,12 @@ class DependentColumnsCKA(UnbiasedCKA):
     use = "Columns are a small sample of a correlated population, such as recorded neurons"
 
     def self_term(self, layer: Layer, squared_norm: float, biased: float) -> float:
-        n, squares = layer.n, layer.centred(scale=1 / np.sqrt(layer.columns.scatter.sum()))
+        n, squares = layer.n, layer.centred()
         squares *= squares
+        squares /= layer.columns.scatter.sum()
         second, fourth = squares.sum(axis=0), np.einsum("ij,ij->j", squares, squares)
         own = float(np.sum(second**2 * (1 + 1 / ((n - 1) * (n - 2))) - n / (n - 2) * fourth))
-        if layer.width < 2 or squared_norm - own <= 1e-6 * biased:
+        if layer.width < 2 or squared_norm - own <= 1e-10 * biased:
             raise UndefinedError(
                 "its corrected self term is not positive, as happens when the columns are uncorrelated. "
                 "Use cka-unbiased."

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from repscope._compute.bilinear import ROUNDING
+from repscope._compute.columns import Columns, centre
 from repscope._compute.pool import parallel_map, spans
 from repscope._data.layer import Layer
 from repscope._progress import Advance
@@ -16,14 +17,33 @@ _FLOAT64_ENTRIES = 2**21  # smaller layers are quick in any precision
 
 
 class _Linear(Protocol):
-    @property
-    def unbiased(self) -> bool: ...
+    unbiased: bool
+    _cancels: bool
 
     def self_term(self, layer: Layer, squared_norm: float, biased: float) -> float: ...
 
 
+class _Rows(NamedTuple):
+    """Centred rows with a mean squared length of 1. A large layer is centred as it is read, not copied."""
+
+    source: np.ndarray
+    columns: Columns | None  # None once `source` is centred
+    scale: float
+    dtype: type[np.floating]
+
+    def read(self, rows: slice | np.ndarray) -> np.ndarray:
+        quick = (
+            isinstance(rows, np.ndarray) and self.source.flags.c_contiguous
+        )  # `take` copies any other array whole
+        values = self.source.take(rows, axis=0) if quick else self.source[rows]  # type: ignore[arg-type]
+        return values if self.columns is None else centre(values, self.columns, self.scale, self.dtype)
+
+    def batches(self) -> list[slice]:
+        return spans(len(self.source), 1024)
+
+
 class _Points(NamedTuple):
-    values: np.ndarray  # centred, with a mean squared row length of 1
+    rows: _Rows
     lengths: np.ndarray  # squared, less their mean of 1
     norm: float
 
@@ -42,11 +62,12 @@ def is_cheaper(workload: Workload) -> bool:
     return not workload.precomputed and through_cross < through_gram
 
 
-def _cross(x: np.ndarray, y: np.ndarray, order: np.ndarray | None) -> float:
-    """`|x.T @ y[order]|²`, a few rows at a time, with the running sum in float64."""
-    total = np.zeros((x.shape[1], y.shape[1]))
-    for rows in spans(len(x), 2048):
-        total += x[rows].T @ (y[rows] if order is None else y.take(order[rows], axis=0))
+def _cross(x: _Rows, y: _Rows, order: np.ndarray | None) -> float:
+    """`|x.T @ y[order]|²`, a few rows at a time, with the running sum in float64. No order means y is x."""
+    total = np.zeros((x.source.shape[1], y.source.shape[1]))
+    for rows in x.batches():
+        left = x.read(rows)
+        total += left.T @ (left if order is None else y.read(order[rows]))
     return float(np.vdot(total, total))
 
 
@@ -62,30 +83,36 @@ class CrossProducts(Engine):
 
     def prepare(self, layer: Layer) -> _Points:
         scale = np.sqrt(layer.n / layer.columns.scatter.sum())
-        for dtype in (np.float32, np.float64)[layer.n * layer.width <= _FLOAT64_ENTRIES :]:
-            values = layer.centred(dtype, scale)
-            lengths = np.einsum("ij,ij->i", values, values, dtype=np.float64) - 1
-            biased = term = _cross(values, values, None)
+        small = layer.n * layer.width <= _FLOAT64_ENTRIES
+        for dtype in (np.float32, np.float64)[small or self.metric._cancels :]:
+            rows = _Rows(layer.source(), layer.columns, scale, dtype)
+            if small:
+                rows = _Rows(rows.read(slice(None)), None, scale, dtype)
+            squares = (
+                np.einsum("ij,ij->i", *[rows.read(batch)] * 2, dtype=np.float64) for batch in rows.batches()
+            )
+            lengths = np.concatenate(list(squares)) - 1 if self.metric.unbiased else np.empty(0)
+            biased = term = _cross(rows, rows, None)
             if self.metric.unbiased:
                 term = float(_u_centred(biased, float(lengths @ lengths), layer.n))
             if term > 0.1 * biased:  # otherwise a few outlying rows cancel, and float32 is not enough
                 break
         # Trace n makes the terms n² times those of a Gram matrix with trace 1.
         share = self.metric.self_term(layer, term / layer.n**2, biased / layer.n**2)
-        return _Points(values, lengths, layer.n * float(np.sqrt(share)))
+        return _Points(rows, lengths, layer.n * float(np.sqrt(share)))
 
     def scorer(self, xs: Sequence[_Points], ys: Sequence[_Points], workload: Workload) -> Scorer:
         norms, n = np.outer([x.norm for x in xs], [y.norm for y in ys]), workload.n
-        rough = any(side.values.dtype == np.float32 for side in (*xs, *ys))
+        rough = any(side.rows.dtype is np.float32 for side in (*xs, *ys))
 
         def one(task: tuple[np.ndarray, _Points, _Points]) -> tuple[float, float]:
             order, x, y = task
             lengths = float(x.lengths @ y.lengths.take(order)) if self.metric.unbiased else 0.0
-            return _cross(x.values, y.values, order), lengths
+            return _cross(x.rows, y.rows, order), lengths
 
         def score(orders: np.ndarray, advance: Advance) -> Scores:
             tasks = [(order, x, y) for order in orders for x in xs for y in ys]
-            small = n * xs[0].values.shape[1] * ys[0].values.shape[1] < 2**20
+            small = n * max(workload.widths_x) * max(workload.widths_y) < 2**20
             terms = np.reshape(parallel_map(one, tasks, small, advance), (len(orders), *norms.shape, 2))
             cross = terms[..., 0]
             values = _u_centred(cross, terms[..., 1], n) if self.metric.unbiased else cross

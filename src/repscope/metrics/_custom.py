@@ -78,9 +78,9 @@ class Custom(Metric):
         sign = -1 if self.lower_is_closer else 1
         if self.bound is not None and sign * (value - self.bound) > 1e-5 * max(1, abs(self.bound)):
             raise InputError(
-                f"The metric {self.name!r} returned {value:.6g}, beyond its best possible score of {self.bound:g}. "
-                "Declare its range with rs.metrics.Custom(f, bound=..., lower_is_closer=...); bound=None if "
-                "it has none."
+                f"The metric {self.name!r} returned {value:.6g}, beyond its best possible score of "
+                f"{self.bound:g}. Declare its range with rs.metrics.Custom(f, bound=..., "
+                "lower_is_closer=...); bound=None if it has none."
             )
         return value
 

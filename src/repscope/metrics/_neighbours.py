@@ -56,8 +56,8 @@ class Neighbourhood(Metric):
         if self.k >= workload.n - 1:
             raise InputError(
                 f"{self.name} has k={self.k} with {workload.n} rows, so every row would be a neighbour of "
-                f"every other. Use k of at most {workload.n - 2}, as in {self.name}:k={max(1, workload.n // 10)}, "
-                "or more rows."
+                f"every other. Use k of at most {workload.n - 2}, as in "
+                f"{self.name}:k={max(1, workload.n // 10)}, or more rows."
             )
         return self
 

@@ -90,7 +90,9 @@ class Predictivity(Factored):
         return Factor(points, parallel_map(partial(_fit, points), held_out, small=points.size < 2**14))
 
     def score_rows(self, x: Factor, y: Factor, permuted: np.ndarray) -> np.ndarray:
-        return 1 - sum(_error(fold, permuted) for fold in x.extra)  # y's total sum of squares is 1
+        return 1 - np.sum(
+            [_error(fold, permuted) for fold in x.extra], axis=0
+        )  # y's total sum of squares is 1
 
     def footprint(self, n: int, width: int) -> Footprint:
         return Footprint(held=8 * n * min(n, width) * (self.folds + 1), working=64 * n * width)

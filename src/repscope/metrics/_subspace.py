@@ -23,7 +23,7 @@ def unit_shape(layer: Layer) -> np.ndarray:
     """The centred rows at norm 1, rotated into n columns if they have more."""
     points = layer.centred()
     if points.shape[1] > layer.n:
-        points = np.ascontiguousarray(np.linalg.qr(points.T, mode="r").T)
+        points = np.ascontiguousarray(np.transpose(np.linalg.qr(points.T, mode="r")))
     return points / np.linalg.norm(points)
 
 

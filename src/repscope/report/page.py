@@ -22,10 +22,14 @@ from repscope._version import __version__
 DPI = 144  # sharp on a dense screen, where a figure is shown at 96 pixels an inch
 
 
-def write_page(template: str, path: PathLike, **values: Any) -> None:
-    """Fill a template from `templates/`, and write the page atomically."""
+def check_name(path: PathLike) -> None:
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is {path}, but its name must end in .html.")
+
+
+def write_page(template: str, path: PathLike, **values: Any) -> None:
+    """Fill a template from `templates/`, and write the page atomically."""
+    check_name(path)
     write_text(path, _templates().get_template(template).render(version=__version__, **values))
 
 

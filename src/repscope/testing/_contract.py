@@ -54,6 +54,10 @@ def _differ(a: Any, b: Any) -> bool:
     return not np.allclose(a, b, rtol=_SAME, atol=_SAME)
 
 
+def _gap(a: Any, b: Any) -> str:
+    return f"{np.abs(np.subtract(a, b)).max():.3g}"
+
+
 def _range(metric: Metric, x: np.ndarray, y: np.ndarray, generator: np.random.Generator) -> Iterator[str]:
     sign = -1 if metric.lower_is_closer else 1
     near = x + 0.05 * generator.standard_normal(x.shape)
@@ -64,8 +68,8 @@ def _range(metric: Metric, x: np.ndarray, y: np.ndarray, generator: np.random.Ge
         raise AssertionError(f"{metric} breaks its contract:\n- {error}") from error
     if not all(sign * close > sign * score for score in shuffled):
         yield (
-            f"lower_is_closer is {metric.lower_is_closer}, but a near copy scores {close:.4g} and the same rows "
-            f"shuffled score {np.mean(shuffled):.4g}."
+            f"lower_is_closer is {metric.lower_is_closer}, but a near copy scores {close:.4g} and the "
+            f"same rows shuffled score {np.mean(shuffled):.4g}."
         )
     if (
         metric.worst is not None
@@ -81,9 +85,9 @@ def _range(metric: Metric, x: np.ndarray, y: np.ndarray, generator: np.random.Ge
 
 
 def _unbounded(metric: Metric) -> Metric:
-    clone = object.__new__(type(type(metric).__name__, (type(metric),), {"bound": None}))
+    clone: Metric = object.__new__(type(type(metric).__name__, (type(metric),), {"bound": None}))
     clone.__dict__.update({key: value for key, value in vars(metric).items() if key != "bound"})
-    return clone  # type: ignore[no-any-return]
+    return clone
 
 
 def _maps(width: int, generator: np.random.Generator) -> dict[str, Map]:
@@ -112,7 +116,7 @@ def _invariances(
             [[similarity(change(x), y, metric), similarity(x, change(y), metric)] for x, y in pairs]
         )
         if name in claimed and _differ(before, after):
-            yield f"It claims invariance to {name}, but that moves a score by {np.abs(after - before).max():.3g}."
+            yield f"It claims invariance to {name}, but that moves a score by {_gap(before, after)}."
         elif name not in claimed and not _differ(before, after):
             yield f"It does not claim invariance to {name}, but that leaves every score unchanged."
 
@@ -124,7 +128,7 @@ def _symmetry(metric: Metric, pairs: list[tuple[np.ndarray, np.ndarray]]) -> Ite
     pairs = pairs + [(x, np.roll(y, shift, axis=0)) for x, y in pairs for shift in (1, 2)]
     forth, back = np.array([[similarity(x, y, metric), similarity(y, x, metric)] for x, y in pairs]).T
     if _differ(forth, back) == metric.symmetric:
-        yield f"symmetric is {metric.symmetric}, but swapping the sides moves a score by {np.abs(forth - back).max():.3g}."
+        yield f"symmetric is {metric.symmetric}, but a swap moves a score by {_gap(forth, back)}."
 
 
 def _kinds(metric: Metric, x: np.ndarray, y: np.ndarray) -> Iterator[str]:
@@ -140,7 +144,7 @@ def _kinds(metric: Metric, x: np.ndarray, y: np.ndarray) -> Iterator[str]:
             yield f"accepts has {kind!r}, but that is refused: {error}"
             continue
         if _differ(found, expected):
-            yield f"accepts has {kind!r}, but that scores {found[0]:.6g} where the features score {expected:.6g}."
+            yield f"accepts has {kind!r}, but that is {_gap(found, expected)} off the features' score."
 
 
 def _engine(
@@ -162,7 +166,7 @@ def _engine(
         expected = np.array([[similarity(x, y[order], metric) for y in ys] for x in xs])
         if _differ(table, expected):
             yield (
-                f"The engine's scores differ by {np.abs(table - expected).max():.3g} from those of really permuted "
+                f"The engine's scores differ by {_gap(table, expected)} from those of really permuted "
                 "rows. What is prepared must not depend on the order of the rows."
             )
             return

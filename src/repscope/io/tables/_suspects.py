@@ -5,13 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from repscope._data.ids import LIKE_AN_ID
 from repscope._errors import InputError, listing
 from repscope.io.tables._ids import counts, is_whole
 from repscope.io.tables._table import Column, Table
 
-_NAMING = re.compile(
-    r"(?i:(.*[\W_])?(ids?|index|idx|key|number)|item|subject|stimulus|image|trial|sample)|.*[a-z]I[dD]"
-)
 _LABELLING = re.compile(r"(?i)labels?|class|target|category|group|run|session|fold|split")
 _SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|mean|average|avg|summe|gesamt|mittelwert|moyenne):?")
 
@@ -61,7 +59,7 @@ def check_columns(columns: list[Column], table: Table) -> None:
         return
     doubtful = []
     for column in whole:
-        distinct, naming = len(np.unique(column.values)), _NAMING.fullmatch(column.name)
+        distinct, naming = len(np.unique(column.values)), LIKE_AN_ID.fullmatch(column.name)
         counting = column is columns[0] and (mixed or n > 8) and counts(column.values)
         if counting or (naming and distinct == n):
             raise InputError(

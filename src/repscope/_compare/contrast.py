@@ -47,8 +47,9 @@ class Difference:
         )
         lines = [
             f"{self.metric}: {verdict}",
-            f"  chance-adjusted  {self.scores[0]:.5f} with y1, {self.scores[1]:.5f} with y2, on {self.n:,} rows",
-            f"  difference       {self.estimate:.5f}  ({100 * self.level:g}% interval {low:.5f} to {high:.5f})",
+            f"  chance-adjusted  {self.scores[0]:.5f} with y1, {self.scores[1]:.5f} with y2",
+            f"  difference       {self.estimate:.5f}",
+            f"  {f'{100 * self.level:g}% interval':<17}{low:.5f} to {high:.5f}, on {self.n:,} rows",
         ]
         return "\n".join(lines + [wrap_note(note, "  ") for note in self.notes])
 
@@ -79,7 +80,10 @@ def difference(
             found += [*notes.on_layers(scoring.y), *notes.on_scoring(scoring)]
             if settings.shuffle is None:
                 found += notes.on_rows(scoring.x, scoring.y)
-    estimate, margin = wholes[0] - wholes[1], subsets.margin(np.subtract(*parts), freedom, interval)
+    estimate, margin = (
+        wholes[0] - wholes[1],
+        subsets.margin(np.subtract(parts[0], parts[1]), freedom, interval),
+    )
     ends, unique = (estimate - margin, estimate + margin), tuple(dict.fromkeys(found))
     warn(unique)
     return Difference(str(chosen), estimate, ends, interval, (wholes[0], wholes[1]), setup.design.n, unique)
