@@ -28,10 +28,16 @@ def unrelated(kind, seed):
 @pytest.mark.parametrize("kind", ["plain", "wide", "one-hot", "sparse"])
 def test_unrelated_inputs_are_rejected_at_most_alpha_of_the_time(metric, kind):
     metric = {"cycle-knn": "cycle-knn:k=3"}.get(metric, metric)  # k = 10 saturates 48 rows
-    found = rejections(
-        120, lambda seed: rs.compare(*unrelated(kind, seed), metric, permutations=19, rng=seed, workers=1)
-    )
-    assert found <= at_most(120, 0.05)
+    pvalues = []
+    for seed in range(120):
+        try:
+            pvalues.append(
+                rs.compare(*unrelated(kind, seed), metric, permutations=19, rng=seed, workers=1).pvalue
+            )
+        except rs.InputError as error:  # coarse columns can come out uncorrelated; such a draw is no trial
+            assert "cka-depcols is undefined" in str(error)
+    assert len(pvalues) >= 100
+    assert np.sum(np.array(pvalues) <= 0.05) <= at_most(len(pvalues), 0.05)
 
 
 @pytest.mark.parametrize("metric", [*rs.metrics.names(), "rsa:corr=kendall"])

@@ -76,7 +76,7 @@ def _select(
     high, low, exact = np.empty(n), np.empty(n), np.empty(n)
     best = np.empty(k + 2, np.int32)  # one more than k is kept, to see a tie for the last place
 
-    def order(i: int, a: int, b: Row) -> int:
+    def order(i: int, a: Row, b: Row) -> int:
         """-1 if a is nearer to i than b is, 1 if it is farther, and 0 for a tie."""
         if low[a] > high[b] or low[b] > high[a]:
             return -1 if low[a] > high[b] else 1
@@ -112,14 +112,14 @@ def _select(
                 if size > k:
                     bar = float(low[best[k]])
         for place in range(k):
-            j = int(best[place])
-            out.indices[i, place] = j
-            out.tied[i, place] = place + 1 < size and order(i, j, np.int64(best[place + 1])) == 0
+            chosen = np.int64(best[place])
+            out.indices[i, place] = chosen
+            out.tied[i, place] = place + 1 < size and order(i, chosen, np.int64(best[place + 1])) == 0
             if mode == _COSINE:
                 inverse = weight[i]
-                out.cosines[i, place] = (high[j] + low[j]) / 2 * inverse
-                if (high[j] - low[j]) * inverse > 10 * _MARGIN:
-                    out.cosines[i, place] = 1 - _exact(points, scale, mode, i, j) / 2
+                out.cosines[i, place] = (high[chosen] + low[chosen]) / 2 * inverse
+                if (high[chosen] - low[chosen]) * inverse > 10 * _MARGIN:
+                    out.cosines[i, place] = 1 - _exact(points, scale, mode, i, chosen) / 2
 
 
 def _search(
