@@ -52,7 +52,7 @@ def main() -> int:
     met = study / calls <= TARGET
     print(f"{len(pairs)} compare calls  {calls:7.1f} s")
     print(
-        f"one study         {study:7.1f} s  {study / calls:.2f}  target {TARGET}  {'met' if met else 'MISSED'}"
+        f"one study         {study:7.1f} s  {study / calls:.2f}  target {TARGET} {'met' if met else 'MISSED'}"
     )
     print(f"the study again   {rerun:7.1f} s  {rerun / calls:.2f}")
     print(f"results are {'identical' if same else 'DIFFERENT'}")

@@ -23,13 +23,14 @@ def reference(tmp_path_factory):
     """A study file of 32 results, slow enough to be interrupted, and its undisturbed table."""
     folder = tmp_path_factory.mktemp("reference")
     study = write_toml(make_study(folder, 4, 4, {"n": 200}, permutations=1000), folder / "study.toml")
-    rs.run_study(study, folder / "out")
+    assert rs.run_study(study, folder / "out").raw.notna().sum() == 32
     return study, csv_bytes(folder / "out")
 
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
     distributed = pytest.importorskip("distributed")
+    # With no dashboard the scheduler still serves a health page, on a fixed port unless it is told otherwise.
     options = dict(
         host="127.0.0.1", dashboard_address=None, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}
     )

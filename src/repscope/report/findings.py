@@ -68,21 +68,23 @@ def trend_verdict(trend: "Trend", score: str, alpha: float) -> str:
 def verdict(study: "Finished", found: Sequence[Summary]) -> Iterator[str]:
     """Whether pairs beat shuffled pairing, and how they stand to the controls."""
     trained = " of trained models" * (0 < len(study.control_pairs()) < len(study.pairs))
-    by_count: dict[tuple[int, int], list[str]] = {}
-    for summary in sorted(found, key=lambda summary: -summary.passed / summary.pairs):
-        by_count.setdefault((summary.passed, summary.pairs), []).append(summary.label)
-    for (passed, pairs), labels in list(by_count.items())[:4]:
-        who = f"{passed:,} of {pairs:,} pairs{trained} {'is' if passed == 1 else 'are'}"
-        if passed in (0, pairs):
-            who = f"{'Every' if passed else 'No'} pair{trained} is"
-        yield f"{who} above shuffled pairing under {_under(labels, len(found))}."
-    if len(by_count) > 4:
-        yield "The table below has the other metrics."
+    every, none = [s for s in found if s.passed == s.pairs], [s for s in found if not s.passed]
+    some = [s for s in found if 0 < s.passed < s.pairs]
+    counts = [f"{s.passed:,} of {s.pairs:,}" for s in some]
+    few = f"{counts[0]} pairs{trained}" if len(set(counts)) == 1 else f"Some pairs{trained}"
+    scored = " that has a result" * bool(study.failures)
+    for who, group in (
+        (f"Every pair{trained}{scored} is", every),
+        (f"{few} {'is' if few.startswith('1 of') else 'are'}", some),
+        (f"No pair{trained}{scored} is", none),
+    ):
+        if group:
+            yield f"{who} above shuffled pairing under {_under(study, [s.label for s in group], len(found))}."
     if trained and (judged := [summary for summary in found if summary.control is not None]):
         above = [s.label for s in judged if s.control is not None and s.calibrated > s.control]
         yield (
             "Their mean calibrated score is higher than that of the untrained controls under "
-            f"{_under(above, len(judged))}; that difference is not tested."
+            f"{_under(study, above, len(judged))}; that difference is not tested."
         )
 
 
@@ -93,7 +95,7 @@ def trend_findings(study: "Finished", trends: Sequence["Trend"]) -> Iterator[str
         raw, calibrated = (direction(trend, score, study.alpha) for score in ("raw", "calibrated"))
         outcomes.setdefault((raw, calibrated), []).append(study.label(trend.metric, trend.aggregate))
     for (raw, calibrated), labels in outcomes.items():
-        under = _under(labels, len(trends))
+        under = _under(study, labels, len(trends))
         if raw == "not tested":
             yield "These are checkpoints, so the curves are drawn and not tested."
         elif raw == "too few models":
@@ -109,9 +111,10 @@ def trend_findings(study: "Finished", trends: Sequence["Trend"]) -> Iterator[str
             yield f"Calibrated agreement {calibrated} under {under}, while the raw score {before}."
 
 
-def _under(labels: Sequence[str], total: int) -> str:
+def _under(study: "Finished", labels: Sequence[str], total: int) -> str:
+    what = "metrics" if len(study.aggregates) == 1 else "choices of metric and aggregate"
     if len(labels) == total > 3:
-        return f"all {total} metrics"
+        return f"all {total} {what}"
     if len(labels) > 4:
-        return f"{len(labels)} of the {total} metrics"
+        return f"{len(labels)} of the {total} {what}"
     return in_words(labels) if labels else "no metric"

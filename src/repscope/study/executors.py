@@ -1,7 +1,7 @@
 """Running jobs elsewhere: on a Dask cluster, or on any `concurrent.futures` executor."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ class Crew:
 
 
 @contextmanager
-def connect(executor: Any) -> Iterator[Crew | None]:
+def connect(executor: Any, tell: Callable[[str], None]) -> Iterator[Crew | None]:
     """From None, an `Executor`, a Dask client or a scheduler's address. Closes only what it opened."""
     with ExitStack() as stack:
         if isinstance(executor, str):
@@ -36,7 +36,7 @@ def connect(executor: Any) -> Iterator[Crew | None]:
             slots = getattr(executor, "_max_workers", available_cores())
             yield Crew(executor, slots, slots)
         elif hasattr(executor, "get_executor"):
-            yield _dask_crew(executor)
+            yield _dask_crew(executor, tell)
         else:
             raise InputError(
                 f"executor is a {type(executor).__name__}, but must be a concurrent.futures executor, a Dask "
@@ -60,8 +60,10 @@ def _client(address: str) -> Any:
         ) from None
 
 
-def _dask_crew(client: Any) -> Crew:
+def _dask_crew(client: Any, tell: Callable[[str], None]) -> Crew:
     workers = client.scheduler_info(n_workers=-1)["workers"].values()
+    if not workers:
+        tell("The scheduler has no worker yet. The study waits for one.")
     hosts: Counter[str] = Counter()
     for worker in workers:
         hosts[worker["host"]] += worker["nthreads"]

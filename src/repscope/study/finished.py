@@ -132,9 +132,8 @@ class Finished:
 
     def where(self, cells: list[Cell]) -> str:
         """Some cells in a few words."""
-        pairs, metrics = (
-            list(dict.fromkeys(part)) for part in ([c[:2] for c in cells], [c.metric for c in cells])
-        )
+        pairs = list(dict.fromkeys((cell.left, cell.right) for cell in cells))
+        metrics = list(dict.fromkeys(cell.metric for cell in cells))
         named = ", ".join(f"{left} with {right}" for left, right in pairs[:3])
         more = f" and {len(pairs) - 3:,} more pairs" if len(pairs) > 3 else ""
         which = "" if len(metrics) == len(self.metrics) else f"; {', '.join(metrics)}"

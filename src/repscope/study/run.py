@@ -76,7 +76,7 @@ def run(
     job = whole if shard is None else _shard(whole, shard)
     store.begin()
     models = _Models(study, store, tell)
-    with connect(executor) as crew:
+    with connect(executor, tell) as crew:
         models.find(job, extract=True)
         work = Work.of(study, models.sources, store)
         missing = {pair: work.missing(pair, job.metrics) for pair in job.pairs if models.ready(pair)}
@@ -101,7 +101,8 @@ def run(
     elif len(failures) == len(rows):
         cell, why = next(iter(failures.items()))
         raise InputError(f"No pair has a result. {cell.left} (x) with {cell.right} (y): {why}")
-    return Outcome(*_finish(study, store, models, rows), *counts)
+    finished, trends = _finish(study, store, models, rows)
+    return Outcome(finished, trends, *counts)
 
 
 def _shard(job: Job[int], shard: str) -> Job[int]:
