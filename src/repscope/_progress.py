@@ -40,4 +40,14 @@ def progress_bar(description: str, total: float, show: bool | None = None) -> It
                 # Rounding in many small steps must not carry the bar past its end.
                 bar.update(max(0.0, min(amount, total * (1 - 1e-12) - bar.n)))
 
-        yield advance
+        def tick() -> None:
+            while not done.wait(0.5):  # so that the bar shows, and its clock runs, during one long step
+                advance(0)
+
+        done, ticker = threading.Event(), threading.Thread(target=tick, daemon=True)
+        ticker.start()
+        try:
+            yield advance
+        finally:
+            done.set()
+            ticker.join()

@@ -301,3 +301,13 @@ def test_ids_and_groups_are_compared_by_value_however_they_are_boxed_or_spelt():
     assert rs.Features(X[:2], ["cafe\u0301", 7.0]).ids == ("caf\u00e9", "7")
     result = rs.compare(X, Y, groups=list(torch.arange(60) // 2), shuffle="between")
     assert "between 30 groups" in str(result)
+
+
+def test_a_score_that_had_to_be_capped_says_so():
+    class Overshoots(rs.metrics.CKA):
+        def finish(self, cosines):
+            return 1.5 * cosines
+
+    result = rs.compare(X, X, Overshoots())
+    assert result.raw == 1
+    assert noted(result, "by up to 0.5", "capped")

@@ -50,6 +50,7 @@ class Scoring:
     keep: tuple[str, ...] = ()  # kinds of intermediate results to shelve for later steps
     undefined: dict[tuple[str, int], str] = field(default_factory=dict)
     remarks: dict[tuple[str, int, str], float] = field(default_factory=dict)
+    overshoot: float = 0.0  # the most by which a score passed the metric's bound
 
     def __post_init__(self) -> None:
         # Each side gets its own tie order: a shared one would make unrelated inputs agree.
@@ -185,7 +186,10 @@ class Scoring:
         if self.metric.bound is None:
             return values
         sign = -1 if self.metric.lower_is_closer else 1
-        return np.where(sign * (self.metric.bound - values) <= np.abs(rounding), self.metric.bound, values)
+        excess = sign * (values - self.metric.bound)
+        with self._lock:
+            self.overshoot = max(self.overshoot, float(excess.max()))
+        return np.where(excess >= -np.abs(rounding), self.metric.bound, values)
 
     def _without_undefined(self, scores: np.ndarray, tolerance: np.ndarray) -> Scored:
         live = []

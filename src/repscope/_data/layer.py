@@ -40,7 +40,9 @@ class Shelf:
 
 def size_of(value: Any) -> int:
     """The bytes of the arrays in a value or in a tuple of values."""
-    return sum(map(size_of, value)) if isinstance(value, tuple | list) else int(getattr(value, "nbytes", 0))
+    if isinstance(value, tuple | list):
+        return sum(map(size_of, value))
+    return value.nbytes if isinstance(value, np.ndarray) else 0
 
 
 class Layer:

@@ -4,10 +4,13 @@ Subcommands import the library inside their functions, so that `--help` loads no
 """
 
 import os
+import signal
+import socket
 import sys
+import threading
+import time
 import warnings
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -42,8 +45,27 @@ def _options(
 
 
 for _name in COMMANDS:
-    if find_spec(f"repscope.cli.{_name}"):
-        app.command(_name)(import_module(f"repscope.cli.{_name}").command)
+    app.command(_name)(import_module(f"repscope.cli.{_name}").command)
+
+
+def _leave_interrupted() -> None:
+    print("Interrupted.", file=sys.stderr, flush=True)
+    os._exit(130)  # an orderly exit would wait for threads that are inside BLAS
+
+
+def _watch_for_ctrl_c() -> None:
+    """Python sees Ctrl-C only between calls, and one decomposition can take minutes. Do not wait for it."""
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    signal.set_wakeup_fd(writer.detach(), warn_on_full_buffer=False)
+
+    def watch() -> None:
+        while reader.recv(1)[0] != signal.SIGINT:
+            pass
+        time.sleep(1.2)  # time for the main thread to tidy up, if it can
+        _leave_interrupted()
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -51,6 +73,8 @@ def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a name that the console cannot encode must not lose a result
             stream.reconfigure(errors="backslashreplace")
+    if arguments is None:
+        _watch_for_ctrl_c()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DataWarning)  # each command prints its result's notes itself
@@ -63,6 +87,5 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(2)
     except (SystemExit, KeyboardInterrupt) as stop:
         if isinstance(stop, KeyboardInterrupt) or stop.code == 130:
-            print("Interrupted.", file=sys.stderr, flush=True)
-            os._exit(130)  # an orderly exit would wait for threads that are inside BLAS
+            _leave_interrupted()
         raise
