@@ -179,6 +179,7 @@ class Layer:
             raise UndefinedError(f"it is constant on a subset of {len(rows):,} rows.")
         part = Layer(Stored.of(values, self._stored.dtype, self.kind), columns, Shelf())
         offset = float(np.sum((columns.mean - self._origin.mean) ** 2)) * len(rows)
+        share = share and self.n <= WHOLE_GRAM_ROWS // 2  # beyond that the whole matrix outweighs the part
         # Products about this layer's mean lose digits if the subset lies far from it.
         if share and self.kind == "features" and columns.unit == self.unit and offset < columns.scatter.sum():
             part._parent, part._origin, part._scale = (self, rows), self._origin, self._scale

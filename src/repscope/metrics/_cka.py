@@ -34,7 +34,8 @@ class CKA(Bilinear):
         return squared_norm
 
     def engine(self, workload: Workload) -> Engine:
-        return _cross.CrossProducts(self) if _cross.is_cheaper(workload) else self
+        ours = type(self).__module__ == __name__  # the other route would ignore what a subclass overrides
+        return _cross.CrossProducts(self) if ours and _cross.is_cheaper(workload) else self
 
     def remarks(self, layer: Layer, prepared: np.ndarray) -> list[Remark]:
         return [AS_EUCLIDEAN] if layer.kind == "rdm" else []
