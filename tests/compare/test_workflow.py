@@ -265,3 +265,22 @@ def test_the_progress_bar_moves_to_its_end(monkeypatch, options):
     rs.compare(XS, YS, progress=True, **options)
     assert len(steps) > 3
     assert sum(steps) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("depths", [(40, 2), (2, 40)])
+def test_the_deeper_side_goes_in_chunks_even_with_memory_to_spare_and_is_still_prepared_once(calls, depths):
+    held = []
+
+    class Large(rs.metrics.CKA):
+        def footprint(self, n, width):
+            return super().footprint(n, width)._replace(held=2**25)
+
+        def scorer(self, xs, ys, workload):
+            held.append(len(xs) + len(ys))
+            return super().scorer(xs, ys, workload)
+
+    layers = related(20, [30] * 42, seed=5)
+    x, y = layers[: depths[0]], layers[depths[0] :]
+    scores = rs.similarity(x, y, Large(), workers=1)
+    assert (held, calls["gram"]) == ([18, 18, 10], 42)
+    np.testing.assert_array_equal(scores, rs.similarity(x, y))

@@ -39,8 +39,14 @@ def make_plan(metric: Metric, engine: Engine, workload: Workload, budget: int) -
     spare = max(room - everything, min(room // 3, room - x.held - y.held))
     crew = max(1, min(thread_count(), spare // max(1, working)))
     room -= crew * working
-    if everything <= room:
-        return Plan(count_x, count_y, crew, draws, needed)
+    # While one side is held whole, chunks of the other cost no time, and spare a large file a copy.
+    easy_x, easy_y = (
+        min(count, 16 * max(1, 2**25 // side.held)) for count, side in ((count_x, x), (count_y, y))
+    )
+    options = [(count_x, easy_y), (easy_x, count_y)]
+    size, layers = min((a * x.held + b * y.held, (a, b)) for a, b in options)
+    if size <= room:
+        return Plan(*layers, crew, draws, needed)
     # y is prepared again for each chunk of x, so x takes at least half, in whole vectors where it can.
     layers_x = max(
         1, min(count_x, max(room // 2, room - count_y * y.held) // x.held, (room - y.held) // x.held)

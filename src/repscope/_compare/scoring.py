@@ -1,7 +1,7 @@
 """Every layer pair under every draw of a design."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -88,45 +88,72 @@ class Scoring:
         self, design: Design, budget: int, advance: Advance, share: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """Scores (draws + 1, layers of x, layers of y), without constant layers; and their rounding."""
-        places_x, places_y = list(self.x.layers), list(self.y.layers)
         workload = workload_of(
             design.n, list(self.x.layers.values()), list(self.y.layers.values()), design.draws
         )
         # The route is chosen for one window's draws; the memory is planned for the scores of all windows.
         engine = self.metric.engine(workload._replace(draws=design.orders.draws))
         plan = make_plan(self.metric, engine, workload, budget)
-        scores = np.full((design.draws + 1, *workload.layers), np.nan)
-        tolerance = np.zeros(workload.layers)
-        chunks_x, chunks_y = spans(len(places_x), plan.layers_x), spans(len(places_y), plan.layers_y)
-        windows, per_window = 2 * design.reach + 1, design.orders.draws + 1
+        scores, tolerance = np.full((design.draws + 1, *workload.layers), np.nan), np.zeros(workload.layers)
+        (count_x, count_y), per_window = workload.layers, design.orders.draws + 1
+        chunks_x, chunks_y = spans(count_x, plan.layers_x), spans(count_y, plan.layers_y)
+        y_stays = len(chunks_y) == 1 and design.reach == 0
+        rounds_y = 1 if y_stays else len(chunks_x) * (2 * design.reach + 1)
         preparing = 0.4 if design.orders.draws else 0.9  # a rough share of the time, for the progress bar
-        step = portion(advance, preparing / (len(places_x) + len(chunks_x) * windows * len(places_y)))
-        prepare = partial(self._prepare, engine, design, plan.crew, step, share)
+        step = portion(advance, preparing / (count_x + rounds_y * count_y))
 
+        ready: dict[str, dict[int, Any]] = {}
         for chunk_x in chunks_x:
-            xs: dict[int, Any] | None = None
-            for window, rows in enumerate(design.windows()):
-                for chunk_y in chunks_y:
-                    wanted = [("y", b, rows) for b in range(len(places_y))[chunk_y]]
-                    if xs is None:  # together, so that a single pair of layers uses two threads
-                        wanted += [("x", a, design.rows) for a in range(len(places_x))[chunk_x]]
-                    ready = prepare(wanted)
-                    xs, ys = ready["x"] if xs is None else xs, ready.pop("y")
-                    if xs and ys:
-                        scorer = engine.scorer(list(xs.values()), list(ys.values()), workload)
-                        cells, done = np.ix_(list(xs), list(ys)), window * per_window
-                        for orders in design.orders.batches(plan.draws):
-                            part = (1 - preparing) * len(orders) * len(xs) * len(ys) / scores.size
-                            values, rounding = scorer(orders, portion(advance, part))
-                            if done == 0:
-                                tolerance[cells] = np.abs(rounding)
-                            scores[done : done + len(orders), cells[0], cells[1]] = self._bounded(
-                                values, rounding
-                            )
-                            done += len(orders)
-                        del scorer
-                    del ys, ready  # before the next chunk is made, not after
+            ready.pop("x", None)  # before the next chunk is made, not after
+            for (window, rows), chunk_y in (
+                (w, chunk) for w in enumerate(design.windows()) for chunk in chunks_y
+            ):
+                if not y_stays:
+                    ready.pop("y", None)
+                # Both sides in one go, so that a single pair of layers uses two threads.
+                parts = (("y", range(count_y)[chunk_y], rows), ("x", range(count_x)[chunk_x], design.rows))
+                wanted = [
+                    (role, number, kept)
+                    for role, numbers, kept in parts
+                    if role not in ready
+                    for number in numbers
+                ]
+                ready |= self._prepare(engine, design, plan.crew, step, share, wanted)
+                out = scores[window * per_window : (window + 1) * per_window]
+                part = portion(advance, (1 - preparing) / scores.size)
+                self._score(
+                    engine,
+                    workload,
+                    ready,
+                    design.orders.batches(plan.draws),
+                    out,
+                    None if window else tolerance,
+                    part,
+                )
         return scores, tolerance
+
+    def _score(
+        self,
+        engine: Engine,
+        workload: Workload,
+        ready: dict[str, dict[int, Any]],
+        batches: Iterable[np.ndarray],
+        out: np.ndarray,
+        tolerance: np.ndarray | None,
+        advance: Advance,
+    ) -> None:
+        """Fill the cells of the prepared layers. `advance` counts scores."""
+        xs, ys = ready["x"], ready["y"]
+        if not xs or not ys:
+            return
+        scorer, done = engine.scorer(list(xs.values()), list(ys.values()), workload), 0
+        rows, columns = np.ix_(list(xs), list(ys))
+        for orders in batches:
+            values, rounding = scorer(orders, portion(advance, len(orders) * len(xs) * len(ys)))
+            if done == 0 and tolerance is not None:
+                tolerance[rows, columns] = np.abs(rounding)
+            out[done : done + len(orders), rows, columns] = self._bounded(values, rounding)
+            done += len(orders)
 
     def _prepare(
         self,
@@ -171,7 +198,7 @@ class Scoring:
         small = design.n * (design.n + max(layer.width for _, layer in layers["x"] + layers["y"])) < 2**16
         waves = spans(len(wanted), len(wanted) if crew >= thread_count() else crew)
         results = [result for wave in waves for result in parallel_map(one, wanted[wave], small)]
-        ready: dict[str, dict[int, Any]] = {"x": {}, "y": {}}
+        ready: dict[str, dict[int, Any]] = {role: {} for role, _, _ in wanted}
         for (role, number, _), result in zip(wanted, results, strict=True):
             if result is not None:
                 ready[role][number] = result
