@@ -48,8 +48,8 @@ def on_scoring(scoring: Scoring) -> Iterator[str]:
     """Layers that the metric has no value for, and the metric's own remarks."""
     if scoring.overshoot > 1e-4:
         yield (
-            f"{scoring.metric} passed its best possible score by up to {scoring.overshoot:.3g}, and was capped. "
-            "It is unstable on these data: use more rows, or other parameters such as a smaller k."
+            f"{scoring.metric} passed its best possible score by up to {scoring.overshoot:.3g}, and was "
+            "capped. It is unstable on these data: use more rows, or a smaller k."
         )
     for role, side in (("x", scoring.x), ("y", scoring.y)):
         reasons: dict[str, list[int]] = defaultdict(list)
