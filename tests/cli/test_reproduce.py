@@ -29,8 +29,7 @@ def few_trials(monkeypatch):
 
     def corner(cells):
         small = [c for c in cells if all(c.settings.get(key, 0) <= most for key, most in LARGEST.items())]
-        ends = small[:2] + small[-2:] if len(small) > 4 else small
-        return [Cell(2, cell.settings) for cell in ends]
+        return [Cell(2, cell.settings) for cell in small]
 
     for name, claim in CLAIMS.items():
         monkeypatch.setitem(

@@ -1,5 +1,6 @@
 """Each claim on a small grid, and then again with the fault that it is there to catch."""
 
+import inspect
 from dataclasses import replace
 from functools import cache
 
@@ -63,6 +64,12 @@ def patch_compare(monkeypatch, change):
 @pytest.mark.parametrize("name", [name for name in CLAIMS if name != "debiased"])
 def test_the_claim_holds(name):
     assert failed(found(name)) == []
+
+
+@pytest.mark.parametrize("claim", CLAIMS.values(), ids=CLAIMS)
+def test_every_cell_of_the_full_grid_fits_its_trial(claim):
+    for cell in claim.full:
+        assert inspect.signature(claim.trial).bind(None, **cell.settings)
 
 
 def test_depcols_inflates_the_signal_that_it_is_said_to_attenuate():

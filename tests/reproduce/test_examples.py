@@ -11,7 +11,7 @@ FOLDER = Path(__file__).parents[2] / "examples" / "convergence"
 
 @pytest.mark.parametrize(
     ("name", "pairs"),
-    [("study", 4 * 10), ("video-stand-in", 2 * 3), ("paper", 17 * 12), ("paper-video", 3 * 12)],
+    [("study", 4 * 10), ("video-stand-in", 2 * 3), ("paper", 17 * 12), ("paper-video", 3 * 13)],
 )
 def test_each_study_file_pairs_pictures_with_text(name, pairs):
     study = read_study(FOLDER / f"{name}.toml")

@@ -27,10 +27,10 @@ def _applied(transform: Callable[[float], float], scores: np.ndarray) -> float:
 def trial(rng: np.random.Generator, n: int, d: int, strength: float, permutations: int) -> Iterator[Row]:
     x, y = rs.testing.signal_pair(n, d, strength=strength, rng=rng)
     seed = int(rng.integers(2**32))
-    compare = partial(rs.compare, x, y, METRICS, permutations=permutations, rng=seed, progress=False)
-    plain = compare()
+    options = {"permutations": permutations, "rng": seed, "progress": False}
+    plain = rs.compare(x, y, METRICS, **options)
     for name, transform in TRANSFORMS.items():
-        changed = compare(aggregate=partial(_applied, transform))
+        changed = rs.compare(x, y, METRICS, aggregate=partial(_applied, transform), **options)
         for before, after in zip(plain, changed, strict=True):
             yield {
                 "transform": name,

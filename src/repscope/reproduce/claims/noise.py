@@ -18,11 +18,17 @@ NEAR = (0.3, 0.7)  # "near 0.4 to 0.6": within one step of the last digit given
 
 
 def trial(
-    rng: np.random.Generator, n: int, d: int, noise: float, noise_type: str, permutations: int
+    rng: np.random.Generator,
+    n: int,
+    d: int,
+    noise: float,
+    noise_type: str,
+    permutations: int,
+    metrics: tuple[str, ...] = METRICS,
 ) -> Iterator[Row]:
     x, y = rs.testing.signal_pair(n, d, strength=1.0, noise=noise, noise_type=noise_type, rng=rng)
-    results = rs.compare(x, y, METRICS, permutations=permutations, rng=rng, progress=False)
-    for metric, result in zip(METRICS, results, strict=True):
+    results = rs.compare(x, y, metrics, permutations=permutations, rng=rng, progress=False)
+    for metric, result in zip(metrics, results, strict=True):
         yield {"metric": metric, "raw": result.raw, "calibrated": result.calibrated}
 
 
@@ -59,6 +65,8 @@ def draw(table: pd.DataFrame) -> Figure:
 
 
 _TYPES = list(NOISE_TYPES)
+# Heavy tails scatter linear CKA widely, so its mean needs more trials to give the same verdict at every seed.
+_CKA_ALONE = {"noise": 3.0, "noise_type": _TYPES, "permutations": 19, "metrics": ("cka",)}
 CLAIM = Claim(
     "noise",
     "Under heavy noise raw scores stay near 0.4 to 0.6 and calibrated ones reach zero, for all noise types.",
@@ -69,6 +77,10 @@ CLAIM = Claim(
     default=[
         *grid(3, n=256, d=128, noise=[0.1, 0.3, 1.0], noise_type=_TYPES, permutations=19),
         *grid(30, n=256, d=128, noise=3.0, noise_type=_TYPES, permutations=19),
+        *grid(250, n=256, d=128, **_CKA_ALONE),
     ],
-    full=grid(50, n=512, d=256, noise=[0.1, 0.3, 0.5, 1.0, 2.0, 3.0], noise_type=_TYPES, permutations=200),
+    full=[
+        *grid(50, n=512, d=256, noise=[0.1, 0.3, 0.5, 1.0, 2.0, 3.0], noise_type=_TYPES, permutations=200),
+        *grid(250, n=512, d=256, **_CKA_ALONE),
+    ],
 )
