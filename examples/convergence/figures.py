@@ -33,6 +33,7 @@ def trends(results: pd.DataFrame, models: pd.DataFrame, controls: list[str]) -> 
         panel.set(title=title, xscale="log", xlabel="language model parameters (millions)", ylim=(0, None))
         panel.xaxis.set_major_formatter("{x:g}")
         panel.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:g}"[0] in "25" else "")
+        panel.tick_params(axis="x", which="both", length=3, pad=3)
         panel.spines[["top", "right"]].set_visible(False)
     axes[0].set_ylabel("best layer pair, mean over vision models")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=8, frameon=False)

@@ -69,10 +69,11 @@ def test_a_fall_is_no_rise(tmp_path):
 @pytest.mark.parametrize(
     ("count", "keys", "note"), [(4, {}, "too few"), (6, {"checkpoint": True}, "Checkpoints")]
 )
-def test_too_few_models_or_checkpoints_cannot_tell(tmp_path, count, keys, note):
+def test_too_few_models_or_checkpoints_cannot_tell(cli, tmp_path, count, keys, note):
     folder = study(tmp_path, closer()[:count], **keys)
     with pytest.warns(rs.DataWarning, match=note):
         assert set(headline(folder).verdict) == {"cannot tell"}
+    assert note in cli("reproduce", "--study", folder).out.partition("cannot tell.")[2]
 
 
 def test_an_alpha_beyond_the_permutations_is_left_out_unless_asked_for(tmp_path):

@@ -1,5 +1,6 @@
 """`repscope reproduce`."""
 
+import math
 import sys
 import textwrap
 from pathlib import Path
@@ -113,6 +114,9 @@ def _headline(folder: Path, json: bool) -> None:
         return
     for (side, number, aggregate), rows in table.groupby(["side", "number", "aggregate"], sort=False):
         print(printable(f"Agreement against the {number} of the {side} models, aggregate {aggregate}"))
+        if (rows.verdict == "cannot tell").all():
+            print(printable(f"cannot tell. {rows.notes.iloc[0]}"), end="\n\n")
+            continue
         print_table(
             ("metric", "alpha", "significant", "raw rho (p)", "calibrated rho (p)", "verdict"),
             (
@@ -120,8 +124,8 @@ def _headline(folder: Path, json: bool) -> None:
                     row.metric,
                     f"{row.alpha:g}",
                     f"{row.significant} of {row.pairs}",
-                    f"{row.raw_rho:+.2f} ({row.raw_pvalue:.2g})",
-                    f"{row.calibrated_rho:+.2f} ({row.calibrated_pvalue:.2g})",
+                    _correlation(row.raw_rho, row.raw_pvalue),
+                    _correlation(row.calibrated_rho, row.calibrated_pvalue),
                     row.verdict,
                 )
                 for _, of_metric in rows.groupby("metric", sort=False)
@@ -129,5 +133,9 @@ def _headline(folder: Path, json: bool) -> None:
             ),
         )
         print()
-    for note in dict.fromkeys(filter(None, table.notes)):
+    for note in dict.fromkeys(filter(None, table.notes[table.verdict != "cannot tell"])):
         print(printable(wrap_note(note)), file=sys.stderr)
+
+
+def _correlation(rho: float, pvalue: float) -> str:
+    return "flat" if math.isnan(rho) else f"{rho:+.2f} ({pvalue:.2g})"

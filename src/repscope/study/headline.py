@@ -30,7 +30,8 @@ def headline(folder: PathLike, alphas: Sequence[float] | None = None) -> pd.Data
     """Whether agreement rises with each number given per model, before calibration and after.
 
     A rise is shown if the rank correlation within families is positive, with a p-value of at most the
-    study's own alpha. Not shown is not absent: read the slopes too.
+    study's own alpha. Not shown is not absent: read the slopes too. P-values are not adjusted for the
+    number of metrics.
 
     Args:
         folder: The `out` of a finished study. Nothing is recomputed, and the features are not needed.
