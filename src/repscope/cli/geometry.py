@@ -14,6 +14,7 @@ from repscope.cli._common import (
     Report,
     Seed,
     Workers,
+    check_outputs,
     print_json,
     print_table,
     printable,
@@ -60,10 +61,7 @@ def command(
     from repscope.io import load
     from repscope.io.labels import load_labels
 
-    if plot is not None:
-        from repscope._plots.style import plot_format, save_figure
-
-        plot_format(plot)
+    check_outputs(plot, report)
     features = load(file, layers=layers, layer_axis=layer_axis, pool=pool)
     with threads(workers):
         result = profile(
@@ -89,6 +87,8 @@ def command(
     for note in result.notes:
         print(printable(f"note: {note}"), file=sys.stderr)
     if plot is not None:
+        from repscope._plots.style import save_figure
+
         save_figure(result.plot(), plot)
     if report is not None:
         from repscope.report.geometry import write_geometry_report
