@@ -1,5 +1,6 @@
 """The register tile of the bilinear engine, written in LLVM vectors because numba has none."""
 
+import sys
 from functools import cache, partial
 from typing import Any
 
@@ -114,12 +115,13 @@ def gathered_dot(_: Any, a: Any, b: Any, order: Any, vectors: Any, next_a: Any, 
             gathered = ir.Constant(floats, None)
             for ahead in args[4:]:
                 _prefetch(builder, at(ahead, ir.IntType(8), builder.mul(loop.index, long(32))))
-            for lane in range(8):
-                place = builder.add(builder.mul(loop.index, long(8)), long(lane))
-                column = builder.zext(builder.load(at(args[2], ir.IntType(32), place)), long)
-                gathered = builder.insert_element(
-                    gathered, builder.load(at(args[1], ir.FloatType(), column)), long(lane)
-                )
+            for lane in range(0, 8, 2):  # loads are the bottleneck, so two indices come in one
+                place = builder.add(builder.mul(loop.index, long(4)), long(lane // 2))
+                both = builder.load(at(args[2], long, place), align=4)
+                halves = [builder.and_(both, long(2**32 - 1)), builder.lshr(both, long(32))]
+                for half, column in enumerate(halves if sys.byteorder == "little" else halves[::-1]):
+                    value = builder.load(at(args[1], ir.FloatType(), column))
+                    gathered = builder.insert_element(gathered, value, long(lane + half))
             streamed = builder.load(at(args[0], floats, loop.index), align=4)
             builder.store(
                 builder.call(_fma(builder, floats), [gathered, streamed, builder.load(total)]), total
