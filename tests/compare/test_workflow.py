@@ -284,3 +284,12 @@ def test_the_deeper_side_goes_in_chunks_even_with_memory_to_spare_and_is_still_p
     scores = rs.similarity(x, y, Large(), workers=1)
     assert (held, calls["gram"]) == ([18, 18, 10], 42)
     np.testing.assert_array_equal(scores, rs.similarity(x, y))
+
+
+def test_linear_cka_takes_its_slower_route_when_no_gram_matrix_fits(calls):
+    x, y = related(1500, [400, 400], seed=6)
+    quick = rs.compare(x, y, permutations=19)
+    assert calls["gram"] == 2
+    lean = rs.compare(x, y, permutations=19, memory="45MB")
+    assert calls["gram"] == 2
+    np.testing.assert_allclose([lean.raw, *lean.null], [quick.raw, *quick.null], atol=1e-6)

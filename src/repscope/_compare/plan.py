@@ -16,7 +16,18 @@ class Plan(NamedTuple):
     least: int  # bytes that one pair of layers at a time would need
 
 
-def make_plan(metric: Metric, engine: Engine, workload: Workload, budget: int) -> Plan:
+def make_plan(metric: Metric, workload: Workload, per_window: int, budget: int) -> tuple[Engine, Plan]:
+    """The quickest engine for `per_window` draws at a time, or a leaner one if that does not fit."""
+    engine = metric.engine(workload._replace(draws=per_window))
+    try:
+        return engine, _fit(metric, engine, workload, budget)
+    except InputError:
+        if (lean := metric._lean_engine(workload)) is None:
+            raise
+        return lean, _fit(metric, lean, workload, budget)
+
+
+def _fit(metric: Metric, engine: Engine, workload: Workload, budget: int) -> Plan:
     """The largest chunks that fit the budget, or a refusal if one pair of layers does not."""
     n, (count_x, count_y) = workload.n, workload.layers
     x, y = (engine.footprint(n, max(widths)) for widths in (workload.widths_x, workload.widths_y))

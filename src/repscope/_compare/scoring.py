@@ -91,9 +91,7 @@ class Scoring:
         workload = workload_of(
             design.n, list(self.x.layers.values()), list(self.y.layers.values()), design.draws
         )
-        # The route is chosen for one window's draws; the memory is planned for the scores of all windows.
-        engine = self.metric.engine(workload._replace(draws=design.orders.draws))
-        plan = make_plan(self.metric, engine, workload, budget)
+        engine, plan = make_plan(self.metric, workload, design.orders.draws, budget)
         scores, tolerance = np.full((design.draws + 1, *workload.layers), np.nan), np.zeros(workload.layers)
         (count_x, count_y), per_window = workload.layers, design.orders.draws + 1
         chunks_x, chunks_y = spans(count_x, plan.layers_x), spans(count_y, plan.layers_y)

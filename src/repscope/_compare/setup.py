@@ -127,8 +127,8 @@ def _refuse_unfit(
     for y in ys:
         workload = workload_of(n, x, y, design.draws)
         try:
-            engine = metric.engine(workload._replace(draws=design.orders.draws))
+            plan = make_plan(metric, workload, design.orders.draws, budget // crew)[1]
         except InputError as error:
             raise InputError(f"{error} (A block has {n} rows.)" if n < design.n else str(error)) from None
-        needs.append(crew * make_plan(metric, engine, workload, budget // crew).least)
+        needs.append(crew * plan.least)
     return max(needs)

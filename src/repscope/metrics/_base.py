@@ -102,6 +102,10 @@ class Metric(Engine):
         """The engine for work of this size, or a refusal if the size does not suit the metric."""
         return self
 
+    def _lean_engine(self, workload: Workload) -> Engine | None:
+        """A slower engine that needs less memory, if there is one."""
+        return None
+
     @property
     def parameters(self) -> dict[str, Any]:
         """Every parameter that is set, the defaults included."""

@@ -34,8 +34,12 @@ class CKA(Bilinear):
         return squared_norm
 
     def engine(self, workload: Workload) -> Engine:
+        lean = self._lean_engine(workload)
+        return lean if lean is not None and _cross.is_cheaper(workload) else self
+
+    def _lean_engine(self, workload: Workload) -> Engine | None:
         ours = type(self).__module__ == __name__  # the other route would ignore what a subclass overrides
-        return _cross.CrossProducts(self) if ours and _cross.is_cheaper(workload) else self
+        return _cross.CrossProducts(self) if ours and not workload.precomputed else None
 
     def remarks(self, layer: Layer, prepared: np.ndarray) -> list[Remark]:
         return [AS_EUCLIDEAN] if layer.kind == "rdm" else []

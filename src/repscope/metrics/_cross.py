@@ -59,7 +59,7 @@ def is_cheaper(workload: Workload) -> bool:
     through_cross = slow * (n * own + draws * n * (2 * x * y + 100 * cells + 24 * y)) + 2e6 * sum(
         workload.layers
     )
-    return not workload.precomputed and through_cross < through_gram
+    return through_cross < through_gram
 
 
 def _cross(x: _Rows, y: _Rows, order: np.ndarray | None) -> float:
