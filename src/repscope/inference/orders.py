@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
 
 from repscope._data.arrays import as_array
 from repscope._errors import InputError
@@ -41,7 +40,9 @@ class Exchanges:
 
     def log_count(self) -> float:
         """The logarithm of the number of distinct permutations, the identity included."""
-        inside, among = gammaln(self.sizes + 1).sum(), gammaln(np.bincount(self.sizes) + 1).sum()
+        sizes, counts = (part.tolist() for part in np.unique(self.sizes, return_counts=True))
+        inside = sum(count * math.lgamma(size + 1) for size, count in zip(sizes, counts, strict=True))
+        among = sum(math.lgamma(count + 1) for count in counts)
         return float(self.within * inside + self.between * among)
 
     def fixed_rows(self) -> int:

@@ -1,7 +1,6 @@
 """Subsets of rows that respect a design: blocks, half-samples, smaller samples and folds."""
 
 import numpy as np
-from scipy.special import stdtrit
 
 from repscope._errors import InputError
 from repscope.inference.designs import Design
@@ -83,6 +82,8 @@ def halves(design: Design, streams: Streams, draws: int = 0) -> tuple[list[Desig
 
 def margin(scores: np.ndarray, freedom: int, level: float) -> float:
     """Half the width of an interval. The deviation of half-sample scores is the standard error at n."""
+    from scipy.special import stdtrit
+
     return float(stdtrit(freedom, (1 + level) / 2) * np.std(scores, ddof=1))
 
 
