@@ -23,11 +23,9 @@ def on_layers(side: Side) -> Iterator[str]:
     """Constant layers, and layers that one column dominates."""
     if constant := [place for place in range(len(side.names)) if place not in side.layers]:
         yield f"{_layers(side, constant)}: constant (every row is the same), so left out."
-    squares = (
-        place for place, layer in side.layers.items() if layer.kind == "features" and layer.n == layer.width
-    )
-    doubts = (rdm_doubt(side.names[place], side.layers[place].held().source()) for place in squares)
-    if doubt := next(doubts, None):
+    if "doubt" not in side.facts:
+        side.facts["doubt"] = _first_square_in_doubt(side)
+    if doubt := side.facts["doubt"]:
         yield f"{side.label}: {doubt}"
     scatters = {
         place: layer.columns.scatter
@@ -42,6 +40,13 @@ def on_layers(side: Side) -> Iterator[str]:
             f"{scatters[worst].argmax()} holds {shares[worst]:.0%}), so scores mostly reflect that column. "
             "Consider preprocess='platonic' or 'zscore' (--preprocess)."
         )
+
+
+def _first_square_in_doubt(side: Side) -> str | None:
+    for place, layer in side.layers.items():
+        if layer.kind == "features" and layer.n == layer.width:
+            return rdm_doubt(side.names[place], layer.held().source())
+    return None
 
 
 def on_scoring(scoring: Scoring) -> Iterator[str]:
@@ -70,7 +75,7 @@ def on_scoring(scoring: Scoring) -> Iterator[str]:
 def on_rows(x: Side, y: Side) -> Iterator[str]:
     """Signs that rows are not exchangeable, for when no design was given."""
     for side in (x, y):
-        if not side.facts:
+        if "codes" not in side.facts:
             layer = side.layers[max(side.layers)].held()
             side.facts.update(codes=layer.row_codes(), ordered=_neighbouring_rows_are_alike(layer))
     codes_x, codes_y = x.facts["codes"], y.facts["codes"]

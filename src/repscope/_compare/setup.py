@@ -113,12 +113,9 @@ def _refuse_unfit(
 ) -> int:
     """Refuse a metric that does not suit these kinds and sizes. Returns the least memory that it needs."""
     for label, side in features.items():
+        names = tuple(side)
         for place, layer in enumerate(side.stored.values()):
-            refuse_kind(
-                metric,
-                layer.kind,
-                describe(label, tuple(side), place) if layer.kind not in metric.accepts else "",
-            )
+            refuse_kind(metric, layer.kind, describe(label, names, place))
     x, *ys = (list(side.stored.values()) for side in features.values())
     n, crew = design.n, 1
     if block is not None and is_blocked(n, block):

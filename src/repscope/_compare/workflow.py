@@ -121,7 +121,7 @@ def calibrated(setup: Setup, metric: Metric, advance: Advance) -> Comparison:
     cells = family_wise(scored.tables, design.denominator)
 
     found = [*setup.notes, *notes.on_layers(x), *notes.on_layers(y), *notes.on_scoring(scoring)]
-    if options.shuffle is None and design.shuffle != "given":
+    if design.shuffle == "free":
         found += notes.on_rows(x, y)
     found += notes.on_result(scoring, scored, totals, setup.aggregate.is_named("max"), cells <= options.alpha)
     return Comparison(

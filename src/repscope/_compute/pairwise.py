@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from repscope._compute.columns import as_floats
 from repscope._compute.jit import kernel, readonly, summing_kernel
 from repscope._compute.pool import parallel_map, spans
 
 _TILE = 1024
+TIE = 1e-11  # distances are computed to 12 digits, so those that agree to 11 are the same
 
 
 def gram(points: np.ndarray) -> np.ndarray:
@@ -87,21 +89,16 @@ def _subtract(matrix: np.ndarray, effects: np.ndarray) -> np.ndarray:
     return out
 
 
-def _floats(matrix: np.ndarray) -> np.ndarray:
-    matrix = np.asarray(matrix)
-    return readonly(np.ascontiguousarray(matrix, np.float32 if matrix.dtype == np.float32 else np.float64))
-
-
 def double_centre(matrix: np.ndarray) -> np.ndarray:
     """A symmetric matrix less its row and column means, in float64."""
-    matrix = _floats(matrix)
+    matrix = as_floats(np.asarray(matrix))
     means = _row_sums(matrix, True) / len(matrix)
     return _subtract(matrix, means - means.mean() / 2)
 
 
 def u_centre(matrix: np.ndarray) -> np.ndarray:
     """The centring that ignores the diagonal, and whose inner products are the unbiased HSIC."""
-    matrix, n = _floats(matrix), len(matrix)
+    matrix, n = as_floats(np.asarray(matrix)), len(matrix)
     sums = _row_sums(matrix, False)
     out = _subtract(matrix, (sums - sums.sum() / (2 * (n - 1))) / (n - 2))
     np.fill_diagonal(out, 0)
@@ -118,7 +115,7 @@ def _sum_of_squares(values: np.ndarray) -> float:
 
 def norm(matrix: np.ndarray) -> float:
     """The Frobenius norm, summed in float64."""
-    return float(np.sqrt(_sum_of_squares(_floats(matrix).reshape(-1))))
+    return float(np.sqrt(_sum_of_squares(as_floats(matrix).reshape(-1))))
 
 
 @kernel
@@ -130,5 +127,5 @@ def _scale(values: np.ndarray, factor: float, out: np.ndarray) -> None:
 
 def scaled_to_float32(matrix: np.ndarray, factor: float) -> np.ndarray:
     out = np.empty(matrix.shape, np.float32)
-    _scale(_floats(matrix).reshape(-1), factor, out.reshape(-1))
+    _scale(as_floats(matrix).reshape(-1), factor, out.reshape(-1))
     return out

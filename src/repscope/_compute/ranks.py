@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from repscope._compute.jit import kernel
+from repscope._compute.pairwise import TIE
 
-_TIE = 1e-11  # distances are computed to 12 digits, so those that agree to 11 are equal
 _FAN = 16
 
 
@@ -20,7 +20,7 @@ class Ranking(NamedTuple):
 def rank(values: np.ndarray) -> Ranking:
     order = np.argsort(values)
     ascending = values[order]
-    steps = np.flatnonzero(np.diff(ascending) > _TIE * np.abs(ascending[1:]))
+    steps = np.flatnonzero(np.diff(ascending) > TIE * np.abs(ascending[1:]))
     return Ranking(order, np.concatenate([[0], steps + 1, [len(values)]]))
 
 

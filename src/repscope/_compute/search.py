@@ -11,11 +11,10 @@ import numpy as np
 
 from repscope._compute.columns import Columns, as_floats, centre, row_terms, survey
 from repscope._compute.jit import kernel, readonly, summing_kernel
-from repscope._compute.pairwise import listed_distances, squared_distance
+from repscope._compute.pairwise import TIE, listed_distances, squared_distance
 from repscope._compute.pool import parallel_map, spans
 
 _MARGIN = 1e-5  # bounds a float32 inner product's error, relative to the two lengths
-_TIE = 1e-11  # float64 distances this close, relatively, are the same distance
 _EUCLIDEAN, _COSINE, _GIVEN = 0, 1, 2
 _SCAN = 64
 
@@ -83,7 +82,7 @@ def _select(
         for j in (a, b):
             if exact[j] == np.inf:
                 exact[j] = _exact(points, scale, mode, i, j)
-        if abs(exact[a] - exact[b]) <= _TIE * abs(exact[a]) + space.floor:
+        if abs(exact[a] - exact[b]) <= TIE * abs(exact[a]) + space.floor:
             return 0
         return -1 if exact[a] < exact[b] else 1
 
@@ -168,7 +167,7 @@ def search_points(
             _COSINE,
         )
     else:
-        blur = 4 * _TIE * squares
+        blur = 4 * TIE * squares
         space = _Space(
             0 * ones,
             ones,
@@ -186,10 +185,10 @@ def search_points(
     )
 
 
-def search_distances(distances: np.ndarray, k: int, seed: int, floor: float = 0.0) -> Neighbours:
-    """Neighbours by a given float64 matrix, whose entries are the same if closer than `floor`."""
+def search_distances(distances: np.ndarray, k: int, seed: int) -> Neighbours:
+    """Neighbours by a given float64 matrix."""
     largest, zeros = float(np.abs(distances).max()) or 1.0, np.zeros(len(distances))
-    space = _Space(zeros, zeros + 1, zeros, zeros, zeros, zeros, zeros + 2e-7, zeros, floor, _GIVEN)
+    space = _Space(zeros, zeros + 1, zeros, zeros, zeros, zeros, zeros + 2e-7, zeros, 0.0, _GIVEN)
     return _search(
         lambda rows: (distances[rows] / -largest).astype(np.float32), as_floats(distances), space, k, seed
     )

@@ -75,19 +75,19 @@ class Layer:
 
     def values(self) -> np.ndarray:
         """The (n, d) features as a new float64 array."""
-        self._need("features")
+        self._need_features()
         return np.array(self.source(), dtype=np.float64, order="C")
 
     def centred(self) -> np.ndarray:
         """The features less their column means, in new float64. For a kernel, features that give it."""
         if self.kind == "kernel":
             return features_of(self.gram())
-        self._need("features")
+        self._need_features()
         return centre(self.source(), self.columns, 1.0, np.float64)
 
     def varying_columns(self) -> np.ndarray:
         """Which columns of `centred()` vary by more than rounding."""
-        self._need("features")
+        self._need_features()
         return ~constant_columns(self.columns, self._stored.rounding)
 
     def gram(self) -> np.ndarray:
@@ -213,8 +213,8 @@ class Layer:
         )
         return np.unique(marks, return_inverse=True)[1]
 
-    def _need(self, kind: Kind) -> None:
-        if self.kind != kind:
+    def _need_features(self) -> None:
+        if self.kind != "features":
             raise InputError(
                 f"This metric asked for the features, but was given a precomputed {self.kind} matrix."
             )

@@ -103,8 +103,13 @@ def _without_labels(value: Any, what: str) -> tuple[Any, Any]:
     return value, ids
 
 
+def items_of(pairs: int) -> int:
+    """The most items whose pairs fit in a condensed vector of this length."""
+    return (1 + math.isqrt(1 + 8 * pairs)) // 2
+
+
 def _unfold(condensed: np.ndarray) -> np.ndarray:
-    n = (1 + math.isqrt(1 + 8 * len(condensed))) // 2
+    n = items_of(len(condensed))
     if n * (n - 1) // 2 != len(condensed):
         raise InputError(
             f"The RDM is a vector of {len(condensed):,} values, but a condensed RDM of n items has "

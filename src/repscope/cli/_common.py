@@ -7,6 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
+File = Annotated[str, typer.Argument(metavar="FILE[:KEY]", help="A file or folder of features.")]
+Layers = Annotated[str | None, typer.Option(metavar="PATTERN", help="Only these layers.")]
+Preprocess = Annotated[str | None, typer.Option(metavar="NAME", help="platonic, unit or zscore.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON, and nothing else.")]
 Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the result into a .png, .pdf or .svg.")]
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a self-contained HTML report.")]

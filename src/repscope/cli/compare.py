@@ -11,6 +11,7 @@ from repscope.cli._common import (
     LayerAxis,
     Plot,
     Pool,
+    Preprocess,
     Report,
     Seed,
     Workers,
@@ -47,7 +48,7 @@ def command(
     shuffle: Annotated[
         str | None, typer.Option(metavar="HOW", help="within, between, both or shift.")
     ] = None,
-    preprocess: Annotated[str | None, typer.Option(metavar="NAME", help="platonic, unit or zscore.")] = None,
+    preprocess: Preprocess = None,
     interval: Annotated[
         float | None, typer.Option(metavar="LEVEL", help="An interval for the raw score, as 0.95.")
     ] = None,

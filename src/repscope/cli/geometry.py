@@ -7,10 +7,13 @@ from typing import Annotated
 import typer
 
 from repscope.cli._common import (
+    File,
     Json,
     LayerAxis,
+    Layers,
     Plot,
     Pool,
+    Preprocess,
     Report,
     Seed,
     Workers,
@@ -22,7 +25,7 @@ from repscope.cli._common import (
 
 
 def command(
-    file: Annotated[str, typer.Argument(metavar="FILE[:KEY]", help="A file or folder of features.")],
+    file: File,
     labels: Annotated[
         str | None,
         typer.Option(metavar="FILE[:COLUMN]", help="One class per row: adds collapse and a probe."),
@@ -43,10 +46,10 @@ def command(
     stability: Annotated[
         bool, typer.Option("--stability", help="Find the subspaces that survive resampling. Slow.")
     ] = False,
-    layers: Annotated[str | None, typer.Option(metavar="PATTERN", help="Only these layers.")] = None,
+    layers: Layers = None,
     layer_axis: LayerAxis = None,
     pool: Pool = None,
-    preprocess: Annotated[str | None, typer.Option(metavar="NAME", help="platonic, unit or zscore.")] = None,
+    preprocess: Preprocess = None,
     seed: Seed = 0,
     workers: Workers = None,
     json: Json = False,

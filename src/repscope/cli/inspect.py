@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
-from repscope.cli._common import Json, LayerAxis, Pool, print_json, print_table, printable
+from repscope.cli._common import File, Json, LayerAxis, Layers, Pool, print_json, print_table, printable
 
 
 def command(
-    file: Annotated[str, typer.Argument(metavar="FILE[:KEY]", help="A file or folder of features.")],
-    layers: Annotated[str | None, typer.Option(metavar="PATTERN", help="Only these layers.")] = None,
+    file: File,
+    layers: Layers = None,
     layer_axis: LayerAxis = None,
     pool: Pool = None,
     rdm: Annotated[bool, typer.Option("--rdm", help="Read each array as a dissimilarity matrix.")] = False,

@@ -10,6 +10,7 @@ from repscope._data.arrays import as_array
 from repscope._errors import InputError, whole_number
 from repscope.inference.calibration import refuse_unreachable
 from repscope.inference.designs import Design, check_count, check_shuffle, make_design, observed_only
+from repscope.inference.orders import numbered
 from repscope.inference.streams import Streams
 
 ALPHA = 0.05  # the level behind every verdict; the p-values are there for any other
@@ -63,7 +64,7 @@ def _class_of_each(groups: np.ndarray, classes: np.ndarray) -> np.ndarray | None
 
 def split_rows(classes: np.ndarray, groups: np.ndarray | None, streams: Streams) -> np.ndarray:
     """True for a random half of the rows of each class, or for the rows of a random half of the groups."""
-    groups = np.arange(len(classes)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    groups = np.arange(len(classes)) if groups is None else numbered(groups)
     if groups.max() == 0:
         raise InputError("groups has only one group, so none can be held out. Give at least 2.")
     kinds = _class_of_each(groups, classes)

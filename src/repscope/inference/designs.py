@@ -9,7 +9,7 @@ import numpy as np
 
 from repscope._errors import InputError, one_of, whole_number
 from repscope.inference.calibration import draws_needed, refuse_unreachable
-from repscope.inference.orders import Exchanges, Orders, as_given, distinct_count
+from repscope.inference.orders import Exchanges, Orders, as_given, distinct_count, numbered
 from repscope.inference.streams import Streams
 
 SHUFFLES = ("within", "between", "both", "shift")
@@ -165,7 +165,7 @@ def refuse_too_few(log_count: float, alpha: float, shuffle: str, fix: str = "") 
 
 def _shifts(n: int, draws: int, alpha: float, groups: np.ndarray | None) -> Design:
     """Harris's (2020) test. Rotating the series instead would be invalid: the seam gives it away."""
-    codes = np.zeros(n, int) if groups is None else np.unique(groups, return_inverse=True)[1]
+    codes = numbered(groups, n)
     timeline, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
     reach, needed = min(draws // 2, int(sizes.min()) // 4), draws_needed(alpha)
     if reach < needed:

@@ -14,6 +14,11 @@ from repscope._errors import InputError
 from repscope.inference.streams import Streams
 
 
+def numbered(groups: np.ndarray | None, n: int = 0) -> np.ndarray:
+    """Groups renumbered from 0 without gaps. With none, n rows are all in group 0."""
+    return np.zeros(n, int) if groups is None else np.unique(groups, return_inverse=True)[1]
+
+
 @dataclass(frozen=True, eq=False)
 class Exchanges:
     """What the null hypothesis lets move: rows inside groups, groups of equal size, or both."""
@@ -25,9 +30,7 @@ class Exchanges:
 
     @cached_property
     def _codes(self) -> np.ndarray:
-        return (
-            np.zeros(self.n, int) if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
-        )
+        return numbered(self.groups, self.n)
 
     @cached_property
     def sizes(self) -> np.ndarray:

@@ -4,15 +4,12 @@ import numpy as np
 
 from repscope._errors import InputError
 from repscope.inference.designs import Design
+from repscope.inference.orders import numbered
 from repscope.inference.streams import Streams
 
 HALVES = 40
 _STRETCHES = 12  # of a time series, resampled whole
 _MANY_GROUPS = 8  # fewer groups than this, under "within", are fixed classes and not a sample
-
-
-def _codes(groups: np.ndarray) -> np.ndarray:
-    return np.unique(groups, return_inverse=True)[1]
 
 
 def _places_in_group(codes: np.ndarray, generator: np.random.Generator) -> np.ndarray:
@@ -36,17 +33,17 @@ def blocks(design: Design, size: int, streams: Streams) -> list[Design]:
     """The design on each of some random blocks of about `size` rows."""
     generator, units = streams.generator(), np.arange(design.n)
     if design.groups is not None and design.shuffle != "shift":
-        units = _codes(design.groups)
+        units = numbered(design.groups)
         if design.shuffle == "within":  # pieces of a group: large enough to shuffle, small enough to mix
-            units = _codes(units * design.n + _places_in_group(units, generator) // max(2, size // 8))
-    dealt = _codes(_deal(units, max(1, round(design.n / size)), generator))
+            units = numbered(units * design.n + _places_in_group(units, generator) // max(2, size // 8))
+    dealt = numbered(_deal(units, max(1, round(design.n / size)), generator))
     members = np.split(np.argsort(dealt, kind="stable"), np.bincount(dealt).cumsum()[:-1])
     return [design.part(rows, streams.child(number), design.draws) for number, rows in enumerate(members)]
 
 
 def _units(design: Design) -> np.ndarray | None:
     """What was sampled independently, for each row; None if rows were, inside fixed groups."""
-    codes = None if design.groups is None else _codes(design.groups)
+    codes = None if design.groups is None else numbered(design.groups)
     many = codes is not None and codes.max() + 1 >= _MANY_GROUPS
     if design.shuffle == "shift" and not many:
         moments = np.arange(design.n) if codes is None else np.argsort(np.argsort(codes, kind="stable"))
@@ -72,7 +69,7 @@ def halves(design: Design, streams: Streams, draws: int = 0) -> tuple[list[Desig
     for number in range(HALVES):
         if units is None:
             assert design.groups is not None
-            codes = _codes(design.groups)
+            codes = numbered(design.groups)
             kept = _places_in_group(codes, generator) < (np.bincount(codes)[codes] + number % 2) // 2
         else:
             kept = (generator.permutation(count) < count // 2)[units]
@@ -90,7 +87,7 @@ def margin(scores: np.ndarray, freedom: int, level: float) -> float:
 def sample(n: int, size: int, groups: np.ndarray | None, shuffle: str | None, streams: Streams) -> np.ndarray:
     """About `size` of n rows. With the same streams, a smaller sample lies inside a larger one."""
     generator = streams.generator()
-    codes = np.zeros(n, int) if groups is None else _codes(groups)
+    codes = numbered(groups, n)
     sizes = np.bincount(codes)
     if shuffle == "shift":  # the start of each series
         moments = np.argsort(np.argsort(codes, kind="stable")) - (sizes.cumsum() - sizes)[codes]
@@ -103,7 +100,7 @@ def sample(n: int, size: int, groups: np.ndarray | None, shuffle: str | None, st
 
 def folds(design: Design, streams: Streams, count: int) -> np.ndarray:
     """A cross-validation fold for each scored row: whole groups, or stretches of a single time series."""
-    codes = None if design.groups is None else _codes(design.groups)
+    codes = None if design.groups is None else numbered(design.groups)
     if codes is None or codes.max() == 0:
         if design.shuffle == "shift":
             return np.arange(design.n) * count // design.n

@@ -1,6 +1,5 @@
 """From a path to `Features`: open, choose, unstack, select, and only then read."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,7 +12,7 @@ import numpy as np
 from repscope._compute import memory
 from repscope._data import RDM, Features, Kernel, Stored
 from repscope._data.features import _unstack
-from repscope._data.matrices import rdm_doubt
+from repscope._data.matrices import items_of, rdm_doubt
 from repscope._errors import InputError, listing
 from repscope._files import PathLike
 from repscope.io._choose import candidates, find_ids, inventory, is_ids, without_extras
@@ -147,7 +146,7 @@ def _finish(layer: Stored, rdm: bool, now: bool, path: Path, name: str) -> Store
         return layer
     read = partial(_pairwise, replace(layer, kind="features"), kind, path, name)
     sides = [side for side in layer.shape if side != 1]
-    n = (1 + math.isqrt(1 + 8 * sides[0])) // 2 if len(sides) == 1 else max(sides, default=0)
+    n = items_of(sides[0]) if len(sides) == 1 else max(sides, default=0)
     if len(layer.shape) > 2:
         raise InputError(
             f"{name!r} has shape {layer.shape}. If it stacks several RDMs, say which axis counts them with "

@@ -9,6 +9,7 @@ import numpy as np
 from repscope._compute.bilinear import ROUNDING
 from repscope._compute.columns import Columns, centre
 from repscope._compute.pool import parallel_map, spans
+from repscope._compute.search import unit_scale
 from repscope._data.layer import Layer
 from repscope._progress import Advance
 from repscope.metrics._base import Engine, Footprint, Scorer, Scores, Workload
@@ -82,7 +83,7 @@ class CrossProducts(Engine):
     _sided = False
 
     def prepare(self, layer: Layer) -> _Points:
-        scale = np.sqrt(layer.n / layer.columns.scatter.sum())
+        scale = unit_scale(layer.columns, layer.n)
         small = layer.n * layer.width <= _FLOAT64_ENTRIES
         for dtype in (np.float32, np.float64)[small or self.metric._cancels :]:
             rows = _Rows(layer.source(), layer.columns, scale, dtype)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from repscope._compute.pairwise import TIE
 from repscope._compute.pool import parallel_map
 from repscope._compute.ranks import concordance, rank, spread
 from repscope._data.layer import DISTANCES, Layer
@@ -65,7 +66,7 @@ class RSA(Bilinear):
     def pairs(self, layer: Layer) -> np.ndarray:
         """The distances of all pairs, condensed."""
         values = _fold(layer.distances("euclidean" if layer.kind == "rdm" else self.distance))
-        if self.corr != "cosine" and np.ptp(values) <= 1e-11 * np.abs(values).max():
+        if self.corr != "cosine" and np.ptp(values) <= TIE * np.abs(values).max():
             raise UndefinedError(
                 f"all its distances are equal ({values[0]:.3g}), so they correlate with nothing."
             )
