@@ -11,7 +11,7 @@ CASES = released.cases()
 ROUNDING = 2e-6  # float32 sums differ this much between kinds of processor
 
 # Defaults that gave a wrong result: the function, the parameter, and the default today.
-CORRECTED_DEFAULTS = {}
+CORRECTED_DEFAULTS = {("repscope.difference", "metric"): "'cka-unbiased'"}  # cka favoured one width
 
 
 def assert_holds(pinned, found, where="result"):

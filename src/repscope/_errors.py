@@ -15,6 +15,9 @@ class InputError(ValueError):
 
     __module__ = "repscope"
 
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
 
 class DataWarning(UserWarning):
     """The answer stands, but something about the data changes how to read it."""
@@ -26,6 +29,23 @@ class UndefinedError(InputError):
     """A measure has no value for one layer. Other layers of the same model may still have one."""
 
 
+class Note(str):
+    """A note about one side of a comparison. It begins with `side`, which a study replaces by a name."""
+
+    side: str
+
+    @classmethod
+    def on(cls, side: str, rest: str) -> "Note":
+        note = cls(side + rest)
+        note.side = side
+        return note
+
+
+def printable(text: Any) -> str:
+    """Text without the control characters that a terminal would obey."""
+    return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in str(text))
+
+
 def warn(notes: Iterable[str]) -> None:
     """Issue each note as a `DataWarning` that points at the caller's own line."""
     package, level = os.path.dirname(__file__) + os.sep, 1
@@ -33,7 +53,7 @@ def warn(notes: Iterable[str]) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     for note in notes:
-        warnings.warn(note, DataWarning, stacklevel=level)
+        warnings.warn(printable(note), DataWarning, stacklevel=level)
 
 
 def listing(names: Sequence[Any], most: int = 8) -> str:
@@ -70,3 +90,11 @@ def fraction(option: str, value: Any, example: float) -> float:
     if not isinstance(value, numbers.Real) or not 0 < float(value) < 1:
         raise InputError(f"{option} is {value!r}, but must lie between 0 and 1, such as {example}.")
     return float(value)
+
+
+def refuse_newer(what: str, version: int, readable: int) -> None:
+    """Refuse a stored file whose format came after this release."""
+    if version > readable:
+        raise InputError(
+            f"{what} has format {version}, and this repscope reads up to {readable}. Upgrade repscope."
+        )

@@ -13,12 +13,11 @@ from reference import related
 from scipy import stats
 
 import repscope as rs
-from repscope._compare.options import Options
 from repscope._compare.result import comparison_from_dict
-from repscope._compare.sides import Bench
-from repscope._compare.workflow import compare_all
 from repscope._compute import pairwise
 from repscope._data import layer as layer_module
+from repscope._data.cache import Cache, Content
+from repscope._scoring import Options, check_inputs, score
 
 LAYERS = related(80, [20, 30, 25, 40, 35], seed=0, noise=3)
 XS, YS = LAYERS[:2], LAYERS[2:]
@@ -163,18 +162,25 @@ def test_several_metrics_share_their_work_and_give_the_bits_of_separate_calls(ca
     assert [r.to_dict() for r in together] == [rs.compare(XS, YS, metric).to_dict() for metric in metrics]
 
 
-def test_a_bench_prepares_each_model_once_and_changes_nothing(calls):
-    models, bench, options = [rs.Features(layer) for layer in LAYERS[:3]], Bench(10**8), Options(workers=1)
-    pairs = [(0, 1), (0, 2), (1, 2)]
-    kept = [compare_all(models[a], models[b], ["cka", "mknn"], options, bench) for a, b in pairs]
+def test_a_cache_prepares_each_model_once_and_changes_nothing(calls):
+    models, cache = (
+        [rs.Features(layer) for layer in LAYERS[:3]],
+        Cache(10**8, set(Content) - {Content.VALUES}),
+    )
+    metrics, pairs = [rs.metrics.CKA(), rs.metrics.MutualKNN()], [(0, 1), (0, 2), (1, 2)]
+    tables = {}
+    for a, b in pairs:
+        inputs = check_inputs({"x": models[a], "y": models[b]}, metrics, Options(), cache=cache)
+        for metric in metrics:
+            tables[a, b, metric] = score(metric, inputs["x"], inputs["y"], inputs.design, budget=10**9).tables
     assert calls == {"gram": 3, "search_points": 4}  # a model on both sides needs two orders of ties
-    for (a, b), results in zip(pairs, kept, strict=True):
-        assert [r.to_dict() for r in results] == [
-            r.to_dict() for r in rs.compare(models[a], models[b], ["cka", "mknn"])
-        ]
+    for (a, b, metric), found in tables.items():
+        result = rs.compare(models[a], models[b], metric)
+        assert found.scores.ravel().tolist() == [result.raw, *result.null]
+    assert cache.used > 0
     for model in models:
-        bench.forget(model)
-    assert bench.shelf.room == 10**8
+        cache.forget(model)
+    assert cache.used == 0
 
 
 @pytest.mark.parametrize(("metric", "budget"), [("cka", 16e6), ("rsa", 20e6), ("mknn:k=100", 14e6)])

@@ -67,7 +67,7 @@ def test_shift_slides_a_window_inside_each_group_and_never_wraps():
     groups = np.tile([0, 1], 12)  # two interleaved series of 12
     design = make_design(24, 200, 0.25, STREAMS, groups, "shift")
     windows = list(design.windows())
-    assert (design.reach, design.draws, design.denominator) == (3, 6, 4)
+    assert (design.max_shift, design.draws, design.denominator) == (3, 6, 4)
     np.testing.assert_array_equal(design.rows, np.arange(6, 18))
     assert [set(window - design.rows) for window in windows] == [{2 * s} for s in (0, -3, -2, -1, 1, 2, 3)]
 
@@ -97,7 +97,8 @@ def test_refusals(arguments, message):
 @pytest.mark.parametrize("shuffle", [None, "within", "between"])
 def test_blocks_partition_the_rows_and_keep_what_the_design_needs(shuffle):
     groups = np.random.default_rng(0).permutation(500) // 5
-    parts = subsets.blocks(make_design(500, 19, 0.05, STREAMS, shuffle and groups, shuffle), 100, STREAMS)
+    design = make_design(500, 19, 0.05, STREAMS, shuffle and groups, shuffle)
+    parts = subsets.blocks(subsets.in_blocks(design, 100, 19, 0.05))
     assert sorted(np.concatenate([part.rows for part in parts])) == list(range(500))
     assert [part.n for part in parts] == [100] * 5
     if shuffle:
@@ -106,9 +107,9 @@ def test_blocks_partition_the_rows_and_keep_what_the_design_needs(shuffle):
 
 def test_halves_take_whole_groups_or_stretches_or_half_of_each_class():
     rows = np.arange(240)
-    for half in subsets.halves(make_design(240, 99, 0.05, STREAMS, rows // 6, "both"), STREAMS)[0]:
+    for half in subsets.halves(make_design(240, 99, 0.05, STREAMS, rows // 6, "both")).firsts():
         assert list(np.unique(half.rows // 6, return_counts=True)[1]) == [6] * 20
-    for half in subsets.halves(make_design(240, 99, 0.05, STREAMS, rows % 3, "within"), STREAMS)[0]:
+    for half in subsets.halves(make_design(240, 99, 0.05, STREAMS, rows % 3, "within")).firsts():
         assert list(np.bincount(half.rows % 3)) == [40] * 3
-    for half in subsets.halves(make_design(240, 120, 0.05, STREAMS, None, "shift"), STREAMS)[0]:
+    for half in subsets.halves(make_design(240, 120, 0.05, STREAMS, None, "shift")).firsts():
         assert list(np.unique(half.rows // 10, return_counts=True)[1]) == [10] * 6

@@ -8,7 +8,6 @@ import pytest
 from studies import N, csv_bytes, make_study, stored, write_model, write_toml
 
 import repscope as rs
-from repscope._data.layer import Layer
 from repscope.study import keys
 from repscope.study.finished import open_study
 from repscope.study.run import run
@@ -172,21 +171,18 @@ def test_a_users_function_is_never_taken_from_an_earlier_run(tmp_path, out):
 def test_each_model_is_prepared_once_per_metric(tmp_path, out, monkeypatch, memory, aggregate):
     """40 MB holds the models for one metric at a time, but not with all that metrics share."""
     study = make_study(tmp_path, 3, 3, {"n": 400}, metrics=["dcor", "mknn"], permutations=19)
-    prepared, memo = Counter(), Layer.memo
+    prepared = Counter()
+    for kind in (rs.metrics.DistanceCorrelation, rs.metrics.MutualKNN):
 
-    def counting(layer, key, compute):
-        def counted():
-            prepared[key[1] if key[0] == "prepared" else None] += 1
-            return compute()
+        def counting(metric, layer, prepare=kind.prepare):
+            prepared[metric.name] += 1
+            return prepare(metric, layer)
 
-        return memo(layer, key, counted)
-
-    monkeypatch.setattr(Layer, "memo", counting)
+        monkeypatch.setattr(kind, "prepare", counting)
     assert (
         rs.run_study(study | {"memory": memory, "aggregate": aggregate, "workers": 1}, out).error.isna().all()
     )
-    del prepared[None]
-    assert list(prepared.values()) == [6 * 2, 6 * 2]
+    assert prepared == {"dcor": 6 * 2, "mknn": 6 * 2}
 
 
 def test_little_memory_changes_no_result(tmp_path, out):

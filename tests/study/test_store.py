@@ -34,9 +34,9 @@ def test_a_version_1_folder_still_opens(tmp_path):
 
 def test_a_newer_format_is_refused_and_left_alone(tmp_path):
     manifest = shutil.copytree(VERSION_1, tmp_path / "out") / "manifest.json"
-    manifest.write_text(text := json.dumps(json.loads(manifest.read_text()) | {"format": 2}))
+    manifest.write_text(text := json.dumps(json.loads(manifest.read_text()) | {"format": 3}))
     for use in (open_study, lambda out: rs.run_study(make_study(tmp_path), out)):
-        with pytest.raises(rs.InputError, match=r"format 2.*Upgrade"):
+        with pytest.raises(rs.InputError, match=r"format 3.*Upgrade"):
             use(manifest.parent)
     assert manifest.read_text() == text
 

@@ -1,4 +1,4 @@
-"""The one workflow: validate, prepare each layer once, score under all permutations, aggregate, calibrate."""
+"""The questions that users ask of several representations. Each file reads like its method."""
 
 from repscope._compare.contrast import difference
 from repscope._compare.curve import sample_curve

@@ -2,29 +2,33 @@
 
 import numbers
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from repscope import metrics
-from repscope._compare.options import Options
-from repscope._compare.result import Comparison, wrap_note
-from repscope._compare.setup import Setup, set_up
+from repscope._compare.display import frame, wrap_note
+from repscope._compare.result import Comparison
+from repscope._compare.row_notes import on_design
 from repscope._compare.workflow import calibrated
 from repscope._compute.pool import threads
 from repscope._data.checks import MIN_ROWS
-from repscope._errors import InputError, warn, whole_number
+from repscope._errors import InputError, printable, warn, whole_number
 from repscope._json import plain
-from repscope._progress import Advance, portion, progress_bar
+from repscope._progress import portion, progress_bar
+from repscope._scoring import Options, check_inputs
 from repscope.inference import subsets
-from repscope.metrics import Metric
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+_MOST_HALVINGS = 6
+_SMALLEST_SAMPLE = 16
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class SampleCurve:
     """The fields of `Comparison`, as arrays with one entry for each of `sizes`.
 
@@ -43,6 +47,14 @@ class SampleCurve:
     def to_dict(self) -> dict[str, Any]:
         return plain(self)
 
+    def to_frame(self) -> "DataFrame":
+        """One row per size."""
+        columns = {"n": self.sizes, "raw": self.raw, "chance": self.chance, "calibrated": self.calibrated}
+        columns["pvalue"] = self.pvalues
+        if self.intervals is not None:
+            columns |= {"low": self.intervals[:, 0], "high": self.intervals[:, 1]}
+        return frame(columns)
+
     def plot(self) -> "Figure":
         """Raw, chance and calibrated scores against the number of rows."""
         from repscope._plots.comparison import curve_figure
@@ -56,7 +68,7 @@ class SampleCurve:
             f"{'rows':>11}{'raw':>10}{'chance':>10}{'calibrated':>12}{'p':>9}",
         ]
         lines += ["{:>11,}{:>10.5f}{:>10.5f}{:>12.5f}{:>9.3g}".format(*row) for row in columns]
-        return "\n".join(lines + [wrap_note(note, "  ") for note in self.notes])
+        return printable("\n".join(lines + [wrap_note(note, "  ") for note in self.notes]))
 
 
 def sample_curve(
@@ -75,40 +87,44 @@ def sample_curve(
             "permutations is an array, but each sample needs permutations of its own size. Give a count."
         )
     with threads(settings.workers), progress_bar("Sampling", 1, settings.progress) as advance:
-        setup = set_up({"x": x, "y": y}, [chosen], settings, resampled=True)
-        wanted, results = _sizes(sizes, setup.n), {}
+        inputs = check_inputs({"x": x, "y": y}, [chosen], settings, resampled=True)
+        stream = inputs.design.streams.child("sample")
+        wanted = _sizes(sizes, inputs.n)
+        results: dict[int, Comparison] = {}
+        found: list[str] = []
         for size in wanted:
-            rows = subsets.sample(
-                setup.n, size, setup.groups, settings.shuffle, setup.streams.child("sample")
-            )
+            rows = subsets.sample(inputs.n, size, inputs.groups, settings.shuffle, stream)
             try:
-                results[len(rows)] = _on_rows(setup, chosen, rows, portion(advance, size / sum(wanted)))
+                sample = inputs.subset(rows)
+                result = calibrated(chosen, sample, portion(advance, size / sum(wanted)))
             except InputError as error:
                 if sizes is None and results:
                     break  # the default sizes go down only as far as they can
                 raise InputError(f"On a sample of {len(rows):,} rows: {error}") from None
+            if results:  # a small sample can freeze rows that the large one moves, and so bend the curve
+                found += [f"On a sample of {len(rows):,} rows: {note}" for note in on_design(sample.design)]
+            else:
+                found += result.notes
+            results[len(rows)] = result
+    warn(found)
     ordered = [results[size] for size in sorted(results)]
-    columns = [
-        np.array([getattr(r, name) for r in ordered]) for name in ("raw", "chance", "calibrated", "pvalue")
-    ]
-    intervals = None if settings.interval is None else np.array([result.interval for result in ordered])
-    warn(ordered[-1].notes)
     return SampleCurve(
-        str(chosen),
-        np.array(sorted(results)),
-        columns[0],
-        columns[1],
-        columns[2],
-        columns[3],
-        intervals,
-        ordered[-1].notes,
+        metric=str(chosen),
+        sizes=np.array(sorted(results)),
+        raw=np.array([result.raw for result in ordered]),
+        chance=np.array([result.chance for result in ordered]),
+        calibrated=np.array([result.calibrated for result in ordered]),
+        pvalues=np.array([result.pvalue for result in ordered]),
+        intervals=None if settings.interval is None else np.array([result.interval for result in ordered]),
+        notes=tuple(found),
     )
 
 
 def _sizes(sizes: Iterable[int] | None, n: int) -> list[int]:
     """Largest first."""
     if sizes is None:
-        return [n >> halvings for halvings in range(7) if halvings == 0 or n >> halvings >= 16]
+        halved = [n >> halvings for halvings in range(1, _MOST_HALVINGS + 1)]
+        return [n, *(size for size in halved if size >= _SMALLEST_SAMPLE)]
     listed = list(sizes) if isinstance(sizes, Iterable) else []
     wanted = sorted({whole_number("Each of sizes", size, MIN_ROWS) for size in listed}, reverse=True)
     if not wanted or wanted[0] > n:
@@ -116,11 +132,3 @@ def _sizes(sizes: Iterable[int] | None, n: int) -> list[int]:
             f"sizes is {sizes!r}, but must be a list of numbers from {MIN_ROWS} to the {n:,} rows there are."
         )
     return wanted
-
-
-def _on_rows(setup: Setup, metric: Metric, rows: np.ndarray, advance: Advance) -> Comparison:
-    if len(rows) < setup.n:
-        design = setup.design_for(rows)
-        sides = [side.subset(rows) for side in setup.sides]
-        setup = replace(setup, sides=sides, n=len(rows), design=design)
-    return calibrated(setup, metric, advance)

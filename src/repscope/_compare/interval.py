@@ -1,49 +1,55 @@
 """Scores on half-samples, and the interval that their spread gives."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 
-import numpy as np
-
-from repscope._compare.scoring import Scored, Scoring
-from repscope._compare.setup import Setup
 from repscope._errors import InputError
 from repscope._progress import Advance, portion
+from repscope._scoring import Inputs, Scored, score
 from repscope.inference import subsets
-from repscope.inference.aggregates import Totals
+from repscope.inference.aggregates import Aggregate, Totals
 from repscope.inference.designs import Design
 
 HALF_DRAWS = 20  # enough for a chance level, whose error then only widens the interval a little
+WHOLE_SHARE = 0.2  # of the progress bar, when halves are scored too
 
 
-def score_half(scoring: Scoring, half: Design, advance: Advance) -> Scored:
-    """Score one half-sample on the same layers as the whole."""
-    again = replace(scoring, undefined=dict(scoring.undefined), remarks={})
+def half_draws(aggregate: Aggregate) -> int:
+    """The permutations that this aggregate needs on each half."""
+    return HALF_DRAWS if aggregate.is_named("max-adjusted") else 0
+
+
+def score_halves(whole: Scored, inputs: Inputs, draws: int, advance: Advance) -> Iterator[Scored]:
+    """Each half-sample in turn, or none if no interval was asked for."""
+    if inputs.options.interval is not None:
+        for half in subsets.halves(whole.design, draws).firsts():
+            yield score_half(whole, half, inputs.budget, portion(advance, 1 / subsets.HALVES))
+
+
+def score_half(whole: Scored, half: Design, budget: int, advance: Advance) -> Scored:
+    """One half-sample, on the layers that have a score in the whole."""
+    sides = {"x": whole.x.only(whole.places_x), "y": whole.y.only(whole.places_y)}
     try:
-        scored = again(half, portion(advance, 1 / subsets.HALVES))
-        for (role, place), reason in again.undefined.items():
-            if (role, place) not in scoring.undefined:
-                side = scoring.x if role == "x" else scoring.y
-                raise InputError(f"{scoring.metric} is undefined for {side.describe(place)}: {reason}")
+        scored = score(whole.metric, sides["x"], sides["y"], half, budget=budget, advance=advance)
+        for slot, reason in sorted(scored.findings.undefined.items()):
+            layer = sides[slot.role].describe(slot.place)
+            raise InputError(f"{whole.metric} is undefined for {layer}: {reason}")
     except InputError as error:
-        raise InputError(
+        raise type(error)(
             f"An interval scores halves of the data, and on one of {half.n:,} rows: {error}"
         ) from None
     return scored
 
 
 def raw_interval(
-    setup: Setup, scoring: Scoring, totals: Totals, advance: Advance
-) -> tuple[float, float] | None:
-    if setup.options.interval is None:
-        return None
-    aggregate, adjusted = setup.aggregate, setup.aggregate.is_named("max-adjusted")
-    halves, freedom = subsets.halves(setup.design, setup.streams.child("halves"), HALF_DRAWS * adjusted)
-    scores = [aggregate.totals(score_half(scoring, half, advance).tables).scores[0] for half in halves]
-    margin = subsets.margin(np.array(scores), freedom, setup.options.interval)
-    worst = None if adjusted or aggregate.function is not None else scoring.metric.worst
+    whole: Scored, halves: Iterable[Scored], aggregate: Aggregate, totals: Totals, level: float
+) -> tuple[float, float]:
+    """The raw score plus or minus a margin, within the metric's range."""
+    scores = [aggregate.totals(half.tables).scores[0] for half in halves]
+    margin = float(subsets.margin(scores, whole.design, level))
+    rescaled = aggregate.is_named("max-adjusted") or aggregate.function is not None
+    worst = None if rescaled else whole.metric.worst
     floor, ceiling = (totals.bound, worst) if totals.lower_is_closer else (worst, totals.bound)
     raw = float(totals.scores[0])
-    return (
-        raw - margin if floor is None else max(raw - margin, min(raw, floor)),
-        raw + margin if ceiling is None else min(raw + margin, max(raw, ceiling)),
-    )
+    low = raw - margin if floor is None else max(raw - margin, min(raw, floor))
+    high = raw + margin if ceiling is None else min(raw + margin, max(raw, ceiling))
+    return low, high

@@ -1,138 +1,186 @@
-"""What a reader must know to read a result rightly."""
+"""What a reader must know about layers and scores, to read a result rightly."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from repscope._compare.scoring import Scored, Scoring
-from repscope._compare.sides import Side
-from repscope._data.layer import Layer
+from repscope._data.cache import Content
 from repscope._data.matrices import rdm_doubt
-from repscope._errors import listing
-from repscope.inference.aggregates import Totals, chance_adjusted
+from repscope._errors import Note, listing
+from repscope._scoring import Scored, Side
+from repscope._scoring.scored import Findings
+from repscope.inference.aggregates import Aggregate, Totals, chance_adjusted
+from repscope.metrics import Metric
+
+_DOMINANT_SHARE = 0.5
+_FEWEST_COLUMNS = 5  # of fewer, one often holds half of the variance by chance
+_NOTABLE_OVERSHOOT = 1e-4
+_LITTLE_ROOM = 0.05  # between chance and the best possible score, as a share of the metric's range
+_NEARLY_IDENTICAL = 0.995  # a chance-adjusted score
+# Chance levels differ if they are this far apart, or else the smaller gap apart and in this ratio.
+_CHANCE_GAP, _SMALL_CHANCE_GAP, _CHANCE_RATIO = 0.01, 0.001, 1.25
 
 
-def _layers(side: Side, places: list[int]) -> str:
-    if len(places) == 1:
-        return side.describe(places[0])
-    return f"{side.label}, layers {listing([side.names[place] for place in places], 6)}"
+def about(side: Side, places: Sequence[int], text: str) -> Note:
+    """A note on some layers of one side."""
+    layers = side.describe(places[0]).removeprefix(side.label)
+    if len(places) > 1:
+        layers = f", layers {listing([side.names[place] for place in places], 6)}"
+    return Note.on(side.label, f"{layers}: {text}")
 
 
-def on_layers(side: Side) -> Iterator[str]:
-    """Constant layers, and layers that one column dominates."""
+def on_scoring(scored: Scored) -> Iterator[str]:
+    """The layers of both sides, and what the metric found in them."""
+    sides = {"x": scored.x, "y": scored.y}
+    for role, side in sides.items():
+        yield from on_layers(side, scored.metric, role)
+    yield from on_findings(scored.findings, scored.metric, sides)
+
+
+def on_layers(side: Side, metric: Metric, role: str) -> Iterator[str]:
+    """Constant layers, features that look like an RDM, and layers that one column dominates."""
     if constant := [place for place in range(len(side.names)) if place not in side.layers]:
-        yield f"{_layers(side, constant)}: constant (every row is the same), so left out."
-    if "doubt" not in side.facts:
-        side.facts["doubt"] = _first_square_in_doubt(side)
-    if doubt := side.facts["doubt"]:
-        yield f"{side.label}: {doubt}"
-    scatters = {
-        place: layer.columns.scatter
-        for place, layer in side.layers.items()
-        if layer.kind == "features" and layer.width >= 5  # of fewer columns, one often holds half by chance
-    }
-    shares = {place: scatter.max() / scatter.sum() for place, scatter in scatters.items()}
-    if dominated := [place for place, share in shares.items() if share > 0.5]:
-        worst = max(dominated, key=lambda place: shares[place])
-        yield (
-            f"{_layers(side, dominated)}: one dominant column holds over half of the variance (column "
-            f"{scatters[worst].argmax()} holds {shares[worst]:.0%}), so scores mostly reflect that column. "
-            "Consider preprocess='platonic' or 'zscore' (--preprocess)."
-        )
+        yield about(side, constant, "constant (every row is the same), so left out.")
+    if dropped := [place for place, layer in side.layers.items() if layer.dropped]:
+        column = side.layers[dropped[0]].dropped[0]
+        text = f"a constant column (column {column}) is so large that it hides the others, so it is left out."
+        yield about(side, dropped, text)
+    if doubt := _first_square_in_doubt(side):
+        yield Note.on(side.label, f": {doubt}")
+    if not metric._ignores_column_scale(role):
+        yield from _on_dominant_columns(side)
 
 
 def _first_square_in_doubt(side: Side) -> str | None:
-    for place, layer in side.layers.items():
-        if layer.kind == "features" and layer.n == layer.width:
-            return rdm_doubt(side.names[place], layer.held().source())
-    return None
+    squares = [p for p, layer in side.layers.items() if layer.kind == "features" and layer.n == layer.width]
+    if not squares:
+        return None
+    name, layer = side.names[squares[0]], side.layers[squares[0]]
+    return layer.cached(Content.FACTS, "doubt", lambda: rdm_doubt(name, layer.source()))
 
 
-def on_scoring(scoring: Scoring) -> Iterator[str]:
+def _on_dominant_columns(side: Side) -> Iterator[str]:
+    scatters = {
+        place: layer.columns.scatter
+        for place, layer in side.layers.items()
+        if layer.kind == "features" and layer.width >= _FEWEST_COLUMNS
+    }
+    shares = {place: scatter.max() / scatter.sum() for place, scatter in scatters.items()}
+    if dominated := [place for place, share in shares.items() if share > _DOMINANT_SHARE]:
+        worst = max(dominated, key=lambda place: shares[place])
+        yield about(
+            side,
+            dominated,
+            f"one dominant column holds over half of the variance (column {scatters[worst].argmax()} holds "
+            f"{shares[worst]:.0%}), so scores mostly reflect that column. Consider preprocess='platonic' or "
+            "'zscore' (--preprocess).",
+        )
+
+
+def on_findings(findings: Findings, metric: Metric, sides: dict[str, Side]) -> Iterator[str]:
     """Layers that the metric has no value for, and the metric's own remarks."""
-    if scoring.overshoot > 1e-4:
+    if findings.overshoot > _NOTABLE_OVERSHOOT:
         yield (
-            f"{scoring.metric} passed its best possible score by up to {scoring.overshoot:.3g}, and was "
+            f"{metric} passed its best possible score by up to {findings.overshoot:.3g}, and was "
             "capped. It is unstable on these data: use more rows, or a smaller k."
         )
-    for role, side in (("x", scoring.x), ("y", scoring.y)):
+    for role, side in sides.items():
         reasons: dict[str, list[int]] = defaultdict(list)
         remarks: dict[str, dict[int, float]] = defaultdict(dict)
-        for (whose, place), reason in sorted(scoring.undefined.items()):
-            if whose == role:
-                reasons[reason].append(place)
-        for (whose, place, text), amount in sorted(scoring.remarks.items()):
-            if whose == role:
-                remarks[text][place] = amount
+        for slot, reason in sorted(findings.undefined.items()):
+            if slot.role == role:
+                reasons[reason].append(slot.place)
+        for (slot, text), amount in sorted(findings.remarks.items()):
+            if slot.role == role:
+                remarks[text][slot.place] = amount
         for reason, places in reasons.items():
-            yield f"{_layers(side, places)}: left out, as {scoring.metric} is undefined: {reason}"
+            yield about(side, places, f"left out, as {metric} is undefined: {reason}")
         for text, amounts in remarks.items():
             most = " (The largest figure is shown.)" if len(set(amounts.values())) > 1 else ""
-            yield f"{_layers(side, list(amounts))}: {text.format(max(amounts.values()))}{most}"
+            yield about(side, list(amounts), text.format(max(amounts.values())) + most)
 
 
-def on_rows(x: Side, y: Side) -> Iterator[str]:
-    """Signs that rows are not exchangeable, for when no design was given."""
-    for side in (x, y):
-        if "codes" not in side.facts:
-            layer = side.layers[max(side.layers)].held()
-            side.facts.update(codes=layer.row_codes(), ordered=_neighbouring_rows_are_alike(layer))
-    codes_x, codes_y = x.facts["codes"], y.facts["codes"]
-    n = len(codes_x)
-    if max(codes_x.max(), codes_y.max()) < n - 1:
-        both = np.unique(codes_x * n + codes_y, return_counts=True)[1]
-        # Coarse features repeat by coincidence: only an excess over that shows repeated items.
-        expected = _pairs(np.bincount(codes_x)) * _pairs(np.bincount(codes_y)) / _pairs(np.array([n]))
-        if _pairs(both) > expected + 4 * np.sqrt(expected):
-            yield (
-                f"{n - len(both):,} of {n:,} rows repeat an earlier row on both sides. Repeated items make "
-                "unrelated features look significant: remove them, or give each item's rows one label in "
-                "groups= (--groups) with shuffle='between'."
-            )
-    if x.facts["ordered"] and y.facts["ordered"]:
+def on_aggregate(scored: Scored, aggregate: Aggregate, best: tuple[int, int]) -> Iterator[str]:
+    """A model against itself, a best pair that both models simply share, and a diagonal in doubt."""
+    x, y = scored.x, scored.y
+    if is_same_model(x, y):
         yield (
-            "Neighbouring rows are more alike than distant ones on both sides, so the rows look dependent "
-            "(grouped, or in time order), and free permutation can then call unrelated features significant. "
-            "Use groups= with shuffle= (--groups, --shuffle), or shuffle='shift' for a time series."
+            f"{x.label} and {y.label} are the same model: every layer is identical, so any layer that is "
+            "paired with itself scores the best that it can."
+        )
+    elif aggregate.selects(scored.tables):
+        identical = scored.is_identical(best)
+        if identical or (scored.metric.bound is not None and _adjusted(scored, best) >= _NEARLY_IDENTICAL):
+            first, second = scored.names_of(best)
+            yield (
+                f"The best pair, {first!r} of {x.label} with {second!r} of {y.label}, is "
+                f"{'identical' if identical else 'nearly identical'}, as a layer is that training left "
+                f"alone. aggregate='{aggregate}' then says little of the other layers. For two states of "
+                "one model use aggregate='diagonal' (--aggregate), or select layers."
+            )
+    if aggregate.is_named("diagonal") and set(x.names) != set(y.names):
+        moved = [
+            name for name, other in zip(x.names, y.names, strict=True) if name != other and name in y.names
+        ]
+        if moved:
+            yield (
+                f"The layers of {x.label} and {y.label} do not all have the same names, so 'diagonal' pairs "
+                f"them by position, and does not pair these with their namesakes: {listing(moved)}."
+            )
+
+
+def _adjusted(scored: Scored, cell: tuple[int, int]) -> float:
+    return float(scored.tables.adjusted()[cell])
+
+
+def is_same_model(x: Side, y: Side) -> bool:
+    """Whether both have the same layers, in any order."""
+    if len(x.layers) != len(y.layers):
+        return False
+    by_range = defaultdict(list)
+    for other in y.layers.values():
+        by_range[other.columns.high.tobytes()].append(other)
+    return all(any(map(layer.equals, by_range[layer.columns.high.tobytes()])) for layer in x.layers.values())
+
+
+def on_chance(scored: Scored, aggregate: Aggregate, totals: Totals, significant: np.ndarray) -> Iterator[str]:
+    """A chance level that leaves no room, and a raw maximum that hides a better layer pair."""
+    tables, metric = scored.tables, scored.metric
+    yield from on_room(metric, totals.bound, float(totals.scores[1:].mean()))
+    if aggregate.is_named("max") and significant.any():
+        adjusted = chance_adjusted(tables)(tables.scores[0])
+        row, column = np.unravel_index(np.where(significant, adjusted, -np.inf).argmax(), adjusted.shape)
+        better = adjusted[row, column]
+        if adjusted[totals.best] < min(0.75 * better, better - 0.02):
+            first, second = scored.names_of((int(row), int(column)))
+            yield (
+                f"The best raw layer pair of {metric} owes its place to a high chance level: adjusted for "
+                f"chance it scores {adjusted[totals.best]:z.3f}, while {first!r} with {second!r} scores "
+                f"{better:.3f}. Use aggregate='max-adjusted' (--aggregate)."
+            )
+
+
+def on_room(metric: Metric, best: float | None, chance: float) -> Iterator[str]:
+    if best is None or metric.worst is None or metric.bound is None:
+        return
+    if abs(best - chance) < _LITTLE_ROOM * min(1, abs(metric.bound - metric.worst)):
+        yield (
+            f"Chance is {chance:.3f}, next to the best possible score of {best:g}: {metric} "
+            "saturates here and has little room to show agreement. Use more rows, or other parameters "
+            "(a smaller k, a larger bandwidth, fewer components)."
         )
 
 
-def _pairs(sizes: np.ndarray) -> float:
-    return float((sizes * (sizes - 1.0)).sum()) / 2
-
-
-def _neighbouring_rows_are_alike(layer: Layer) -> bool:
-    """A paired test, on some rows, of the distance to the next row against that to a random one."""
-    if layer.n < 12:
-        return False
-    generator = np.random.default_rng(0)
-    rows = generator.choice(layer.n - 1, min(layer.n - 1, 400), replace=False)
-    others = (rows + generator.integers(1, layer.n, len(rows))) % layer.n
-    far, near = layer.distances_of(np.tile(rows, 2), np.concatenate([others, rows + 1])).reshape(2, -1)
-    return bool((far - near).mean() > 3.5 * (far - near).std() / np.sqrt(len(rows)))
-
-
-def on_result(
-    scoring: Scoring, scored: Scored, totals: Totals, by_max: bool, significant: np.ndarray
-) -> Iterator[str]:
-    """A chance level that leaves no room, and a raw maximum that hides a better layer pair."""
-    tables, metric = scored.tables, scoring.metric
-    if totals.bound is not None and metric.worst is not None and metric.bound is not None:
-        chance = float(totals.scores[1:].mean())
-        if abs(totals.bound - chance) < 0.05 * min(1, abs(metric.bound - metric.worst)):
-            yield (
-                f"Chance is {chance:.3f}, next to the best possible score of {totals.bound:g}: {metric} "
-                "saturates here and has little room to show agreement. Use more rows, or other parameters "
-                "(a smaller k, a larger bandwidth, fewer components)."
-            )
-    if by_max and significant.any():
-        adjusted = chance_adjusted(tables)(tables.scores[0])
-        a, b = np.unravel_index(np.where(significant, adjusted, -np.inf).argmax(), adjusted.shape)
-        if adjusted[totals.best] < min(0.75 * adjusted[a, b], adjusted[a, b] - 0.02):
-            names = scoring.x.names[scored.places_x[a]], scoring.y.names[scored.places_y[b]]
-            yield (
-                f"The best raw layer pair of {metric} owes its place to a high chance level: adjusted for "
-                f"chance it scores {adjusted[totals.best]:z.3f}, while {names[0]!r} with {names[1]!r} scores "
-                f"{adjusted[a, b]:.3f}. Use aggregate='max-adjusted' (--aggregate)."
-            )
+def on_ranking(metric: Metric, chances: Sequence[float] | np.ndarray) -> Iterator[str]:
+    """For a result that ranks models by a metric whose scores still depend on width."""
+    if metric._width_effect is None:
+        return
+    low, high = float(np.min(chances)), float(np.max(chances))
+    gap = high - low
+    if gap > _CHANCE_GAP or (gap > _SMALL_CHANCE_GAP and high > _CHANCE_RATIO * low):
+        yield (
+            f"The chance level of {metric} differs between the models ({low:.3f} to {high:.3f}), as it does "
+            f"between unequal widths. Unequal widths {metric._width_effect} {metric} even after chance is "
+            "taken off, so this ranking may reflect width. Rank models by cka-unbiased."
+        )

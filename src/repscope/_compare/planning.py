@@ -8,11 +8,11 @@ import numpy as np
 from scipy import stats
 
 from repscope import metrics as all_metrics
-from repscope._compare.options import Options
 from repscope._compare.workflow import OneMetric, compare_all
 from repscope._compute.memory import size_text
 from repscope._data.checks import refuse_few_rows
 from repscope._errors import InputError, whole_number
+from repscope._scoring import Options
 from repscope.metrics._base import Workload
 
 Pair = tuple[int, int]
@@ -53,7 +53,8 @@ def expected_chance(metric: OneMetric, n: int, widths: int | Pair, layers: int |
     chosen = all_metrics.get(metric)
     n, widths, layers = whole_number("n", n), one_or_two("widths", widths), one_or_two("layers", layers)
     refuse_few_rows(n)
-    chosen.engine(Workload(n, widths[:1], widths[1:], 0, False))  # refuses a k that is too large
+    workload = Workload(n=n, widths_x=widths[:1], widths_y=widths[1:], draws=0, precomputed=False)
+    chosen.engine(workload)  # refuses a k that is too large
     form = _LAWS.get(type(chosen))  # not for a subclass, which may score otherwise
     law = None if form is None else form(chosen, n, widths, layers)
     if law is not None and layers == (1, 1):

@@ -1,25 +1,24 @@
 """The result of a comparison."""
 
-import html
-import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from repscope._compare.display import Result, frame
 from repscope._errors import InputError, fraction
-from repscope._json import plain
 from repscope.inference.calibration import apply_rule
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 _ARRAYS = ("null", "scores", "chance_scores", "adjusted_pvalues")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Result):
     """How alike two representations are, beside what shuffled pairing gives.
 
     Attributes:
@@ -75,9 +74,18 @@ class Comparison:
         calibration = apply_rule(self.raw, self.null, alpha, **rule)
         return replace(self, alpha=alpha, calibrated=calibration.calibrated, threshold=calibration.threshold)
 
-    def to_dict(self) -> dict[str, Any]:
-        """The fields as strict JSON values. NaN becomes None."""
-        return plain(self)
+    def to_frame(self) -> "DataFrame":
+        """One row per layer pair, with NaN for those that were left out."""
+        names_x, names_y = self.layers
+        return frame(
+            {
+                "layer_x": [name for name in names_x for _ in names_y],
+                "layer_y": list(names_y) * len(names_x),
+                "raw": self.scores.flatten(),
+                "chance": self.chance_scores.flatten(),
+                "adjusted_pvalue": self.adjusted_pvalues.flatten(),
+            }
+        )
 
     def plot(self) -> "Figure":
         """The layer table with its significant cells marked, and the null with the observed score."""
@@ -114,39 +122,6 @@ class Comparison:
         if self.scores.size > 1:
             lines.append(("best layers", " with ".join(self.best_layers)))
         return [*lines, ("null", f"{self.settings['design']}, on {self.n:,} rows")]
-
-    def __repr__(self) -> str:
-        return summary([self])
-
-    def _repr_html_(self) -> str:
-        cell = '<tr><th style="text-align:left">{}</th><td style="text-align:left">{}</td></tr>'
-        lines = self._lines() + [("note", note) for note in self.notes]
-        rows = "".join(cell.format(html.escape(name), html.escape(value)) for name, value in lines)
-        # The classes keep a notebook from reading dollar signs in layer names as mathematics.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{html.escape(self.metric)}</b>: '
-            f"{self._verdict()}</p><table>{rows}</table></div>"
-        )
-
-
-def summary(results: Sequence[Comparison]) -> str:
-    """The verdicts as text, and then each note once."""
-    blocks = [
-        "\n".join([f"{r.metric}: {r._verdict()}", *(f"  {name:<13}{value}" for name, value in r._lines())])
-        for r in results
-    ]
-    notes = dict.fromkeys(note for result in results for note in result.notes)
-    return "\n\n".join(blocks + ["\n".join(map(wrap_note, notes))] * bool(notes))
-
-
-def wrap_note(note: str, indent: str = "") -> str:
-    return textwrap.fill(
-        note,
-        100,
-        initial_indent=f"{indent}note: ",
-        subsequent_indent=indent + " " * 6,
-        break_on_hyphens=False,
-    )
 
 
 def comparison_from_dict(values: Mapping[str, Any]) -> Comparison:

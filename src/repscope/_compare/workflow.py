@@ -1,6 +1,5 @@
 """`compare` and `similarity`."""
 
-import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
@@ -8,21 +7,16 @@ import numpy as np
 
 from repscope import metrics as all_metrics
 from repscope._compare import notes
-from repscope._compare.interval import raw_interval
-from repscope._compare.options import Options
+from repscope._compare.display import distinct
+from repscope._compare.interval import WHOLE_SHARE, half_draws, score_halves
 from repscope._compare.result import Comparison
-from repscope._compare.scoring import is_blocked
-from repscope._compare.setup import Setup, set_up
-from repscope._compare.sides import Bench
+from repscope._compare.summary import summarise
 from repscope._compute.pool import threads
 from repscope._data.features import is_one_layer
 from repscope._errors import InputError, warn
-from repscope._json import plain
 from repscope._progress import Advance, portion, progress_bar
-from repscope._version import __version__
-from repscope.inference.aggregates import Totals
-from repscope.inference.calibration import apply_rule
-from repscope.inference.multiple import family_wise
+from repscope._scoring import Inputs, Options, check_inputs, score
+from repscope.inference.aggregates import Aggregate
 from repscope.metrics import Metric
 
 OneMetric = str | Metric | Callable[[np.ndarray, np.ndarray], Any]
@@ -75,100 +69,50 @@ def compare(  # type: ignore[misc]
         InputError: If the input cannot give a trustworthy answer.
     """
     options = Options(
-        permutations,
-        alpha,
-        aggregate,
-        preprocess,
-        groups,
-        shuffle,
-        interval,
-        block,
-        rng,
-        workers,
-        memory,
-        progress,
+        permutations=permutations,
+        alpha=alpha,
+        aggregate=aggregate,
+        preprocess=preprocess,
+        groups=groups,
+        shuffle=shuffle,
+        interval=interval,
+        block=block,
+        rng=rng,
+        workers=workers,
+        memory=memory,
+        progress=progress,
     )
     several = isinstance(metric, list | tuple)
     results = compare_all(x, y, metric if several else [metric], options)
-    warn(dict.fromkeys(note for result in results for note in result.notes))
+    warn(distinct(note for result in results for note in result.notes))
     return results if several else results[0]
 
 
-def compare_all(
-    x: Any, y: Any, metrics: Sequence[Any], options: Options, bench: Bench | None = None
-) -> list[Comparison]:
-    """One result per metric. With a `bench`, what is prepared is kept for later calls."""
+def compare_all(x: Any, y: Any, metrics: Sequence[Any], options: Options) -> list[Comparison]:
+    """One result per metric, from inputs that are checked once."""
     if not metrics:
         raise InputError("The list of metrics is empty. Give at least one, such as 'cka'.")
-    chosen, results = [all_metrics.get(metric) for metric in metrics], {}
+    chosen = [all_metrics.get(metric) for metric in metrics]
     with threads(options.workers), progress_bar("Comparing", len(chosen), options.progress) as advance:
-        setup = set_up({"x": x, "y": y}, chosen, options, bench)
-        # Largest k first: the other neighbour lists are the beginnings of its lists.
-        for place in sorted(range(len(chosen)), key=lambda place: -getattr(chosen[place], "_reach", 0)):
-            results[place] = calibrated(setup, chosen[place], advance)
+        inputs = check_inputs({"x": x, "y": y}, chosen, options)
+        results = {place: calibrated(chosen[place], inputs, advance) for place in sharing_order(chosen)}
     return [results[place] for place in range(len(chosen))]
 
 
-def calibrated(setup: Setup, metric: Metric, advance: Advance) -> Comparison:
-    (x, y), design, options = setup.sides, setup.design, setup.options
-    scoring, first = setup.scoring(metric), 1.0 if options.interval is None else 0.2
-    scored = scoring(design, portion(advance, first))
-    totals = setup.aggregate.totals(scored.tables)
-    raw, null = float(totals.scores[0]), totals.scores[1:]
-    rule = apply_rule(
-        raw, null, options.alpha, totals.bound, totals.lower_is_closer, totals.tolerance, design.denominator
-    )
-    cells = family_wise(scored.tables, design.denominator)
-
-    found = [*setup.notes, *notes.on_layers(x), *notes.on_layers(y), *notes.on_scoring(scoring)]
-    if design.shuffle == "free":
-        found += notes.on_rows(x, y)
-    found += notes.on_result(scoring, scored, totals, setup.aggregate.is_named("max"), cells <= options.alpha)
-    return Comparison(
-        metric=str(metric),
-        raw=raw,
-        chance=float(null.mean()),
-        calibrated=rule.calibrated,
-        pvalue=rule.pvalue,
-        threshold=rule.threshold,
-        interval=raw_interval(setup, scoring, totals, portion(advance, 1 - first)),
-        best_layers=(x.names[scored.places_x[totals.best[0]]], y.names[scored.places_y[totals.best[1]]]),
-        n=design.n,
-        alpha=float(options.alpha),
-        null=null,
-        layers=(x.names, y.names),
-        scores=scored.spread(scored.tables.scores[0], x, y),
-        chance_scores=scored.spread(scored.tables.scores[1:].mean(axis=0), x, y),
-        adjusted_pvalues=scored.spread(cells, x, y),
-        notes=tuple(dict.fromkeys(found)),
-        settings=_settings(setup, metric, totals),
-    )
+def calibrated(metric: Metric, inputs: Inputs, advance: Advance) -> Comparison:
+    """Score every layer pair under every draw, and then summarise those tables."""
+    options = inputs.options
+    aggregate = Aggregate.of(options.aggregate)
+    share = 1.0 if options.interval is None else WHOLE_SHARE
+    x, y = inputs["x"], inputs["y"]
+    scored = score(metric, x, y, inputs.design, budget=inputs.budget, advance=portion(advance, share))
+    halves = score_halves(scored, inputs, half_draws(aggregate), portion(advance, 1 - share))
+    return summarise(scored, halves, inputs, aggregate=aggregate, alpha=options.alpha)
 
 
-def _settings(setup: Setup, metric: Metric, totals: Totals) -> dict[str, Any]:
-    options, design = setup.options, setup.design
-    block = options.block if is_blocked(design.n, options.block) else None
-    settings = {
-        "parameters": {
-            key: value if isinstance(value, numbers.Real) else str(value)
-            for key, value in metric.parameters.items()
-        },
-        "aggregate": str(setup.aggregate),
-        "preprocess": options.preprocess,
-        "permutations": design.draws,
-        "shuffle": design.shuffle,
-        "design": design.describe() + (f", in blocks of about {block:,} rows" if block else ""),
-        "exact": design.exact,
-        "block": block,
-        "interval": options.interval,
-        "seed": options.rng if isinstance(options.rng, numbers.Integral) else None,
-        "bound": totals.bound,
-        "lower_is_closer": totals.lower_is_closer,
-        "tolerance": totals.tolerance,
-        "denominator": design.denominator,
-        "version": __version__,
-    }
-    return plain(settings)
+def sharing_order(metrics: Sequence[Metric]) -> list[int]:
+    """Their places, largest k first: the other neighbour lists are the beginnings of its lists."""
+    return sorted(range(len(metrics)), key=lambda place: -metrics[place]._neighbour_count)
 
 
 def similarity(
@@ -191,15 +135,8 @@ def similarity(
     options = Options(preprocess=preprocess, block=block, rng=rng, workers=workers, memory=memory)
     chosen = all_metrics.get(metric)
     with threads(workers), progress_bar("Scoring", 1, progress) as advance:
-        setup = set_up({"x": x, "y": y}, [chosen], options, raw=True)
-        scoring = setup.scoring(chosen)
-        scored = scoring(setup.design, advance)
-    warn(
-        [
-            *setup.notes,
-            *(note for side in setup.sides for note in notes.on_layers(side)),
-            *notes.on_scoring(scoring),
-        ]
-    )
-    table = scored.spread(scored.tables.scores[0], *setup.sides)
+        inputs = check_inputs({"x": x, "y": y}, [chosen], options, null=False)
+        scored = score(chosen, inputs["x"], inputs["y"], inputs.design, budget=inputs.budget, advance=advance)
+    warn([*inputs.notes, *notes.on_scoring(scored)])
+    table = scored.spread(scored.tables.scores[0])
     return float(table[0, 0]) if is_one_layer(x) and is_one_layer(y) else table

@@ -20,6 +20,10 @@ class Columns(NamedTuple):
     def of(self, band: slice) -> "Columns":
         return Columns(self.low[band], self.high[band], self.mean[band], self.scatter[band], self.unit)
 
+    def sizes(self) -> np.ndarray:
+        """The largest magnitude in each column."""
+        return np.maximum(np.abs(self.low), np.abs(self.high))
+
 
 def as_floats(array: np.ndarray) -> np.ndarray:
     """The same numbers as a read-only, C-ordered float32 or float64 array; a copy only if needed."""

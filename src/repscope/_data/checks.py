@@ -12,6 +12,10 @@ from repscope._errors import InputError, UndefinedError, listing
 
 MIN_ROWS = 4
 
+_FLOAT32_ROUNDING = 4 * float(np.finfo(np.float32).eps)
+_FEW_COLUMNS = 0.1  # the share of a constant layer's columns that may lie so near 0 that its noise shows
+_VAST = 1e15  # a constant this many times the varying columns leaves them no digit in any sum with it
+
 
 class Checked(NamedTuple):
     """A finite layer that varies. `values` may be the caller's own array: never write to it."""
@@ -27,16 +31,35 @@ def refuse_few_rows(n: int) -> None:
 
 def constant_columns(columns: Columns, rounding: float) -> np.ndarray:
     """Which columns vary by no more than the rounding of their type."""
-    size = np.maximum(np.abs(columns.low), np.abs(columns.high))
-    return columns.high / 2 - columns.low / 2 <= rounding / 2 * size
+    return _within(columns, rounding * columns.sizes())
 
 
 def is_constant(columns: Columns, rounding: float) -> bool:
     """Whether all rows are the same, to within the rounding of their type."""
-    size = np.maximum(np.abs(columns.low), np.abs(columns.high))
-    # A small coordinate carries the rounding of the typical ones that it was computed from.
-    typical = np.sort(size)[(len(size) - 1) // 2]
-    return bool(np.all(columns.high / 2 - columns.low / 2 <= rounding / 2 * np.maximum(size, typical)))
+    sizes, moves = columns.sizes(), columns.high > columns.low
+    if not moves.any():
+        return True
+    # A small coordinate carries the rounding of the typical ones that it was computed from. Columns that
+    # never move show no rounding, so they do not count as typical.
+    varies = ~_within(columns, rounding * np.maximum(sizes, _lower_median(sizes[moves])))
+    if rounding > _FLOAT32_ROUNDING and varies.mean() <= _FEW_COLUMNS:
+        # Saving in half precision hides the noise of a float32 computation in all but the smallest columns.
+        varies &= ~_within(columns, _FLOAT32_ROUNDING * _lower_median(sizes))
+    return not varies.any()
+
+
+def _within(columns: Columns, width: np.ndarray | float) -> np.ndarray:
+    return columns.high / 2 - columns.low / 2 <= width / 2  # halved, so that no difference overflows
+
+
+def _lower_median(values: np.ndarray) -> float:
+    return float(np.sort(values)[(len(values) - 1) // 2])
+
+
+def vast_constants(columns: Columns) -> np.ndarray:
+    """The constant columns of a varying layer beside which the others would be lost to rounding."""
+    sizes, moves = columns.sizes(), columns.high > columns.low
+    return np.flatnonzero(~moves & (sizes / _VAST > sizes[moves].max()))
 
 
 def check_values(values: np.ndarray, rounding: float, what: str, rows: np.ndarray | None = None) -> Checked:

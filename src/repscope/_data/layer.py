@@ -1,10 +1,9 @@
-"""One checked layer, and what metrics compute from it. Each result is computed once and shared."""
+"""One checked layer, and what metrics compute from it."""
 
-import copy
-import threading
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,63 +12,93 @@ from repscope._compute.columns import Columns, as_floats, centre, row_terms, sur
 from repscope._compute.pool import spans
 from repscope._compute.search import Neighbours, search_distances, search_points, unit_scale
 from repscope._data.arrays import Kind, Stored
-from repscope._data.checks import constant_columns, is_constant
+from repscope._data.cache import Cache, Content, Key
+from repscope._data.checks import check_layer, constant_columns, vast_constants
 from repscope._data.precomputed import features_of, kernel_distances, squares_of
-from repscope._data.preprocess import unit_rows
+from repscope._data.scaling import unit_columns, unit_rows
 from repscope._errors import InputError, UndefinedError, one_of
 
 Value = TypeVar("Value")
 
 DISTANCES = ("euclidean", "sqeuclidean", "correlation", "cosine")
 WHOLE_GRAM_ROWS = 4096  # up to here the search uses the Gram matrix, which is half the work and can be shared
+_BAND_COLUMNS = 4096  # multiplied at a time, so that a very wide layer is never copied whole
+_PARALLEL = 1e-26  # a cosine distance under this is rounding alone
+_FAINT = 1e-80  # of the largest value, which is at least 1e-60
 
 
-@dataclass
-class Shelf:
-    """An allowance of bytes for results that outlive the step that made them."""
+class Address(NamedTuple):
+    """Under what a layer's values are cached. `part` tells the layers of one model apart."""
 
-    room: int = 0
-    _lock: threading.Lock = field(default_factory=threading.Lock)
-
-    def take(self, size: int) -> bool:
-        with self._lock:
-            fits = size <= self.room
-            self.room -= size * fits
-            return fits
+    model: Hashable
+    part: Hashable = None
 
 
-def size_of(value: Any) -> int:
-    """The bytes of the arrays in a value or in a tuple of values."""
-    if isinstance(value, tuple | list):
-        return sum(map(size_of, value))
-    return value.nbytes if isinstance(value, np.ndarray) else 0
+class _Parent(NamedTuple):
+    """The layer whose inner products hold those of a subset, and the subset's rows in it."""
+
+    layer: "Layer"
+    rows: np.ndarray
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Layer:
     """One layer as a metric sees it: finite, not constant, with rows in the order of the comparison.
 
     Returned arrays may be shared with other metrics, and are then read-only.
 
     Attributes:
-        n: The number of rows.
-        kind: "features", or "rdm" or "kernel" for a precomputed matrix.
         side: "x" or "y".
+        seed: Orders tied neighbours.
         folds: Given a number of folds, the fold of each row, with dependent rows kept together.
-        unit: 1, except for values beyond 1e±60, which are multiplied by this power of two.
+        dropped: The columns that were set to 0, being constants too large to compute beside.
     """
 
-    def __init__(self, stored: Stored, columns: Columns, shelf: Shelf) -> None:
-        self.shape = self.n, self.width = stored.shape
-        self.kind: Kind = stored.kind
-        self.unit = columns.unit
-        self.columns = columns
-        self.side, self.seed = "x", 0
-        self.folds: Callable[[int], np.ndarray] = lambda count: np.arange(self.n) % count
-        self._stored, self._shelf = stored, shelf
-        self._kept: dict[Hashable, Any] = {}
-        self._scratch: dict[Hashable, Any] = {}
-        self._origin, self._scale = columns, unit_scale(columns, self.n)  # of the inner products
-        self._parent: tuple[Layer, np.ndarray] | None = None
+    stored: Stored
+    columns: Columns
+    cache: Cache = field(default_factory=Cache)
+    address: Address = field(default_factory=lambda: Address(object()))
+    side: str = "x"
+    seed: int = 0
+    folds: Callable[[int], np.ndarray] | None = None
+    dropped: tuple[int, ...] = ()
+    parent: _Parent | None = None
+
+    @classmethod
+    def checked(cls, stored: Stored, what: str, rows: np.ndarray | None = None) -> "Layer":
+        """Read a layer and check it. `rows` are the numbers that its rows had in the user's array.
+
+        Raises:
+            UndefinedError: If it is constant.
+        """
+        columns = check_layer(stored, what, rows).columns
+        vast = vast_constants(columns) if stored.kind == "features" else np.empty(0, int)
+        if len(vast):
+            stored = stored.then(partial(_with_zeros, vast), stored.shape)
+            columns = survey(stored.read())
+        return cls(stored=stored, columns=columns, dropped=tuple(vast.tolist()))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.stored.shape
+
+    @property
+    def n(self) -> int:
+        return self.stored.shape[0]
+
+    @property
+    def width(self) -> int:
+        return self.stored.shape[1]
+
+    @property
+    def kind(self) -> Kind:
+        """One of "features", "rdm" and "kernel"."""
+        return self.stored.kind
+
+    @property
+    def unit(self) -> float:
+        """1, except for values beyond 1e±60, which are multiplied by this power of two."""
+        return self.columns.unit
 
     # What metrics call.
 
@@ -88,23 +117,25 @@ class Layer:
     def varying_columns(self) -> np.ndarray:
         """Which columns of `centred()` vary by more than rounding."""
         self._need_features()
-        return ~constant_columns(self.columns, self._stored.rounding)
+        return ~constant_columns(self.columns, self.stored.rounding)
+
+    def unit_columns(self) -> np.ndarray:
+        """The varying columns, centred and scaled to length 1, whatever the unit of each."""
+        if self.kind == "kernel":
+            return unit_columns(self.centred())
+        return unit_columns(np.ascontiguousarray(self.values()[:, self.varying_columns()]))
 
     def gram(self) -> np.ndarray:
         """The (n, n) inner products of the centred rows, in float64."""
         if self.kind == "features":
-            products = self._products(np.float64)
-            return products if self._parent is None else pairwise.double_centre(products)
+            return self._centred_products(np.float64)
         if self.kind == "kernel":
             return pairwise.double_centre(self._matrix())
         return pairwise.double_centre(self.distances("sqeuclidean") / -2)
 
     def rough_gram(self) -> np.ndarray:
         """`gram()` up to a positive factor and to float32's precision, in half the time."""
-        if self.kind != "features":
-            return self.gram()
-        products = self._products(np.float32)
-        return products if self._parent is None else pairwise.double_centre(products)
+        return self._centred_products(np.float32) if self.kind == "features" else self.gram()
 
     def distances(self, distance: str = "euclidean") -> np.ndarray:
         """The (n, n) "euclidean", "sqeuclidean", "correlation" or "cosine" distances, in float64.
@@ -116,7 +147,7 @@ class Layer:
             return squares_of(self._matrix()) if distance == "sqeuclidean" else self._matrix()
         if distance == "euclidean":
             return np.sqrt(self.distances("sqeuclidean"))
-        return self.memo(("distances", distance), lambda: self._distances(distance))
+        return self.cached(Content.DISTANCES, distance, lambda: self._distances(distance))
 
     def zero_rows(self, distance: str = "cosine") -> np.ndarray:
         """The rows that have no direction, and so have cosine (or correlation) 0 with every row."""
@@ -127,79 +158,52 @@ class Layer:
             return source.diagonal() <= 0
         if distance == "correlation":
             return source.min(axis=1) == source.max(axis=1)
-        rows = np.flatnonzero(
-            source[:, self.columns.scatter.argmax()] == 0
-        )  # few, unless the layer is sparse
+        # Few rows are 0 in the column that varies most, unless the layer is sparse.
+        rows = np.flatnonzero(source[:, self.columns.scatter.argmax()] == 0)
         zero = np.zeros(self.n, bool)
         zero[rows] = ~source[rows].any(axis=1)
         return zero
 
     def neighbours(self, k: int, distance: str = "cosine") -> Neighbours:
         """Each row's k nearest other rows by "cosine" or "euclidean" distance, with ties in random order."""
-        found = {**self._kept, **self._scratch}
-        deeper = [
-            key[3] for key in found if isinstance(key, tuple) and key[:3] == ("near", distance, self.seed)
-        ]
-        depth = max([k, *deeper])  # a longer list begins with the shorter one
-        lists = self.memo(("near", distance, self.seed, depth), lambda: self._search(depth, distance))
+        lists = self.cache.get(
+            self._key(Content.NEIGHBOURS, (distance, self.seed)),
+            lambda: self._search(k, distance),
+            usable=lambda kept: kept.indices.shape[1] >= k,  # a longer list begins with the shorter one
+        )
         return Neighbours(*(np.ascontiguousarray(part[:, :k]) for part in lists))
 
-    # What the workflow calls.
+    # What scoring calls.
 
-    def memo(self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        for store in (self._kept, self._scratch):
-            if key in store:
-                return store[key]
-        value = self._scratch[key] = compute()
-        if isinstance(value, np.ndarray):
-            value.flags.writeable = False
-        return value
+    def cached(self, content: Content, detail: Hashable, compute: Callable[[], Value]) -> Value:
+        return self.cache.get(self._key(content, detail), compute)
 
-    def seen_with(self, side: str, seed: int, folds: Callable[[int], np.ndarray]) -> "Layer":
-        """This layer for one step of work. What the step computes is dropped with it, unless shelved."""
-        view = copy.copy(self)
-        view.side, view.seed, view.folds, view._scratch = side, seed, folds, {}
-        return view
+    def source(self) -> np.ndarray:
+        """The values as they were given, read-only and of any type."""
+        return self.cached(Content.VALUES, "source", lambda: self.stored.read().view())
 
-    def shelve(self, kinds: tuple[str, ...]) -> None:
-        """Keep what was computed of these kinds for later steps, as far as there is room."""
-        for key, value in self._scratch.items():
-            if isinstance(key, tuple) and key[0] in kinds and self._shelf.take(size_of(value)):
-                self._kept[key] = value
-
-    def shelved_bytes(self) -> int:
-        return size_of(list(self._kept.values()))
+    def held(self) -> "Layer":
+        """This layer with its values read once, for taking many subsets."""
+        return replace(self, stored=Stored.of(self.source(), self.stored.dtype, self.kind))
 
     def subset(self, rows: np.ndarray, share: bool = True) -> "Layer":
         """Some rows as a layer of their own. With `share`, their inner products are cut from this one's."""
         source = self.source()
         values = source[rows] if self.kind == "features" else source[np.ix_(rows, rows)]
-        columns = survey(values, self.unit)
-        if is_constant(columns, self._stored.rounding):
-            raise UndefinedError(f"it is constant on a subset of {len(rows):,} rows.")
-        part = Layer(Stored.of(values, self._stored.dtype, self.kind), columns, Shelf())
-        offset = float(np.sum((columns.mean - self._origin.mean) ** 2)) * len(rows)
-        share = share and self.n <= WHOLE_GRAM_ROWS // 2  # beyond that the whole matrix outweighs the part
-        # Products about this layer's mean lose digits if the subset lies far from it.
-        if share and self.kind == "features" and columns.unit == self.unit and offset < columns.scatter.sum():
-            part._parent, part._origin, part._scale = (self, rows), self._origin, self._scale
-        return part
-
-    def held(self) -> "Layer":
-        """This layer with its values read once, for taking many subsets."""
-        view = copy.copy(self)
-        view._stored, view._scratch = Stored.of(self.source(), self._stored.dtype, self.kind), {}
-        return view
+        try:
+            part = Layer.checked(Stored.of(values, self.stored.dtype, self.kind), "A subset")
+        except UndefinedError:
+            raise UndefinedError(f"it is constant on a subset of {len(rows):,} rows.") from None
+        return replace(part, parent=_Parent(self, rows)) if share and self._can_share_with(part) else part
 
     def distances_of(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The distances of a few pairs of rows, without the matrix of all."""
         source = self.source()
         if self.kind == "rdm":
-            return source[first, second]
+            return source[first, second] * self.unit
         if self.kind == "kernel":
-            return np.sqrt(
-                (source[first, first] + source[second, second] - 2 * source[first, second]).clip(min=0)
-            )
+            squares = source[first, first] + source[second, second] - 2 * source[first, second]
+            return np.sqrt(squares.clip(min=0) * self.unit)
         rows, places = np.unique([first, second], return_inverse=True)
         return np.sqrt(pairwise.listed_distances(as_floats(source[rows]), places[0], places[1], self.unit))
 
@@ -208,10 +212,18 @@ class Layer:
         spread = np.sqrt(self.columns.scatter / self.n)
         landmark = self.columns.mean + spread * np.random.default_rng(0).standard_normal(self.width)
         source, batches = self.source(), spans(self.n, 2**22 // self.width)
-        marks = np.concatenate(
-            [row_terms(as_floats(source[rows]), self.unit, landmark)[1] for rows in batches]
-        )
-        return np.unique(marks, return_inverse=True)[1]
+        marks = [row_terms(as_floats(source[rows]), self.unit, landmark)[1] for rows in batches]
+        return np.unique(np.concatenate(marks), return_inverse=True)[1]
+
+    def equals(self, other: "Layer") -> bool:
+        """Whether the two hold the same numbers. Values are read only if the columns' ranges agree."""
+        if (self.kind, self.shape) != (other.kind, other.shape):
+            return False
+        same_ranges = np.array_equal(self.columns[:2], other.columns[:2])
+        return same_ranges and np.array_equal(self.source(), other.source())
+
+    def _key(self, content: Content, detail: Hashable) -> Key:
+        return Key(content, self.address.model, (self.address.part, detail))
 
     def _need_features(self) -> None:
         if self.kind != "features":
@@ -219,36 +231,46 @@ class Layer:
                 f"This metric asked for the features, but was given a precomputed {self.kind} matrix."
             )
 
-    def source(self) -> np.ndarray:
-        """The values as they were given, read-only and of any type."""
-        return self.memo("source", lambda: self._stored.read().view())
+    def _can_share_with(self, part: "Layer") -> bool:
+        if self.kind != "features" or part.unit != self.unit or part.dropped:
+            return False
+        if self.n > WHOLE_GRAM_ROWS // 2:  # the whole matrix would outweigh the part
+            return False
+        # Products about this layer's mean lose digits if the part lies far from it.
+        offset = float(np.sum((part.columns.mean - self.columns.mean) ** 2)) * part.n
+        return offset < part.columns.scatter.sum()
 
     def _matrix(self) -> np.ndarray:
         return np.asarray(self.source(), dtype=np.float64) * self.unit
 
     def _floats(self) -> np.ndarray:
-        return self.memo("floats", lambda: as_floats(self.source()))
+        return self.cached(Content.VALUES, "floats", lambda: as_floats(self.source()))
+
+    def _origin(self) -> tuple[Columns, float]:
+        """The columns about whose means `_products` are taken, and the scale of those in float32."""
+        whole = self if self.parent is None else self.parent.layer
+        return whole.columns, unit_scale(whole.columns, whole.n)
+
+    def _centred_products(self, dtype: type[np.floating]) -> np.ndarray:
+        products = self._products(dtype)
+        return products if self.parent is None else pairwise.double_centre(products)
 
     def _products(self, dtype: type[np.floating]) -> np.ndarray:
-        def compute() -> np.ndarray:
-            if self._parent is not None:
-                parent, rows = self._parent
-                whole = parent.seen_with(parent.side, 0, parent.folds)
-                products = whole._products(dtype).take(rows, axis=0).take(rows, axis=1)
-                whole.shelve(("products",))
-                return products
-            scale = self._scale if dtype is np.float32 else 1.0
-            # A band of columns at a time, so that a very wide layer is never copied whole.
-            grams = (
-                pairwise.gram(centre(self.source()[:, band], self._origin.of(band), scale, dtype))
-                for band in spans(self.width, max(4096, self.n))
-            )
-            total = next(grams)
-            for part in grams:
-                total = np.add(total, part, dtype=np.float64)
-            return total.astype(dtype, copy=False)
+        return self.cached(Content.PRODUCTS, dtype.__name__, lambda: self._multiply(dtype))
 
-        return self.memo(("products", dtype.__name__), compute)
+    def _multiply(self, dtype: type[np.floating]) -> np.ndarray:
+        if self.parent is not None:
+            whole, rows = self.parent
+            return whole._products(dtype).take(rows, axis=0).take(rows, axis=1)
+        scale = unit_scale(self.columns, self.n) if dtype is np.float32 else 1.0
+        grams = (
+            pairwise.gram(centre(self.source()[:, band], self.columns.of(band), scale, dtype))
+            for band in spans(self.width, max(_BAND_COLUMNS, self.n))
+        )
+        total = next(grams)
+        for part in grams:
+            total = np.add(total, part, dtype=np.float64)
+        return total.astype(dtype, copy=False)
 
     def _distances(self, distance: str) -> np.ndarray:
         if self.kind == "kernel":
@@ -261,17 +283,36 @@ class Layer:
             points[zero] = 0
         points = unit_rows(points)
         halved = pairwise.squared_distances(pairwise.gram(points - points.mean(axis=0)), points) / 2
-        halved[halved < 1e-26] = 0  # parallel rows differ by rounding alone
+        halved[halved < _PARALLEL] = 0
         halved[zero] = halved[:, zero] = 1
         np.fill_diagonal(halved, 0)
         return halved
 
+    def _has_faint_rows(self) -> bool:
+        """Whether some rows are not 0, yet so short beside the others that their squares underflow."""
+        if self.source().dtype.itemsize < 8:
+            return False
+        faint = _FAINT * self.columns.sizes().max()
+        rows = np.flatnonzero(np.abs(self.source()[:, self.columns.scatter.argmax()]) < faint)
+        largest = np.abs(self.source()[rows]).max(axis=1)
+        return bool(np.any((largest > 0) & (largest < faint)))
+
     def _search(self, k: int, distance: str) -> Neighbours:
+        if self.kind == "features" and distance == "cosine" and self._has_faint_rows():
+            rescaled = Stored.of(unit_rows(self.values()))
+            return Layer(stored=rescaled, columns=survey(rescaled.read()), seed=self.seed)._search(
+                k, distance
+            )
         if self.kind == "features":
             products = self._products(np.float32) if self.n <= WHOLE_GRAM_ROWS else None
-            return search_points(
-                self._floats(), self._origin, self._scale, k, distance == "cosine", self.seed, products
-            )
+            origin, scale = self._origin()
+            return search_points(self._floats(), origin, scale, k, distance == "cosine", self.seed, products)
         distances = self.distances(distance)
         found = search_distances(distances, k, self.seed)
         return found._replace(cosines=1 - np.take_along_axis(distances, found.indices, axis=1))
+
+
+def _with_zeros(columns: np.ndarray, values: np.ndarray) -> np.ndarray:
+    values = values.copy()
+    values[:, columns] = 0
+    return values

@@ -9,6 +9,7 @@ from repscope._compute.pool import parallel_map, spans
 from repscope._data.arrays import Stored
 from repscope._data.checks import constant_columns, is_constant
 from repscope._data.features import Features
+from repscope._data.scaling import unit_columns, unit_rows
 from repscope._errors import InputError, one_of
 
 NAMES = ("platonic", "unit", "zscore")
@@ -41,23 +42,17 @@ def _apply(layer: Stored, name: str, limit: float | None) -> np.ndarray:
     if is_constant(columns, layer.rounding):
         return np.zeros_like(values)  # rescaling would blow its rounding up into a signal
     if name == "zscore":
-        varies = ~constant_columns(columns, layer.rounding)
-        values *= columns.unit
-        values -= columns.mean
-        values *= np.divide(
-            1, np.sqrt(columns.scatter / len(values)), out=np.zeros(len(varies)), where=varies
-        )
-        return values
+        return _zscores(values, varies=~constant_columns(columns, layer.rounding))
     if limit is not None:
         np.clip(values, -limit, limit, out=values)
-    values *= columns.unit
     return unit_rows(values)
 
 
-def unit_rows(values: np.ndarray) -> np.ndarray:
-    """Scale float64 rows to length 1, in place. A zero row stays zero."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", values, values))
-    values /= np.where(lengths > 0, lengths, 1)[:, None]
+def _zscores(values: np.ndarray, varies: np.ndarray) -> np.ndarray:
+    """In place. Constant columns become 0."""
+    values[0, ~varies], values[1:, ~varies] = 1, 0  # anything that varies, so that nothing is divided by 0
+    values = unit_columns(values)
+    values *= np.sqrt(len(values)) * varies
     return values
 
 

@@ -27,13 +27,22 @@ def comparison_figure(results: Sequence["Comparison"], sides: tuple[str, str] = 
     return figure
 
 
+def colour_scale(result: "Comparison") -> tuple[float, float]:
+    """The farthest and the closest score on a layer table's scale.
+
+    The scale begins at chance, so that a table of noise does not look like structure.
+    """
+    if result.settings["lower_is_closer"]:
+        return float(np.nanmax([result.scores, result.chance_scores])), float(np.nanmin(result.scores))
+    return float(np.nanmin([result.scores, result.chance_scores])), float(np.nanmax(result.scores))
+
+
 def draw_table(axes: Axes, result: "Comparison", sides: tuple[str, str] = ("x", "y")) -> None:
     """Raw scores by layer pair, with a dot on each significant one and a frame on the best."""
     scores, (names_x, names_y) = result.scores, result.layers
-    colours = colormaps["viridis_r" if result.settings["lower_is_closer"] else "viridis"].with_extremes(
-        bad="#dddddd"
-    )
-    low, high = min(np.nanmin(scores), np.nanmin(result.chance_scores)), np.nanmax(scores)
+    colours = colormaps["viridis_r" if result.settings["lower_is_closer"] else "viridis"]
+    colours = colours.with_extremes(bad="#dddddd")
+    low, high = sorted(colour_scale(result))
     image = axes.imshow(scores, cmap=colours, vmin=low, vmax=high, origin="lower", aspect="auto")
     bar = axes.figure.colorbar(image, ax=axes, label="raw score (line: median chance)")
     bar.ax.axhline(np.nanmedian(result.chance_scores), color="white", linewidth=2)

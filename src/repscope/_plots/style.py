@@ -1,12 +1,14 @@
 """What all figures share: the palette, users' text kept as text, and saving."""
 
+import re
+import warnings
 from pathlib import Path
 from typing import Any
 
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from repscope._errors import InputError
+from repscope._errors import InputError, warn
 from repscope._files import PathLike, atomic
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
@@ -21,10 +23,26 @@ BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, YELLOW = PALETTE = (
 )
 GREY = "#777777"  # chance, wherever it is drawn
 FORMATS = ("png", "pdf", "svg", "jpg", "jpeg")
+FONT_NOTE = (
+    "The figure's font lacks some letters of the names, which are drawn as boxes. Add a font that has them "
+    "to matplotlib's font.family, in rcParams or in the file matplotlibrc."
+)
+_MISSING_GLYPH = re.compile("Glyph .* missing|Matplotlib currently does not support")
 
 
 class _Figure(Figure):
     """Shows itself in a notebook, which a figure made without pyplot otherwise does not."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        """As matplotlib's, but letters that the font lacks give one note, not a warning each."""
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            super().savefig(*arguments, **options)
+        others = [each for each in caught if not _MISSING_GLYPH.match(str(each.message))]
+        for each in others:
+            warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
+        if len(others) < len(caught):
+            warn([FONT_NOTE])
 
     def _repr_png_(self) -> bytes:
         from io import BytesIO

@@ -18,7 +18,17 @@ import typer
 from repscope._errors import DataWarning, InputError
 from repscope._version import __version__
 
-COMMANDS = ("demo", "compare", "inspect", "metrics", "extract", "study", "geometry", "reproduce")
+COMMANDS = (
+    "demo",
+    "compare",
+    "difference",
+    "inspect",
+    "metrics",
+    "extract",
+    "study",
+    "geometry",
+    "reproduce",
+)
 
 app = typer.Typer(
     add_completion=False,

@@ -1,16 +1,27 @@
 """Options and printing that several commands share."""
 
 import json
-from collections.abc import Iterable, Sequence
+import sys
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from repscope._errors import DataWarning, InputError, printable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from repscope._compare.display import Result
 
 File = Annotated[str, typer.Argument(metavar="FILE[:KEY]", help="A file or folder of features.")]
 Layers = Annotated[str | None, typer.Option(metavar="PATTERN", help="Only these layers.")]
 Preprocess = Annotated[str | None, typer.Option(metavar="NAME", help="platonic, unit or zscore.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON, and nothing else.")]
+Csv = Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write the result's table.")]
 Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the result into a .png, .pdf or .svg.")]
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a self-contained HTML report.")]
 Seed = Annotated[int, typer.Option(metavar="N", help="Seed for everything that is drawn at random.")]
@@ -35,13 +46,62 @@ def check_outputs(plot: Path | None, report: Path | None) -> None:
         check_name(report)
 
 
+def draw(figure: "Figure", path: Path) -> None:
+    """Save a figure, and print the note on its font if there is one."""
+    from repscope._plots.style import save_figure
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", DataWarning)
+        save_figure(figure, path)
+    for note in dict.fromkeys(str(each.message) for each in caught):
+        print(printable(f"note: {note}"), file=sys.stderr)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outputs:
+    """Where a command's result goes. Making it checks the file names."""
+
+    json: bool
+    csv: Path | None
+    plot: Path | None
+    report: Path | None
+
+    def __post_init__(self) -> None:
+        check_outputs(self.plot, self.report)
+        if self.csv is not None and self.csv.suffix.lower() != ".csv":
+            raise InputError(f"--csv is {self.csv}, but its name must end in .csv.")
+
+    def show(self, result: "Result", paths: Mapping[str, str]) -> None:
+        """Print a result, under the files that its sides came from, and write its table."""
+        if self.json:
+            print_json(**result.to_dict())
+        else:
+            print_sides(paths)
+            print(result)
+        if self.csv is not None:
+            from repscope._csv import write_csv
+
+            write_csv(result.to_frame(), self.csv)
+
+    def draw(self, figure: "Figure") -> None:
+        assert self.plot is not None
+        draw(figure, self.plot)
+
+
+def labels_in(source: str | None) -> Any:
+    """The labels in "FILE[:COLUMN]", or None."""
+    from repscope.io.labels import load_labels
+
+    return None if source is None else load_labels(source)
+
+
+def print_sides(paths: Mapping[str, str]) -> None:
+    if paths:
+        print(printable("".join(f"{label}: {path}\n" for label, path in paths.items())))
+
+
 def print_json(**content: Any) -> None:
     print(json.dumps({"format": 1, **content}, allow_nan=False))
-
-
-def printable(text: Any) -> str:
-    """Text from a file without the control characters that a terminal would obey."""
-    return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in str(text))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

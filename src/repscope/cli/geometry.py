@@ -18,6 +18,7 @@ from repscope.cli._common import (
     Seed,
     Workers,
     check_outputs,
+    draw,
     print_json,
     print_table,
     printable,
@@ -90,9 +91,7 @@ def command(
     for note in result.notes:
         print(printable(f"note: {note}"), file=sys.stderr)
     if plot is not None:
-        from repscope._plots.style import save_figure
-
-        save_figure(result.plot(), plot)
+        draw(result.plot(), plot)
     if report is not None:
         from repscope.report.geometry import write_geometry_report
 

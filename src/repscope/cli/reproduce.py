@@ -104,7 +104,7 @@ def _text(finding: "Finding") -> str:
 
 
 def _headline(folder: Path, json: bool) -> None:
-    from repscope._compare.result import wrap_note
+    from repscope._compare.display import wrap_note
     from repscope._json import plain
     from repscope.study.headline import headline
 

@@ -49,7 +49,7 @@ def _tell(news: str) -> None:
 
 
 def _summarise(study: "Finished", trends: list["Trend"]) -> None:
-    from repscope._compare.result import wrap_note
+    from repscope._compare.display import wrap_note
     from repscope.report.findings import summaries, trend_verdict
 
     print()

@@ -1,7 +1,7 @@
 """How a table of layer pairs becomes one number, the same way under every permutation."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,13 +17,29 @@ class Tables(NamedTuple):
 
     scores: np.ndarray  # (K + 1, layers of x, layers of y)
     tolerance: np.ndarray  # per cell: scores this close to the observed one are the same
-    diagonal: np.ndarray  # per cell: whether its two layers have the same number
+    diagonal: np.ndarray  # per cell: whether the aggregate "diagonal" pairs its two layers
     bound: float | None
     lower_is_closer: bool
 
     @property
     def sign(self) -> float:
         return -1.0 if self.lower_is_closer else 1.0
+
+    def chance(self) -> np.ndarray:
+        """The null mean of each cell."""
+        return self.scores[1:].mean(axis=0)
+
+    def adjusted(self) -> np.ndarray:
+        """The observed table as `(score - chance) / (bound - chance)`, in which higher is closer."""
+        return chance_adjusted(self, self.chance())(self.scores[0])
+
+
+def diagonal_of(names_x: Sequence[str], names_y: Sequence[str]) -> np.ndarray:
+    """Which layers correspond: those of the same name if the sides have the same names, else of one place."""
+    if set(names_x) != set(names_y):
+        return np.eye(len(names_x), len(names_y), dtype=bool)
+    places = {name: place for place, name in enumerate(names_y)}
+    return np.eye(len(names_y), dtype=bool)[[places[name] for name in names_x]]
 
 
 class Totals(NamedTuple):
@@ -48,10 +64,10 @@ def chance_adjusted(tables: Tables, chance: np.ndarray | None = None) -> Callabl
     return lambda scores: (scores - level) * factor
 
 
-def _matched(table: np.ndarray) -> float:
+def _assignment(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     from scipy.optimize import linear_sum_assignment
 
-    return float(table[linear_sum_assignment(table, maximize=True)].mean())
+    return linear_sum_assignment(table, maximize=True)
 
 
 @dataclass(frozen=True)
@@ -81,7 +97,7 @@ class Aggregate:
         """Refuse, before any work, a table that this aggregate does not fit."""
         if self.is_named("diagonal") and layers[0] != layers[1]:
             raise InputError(
-                f"aggregate='diagonal' pairs layers of the same number, but x has {layers[0]} and y has "
+                f"aggregate='diagonal' pairs the layers one to one, but x has {layers[0]} and y has "
                 f"{layers[1]}. Select the same layers on both sides, or use 'matched'."
             )
         if self.is_named("top") and self.k > layers[0] * layers[1]:
@@ -119,6 +135,31 @@ class Aggregate:
         row, column = np.unravel_index(cells.argmax(), cells.shape)
         return Totals(scores, float(tolerance), bound, sign < 0, (int(row), int(column)))
 
+    def choose(self, table: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
+        """The cells whose mean a named aggregate is, for a table in which higher is closer."""
+        chosen = np.zeros(table.shape, bool)
+        rows, columns = np.arange(table.shape[0]), np.arange(table.shape[1])
+        if self.name == "mean":
+            chosen[:] = True
+        elif self.name == "diagonal":
+            chosen[diagonal] = True
+        elif self.name == "row-max":
+            chosen[rows, table.argmax(axis=1)] = True
+        elif self.name == "column-max":
+            chosen[table.argmax(axis=0), columns] = True
+        elif self.name == "matched":
+            chosen[_assignment(table)] = True
+        else:
+            count = self.k if self.name == "top" else 1
+            chosen.flat[np.argsort(-table, axis=None, kind="stable")[:count]] = True
+        return chosen
+
+    def selects(self, tables: Tables) -> bool:
+        """Whether this is a named aggregate that picks some of these cells by their scores."""
+        if self.function is not None or self.name == "diagonal":
+            return False
+        return not self.choose(tables.scores[0], tables.diagonal).all()
+
     def _reduce(self, scores: np.ndarray, sign: float, diagonal: np.ndarray) -> np.ndarray:
         if self.function is not None:
             return np.array([_number(self.name, self.function(table.copy())) for table in scores])
@@ -132,7 +173,7 @@ class Aggregate:
             "column-max": lambda: closer.max(axis=1).mean(axis=1),
             "top": lambda: np.sort(flat, axis=1)[:, -self.k :].mean(axis=1),
             "diagonal": lambda: closer[:, diagonal].mean(axis=1),
-            "matched": lambda: np.array([_matched(table) for table in closer]),
+            "matched": lambda: np.array([table[_assignment(table)].mean() for table in closer]),
         }
         return sign * ways[self.name]()
 

@@ -14,9 +14,11 @@ from repscope.inference.streams import Streams
 
 SHUFFLES = ("within", "between", "both", "shift")
 MAX_PERMUTATIONS = 1_000_000
+_NOTABLE_SHARE = 0.25  # of the rows, for a note that they cannot move
+_UNUSED = Streams((0,))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Design:
     """The observed pairing, and then `draws` pairings that stand for chance.
 
@@ -25,17 +27,22 @@ class Design:
         rows: The rows of x that are scored, ascending; None for all.
         groups: The group of each scored row.
         orders: The permutations of the scored rows. Under "shift", the identity alone.
-        reach: Under "shift", how far y's window slides each way.
+        streams: Those of the whole comparison, from which ties, folds, blocks and halves are drawn.
+        max_shift: Under "shift", how far y's window slides each way.
+        timeline: Under "shift", all rows, group by group, in time order.
         exact: Whether `orders` lists every distinct permutation.
+        block: The rows per block that were asked for.
     """
 
     shuffle: str
-    rows: np.ndarray | None
-    groups: np.ndarray | None
     orders: Orders
-    reach: int = 0
+    streams: Streams
+    rows: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    max_shift: int = 0
+    timeline: np.ndarray | None = None
     exact: bool = False
-    timeline: np.ndarray | None = None  # under "shift": all rows, group by group, in time order
+    block: int | None = None
 
     @property
     def n(self) -> int:
@@ -43,19 +50,27 @@ class Design:
 
     @property
     def draws(self) -> int:
-        return self.orders.draws + 2 * self.reach
+        return self.orders.draws + 2 * self.max_shift
 
     @property
     def denominator(self) -> int:
         """What the count of scores that reach the observed one is divided by."""
-        return self.orders.draws + self.reach + 1
+        return self.orders.draws + self.max_shift + 1
+
+    @property
+    def block_count(self) -> int:
+        return 1 if self.block is None else max(1, round(self.n / self.block))
+
+    @property
+    def is_blocked(self) -> bool:
+        return self.block_count > 1
 
     def windows(self) -> Iterator[np.ndarray | None]:
         """The rows of y to score under `orders`: first `rows`, and then each shifted window."""
         yield self.rows
         if self.timeline is not None:
             moments = np.argsort(self.timeline)[self.rows]
-            for shift in (*range(-self.reach, 0), *range(1, self.reach + 1)):
+            for shift in (*range(-self.max_shift, 0), *range(1, self.max_shift + 1)):
                 yield self.timeline[moments + shift]
 
     def part(self, places: np.ndarray, streams: Streams, draws: int) -> "Design":
@@ -64,34 +79,48 @@ class Design:
         exchanges = replace(self.orders.exchanges, n=len(places), groups=groups)
         rows = places if self.rows is None else self.rows[places]
         orders = Orders(exchanges, 0 if self.shuffle == "shift" else draws, streams)
-        return Design(self.shuffle, rows, groups, orders, min(self.reach, draws // 2), False, self.timeline)
+        max_shift = min(self.max_shift, draws // 2)
+        return replace(self, rows=rows, groups=groups, orders=orders, max_shift=max_shift, exact=False)
 
     def describe(self) -> str:
         """The null in words, as in "200 permutations within 12 groups"."""
+        blocks = f", in blocks of about {self.block:,} rows" if self.is_blocked else ""
         groups = len(self.orders.exchanges.sizes)
         if self.shuffle == "shift":
             inside = "" if self.groups is None else f" inside each of {groups:,} groups"
-            return f"{self.draws:,} shifts in time{inside}"
+            return f"{self.draws:,} shifts in time{inside}{blocks}"
         count = f"all {self.draws:,} other" if self.exact else f"{self.draws:,}"
-        how = {"free": "", "given": " that were given", "both": f" within and between {groups:,} groups"}
-        return f"{count} permutations" + how.get(self.shuffle, f" {self.shuffle} {groups:,} groups")
+        ways = {"free": "", "given": " that were given", "both": f" within and between {groups:,} groups"}
+        how = ways.get(self.shuffle, f" {self.shuffle} {groups:,} groups")
+        return f"{count} permutations{how}{blocks}"
 
-    def notes(self) -> list[str]:
-        fixed = 0 if self.shuffle == "shift" else self.orders.exchanges.fixed_rows()
-        if fixed < self.n / 4:
+    def notes(self, blocks: "list[Design] | None" = None) -> list[str]:
+        """A note if many rows cannot move as the design means them to, inside `blocks` if given."""
+        if self.groups is None or self.shuffle == "shift":
             return []
-        why = (
-            "alone in their group" if self.shuffle == "within" else "in a group whose size no other group has"
-        )
+        stranded = stranded_rows(blocks or [self])
+        if stranded < _NOTABLE_SHARE * self.n:
+            return []
+        where = " in their block" if blocks else ""
+        why = {
+            "within": "never move, being alone in their group",
+            "between": f"never move, being in a group whose size no other group{where} has",
+            "both": f"never leave their group, whose size no other group{where} has",
+        }
+        fix = " Use a larger block." if blocks and stranded > stranded_rows([self]) else ""
         return [
-            f"{fixed:,} of {self.n:,} rows never move, being {why}. The test stays valid, but agreement "
-            "among those rows counts as chance."
+            f"{stranded:,} of {self.n:,} rows {why[self.shuffle]}. The test stays valid, but agreement "
+            f"among those rows counts as chance.{fix}"
         ]
 
 
-def observed_only(n: int) -> Design:
+def stranded_rows(designs: list[Design]) -> int:
+    return sum(design.orders.exchanges.stranded_rows() for design in designs)
+
+
+def observed_only(n: int, streams: Streams = _UNUSED, block: int | None = None) -> Design:
     """The design of a raw score."""
-    return Design("free", None, None, Orders(Exchanges(n)))
+    return Design(shuffle="free", orders=Orders(Exchanges(n)), streams=streams, block=block)
 
 
 def make_design(
@@ -111,18 +140,20 @@ def make_design(
             )
         given = as_given(permutations, n)
         refuse_unreachable(alpha, len(given))
-        return Design("given", None, None, Orders(Exchanges(n), len(given), given=given))
+        return Design(shuffle="given", orders=Orders(Exchanges(n), len(given), given=given), streams=streams)
     draws = check_count(permutations)
     if shuffle == "shift":
-        return _shifts(n, draws, alpha, groups)
-    exchanges = Exchanges(n, groups, shuffle != "between", shuffle in ("between", "both"))
+        return _shifts(n, draws, alpha, groups, streams)
+    exchanges = Exchanges(n, groups, within=shuffle != "between", between=shuffle in ("between", "both"))
     distinct = refuse_too_few(exchanges.log_count(), alpha, shuffle or "free")
     refuse_unreachable(alpha, draws)
     listed = exchanges.listed() if distinct <= draws + 1 else None
     orders = Orders(
         exchanges, draws if listed is None else len(listed), streams.child("permutations"), listed
     )
-    return Design(shuffle or "free", None, groups, orders, exact=listed is not None)
+    return Design(
+        shuffle=shuffle or "free", orders=orders, streams=streams, groups=groups, exact=listed is not None
+    )
 
 
 def check_count(permutations: Any) -> int:
@@ -163,23 +194,34 @@ def refuse_too_few(log_count: float, alpha: float, shuffle: str, fix: str = "") 
     return distinct
 
 
-def _shifts(n: int, draws: int, alpha: float, groups: np.ndarray | None) -> Design:
+def _shifts(n: int, draws: int, alpha: float, groups: np.ndarray | None, streams: Streams) -> Design:
     """Harris's (2020) test. Rotating the series instead would be invalid: the seam gives it away."""
     codes = numbered(groups, n)
     timeline, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
-    reach, needed = min(draws // 2, int(sizes.min()) // 4), draws_needed(alpha)
-    if reach < needed:
+    max_shift, needed = min(draws // 2, int(sizes.min()) // 4), draws_needed(alpha)
+    if max_shift < needed:
         where = "" if groups is None else " in the smallest group"
         raise InputError(
-            f"shuffle='shift' can slide only {reach} rows each way with {draws:,} permutations and "
+            f"shuffle='shift' can slide only {max_shift} rows each way with {draws:,} permutations and "
             f"{sizes.min():,} rows{where}, but alpha={alpha:g} needs {needed}: at least {2 * needed} "
             f"permutations and {4 * needed} rows{where}."
         )
     ends = sizes.cumsum()
     rows = np.sort(
         np.concatenate(
-            [timeline[end - size + reach : end - reach] for size, end in zip(sizes, ends, strict=True)]
+            [
+                timeline[end - size + max_shift : end - max_shift]
+                for size, end in zip(sizes, ends, strict=True)
+            ]
         )
     )
     groups = None if groups is None else groups[rows]
-    return Design("shift", rows, groups, Orders(Exchanges(len(rows), groups)), reach, timeline=timeline)
+    return Design(
+        shuffle="shift",
+        orders=Orders(Exchanges(len(rows), groups)),
+        streams=streams,
+        rows=rows,
+        groups=groups,
+        max_shift=max_shift,
+        timeline=timeline,
+    )

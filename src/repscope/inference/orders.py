@@ -48,10 +48,11 @@ class Exchanges:
         among = sum(math.lgamma(count + 1) for count in counts)
         return float(self.within * inside + self.between * among)
 
-    def fixed_rows(self) -> int:
-        """How many rows no permutation moves."""
-        moves = (self.within & (self.sizes > 1)) | (self.between & (np.bincount(self.sizes)[self.sizes] > 1))
-        return int(self.sizes[~moves].sum())
+    def stranded_rows(self) -> int:
+        """How many rows the design cannot move as it means to: out of their group, or else inside it."""
+        if self.between:
+            return int(self.sizes[np.bincount(self.sizes)[self.sizes] == 1].sum())
+        return int(np.sum(self.sizes == 1))
 
     def draw(self, generator: np.random.Generator, count: int) -> np.ndarray:
         """Uniform draws. They use the stream one after another, so batches of any size give the same."""

@@ -1,15 +1,20 @@
 """Subsets of rows that respect a design: blocks, half-samples, smaller samples and folds."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
 import numpy as np
 
 from repscope._errors import InputError
-from repscope.inference.designs import Design
+from repscope.inference.designs import Design, refuse_too_few, stranded_rows
 from repscope.inference.orders import numbered
 from repscope.inference.streams import Streams
 
 HALVES = 40
-_STRETCHES = 12  # of a time series, resampled whole
+STRETCHES = 12  # of a time series, resampled whole
 _MANY_GROUPS = 8  # fewer groups than this, under "within", are fixed classes and not a sample
+_STRANDED_SHARE = 0.02  # of the rows, the most that random blocks may part from all groups of their size
 
 
 def _places_in_group(codes: np.ndarray, generator: np.random.Generator) -> np.ndarray:
@@ -20,68 +25,127 @@ def _places_in_group(codes: np.ndarray, generator: np.random.Generator) -> np.nd
     return places
 
 
-def _deal(units: np.ndarray, parts: int, generator: np.random.Generator) -> np.ndarray:
-    """A part for each row, such that parts are of similar size and no unit is split."""
+def _deal(units: np.ndarray, turns: np.ndarray, parts: int) -> list[np.ndarray]:
+    """The rows of parts of similar size, filled with whole units in the order of `turns`."""
     sizes = np.bincount(units)
-    turns = generator.permutation(len(sizes))
     part_of = np.empty(len(sizes), int)
     part_of[turns] = (sizes[turns].cumsum() - sizes[turns] / 2) * parts // len(units)
-    return part_of[units]
+    dealt = numbered(part_of[units])
+    return np.split(np.argsort(dealt, kind="stable"), np.bincount(dealt).cumsum()[:-1])
 
 
-def blocks(design: Design, size: int, streams: Streams) -> list[Design]:
-    """The design on each of some random blocks of about `size` rows."""
+def in_blocks(design: Design, size: int, draws: int, alpha: float) -> Design:
+    """The design with `block=size`, or a refusal if its blocks could not reach alpha."""
+    design = replace(design, block=size)
+    if not design.is_blocked or design.shuffle == "shift":
+        return design
+    if design.groups is not None:  # without groups, two blocks of four rows already have 576 permutations
+        count = sum(block.orders.exchanges.log_count() for block in blocks(design))
+        refuse_too_few(count, alpha, design.shuffle, "Use a larger block, to hold many whole groups.")
+    return design.part(np.arange(design.n), design.streams, draws)  # blocks draw anew, so none is exact
+
+
+def blocks(design: Design) -> list[Design]:
+    """The design on each of its random blocks."""
+    assert design.block is not None
+    streams = design.streams.child("blocks")
     generator, units = streams.generator(), np.arange(design.n)
     if design.groups is not None and design.shuffle != "shift":
         units = numbered(design.groups)
-        if design.shuffle == "within":  # pieces of a group: large enough to shuffle, small enough to mix
-            units = numbered(units * design.n + _places_in_group(units, generator) // max(2, size // 8))
-    dealt = numbered(_deal(units, max(1, round(design.n / size)), generator))
-    members = np.split(np.argsort(dealt, kind="stable"), np.bincount(dealt).cumsum()[:-1])
-    return [design.part(rows, streams.child(number), design.draws) for number, rows in enumerate(members)]
+    if design.shuffle == "within":  # pieces of a group: large enough to shuffle, small enough to mix
+        units = numbered(units * design.n + _places_in_group(units, generator) // max(2, design.block // 8))
+    unblocked = replace(design, block=None)
+
+    def dealt(turns: np.ndarray) -> list[Design]:
+        members = _deal(units, turns, design.block_count)
+        return [
+            unblocked.part(rows, streams.child(place), design.draws) for place, rows in enumerate(members)
+        ]
+
+    turns = generator.permutation(int(units.max()) + 1)
+    parts = dealt(turns)
+    if design.orders.exchanges.between:
+        # A group can change places only with one of its size, so those must not end up in other blocks.
+        parted = stranded_rows(parts) - stranded_rows([design])
+        if parted > _STRANDED_SHARE * design.n:
+            return dealt(turns[np.argsort(np.bincount(units)[turns], kind="stable")])
+    return parts
 
 
 def _units(design: Design) -> np.ndarray | None:
     """What was sampled independently, for each row; None if rows were, inside fixed groups."""
     codes = None if design.groups is None else numbered(design.groups)
     many = codes is not None and codes.max() + 1 >= _MANY_GROUPS
-    if design.shuffle == "shift" and not many:
+    if in_stretches(design):
         moments = np.arange(design.n) if codes is None else np.argsort(np.argsort(codes, kind="stable"))
-        return moments * _STRETCHES // design.n
+        return moments * STRETCHES // design.n
     if codes is None:
         return np.arange(design.n)
     return codes if many or design.shuffle != "within" else None
 
 
-def halves(design: Design, streams: Streams, draws: int = 0) -> tuple[list[Design], int]:
-    """Half-samples without replacement, and the degrees of freedom of their spread.
+def in_stretches(design: Design) -> bool:
+    """Whether half-samples take stretches of a time series, and so treat those as independent."""
+    many = design.groups is not None and len(np.unique(design.groups)) >= _MANY_GROUPS
+    return design.shuffle == "shift" and not many
 
-    A bootstrap would repeat rows, and the repeats would become each other's neighbours.
+
+@dataclass(frozen=True, eq=False)
+class Halves:
+    """Half-samples without replacement. A bootstrap's repeated rows would become each other's neighbours.
+
+    Attributes:
+        kept: For each half, which of the design's rows it holds.
+        draws: The permutations of each half.
     """
-    units, generator = _units(design), streams.generator()
-    count = design.n if units is None else int(units.max()) + 1
+
+    design: Design
+    kept: list[np.ndarray]
+    draws: int
+
+    def firsts(self) -> Iterator[Design]:
+        return (self._part(kept, number) for number, kept in enumerate(self.kept))
+
+    def seconds(self) -> Iterator[Design]:
+        """The rows that each half leaves."""
+        return (self._part(~kept, HALVES + number) for number, kept in enumerate(self.kept))
+
+    def _part(self, kept: np.ndarray, number: int) -> Design:
+        streams = self.design.streams.child("halves").child(number)
+        return self.design.part(np.flatnonzero(kept), streams, self.draws)
+
+
+def halves(design: Design, draws: int = 0) -> Halves:
+    units, count = _units(design), _unit_count(design)
     if count < 4 or design.n < 8:
         raise InputError(
             f"An interval needs at least 8 rows and 4 independent units to take halves of, but there are "
             f"{design.n} rows in {count} units. Use more rows or groups."
         )
-    parts = []
+    generator, kept = design.streams.child("halves").generator(), []
     for number in range(HALVES):
         if units is None:
-            assert design.groups is not None
             codes = numbered(design.groups)
-            kept = _places_in_group(codes, generator) < (np.bincount(codes)[codes] + number % 2) // 2
+            kept.append(_places_in_group(codes, generator) < (np.bincount(codes)[codes] + number % 2) // 2)
         else:
-            kept = (generator.permutation(count) < count // 2)[units]
-        parts.append(design.part(np.flatnonzero(kept), streams.child(number), draws))
-    return parts, min(count, HALVES) - 1
+            kept.append((generator.permutation(count) < count // 2)[units])
+    return Halves(design, kept, draws)
 
 
-def margin(scores: np.ndarray, freedom: int, level: float) -> float:
-    """Half the width of an interval. The deviation of half-sample scores is the standard error at n."""
+def _unit_count(design: Design) -> int:
+    units = _units(design)
+    return design.n if units is None else int(units.max()) + 1
+
+
+def margin(scores: Any, design: Design, level: float) -> Any:
+    """Half the width of an interval, from one score, or one array of scores, for each half of the design.
+
+    The deviation of half-sample scores is the standard error at n.
+    """
     from scipy.special import stdtrit
 
-    return float(stdtrit(freedom, (1 + level) / 2) * np.std(scores, ddof=1))
+    freedom = min(_unit_count(design), HALVES) - 1
+    return stdtrit(freedom, (1 + level) / 2) * np.std(scores, axis=0, ddof=1)
 
 
 def sample(n: int, size: int, groups: np.ndarray | None, shuffle: str | None, streams: Streams) -> np.ndarray:

@@ -2,11 +2,12 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from repscope._data.cache import Same
 from repscope._data.layer import Layer
 from repscope._progress import Advance
 
@@ -53,9 +54,29 @@ Scorer = Callable[[np.ndarray, Advance], Scores]
 class Engine(ABC):
     """Prepares each layer once, and scores prepared layers under permutations."""
 
-    # Whether what is prepared may depend on the layer's side, tie order or folds. If not, a study reuses it
-    # on either side.
+    # Whether what is prepared may depend on the layer's side, tie order or folds. If not, it serves on
+    # either side.
     _sided: ClassVar[bool] = True
+    # Whether several threads may score with it at once.
+    _thread_safe: ClassVar[bool] = True
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._sided = cls.__dict__.get("_sided", True)  # not inherited, as a subclass may prepare otherwise
+
+    @property
+    def _neighbour_count(self) -> int:
+        """The length of the neighbour lists that it asks a layer for."""
+        return 0
+
+    @property
+    def _identity(self) -> Hashable:
+        """Engines of equal identity prepare a layer alike. `==` and `repr` can both miss a parameter."""
+        return Same(self)
+
+    def _lean_engine(self, workload: Workload) -> "Engine | None":
+        """A slower engine that needs less memory, if there is one."""
+        return None
 
     @abstractmethod
     def prepare(self, layer: Layer) -> Any:
@@ -96,14 +117,18 @@ class Metric(Engine):
     accepts: frozenset[str] = frozenset({"features"})
     use: str = ""
     _always_shown: ClassVar[tuple[str, ...]] = ()
-    _thread_safe: ClassVar[bool] = True
 
     def engine(self, workload: Workload) -> Engine:
         """The engine for work of this size, or a refusal if the size does not suit the metric."""
         return self
 
-    def _lean_engine(self, workload: Workload) -> Engine | None:
-        """A slower engine that needs less memory, if there is one."""
+    def _ignores_column_scale(self, side: str) -> bool:
+        """Whether the score stays the same when one column of side "x" or "y" is rescaled."""
+        return "linear" in (self.invariant_to or ())
+
+    @property
+    def _width_effect(self) -> str | None:
+        """What unequal widths do to the score even after chance is taken off, as a verb; if anything."""
         return None
 
     @property
@@ -126,9 +151,7 @@ class Metric(Engine):
 
 def zero_row_remarks(layer: Layer, distance: str) -> list[Remark]:
     count = int(layer.zero_rows(distance).sum())
-    what = (
-        "all zero, and count as having cosine"
-        if distance == "cosine"
-        else "constant, and count as having correlation"
-    )
-    return [Remark(f"{{:,.0f}} rows are {what} 0 with every row.", count)] if count else []
+    if count == 0:
+        return []
+    state = "all zero" if distance == "cosine" else "constant"
+    return [Remark(f"{{:,.0f}} rows are {state}, and count as having {distance} 0 with every row.", count)]

@@ -15,10 +15,7 @@ _NEGLIGIBLE = 1e-6
 
 def _basis(layer: Layer) -> np.ndarray:
     """An orthonormal basis of the centred columns, whatever their units."""
-    columns = layer.centred()
-    if layer.kind == "features":
-        columns = columns[:, layer.varying_columns()]
-    left, values, _ = np.linalg.svd(columns / np.linalg.norm(columns, axis=0), full_matrices=False)
+    left, values, _ = np.linalg.svd(layer.unit_columns(), full_matrices=False)
     return np.ascontiguousarray(left[:, values > _NEGLIGIBLE])
 
 
@@ -31,6 +28,7 @@ class CCA(Subspace):
     _sided = False
     invariant_to = frozenset({"linear", "shift"})
     use = "Is one a linear image of the other? Needs far more rows than columns"
+    _width_effect = "move"
     _rounding = 1e-7  # roots of eigenvalues, which take a third of the time of singular values
 
     def prepare(self, layer: Layer) -> Factor:
@@ -63,6 +61,7 @@ class SVCCA(CCA):
     components: int | None = None
 
     name = "svcca"
+    _sided = False
     invariant_to = EUCLIDEAN
     use = "As cca, without the directions of little variance; components= suits wide layers"
 
@@ -98,6 +97,10 @@ class PWCCA(CCA):
     invariant_to = frozenset({"scale", "shift", "unit-order"})
     accepts = frozenset({"features"})
     use = "As cca, with weight on the directions that x's units really use"
+    _sided = False
+
+    def _ignores_column_scale(self, side: str) -> bool:
+        return side == "y"
 
     def prepare(self, layer: Layer) -> Factor:
         basis = _basis(layer)

@@ -38,8 +38,13 @@ class CKA(Bilinear):
         return lean if lean is not None and _cross.is_cheaper(workload) else self
 
     def _lean_engine(self, workload: Workload) -> Engine | None:
-        ours = type(self).__module__ == __name__  # the other route would ignore what a subclass overrides
-        return _cross.CrossProducts(self) if ours and not workload.precomputed else None
+        if workload.precomputed or type(self) not in (CKA, UnbiasedCKA, DependentColumnsCKA):
+            return None  # the other route needs features, and would ignore what a subclass overrides
+        return _cross.CrossProducts(self)
+
+    @property
+    def _width_effect(self) -> str | None:
+        return None if self.unbiased else "lower"
 
     def remarks(self, layer: Layer, prepared: np.ndarray) -> list[Remark]:
         return [AS_EUCLIDEAN] if layer.kind == "rdm" else []
@@ -58,12 +63,14 @@ class UnbiasedCKA(CKA):
     worst = -1.0
     use = "As cka, when raw scores must be compared across widths or sample sizes"
     unbiased = True
+    _sided = False
 
     def matrix(self, layer: Layer) -> np.ndarray:
         return pairwise.u_centre(layer.gram())
 
     def prepare(self, layer: Layer) -> np.ndarray:
-        for source in (layer.rough_gram, layer.gram)[self._cancels :]:
+        sources = [layer.gram] if self._cancels else [layer.rough_gram, layer.gram]
+        for source in sources:
             gram = source()
             matrix, whole = pairwise.u_centre(gram), pairwise.norm(gram)
             length = pairwise.norm(matrix)
@@ -89,6 +96,7 @@ class DependentColumnsCKA(UnbiasedCKA):
 
     name = "cka-depcols"
     _cancels = True
+    _sided = False
     bound = None
     worst = None  # type: ignore[assignment]
     invariant_to = frozenset({"scale", "shift", "unit-order"})

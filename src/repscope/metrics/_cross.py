@@ -1,6 +1,6 @@
 """Linear CKA through `X.T @ Y[p]`, for when rows far outnumber columns. No n-by-n matrix exists."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -10,6 +10,7 @@ from repscope._compute.bilinear import ROUNDING
 from repscope._compute.columns import Columns, centre
 from repscope._compute.pool import parallel_map, spans
 from repscope._compute.search import unit_scale
+from repscope._data.cache import Same
 from repscope._data.layer import Layer
 from repscope._progress import Advance
 from repscope.metrics._base import Engine, Footprint, Scorer, Scores, Workload
@@ -33,10 +34,10 @@ class _Rows(NamedTuple):
     dtype: type[np.floating]
 
     def read(self, rows: slice | np.ndarray) -> np.ndarray:
-        quick = (
-            isinstance(rows, np.ndarray) and self.source.flags.c_contiguous
-        )  # `take` copies any other array whole
-        values = self.source.take(rows, axis=0) if quick else self.source[rows]  # type: ignore[arg-type]
+        if isinstance(rows, np.ndarray) and self.source.flags.c_contiguous:
+            values = self.source.take(rows, axis=0)  # quicker, but it copies any other array whole
+        else:
+            values = self.source[rows]
         return values if self.columns is None else centre(values, self.columns, self.scale, self.dtype)
 
     def batches(self) -> list[slice]:
@@ -82,10 +83,17 @@ class CrossProducts(Engine):
     metric: _Linear
     _sided = False
 
+    @property
+    def _identity(self) -> Hashable:
+        return CrossProducts, Same(self.metric)
+
     def prepare(self, layer: Layer) -> _Points:
         scale = unit_scale(layer.columns, layer.n)
         small = layer.n * layer.width <= _FLOAT64_ENTRIES
-        for dtype in (np.float32, np.float64)[small or self.metric._cancels :]:
+        dtypes: list[type[np.floating]] = [np.float32, np.float64]
+        if small or self.metric._cancels:
+            dtypes = [np.float64]
+        for dtype in dtypes:
             rows = _Rows(layer.source(), layer.columns, scale, dtype)
             if small:
                 rows = _Rows(rows.read(slice(None)), None, scale, dtype)

@@ -19,6 +19,7 @@ class DistanceCorrelation(Bilinear):
     _sided = False
     invariant_to = EUCLIDEAN
     use = "Any kind of dependence, with no parameter to choose"
+    _width_effect = "lower"
 
     def matrix(self, layer: Layer) -> np.ndarray:
         return double_centre(layer.distances())

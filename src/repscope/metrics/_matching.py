@@ -19,10 +19,13 @@ class Matching(Subspace):
     invariant_to = frozenset({"scale", "shift", "unit-order"})
     accepts = frozenset({"features"})
     use = "Do single units correspond, and not just the spaces that they span?"
+    _width_effect = "move"
+
+    def _ignores_column_scale(self, side: str) -> bool:
+        return True
 
     def prepare(self, layer: Layer) -> Factor:
-        units = np.ascontiguousarray(layer.centred()[:, layer.varying_columns()])
-        return Factor(units / np.linalg.norm(units, axis=0))
+        return Factor(layer.unit_columns())
 
     def score(self, products: np.ndarray, x: Factor, y: Factor) -> np.ndarray:
         from scipy.optimize import linear_sum_assignment

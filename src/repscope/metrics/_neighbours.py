@@ -22,6 +22,8 @@ from repscope.metrics._base import (
     zero_row_remarks,
 )
 
+_NOTABLE_TIES = 0.01  # a share of the rows
+
 
 @dataclass(frozen=True)
 class Neighbourhood(Metric):
@@ -49,7 +51,7 @@ class Neighbourhood(Metric):
         return EUCLIDEAN - ({"shift"} if self.distance == "cosine" else set())
 
     @property
-    def _reach(self) -> int:
+    def _neighbour_count(self) -> int:
         return self.k
 
     def engine(self, workload: Workload) -> Engine:
@@ -67,10 +69,11 @@ class Neighbourhood(Metric):
     def remarks(self, layer: Layer, prepared: Any) -> list[Remark]:
         tied = layer.neighbours(self.k, self.distance).tied
         share = float((tied.any(axis=1) if self._ordered else tied[:, -1]).mean())
-        ties = Remark(
-            "{:.0%} of rows have tied neighbours. Ties were broken at random, apart for x and y.", share
-        )
-        return [ties] * (share >= 0.01) + zero_row_remarks(layer, self.distance)
+        remarks = zero_row_remarks(layer, self.distance)
+        if share >= _NOTABLE_TIES:
+            text = "{:.0%} of rows have tied neighbours. Ties were broken at random, apart for x and y."
+            remarks.append(Remark(text, share))
+        return remarks
 
     def footprint(self, n: int, width: int) -> Footprint:
         products = 4 * n * n if n <= WHOLE_GRAM_ROWS else max(2**27, 128 * n)

@@ -21,7 +21,7 @@ class _Fold(NamedTuple):
     train: np.ndarray
     test: np.ndarray
     components: np.ndarray  # (rank, training rows), orthonormal
-    reach: np.ndarray  # (test rows, rank): the test rows in those components, over the singular values
+    unseen: np.ndarray  # (test rows, rank): the test rows in those components, over the singular values
     kept: np.ndarray  # (penalties, rank): the share of each component that a penalty lets through
 
 
@@ -32,8 +32,8 @@ def _fit(points: np.ndarray, held_out: np.ndarray) -> _Fold:
     rank = min(len(train) - 1, int(np.sum(values > 1e-10)))  # the points have norm 1
     left, values, right = left[:, :rank], values[:rank], right[:rank]
     penalties = PENALTIES[:, None] * np.sum(values**2) / max(1, rank)
-    reach = (points[test] - mean) @ right.T / values
-    return _Fold(train, test, np.ascontiguousarray(left.T), reach, values**2 / (values**2 + penalties))
+    unseen = (points[test] - mean) @ right.T / values
+    return _Fold(train, test, np.ascontiguousarray(left.T), unseen, values**2 / (values**2 + penalties))
 
 
 def _error(fold: _Fold, targets: np.ndarray) -> np.ndarray:
@@ -48,7 +48,7 @@ def _error(fold: _Fold, targets: np.ndarray) -> np.ndarray:
         residual += (np.einsum("kij,kij->k", train, train) - energy.sum(axis=1)).clip(min=0)[:, None]
     validation = residual / (freedom - fold.kept.sum(axis=1)) ** 2  # generalised cross-validation
     chosen = np.argmax(validation <= validation.min(axis=1, keepdims=True) * (1 + 1e-9), axis=1)
-    errors = targets[:, fold.test] - mean - fold.reach @ (fold.kept[chosen][..., None] * loadings)
+    errors = targets[:, fold.test] - mean - fold.unseen @ (fold.kept[chosen][..., None] * loadings)
     return np.einsum("kij,kij->k", errors, errors)
 
 
@@ -81,6 +81,7 @@ class Predictivity(Factored):
         points = unit_shape(layer)
         if layer.side == "y":  # only predicted, so nothing is fitted
             return Factor(points)
+        assert layer.folds is not None
         folds = layer.folds(self.folds)
         if (training := layer.n - np.bincount(folds).max()) < 2:
             raise InputError(
@@ -90,9 +91,8 @@ class Predictivity(Factored):
         return Factor(points, parallel_map(partial(_fit, points), held_out, small=points.size < 2**14))
 
     def score_rows(self, x: Factor, y: Factor, permuted: np.ndarray) -> np.ndarray:
-        return 1 - np.sum(
-            [_error(fold, permuted) for fold in x.extra], axis=0
-        )  # y's total sum of squares is 1
+        errors = [_error(fold, permuted) for fold in x.extra]
+        return 1 - np.sum(errors, axis=0)  # y's total sum of squares is 1
 
     def footprint(self, n: int, width: int) -> Footprint:
         return Footprint(held=8 * n * min(n, width) * (self.folds + 1), working=64 * n * width)

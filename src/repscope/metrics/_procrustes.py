@@ -18,6 +18,7 @@ class Procrustes(Subspace):
     _sided = False
     invariant_to = EUCLIDEAN
     use = "The same shape up to a rotation; hears weak directions more than cka does"
+    _width_effect = "move"
 
     def prepare(self, layer: Layer) -> Factor:
         return Factor(unit_shape(layer))
@@ -35,6 +36,7 @@ class ShapeDistance(Procrustes):
     bound = 0.0
     worst = np.pi / 2
     use = "A true distance, for clustering or embedding many models"
+    _sided = False
 
     def score(self, products: np.ndarray, x: Factor, y: Factor) -> np.ndarray:
         cosines = super().score(products, x, y)

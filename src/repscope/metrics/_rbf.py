@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from repscope._compute import pairwise
+from repscope._data.cache import Content
 from repscope._data.layer import Layer
 from repscope._errors import InputError, UndefinedError, positive
 from repscope.metrics._base import EUCLIDEAN, Remark
@@ -49,11 +50,15 @@ class RBFCKA(Bilinear):
     def invariant_to(self) -> frozenset[str]:  # type: ignore[override]
         return EUCLIDEAN if self.sigma is None else EUCLIDEAN - {"scale"}
 
+    @property
+    def _width_effect(self) -> str | None:
+        return None if self.unbiased else "lower"
+
     def matrix(self, layer: Layer) -> np.ndarray:
         squares = layer.distances("sqeuclidean")
         if self.sigma is not None:
             width = np.float64(self.sigma) * (np.sqrt(layer.unit) if layer.kind == "kernel" else layer.unit)
-        elif (middle := layer.memo(("distances", "median"), lambda: _median(squares))) > 0:
+        elif (middle := layer.cached(Content.DISTANCES, "median", lambda: _median(squares))) > 0:
             width = (self.median or 1.0) * np.sqrt(middle)
         else:
             raise UndefinedError(

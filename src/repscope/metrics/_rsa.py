@@ -1,6 +1,6 @@
 """Representational similarity analysis."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from repscope._compute.pairwise import TIE
 from repscope._compute.pool import parallel_map
 from repscope._compute.ranks import concordance, rank, spread
+from repscope._data.cache import Same
 from repscope._data.layer import DISTANCES, Layer
 from repscope._errors import UndefinedError, one_of
 from repscope._progress import Advance
@@ -102,6 +103,10 @@ class _Kendall(Engine):
 
     metric: RSA
     _sided = False
+
+    @property
+    def _identity(self) -> Hashable:
+        return _Kendall, Same(self.metric)
 
     def prepare(self, layer: Layer) -> _Ranked:
         ranking = rank(self.metric.pairs(layer))

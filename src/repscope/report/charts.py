@@ -14,6 +14,7 @@ from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator
 from PIL import Image
 
 from repscope._compare.result import Comparison
+from repscope._plots.comparison import colour_scale
 from repscope.report.page import data_uri
 
 if TYPE_CHECKING:
@@ -35,22 +36,22 @@ class LayerMap(NamedTuple):
 
 def layer_map(result: Comparison) -> LayerMap:
     """Raw scores with the first layers at the bottom left, and a dot on each significant pair."""
-    sign = -1 if result.settings["lower_is_closer"] else 1
-    scores, marked = sign * result.scores, result.adjusted_pvalues <= result.alpha
-    # The scale begins at chance, so that a table of noise does not look like structure.
-    low, high = min(np.nanmin(scores), np.nanmin(sign * result.chance_scores)), np.nanmax(scores)
-    shades = np.nan_to_num((scores - low) / (high - low or 1) * (_SHADES - 1) + 0.5, nan=_LEFT_OUT)
+    scores, marked = result.scores, result.adjusted_pvalues <= result.alpha
+    farthest, closest = colour_scale(result)
+    shades = np.nan_to_num(
+        (scores - farthest) / (closest - farthest or 1) * (_SHADES - 1) + 0.5, nan=_LEFT_OUT
+    )
     rows, columns = (max(3, size // count | 1) for size, count in zip((176, 240), scores.shape, strict=True))
     cells = np.empty((len(scores), rows, scores.shape[1], columns), np.uint8)
     cells[:] = shades.astype(np.uint8)[:, None, :, None]
     by_cell, side = cells.transpose(0, 2, 1, 3), min(rows, columns)
-    for colour, reach in ((_RIM, 2), (_DOT, 1)) if side >= 11 else ((_DOT, int(side >= 7)),):
-        down, across = (slice(size // 2 - reach, size // 2 + reach + 1) for size in (rows, columns))
+    for colour, radius in ((_RIM, 2), (_DOT, 1)) if side >= 11 else ((_DOT, int(side >= 7)),):
+        down, across = (slice(size // 2 - radius, size // 2 + radius + 1) for size in (rows, columns))
         by_cell[marked, down, across] = colour
     image = Image.fromarray(cells.reshape(len(scores) * rows, -1)[::-1])
     image.putpalette(_PALETTE)
     image.save(png := BytesIO(), format="png")
-    return LayerMap(data_uri(png), sign * float(low), sign * float(high), int(marked.sum()))
+    return LayerMap(data_uri(png), farthest, closest, int(marked.sum()))
 
 
 def null_chart(result: Comparison) -> dict[str, Any]:

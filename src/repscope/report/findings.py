@@ -53,6 +53,8 @@ def direction(trend: "Trend", score: str, alpha: float) -> str:
     test = trend.tests[score]
     if trend.checkpoints:
         return "not tested"
+    if trend.is_constant_within_families():
+        return "constant within families"
     if test.pvalue > alpha:
         return "too few models" if test.least_pvalue > alpha else "no clear trend"
     return "rises" if (test.rho_within > 0) != (score == "raw" and trend.lower_is_closer) else "falls"
@@ -62,7 +64,8 @@ def trend_verdict(trend: "Trend", score: str, alpha: float) -> str:
     test = trend.tests[score]
     figures = [("rho", test.rho if trend.checkpoints else test.rho_within), ("p", test.pvalue)]
     shown = ", ".join(f"{name} {value:.2g}" for name, value in figures if not math.isnan(value))
-    return direction(trend, score, alpha) + f" ({shown})" * bool(shown)
+    found = direction(trend, score, alpha)
+    return f"{found} ({shown})" if shown else found
 
 
 def verdict(study: "Finished", found: Sequence[Summary]) -> Iterator[str]:
@@ -98,6 +101,8 @@ def trend_findings(study: "Finished", trends: Sequence["Trend"]) -> Iterator[str
         under = _under(study, labels, len(trends))
         if raw == "not tested":
             yield "These are checkpoints, so the curves are drawn and not tested."
+        elif raw == "constant within families":
+            yield "The number is constant within each family, so there is no trend to test."
         elif raw == "too few models":
             yield f"The families have too few models to show a trend under {under}."
         elif raw == calibrated == "no clear trend":

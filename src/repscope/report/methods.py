@@ -1,11 +1,13 @@
 """The methods paragraph: what was done, in sentences that a paper can take as they are."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from importlib.metadata import version
 from platform import python_version
 from typing import Any
 
 from repscope import metrics
+from repscope._compare.display import Result
 from repscope._compare.result import Comparison
 
 _PREPROCESSING = {
@@ -19,7 +21,7 @@ _AGGREGATES = {
     "mean": "the mean over all pairs",
     "row-max": "the mean best match of the first model's layers",
     "column-max": "the mean best match of the second model's layers",
-    "diagonal": "the mean over layers of the same number",
+    "diagonal": "the mean over corresponding layers",
     "matched": "the mean over the best one-to-one assignment of layers",
     "max-adjusted": "the largest (score − chance) / (best possible − chance)",
 }
@@ -30,21 +32,30 @@ def methods(results: Sequence[Comparison]) -> str:
     return " ".join(_sentences(results))
 
 
-def _sentences(results: Sequence[Comparison]) -> Iterator[str]:
-    def found(setting: str) -> list[Any]:
-        return [value for value in dict.fromkeys(r.settings[setting] for r in results) if value is not None]
-
+def measuring(results: Sequence[Result]) -> Iterator[str]:
+    """What was measured, on how many items, after what preparation."""
     fewest, most = min(r.n for r in results), max(r.n for r in results)
     rows = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
     yield f"Representations of {rows} items were compared by {in_words(map(_with_parameters, results))}."
     for name in dict.fromkeys(r.metric.partition(":")[0] for r in results):
         if name in metrics.names() and (text := type(metrics.get(name)).__doc__):
             yield f"{name}: {text.splitlines()[0].replace('`', '')}"
-    yield from (_PREPROCESSING[name] for name in found("preprocess"))
+    yield from (_PREPROCESSING[name] for name in _found(results, "preprocess"))
+
+
+def aggregate_in_words(name: str) -> str:
+    return f"{_AGGREGATES[name]} ({name})" if name in _AGGREGATES else name
+
+
+def _found(results: Sequence[Result], setting: str) -> list[Any]:
+    return [value for value in dict.fromkeys(r.settings[setting] for r in results) if value is not None]
+
+
+def _sentences(results: Sequence[Comparison]) -> Iterator[str]:
+    found = partial(_found, results)
+    yield from measuring(results)
     if layered := any(r.scores.size > 1 for r in results) or found("aggregate") != ["max"]:
-        ways = [
-            f"{_AGGREGATES[name]} ({name})" if name in _AGGREGATES else name for name in found("aggregate")
-        ]
+        ways = map(aggregate_in_words, found("aggregate"))
         yield f"Every pair of layers was scored, and the table was summarised by {in_words(ways)}."
     seeds = "".join(f" (seed {seed})" for seed in found("seed"))
     whole = ", each applied to all layers at once" if layered else ""
@@ -68,7 +79,7 @@ def _sentences(results: Sequence[Comparison]) -> Iterator[str]:
     yield from (f"The {100 * level:g}% intervals come from half-samples." for level in found("interval"))
 
 
-def software(results: Sequence[Comparison]) -> str:
+def software(results: Sequence[Result]) -> str:
     ours = in_words(r.settings["version"] for r in results)
     others = ", ".join(f"{name} {version(name.lower())}" for name in ("NumPy", "SciPy", "Numba"))
     return f"The analysis used repscope {ours} (Python {python_version()}, {others})."
@@ -90,6 +101,6 @@ def in_words(items: Iterable[str], last: str = "and") -> str:
     return f"{', '.join(others)} {last} {final}" if others else final
 
 
-def _with_parameters(result: Comparison) -> str:
+def _with_parameters(result: Result) -> str:
     parameters = ", ".join(f"{key} = {value}" for key, value in result.settings["parameters"].items())
     return f"{result.metric.partition(':')[0]} ({parameters})" if parameters else result.metric

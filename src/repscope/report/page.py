@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from repscope._errors import InputError
+from repscope._errors import DataWarning, InputError
 from repscope._files import PathLike, write_text
 from repscope._version import __version__
 
@@ -38,7 +38,7 @@ def embed(figure: Figure, description: str, dpi: int = DPI) -> Markup:
     pixels = BytesIO()
     with warnings.catch_warnings():
         # The page has every name as text too, so a letter that the figure's font lacks loses nothing.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        warnings.simplefilter("ignore", DataWarning)
         figure.savefig(pixels, format="png", dpi=dpi)
     width, height = (round(96 * inches) for inches in figure.get_size_inches())
     return Markup('<img src="{}" alt="{}" width="{}" height="{}">').format(

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from repscope._errors import InputError
+from repscope._errors import InputError, refuse_newer
 from repscope._files import write_text
 from repscope._json import plain
 from repscope._plots.style import save_figure
@@ -28,15 +28,13 @@ class Store:
         """The rows of each finished trial. A file that is missing or damaged holds none."""
         try:
             stored = json.loads(self.path.read_bytes())
-            version, newer = stored["format"], stored["format"] > FORMAT
-            if not newer:
+            version = int(stored["format"])
+            if version <= FORMAT:
                 return [list(map(dict, rows)) for rows in stored["trials"] if stored["key"] == self.key]
-        except (OSError, ValueError, KeyError, TypeError):
+        except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError):
             return []
-        raise InputError(
-            f"{self.path} has format {version}, but this repscope reads up to {FORMAT}. Upgrade repscope, "
-            "or choose another --out."
-        )
+        refuse_newer(str(self.path), version, FORMAT)
+        return []
 
     def write(self, trials: list[list[Row]]) -> None:
         write_text(self.path, json.dumps({"format": FORMAT, "key": self.key, "trials": trials}))

@@ -9,9 +9,9 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from repscope._compare.options import Options
 from repscope._errors import InputError, one_of
 from repscope._extract.settings import Settings
+from repscope._scoring import Options
 
 LOADING = ("layers", "layer_axis", "pool", "rdm")
 EXTRACTING = ("model", "table", "column", *(f.name for f in fields(Settings) if f.name != "progress"))
@@ -101,7 +101,10 @@ def _amount(side: str, name: str, key: Any, value: Any) -> float:
             f'It holds the table {key!r}. A name with a dot needs quotes: [{side}."{name}.{key}"].'
         )
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not is_number or not isinstance(key, str) or get_close_matches(key.lower(), _KEYS, cutoff=0.89):
+    is_slip = not isinstance(key, str) or bool(get_close_matches(key.lower(), _KEYS, cutoff=0.89))
+    if not is_number and not is_slip and (key == "size" or _begins_as_a_number(value)):
+        raise InputError(f"{key} is {value!r}, but must be a number without quotes, such as {key} = 86e6.")
+    if not is_number or is_slip:
         try:
             one_of("A key", key, _KEYS)
         except InputError as error:
@@ -109,6 +112,10 @@ def _amount(side: str, name: str, key: Any, value: Any) -> float:
     if not math.isfinite(value):
         raise InputError(f"{key} is {value}, but must be finite. Leave it out where it is not known.")
     return float(value)
+
+
+def _begins_as_a_number(value: Any) -> bool:
+    return isinstance(value, str) and value.strip().lstrip("+-.")[:1].isdigit()
 
 
 def located(path: str | os.PathLike[str], folder: Path) -> str:

@@ -1,6 +1,5 @@
 """A finished study: its models, each pair's comparison, and what follows from all of them together."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 from scipy.stats import false_discovery_control
 
 from repscope._compare.result import Comparison
-from repscope._errors import InputError, fraction
+from repscope._errors import InputError, Note, fraction
 from repscope._files import PathLike
 from repscope.inference.calibration import draws_needed
 from repscope.study.store import DamagedError, Store
@@ -144,8 +143,8 @@ def _gathered(texts: Mapping[Cell, tuple[str, ...]]) -> dict[str, list[Cell]]:
     gathered = defaultdict(list)
     for cell, found in texts.items():
         for text in found:
-            if re.match("[xy][,:] ", text):  # about one model, which a comparison knows only as x or y
-                text = cell["xy".index(text[0])] + text[1:]
+            if isinstance(text, Note):  # about one model, which a comparison knows only as x or y
+                text = (cell.left if text.side == "x" else cell.right) + text.removeprefix(text.side)
             gathered[text].append(cell)
     return dict(gathered)
 

@@ -44,7 +44,8 @@ def headline(folder: PathLike, alphas: Sequence[float] | None = None) -> pd.Data
         are `_rho` (within families), `_pvalue` and `_slope` (the mean over families, per tenfold if
         `logarithmic`), and `_rho_all`, which ignores families. `verdict` is "survives calibration", "not
         shown after calibration", "shown only after calibration", "no rise shown", or "cannot tell" if
-        the models are too few for any p-value to pass, or are checkpoints. `notes` holds every warning.
+        the models are too few for any p-value to pass, are checkpoints, or differ in the number only
+        between families. `notes` holds every warning.
 
     Raises:
         InputError: If the folder holds no finished study, or its models have no number that varies.

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from repscope import metrics as all_metrics
-from repscope._compare.options import Options
 from repscope._compute.pool import parallel_map
 from repscope._data import Features
 from repscope._data.matching import _unpack
 from repscope._errors import InputError
 from repscope._json import plain
+from repscope._scoring import Options
 from repscope._version import __version__
 from repscope.metrics import Metric
 
@@ -50,22 +50,30 @@ def options_key(options: Options) -> str:
     return key_of(plain(values), __version__)
 
 
+def is_users_code(metric: Metric) -> bool:
+    """False only for a built-in metric that its own text gives back."""
+    with suppress(InputError):
+        return all_metrics.get(str(metric)) != metric
+    return True
+
+
 def method_key(method: Any) -> str:
     """Of a metric or an aggregate. A user's own code may have changed, so its key is always new."""
-    if isinstance(method, str):
-        return method
-    with suppress(InputError):
-        if isinstance(method, Metric) and all_metrics.get(str(method)) == method:
-            return str(method)
+    if isinstance(method, str) or (isinstance(method, Metric) and not is_users_code(method)):
+        return str(method)
     return uuid.uuid4().hex
 
 
-def stamp(paths: Iterable[Path]) -> str:
-    """Of the sizes and times of these files and of all in these folders: cheap, and changed by any write."""
+def stamp(paths: Iterable[Path], strict: bool = False) -> str:
+    """Of the sizes and times of these files and of all in these folders: cheap, and changed by any write.
+
+    A `strict` stamp also changes if a write puts the old time back, and if a file is only copied or moved.
+    """
     found = []
     for path in paths:
         for file in sorted(path.rglob("*")) if os.path.isdir(path) else [path]:
             if os.path.isfile(file):
                 status = file.stat()
-                found.append((file.name, status.st_size, status.st_mtime_ns))
+                changed = status.st_ctime_ns if strict else None
+                found.append((file.name, status.st_size, status.st_mtime_ns, changed))
     return key_of(found)

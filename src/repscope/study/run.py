@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from repscope._compute.pool import threads
+from repscope._csv import write_csv
 from repscope._errors import InputError, warn
 from repscope._files import PathLike
 from repscope._json import plain
@@ -21,9 +22,11 @@ from repscope.study.schedule import Job, share_out
 from repscope.study.sources import Source, find_source
 from repscope.study.spec import Study, read_study
 from repscope.study.store import Store
-from repscope.study.tables import results_table, trends_table, write_csv
+from repscope.study.tables import results_table, trends_table
 from repscope.study.trends import Trend, find_trends
-from repscope.study.work import Failures, Work, do_job, reason
+from repscope.study.work import EXPECTED_ERRORS, Failures, Work, do_job, reason
+
+_MOST_WARNINGS = 10  # about single models and pairs
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,9 @@ def run_study(study: PathLike | Mapping[str, Any], out: PathLike, executor: Any 
     warn(f"No result for {finished.where(cells)}: {why}" for why, cells in finished.problems().items())
     warn([*finished.notes(), *dict.fromkeys(note for trend in outcome.trends for note in trend.notes)])
     notes = [f"{note} ({finished.where(cells)})" for note, cells in finished.pair_notes().items()]
-    warn(notes[:10] + [f"The column 'notes' has {len(notes) - 10:,} more notes."] * (len(notes) > 10))
+    warn(notes[:_MOST_WARNINGS])
+    if len(notes) > _MOST_WARNINGS:
+        warn([f"The column 'notes' has {len(notes) - _MOST_WARNINGS:,} more notes."])
     return results_table(finished)
 
 
@@ -125,12 +130,14 @@ class _Models:
     def find(self, job: Job[int], extract: bool) -> None:
         for place in sorted(job.last_uses().keys() - self.sources.keys() - self.errors.keys()):
             entry, options = self.study.entries[place], self.study.options
+            # Extraction runs a model's own code, which may raise anything.
+            caught = EXPECTED_ERRORS if entry.path else (Exception,)
             try:
                 with threads(options.workers if entry.path else None):
                     source = find_source(
                         entry, self._store.features, options.progress, self._tell if extract else None
                     )
-            except Exception as error:
+            except caught as error:
                 self.errors[place] = f"{entry.name}: {reason(error)}"
                 if extract:
                     self._tell(f"Going on without {self.errors[place]}")
@@ -182,5 +189,13 @@ def _model(entry: Entry, source: Source | None) -> Model:
     size = provenance.get("parameters")
     numbers = ({"size": float(size)} if isinstance(size, Real) and size else {}) | entry.numbers
     return Model(
-        entry.side, entry.name, entry.family, untrained, entry.checkpoint, numbers, n, layers, provenance
+        side=entry.side,
+        name=entry.name,
+        family=entry.family,
+        untrained=untrained,
+        checkpoint=entry.checkpoint,
+        numbers=numbers,
+        n=n,
+        layers=layers,
+        provenance=provenance,
     )

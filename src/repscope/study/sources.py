@@ -20,6 +20,18 @@ from repscope.study.keys import features_key, key_of, stamp
 
 
 @dataclass(frozen=True, eq=False)
+class Opened:
+    """Features, and the stamp that their file had before they were read."""
+
+    features: Features
+    path: str
+    stamp: str
+
+    def has_changed(self) -> bool:
+        return _stamp(self.path) != self.stamp
+
+
+@dataclass(frozen=True, eq=False)
 class Source:
     """A file and how to read it, with what it held when the study began."""
 
@@ -31,11 +43,12 @@ class Source:
     widths: dict[str, int]
     provenance: dict[str, Any]
 
-    def open(self) -> Features:
+    def open(self) -> Opened:
+        before = _stamp(self.path)
         features = load(self.path, **self.options)
-        if _stamp(self.path) != self.stamp and features_key(features) != self.key:
+        if before != self.stamp and features_key(features) != self.key:
             raise InputError(f"{self.path} has changed since the study began. Run the study again.")
-        return features
+        return Opened(features, self.path, before)
 
 
 def find_source(
@@ -60,7 +73,7 @@ def _survey(path: str, options: dict[str, Any]) -> Source:
 
 
 def _stamp(path: str) -> str:
-    return stamp([split_key(path)[0]])
+    return stamp([split_key(path)[0]], strict=True)
 
 
 def _extract(entry: Entry, target: Path, progress: bool | None) -> None:

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from repscope import metrics as all_metrics
-from repscope._compare.options import Options
-from repscope._errors import InputError, one_of, whole_number
+from repscope._errors import InputError, one_of, refuse_newer, whole_number
 from repscope._files import PathLike
+from repscope._scoring import Options
 from repscope.inference.aggregates import Aggregate
 from repscope.inference.calibration import refuse_unreachable
 from repscope.io.labels import load_labels
@@ -20,6 +20,7 @@ from repscope.metrics import Metric
 from repscope.study.entries import Entry, located, read_entry
 
 FORMAT = 1
+MAX_BYTES = 20_000_000
 _OPTIONS = tuple(field.name for field in fields(Options))
 _SHARED = ("table", "column", "batch_size", "device", "dtype")
 _KEYS = ("format", "title", "metrics", "pairs", "left", "right", *_OPTIONS, *_SHARED)
@@ -47,7 +48,17 @@ def read_study(study: PathLike | Mapping[str, Any]) -> Study:
         )
     path = Path(study).expanduser()
     try:
-        return _check(tomllib.loads(path.read_text("utf-8-sig")), path.absolute().parent, path.stem)
+        with open(path, "rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise InputError(
+                f"It is over the limit of {MAX_BYTES:,} bytes. Give long lists as files of their own."
+            )
+        return _check(tomllib.loads(content.decode("utf-8-sig")), path.absolute().parent, path.stem)
+    except RecursionError:
+        raise InputError(
+            f"{path} nests its lists or tables too deeply. A study needs three levels."
+        ) from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Give the path of a .toml file.") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
@@ -57,10 +68,7 @@ def read_study(study: PathLike | Mapping[str, Any]) -> Study:
 
 
 def _check(given: Mapping[str, Any], folder: Path, title: str) -> Study:
-    if whole_number("format", given.get("format", FORMAT)) > FORMAT:
-        raise InputError(
-            f"It has format {given['format']}, and this repscope reads {FORMAT}. Upgrade repscope."
-        )
+    refuse_newer("It", whole_number("format", given.get("format", FORMAT)), FORMAT)
     if "seed" in given:
         raise InputError(f"A key is 'seed', which compare calls rng. Write rng = {given['seed']!r}.")
     for key in given:

@@ -1,16 +1,18 @@
 """The folder of a study: one file for each result, and a manifest that says which belongs where."""
 
+import hashlib
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from repscope._compare.result import Comparison, comparison_from_dict
-from repscope._errors import InputError
+from repscope._errors import InputError, Note, refuse_newer
 from repscope._files import PathLike, write_text
 
-FORMAT = 1
+FORMAT = 2  # format 1 has no checksum, and does not say which side a note is about
 OUTPUTS = ("results.csv", "trends.csv", "report.html", "manifest.json")
 
 
@@ -42,13 +44,20 @@ class Store:
             ) from None
 
     def put(self, key: str, result: Comparison) -> None:
-        _write(self._path(key), result.to_dict())
+        sides = [note.side if isinstance(note, Note) else None for note in result.notes]
+        _write(self._path(key), {**result.to_dict(), "note_sides": sides})
 
     def get(self, key: str) -> Comparison:
         path = self._path(key)
         values = _read(path)
         try:
-            return comparison_from_dict(values)
+            result = comparison_from_dict(values)
+            sides = values["note_sides"] if values["format"] > 1 else map(_side_in_format_1, result.notes)
+            notes = (
+                text if side is None else Note.on(side, text.removeprefix(side))
+                for text, side in zip(result.notes, sides, strict=True)
+            )
+            return replace(result, notes=tuple(notes))
         except (KeyError, TypeError, ValueError):
             raise DamagedError(f"{path} is damaged. Run the study again.") from None
 
@@ -71,21 +80,31 @@ class Store:
         return self.pairs / f"{key}.json"
 
 
+def _side_in_format_1(note: str) -> str | None:
+    return note[0] if note.startswith(("x, ", "x: ", "y, ", "y: ")) else None
+
+
 def _write(path: Path, values: Mapping[str, Any]) -> None:
     content = {"format": FORMAT, "kind": "repscope study", **values}
+    content["checksum"] = _checksum(path, content)
     write_text(path, json.dumps(content, allow_nan=False, separators=(",", ":")))
 
 
 def _read(path: Path) -> dict[str, Any]:
     try:
         values = json.loads(path.read_bytes())
-        ours, newer = values["kind"] == "repscope study", values["format"] > FORMAT
-    except (OSError, ValueError, KeyError, TypeError):
-        ours = False
-    if not ours:
+        version = int(values["format"])
+        sound = values["kind"] == "repscope study"
+        if version == FORMAT or "checksum" in values:
+            sound &= version > FORMAT or values.pop("checksum") == _checksum(path, values)
+    except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError):
+        sound = False
+    if not sound:
         raise DamagedError(f"{path} is missing or damaged. Run the study to its end, without --shard.")
-    if newer:
-        raise InputError(
-            f"{path} has format {values['format']}, and this repscope reads {FORMAT}. Upgrade repscope."
-        )
+    refuse_newer(str(path), version, FORMAT)
     return values
+
+
+def _checksum(path: Path, values: Mapping[str, Any]) -> str:
+    """Of the content and the file's name, so that a result under another's key is damage too."""
+    return hashlib.sha256(json.dumps([path.name, values], sort_keys=True).encode()).hexdigest()[:32]

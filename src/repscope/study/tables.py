@@ -1,12 +1,10 @@
-"""The results and the trends as tables, and those as CSV files that a spreadsheet can open safely."""
+"""The results and the trends as tables."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from repscope._files import write_text
 from repscope.study.finished import Cell, Finished
 from repscope.study.trends import SCORES, Trend
 
@@ -41,15 +39,3 @@ def trends_table(trends: Sequence[Trend]) -> pd.DataFrame:
         for score in SCORES
     ]
     return pd.DataFrame(rows, columns=[*_TRENDS, "least_pvalue", "notes"])
-
-
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    text = table.select_dtypes(exclude="number")
-    safe = table.assign(**{name: text[name].map(_as_text, na_action="ignore") for name in text})
-    write_text(path, safe.to_csv(index=False, lineterminator="\n"))
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first."""
-    cell = cell.replace("\r", " ")  # a bare one is not quoted by every Python, and would begin a new row
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith("\t") else cell

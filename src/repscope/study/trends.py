@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
+from repscope import metrics
+from repscope._compare.notes import on_ranking
 from repscope._compare.result import Comparison
-from repscope._errors import listing
+from repscope._errors import InputError, listing
 from repscope.inference.trends import RankTrend, rank_trend
 from repscope.study.finished import Finished, Model
 
@@ -57,6 +61,9 @@ class Trend:
             families.setdefault(point.family, []).append(point)
         return families
 
+    def is_constant_within_families(self) -> bool:
+        return _is_constant_within_families(self.points)
+
     def slopes(self, score: str) -> dict[str | None, float]:
         """The least-squares slope of each family whose numbers vary."""
         slopes = {}
@@ -103,6 +110,7 @@ def _trend(study: Finished, side: str, number: str, view: tuple[str, str]) -> Tr
         notes.append("Checkpoints of one run are not exchangeable, so the curve has no p-value.")
     else:
         notes += _on_families(points, number, tests["raw"].least_pvalue, study.alpha)
+    notes += _on_widths(view[0], [met[point.name] for point in points])
     if lacking := [name for name in met if not models[name].untrained and number not in models[name].numbers]:
         notes.append(f"Left out, having no {number}: {listing(lacking)}.")
     logarithmic = values[0] > 0 and (number == "size" or values[-1] >= 20 * values[0])
@@ -136,6 +144,17 @@ def _meetings(
     return {name: [found[name][other] for other in wanted[name]] for name in whole}, notes
 
 
+def _on_widths(metric: str, met: list[list[Comparison]]) -> Iterator[str]:
+    """`met` holds each model's results. Chance is the best pair's, since depth raises the aggregate's."""
+
+    def chance(result: Comparison) -> float:
+        cell = (names.index(name) for names, name in zip(result.layers, result.best_layers, strict=True))
+        return float(result.chance_scores[tuple(cell)])
+
+    with suppress(InputError):  # a user's own metric, of which nothing is known
+        yield from on_ranking(metrics.get(metric), [fmean(map(chance, results)) for results in met])
+
+
 def _has_checkpoints(models: list[Model]) -> bool:
     revisions: dict[str, set[str]] = {}
     for model in models:
@@ -146,13 +165,24 @@ def _has_checkpoints(models: list[Model]) -> bool:
     return any(model.checkpoint for model in models) or any(len(found) > 1 for found in revisions.values())
 
 
+def _is_constant_within_families(points: list[Point]) -> bool:
+    """Whether some models share a family, and all that do share their number."""
+    families = {point.family for point in points}
+    return len({(point.family, point.value) for point in points}) == len(families) < len(points)
+
+
 def _on_families(points: list[Point], number: str, least: float, alpha: float) -> Iterator[str]:
     if len(unplaced := [point.name for point in points if point.family is None]) > 1:
         yield (
             f"Models with no family are taken as unrelated to each other: {listing(unplaced)}. Related "
             "models share an offset, which can pass for a trend, so give them a family."
         )
-    if least > alpha:
+    if _is_constant_within_families(points):
+        yield (
+            f"{number} is constant within each family, and models are compared only within their family, so "
+            "there is no trend to test. Its effect cannot be told from that of the family."
+        )
+    elif least > alpha:
         yield (
             f"The families have too few models to show a trend in {number}: even a perfect one would have "
             f"p = {least:.2g}."

@@ -1,32 +1,43 @@
 """Doing a job, in this process or in a worker: read the files, compare, and store each result."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache as remembered
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
-from repscope._compare.options import Options
+from repscope._compare.interval import half_draws, score_halves
 from repscope._compare.result import Comparison
-from repscope._compare.setup import set_up
-from repscope._compare.sides import Bench
-from repscope._compare.workflow import compare_all
+from repscope._compare.summary import summarise
+from repscope._compare.workflow import sharing_order
 from repscope._compute.pool import threads
 from repscope._data import Features
+from repscope._data.cache import Cache, Content
 from repscope._errors import InputError
 from repscope._progress import Advance, silent
+from repscope._scoring import Options, Scored, check_inputs, score
+from repscope._scoring.chunks import TooLargeError
+from repscope._scoring.inputs import worth_keeping
+from repscope.inference.aggregates import Aggregate
 from repscope.metrics import Metric
 from repscope.metrics._base import Workload
-from repscope.study.keys import key_of, method_key, options_key
+from repscope.study.keys import is_users_code, key_of, method_key, options_key
 from repscope.study.schedule import Job, within
-from repscope.study.sources import Source
+from repscope.study.sources import Opened, Source
 from repscope.study.spec import Study
 from repscope.study.store import Store
 
 # Results are stored at this alpha, so that nothing in them depends on the alpha of the run that made them.
 STORED_ALPHA = 0.05
+# What stops one result and not the study, unless it comes from a user's own code, which may raise anything.
+EXPECTED_ERRORS = (InputError, MemoryError, OSError)
+_SHARED_BYTES = 20  # per pair of rows: inner products in both precisions, and distances
+_LEAST_BUDGET = 10**6  # that memory= takes
 
+Value = TypeVar("Value")
 Pair = tuple[int, int]  # places in `Work.sources`
+View = tuple[str, str]  # a metric and an aggregate
 Failures = dict[str, str]  # why there is no result, by its key
 
 
@@ -39,7 +50,7 @@ class Work:
     aggregates: dict[str, Any]
     options: Options
     store: Store
-    method_keys: dict[tuple[str, str], str]
+    method_keys: dict[View, str]
 
     @classmethod
     def of(cls, study: Study, sources: dict[int, Source], store: Store) -> "Work":
@@ -54,7 +65,7 @@ class Work:
     def key(self, pair: Pair, metric: str, aggregate: str) -> str:
         return key_of(*(self.sources[model].key for model in pair), self.method_keys[metric, aggregate])
 
-    def missing(self, pair: Pair, metrics: Sequence[str]) -> list[tuple[str, str]]:
+    def missing(self, pair: Pair, metrics: Sequence[str]) -> list[View]:
         views = [(metric, aggregate) for metric in metrics for aggregate in self.aggregates]
         return [view for view in views if not self.store.has(self.key(pair, *view))]
 
@@ -63,20 +74,117 @@ def do_job(work: Work, job: Job[int], advance: Advance = silent) -> Failures:
     """Store what is not stored yet. `advance` counts pairs times metrics."""
     if not work.store.pairs.is_dir():
         raise InputError(f"{work.store.folder} cannot be seen from a worker. Put it on a shared file system.")
-    budget, failures = work.options.budget(), {}
-    for part, room in within(job, budget // 2, partial(_prepared_bytes, work)):
-        desk, last_uses = _Desk(work, Bench(room), max(10**6, budget - room)), part.last_uses()
-        for place, pair in enumerate(part.pairs):
-            for view, outcome in desk.compare(pair, work.missing(pair, part.metrics)):
+    budget = work.options.budget()
+    failures: Failures = {}
+    with threads(work.options.workers):
+        for part, room in within(job, budget // 2, partial(_prepared_bytes, work)):
+            failures |= _do_part(work, part, room, max(_LEAST_BUDGET, budget - room), advance)
+    return failures
+
+
+def _do_part(work: Work, job: Job[int], room: int, budget: int, advance: Advance) -> Failures:
+    """Pairs whose prepared models fit in `room` bytes. A model is closed after its last pair."""
+    resampled = work.options.interval is not None or work.options.shuffle == "shift"
+    cache = Cache(room, {Content.PREPARED, *worth_keeping(len(job.metrics), 1, resampled)})
+    opened: dict[int, Opened] = {}
+    last_uses = job.last_uses()
+    failures: Failures = {}
+    for place, pair in enumerate(job.pairs):
+        if views := work.missing(pair, job.metrics):
+            for view, outcome in _outcomes(work, pair, views, opened, cache, budget).items():
                 if isinstance(outcome, str):
                     failures[work.key(pair, *view)] = outcome
                 else:
                     work.store.put(work.key(pair, *view), outcome)
-            for model in pair:
-                if last_uses[model] == place:
-                    desk.close(model)
-            advance(len(part.metrics))
+        for model in pair:
+            if model in opened and (last_uses[model] == place or opened[model].has_changed()):
+                cache.forget(opened.pop(model).features)
+        advance(len(job.metrics))
     return failures
+
+
+def _outcomes(
+    work: Work, pair: Pair, views: list[View], opened: dict[int, Opened], cache: Cache, budget: int
+) -> dict[View, Comparison | str]:
+    """Each view of one pair with its result, or with the reason why it has none."""
+    try:
+        for model in pair:
+            if model not in opened:
+                opened[model] = work.sources[model].open()
+    except EXPECTED_ERRORS as error:
+        return dict.fromkeys(views, reason(error))
+
+    x, y = (opened[model].features for model in pair)
+    names = list(dict.fromkeys(metric for metric, _ in views))
+    outcomes: dict[View, Comparison | str] = {}
+    for place in sharing_order([work.metrics[name] for name in names]):
+        metric = work.metrics[names[place]]
+        wanted = [view for view in views if view[0] == names[place]]
+        aggregates = [Aggregate.of(work.aggregates[aggregate]) for _, aggregate in wanted]
+        found = _attempt(
+            partial(_compare_within_memory, x, y, metric, aggregates, work.options, cache, budget),
+            users_code=is_users_code(metric),
+        )
+        outcomes |= (
+            dict.fromkeys(wanted, found) if isinstance(found, str) else zip(wanted, found, strict=True)
+        )
+
+    # A file that is mapped is read while it is scored, so scores made during a change could be of anything.
+    changed = [opened[model].path for model in pair if opened[model].has_changed()]
+    if changed:
+        return dict.fromkeys(views, f"{changed[0]} has changed while it was compared. Run the study again.")
+    return outcomes
+
+
+def _compare_within_memory(
+    x: Features,
+    y: Features,
+    metric: Metric,
+    aggregates: list[Aggregate],
+    options: Options,
+    cache: Cache,
+    budget: int,
+) -> list[Comparison | str]:
+    try:
+        return _compare(x, y, metric, aggregates, replace(options, memory=budget), cache)
+    except TooLargeError:  # it may still fit as `compare` would do it, with no room set aside
+        return _compare(x, y, metric, aggregates, options, None)
+
+
+def _compare(
+    x: Features,
+    y: Features,
+    metric: Metric,
+    aggregates: list[Aggregate],
+    options: Options,
+    cache: Cache | None,
+) -> list[Comparison | str]:
+    """Score once, and summarise by each aggregate."""
+    options = replace(options, alpha=max(options.alpha, STORED_ALPHA))
+    inputs = check_inputs({"x": x, "y": y}, [metric], options, cache=cache)
+    scored = score(metric, inputs["x"], inputs["y"], inputs.design, budget=inputs.budget)
+    alpha = STORED_ALPHA if 1 / inputs.design.denominator <= STORED_ALPHA else options.alpha
+
+    @remembered
+    def halves(draws: int) -> list[Scored]:
+        return list(score_halves(scored, inputs, draws, silent))
+
+    outcomes = []
+    for aggregate in aggregates:
+        summary = partial(
+            summarise, scored, halves(half_draws(aggregate)), inputs, aggregate=aggregate, alpha=alpha
+        )
+        outcomes.append(_attempt(summary, users_code=aggregate.function is not None))
+    return outcomes
+
+
+def _attempt(step: Callable[[], Value], users_code: bool) -> Value | str:
+    """What the step returns, or why it failed."""
+    caught = (Exception,) if users_code else EXPECTED_ERRORS
+    try:
+        return step()
+    except caught as error:
+        return reason(error)
 
 
 def reason(error: BaseException) -> str:
@@ -85,64 +193,10 @@ def reason(error: BaseException) -> str:
 
 def _prepared_bytes(work: Work, model: int, metrics: tuple[str, ...]) -> int:
     n, widths = work.sources[model].n, tuple(work.sources[model].widths.values())
-    # Several metrics also keep what they share: inner products in both precisions, and distances.
-    total = 20 * n * n * len(widths) if len(metrics) > 1 else 0
+    workload = Workload(n=n, widths_x=widths, widths_y=widths, draws=Options.permutations, precomputed=False)
+    total = _SHARED_BYTES * n * n * len(widths) if len(metrics) > 1 else 0
     for name in metrics:
         with suppress(InputError):  # a metric that does not suit this size is refused for each pair
-            engine = work.metrics[name].engine(Workload(n, widths, widths, 200, False))
+            engine = work.metrics[name].engine(workload)
             total += sum(engine.footprint(n, width).held for width in widths)
     return total
-
-
-class _Desk:
-    """The open models of one job."""
-
-    def __init__(self, work: Work, bench: Bench, memory: int) -> None:
-        self._work, self._bench = work, bench
-        self._shared = replace(work.options, memory=memory, progress=False)
-        self._open: dict[int, Features] = {}
-
-    def compare(
-        self, pair: Pair, views: list[tuple[str, str]]
-    ) -> Iterator[tuple[tuple[str, str], Comparison | str]]:
-        """Each metric and aggregate with its result, or with the reason why it has none."""
-        if not views:
-            return
-        try:
-            x, y = map(self._features, pair)
-            with threads(self._shared.workers):  # what is wrong with the pair itself is found once
-                set_up({"x": x, "y": y}, [], self._shared, self._bench)
-        except Exception as error:
-            yield from ((view, reason(error)) for view in views)
-            return
-        for aggregate in self._work.aggregates:
-            if names := [metric for metric, wanted in views if wanted == aggregate]:
-                for name, outcome in zip(names, self._outcomes(x, y, names, aggregate), strict=True):
-                    yield (name, aggregate), outcome
-
-    def close(self, model: int) -> None:
-        if model in self._open:
-            self._bench.forget(self._open.pop(model))
-
-    def _features(self, model: int) -> Features:
-        if model not in self._open:
-            self._open[model] = self._work.sources[model].open()
-        return self._open[model]
-
-    def _outcomes(
-        self, x: Features, y: Features, names: list[str], aggregate: str
-    ) -> Sequence[Comparison | str]:
-        metrics = [self._work.metrics[name] for name in names]
-        options = replace(self._shared, aggregate=self._work.aggregates[aggregate], alpha=STORED_ALPHA)
-        with suppress(Exception):
-            return compare_all(x, y, metrics, options, self._bench)
-        if len(names) > 1:
-            return [self._outcomes(x, y, [name], aggregate)[0] for name in names]
-        # What compare itself would do decides: with all the memory, and with a more lenient alpha if given.
-        own = self._work.options
-        try:
-            return compare_all(
-                x, y, metrics, replace(options, memory=own.memory, alpha=max(own.alpha, STORED_ALPHA))
-            )
-        except Exception as error:
-            return [reason(error)]

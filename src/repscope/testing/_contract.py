@@ -31,7 +31,7 @@ def check_metric(metric: Any, *, rng: Any = 0) -> None:
     A declaration of None, as a plain function has, is not tested.
     """
     chosen, generator = metrics.get(metric), np.random.default_rng(rng)
-    n = max(80, 8 * getattr(chosen, "_reach", 0))
+    n = max(80, 8 * chosen._neighbour_count)
     # Correlated columns of unequal size, so that no metric is undefined or invariant by accident.
     latent = generator.standard_normal((n, 4)) * [2.0, 1.4, 1.0, 0.7]
     x, y, other_x, other_y = (

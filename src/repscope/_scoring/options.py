@@ -11,8 +11,10 @@ from repscope.inference.aggregates import Aggregate
 from repscope.inference.designs import check_count, check_shuffle
 from repscope.inference.streams import Streams
 
+_FREE_SHARE = 0.8  # of the free memory, the most that one call takes
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Options:
     """The keyword arguments of `rs.compare`, with the same defaults."""
 
@@ -55,5 +57,5 @@ class Options:
 
     def budget(self) -> int:
         """The bytes that the work may take beyond its inputs."""
-        free = int(0.8 * memory_sizes.available())
+        free = int(_FREE_SHARE * memory_sizes.available())
         return free if self.memory is None else min(free, memory_sizes.parse_size(self.memory))

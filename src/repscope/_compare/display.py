@@ -1,0 +1,116 @@
+"""How results show themselves: as text, in a notebook, and as JSON."""
+
+import html
+import numbers
+import textwrap
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from repscope._errors import printable
+from repscope._json import plain
+from repscope._scoring import Inputs
+from repscope._version import __version__
+from repscope.metrics import Metric
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_WIDTH = 100  # of wrapped text
+_LEAST_NAME_WIDTH = 11
+
+
+class Result(ABC):
+    """A frozen dataclass with a verdict in words, some named lines, and notes."""
+
+    metric: str
+    n: int
+    notes: tuple[str, ...]
+    settings: Mapping[str, Any]
+
+    @abstractmethod
+    def _verdict(self) -> str: ...
+
+    @abstractmethod
+    def _lines(self) -> list[tuple[str, str]]: ...
+
+    @abstractmethod
+    def to_frame(self) -> "DataFrame": ...
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as strict JSON values. NaN becomes None."""
+        return plain(self)
+
+    def __repr__(self) -> str:
+        return summary([self])
+
+    def _repr_html_(self) -> str:
+        cell = '<tr><th style="text-align:left">{}</th><td style="text-align:left">{}</td></tr>'
+        lines = self._lines() + [("note", note) for note in self.notes]
+        rows = "".join(cell.format(html.escape(name), html.escape(value)) for name, value in lines)
+        # The classes keep a notebook from reading dollar signs in layer names as mathematics.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{html.escape(self.metric)}</b>: '
+            f"{html.escape(self._verdict())}</p><table>{rows}</table></div>"
+        )
+
+
+def summary(results: Sequence[Result]) -> str:
+    """The verdicts as text, and then each note once."""
+    blocks = []
+    for result in results:
+        lines = result._lines()
+        width = max(_LEAST_NAME_WIDTH, *(len(name) for name, _ in lines))
+        rows = [_wrap(value, f"  {name:<{width}}  ") for name, value in lines]
+        blocks.append("\n".join([_wrap(result._verdict(), f"{result.metric}: ", hanging=2), *rows]))
+    if notes := distinct(note for result in results for note in result.notes):
+        blocks.append("\n".join(map(wrap_note, notes)))
+    return printable("\n\n".join(blocks))
+
+
+def wrap_note(note: str, indent: str = "") -> str:
+    return _wrap(note, f"{indent}note: ")
+
+
+def _wrap(text: str, lead: str, hanging: int | None = None) -> str:
+    return textwrap.fill(
+        printable(text),
+        _WIDTH,
+        initial_indent=lead,
+        subsequent_indent=" " * (hanging or len(lead)),
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
+
+
+def distinct(notes: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(notes))
+
+
+def frame(columns: dict[str, Any]) -> "DataFrame":
+    import pandas as pd  # slow to import, and needed only here
+
+    return pd.DataFrame(columns)
+
+
+def settings_of(metric: Metric, inputs: Inputs, **more: Any) -> dict[str, Any]:
+    """How a result was made, as JSON values."""
+    options, design = inputs.options, inputs.design
+    parameters = {
+        key: value if isinstance(value, numbers.Real) else str(value)
+        for key, value in metric.parameters.items()
+    }
+    settings = {
+        "parameters": parameters,
+        "preprocess": options.preprocess,
+        "permutations": design.draws,
+        "shuffle": design.shuffle,
+        "design": design.describe(),
+        "exact": design.exact,
+        "block": design.block if design.is_blocked else None,
+        "interval": options.interval,
+        "seed": options.rng if isinstance(options.rng, numbers.Integral) else None,
+        **more,
+        "version": __version__,
+    }
+    return plain(settings)

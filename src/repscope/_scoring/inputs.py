@@ -1,0 +1,168 @@
+"""From what the user passed to checked sides and a design. What shapes alone can refuse comes first."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from repscope._compute.pool import thread_count
+from repscope._data import Features, align, as_features, label_codes
+from repscope._data.cache import Cache, Content
+from repscope._data.checks import refuse_few_rows
+from repscope._data.labels import spelling_notes
+from repscope._errors import InputError, Note
+from repscope._scoring.chunks import make_plan, workload_of
+from repscope._scoring.options import Options
+from repscope._scoring.sides import Side, check_side, describe
+from repscope.inference import subsets
+from repscope.inference.aggregates import Aggregate
+from repscope.inference.designs import Design, make_design, observed_only
+from repscope.inference.streams import Streams
+from repscope.metrics._base import Metric
+from repscope.metrics._table import refuse_kind
+
+_CACHE_SHARE = (
+    3  # one part in this many of the budget, at most, is for the cache; and as much for held layers
+)
+_MOST_HELD_BYTES = 2**29
+_PREPROCESSED_GROWTH = 4  # from float16 to float64
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Inputs:
+    """Sides whose rows are the same items in the same order, and the design for those rows.
+
+    Attributes:
+        n: The number of rows. The design may score fewer.
+        groups: The group of each row.
+        budget: The bytes that scoring may take, beside the cache that the sides' layers share.
+    """
+
+    sides: dict[str, Side]
+    n: int
+    groups: np.ndarray | None
+    design: Design
+    options: Options
+    budget: int
+    notes: list[str]
+
+    def __getitem__(self, label: str) -> Side:
+        return self.sides[label]
+
+    def subset(self, rows: np.ndarray) -> "Inputs":
+        """Some of the rows, with the design that the same options give to them."""
+        if len(rows) == self.n:
+            return self
+        groups = None if self.groups is None else self.groups[rows]
+        design = _design(len(rows), groups, self.options, self.design.streams)
+        sides = {label: side.subset(rows) for label, side in self.sides.items()}
+        return replace(self, sides=sides, n=len(rows), groups=groups, design=design)
+
+
+def check_inputs(
+    given: Mapping[str, Any],
+    metrics: Sequence[Metric],
+    options: Options,
+    *,
+    cache: Cache | None = None,
+    null: bool = True,
+    resampled: bool = False,
+) -> Inputs:
+    """Check sides by label, of which the first will be scored against each of the others.
+
+    Args:
+        cache: One that outlives this call, and whose room is not part of `options.memory`.
+        null: False for the observed pairing alone.
+        resampled: Whether subsets of the rows will be scored, even with no `options.interval`.
+    """
+    features = {label: as_features(value, label) for label, value in given.items()}
+    rows, notes = align(features)
+    notes += [Note.on(label, f": {note}") for label, side in features.items() for note in side.notes]
+    n = len(rows[0])
+    refuse_few_rows(n)
+    groups, labels = _groups(options.groups, features, rows[0])
+    notes += spelling_notes(labels, "groups")
+    streams = Streams.of(options.rng)
+    design = _design(n, groups, options, streams) if null else observed_only(n, streams, options.block)
+
+    budget = options.budget()
+    least = _refuse_unfit(features, metrics, options, design, budget)
+    resampled = resampled or options.interval is not None or design.shuffle == "shift"
+    if cache is None:
+        contents = worth_keeping(metrics=len(metrics), partners=len(features) - 1, resampled=resampled)
+        cache = Cache(min(budget // _CACHE_SHARE, budget - least) if contents else 0, contents)
+        budget -= int(cache.room)
+
+    sides = {
+        label: check_side(label, side, kept, options.preprocess, cache)
+        for (label, side), kept in zip(features.items(), rows, strict=True)
+    }
+    # Thousands of blocks cannot each read the layers anew; a few dozen subsets can, if memory is short.
+    if design.is_blocked or (resampled and _fit_whole(features, options, budget)):
+        sides = {label: side.held() for label, side in sides.items()}
+    return Inputs(sides=sides, n=n, groups=groups, design=design, options=options, budget=budget, notes=notes)
+
+
+def worth_keeping(metrics: int, partners: int, resampled: bool) -> set[Content]:
+    """What is needed more than once, with this many metrics and this many partners for a model."""
+    contents = set()
+    if metrics > 1:
+        contents |= {Content.PRODUCTS, Content.DISTANCES, Content.NEIGHBOURS}
+    if partners > 1:
+        contents.add(Content.PREPARED)
+    if resampled:
+        contents.add(Content.PRODUCTS)
+    return contents
+
+
+def _groups(
+    groups: Any, features: Mapping[str, Features], rows: np.ndarray
+) -> tuple[np.ndarray | None, list[Any]]:
+    """A code for each of these rows of the first side, and the label of each code."""
+    if groups is None:
+        return None, []
+    first, *others = features.values()
+    ids = next((side.ids for side in others if side.ids is not None), None)
+    return label_codes(groups, "groups", first, rows, ids)
+
+
+def _design(n: int, groups: np.ndarray | None, options: Options, streams: Streams) -> Design:
+    design = make_design(n, options.permutations, options.alpha, streams, groups, options.shuffle)
+    if options.block is None:
+        return design
+    return subsets.in_blocks(design, options.block, options.permutations, options.alpha)
+
+
+def _refuse_unfit(
+    features: Mapping[str, Features], metrics: Sequence[Metric], options: Options, design: Design, budget: int
+) -> int:
+    """Refuse what does not suit these kinds and sizes. Returns the least memory that the work needs."""
+    x, *ys = features.values()
+    for y in ys:
+        Aggregate.of(options.aggregate).check((len(x), len(y)))
+    for metric in metrics:
+        for label, side in features.items():
+            names = tuple(side)
+            for place, layer in enumerate(side.stored.values()):
+                refuse_kind(metric, layer.kind, describe(label, names, place))
+    return max(_least_memory(metric, x, y, design, budget) for metric in metrics for y in ys)
+
+
+def _least_memory(metric: Metric, x: Features, y: Features, design: Design, budget: int) -> int:
+    n = design.n // design.block_count
+    threads = thread_count() if design.is_blocked else 1
+    workload = workload_of(n, list(x.stored.values()), list(y.stored.values()), design.draws)
+    try:
+        return threads * make_plan(metric, workload, design.orders.draws, budget // threads).least
+    except InputError as error:
+        if design.is_blocked:
+            raise type(error)(f"{error} (A block has {n} rows.)") from None
+        raise
+
+
+def _fit_whole(features: Mapping[str, Features], options: Options, budget: int) -> bool:
+    size = sum(layer.nbytes for side in features.values() for layer in side.stored.values())
+    if options.preprocess is not None:
+        size *= _PREPROCESSED_GROWTH
+    return size < min(budget // _CACHE_SHARE, _MOST_HELD_BYTES)

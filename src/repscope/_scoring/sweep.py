@@ -1,0 +1,168 @@
+"""The inner loop: prepare chunks of layers, and score one chunk against others."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from repscope._compute.pool import parallel_map, spans, thread_count
+from repscope._data.cache import Content
+from repscope._data.layer import Layer
+from repscope._errors import InputError, UndefinedError
+from repscope._progress import Advance, portion
+from repscope._scoring.chunks import Plan
+from repscope._scoring.scored import Findings, Slot
+from repscope._scoring.sides import Side, digest
+from repscope.inference import subsets
+from repscope.inference.designs import Design
+from repscope.metrics._base import Engine, Metric, Remark
+
+_SMALL_ENTRIES = 2**16  # layers under this are prepared on one thread
+
+
+class Chunk(NamedTuple):
+    """Layers of one side that are held in memory together, on some rows."""
+
+    role: str
+    numbers: slice  # among the side's layers that are not constant
+    rows: np.ndarray | None
+    window: int = 0  # which shift of y these rows are
+
+
+class Sums(NamedTuple):
+    """Scores (draws + 1, layers of x, layers of y), NaN where there is none; and their rounding."""
+
+    scores: np.ndarray
+    tolerance: np.ndarray
+    findings: Findings
+
+
+class _Prepared(NamedTuple):
+    chunk: Chunk
+    layers: dict[int, Any]  # by number, those for which the metric is defined
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Sweeper:
+    """All that stays the same from chunk to chunk.
+
+    Attributes:
+        share: Whether the inner products of a subset of rows are cut from those of all rows.
+        per_layer, per_score: Advance the progress bar by one prepared layer, and by one score.
+    """
+
+    metric: Metric
+    sides: dict[str, Side]
+    design: Design
+    plan: Plan
+    share: bool
+    per_layer: Advance
+    per_score: Advance
+
+    def run(self, sweeps: Iterable[tuple[Chunk, Iterable[Chunk]]]) -> Sums:
+        """For each sweep, hold its first chunk while the others, of the other side, pass by."""
+        layers = self.plan.workload.layers
+        scores = np.full((self.design.draws + 1, *layers), np.nan)
+        tolerance = np.zeros(layers)
+        found = [self._sweep(held, passing, scores, tolerance) for held, passing in sweeps]
+        return Sums(scores, tolerance, Findings.merged(found))
+
+    def _sweep(
+        self, held: Chunk, passing: Iterable[Chunk], scores: np.ndarray, tolerance: np.ndarray
+    ) -> Findings:
+        ready: dict[str, _Prepared] = {}
+        found = []
+        for chunk in passing:
+            ready.pop(chunk.role, None)  # freed before the next is made, not after
+            # The first two chunks are made together, so that a single pair of layers uses two threads.
+            wanted = [chunk] if ready else [held, chunk]
+            found.append(self._prepare(wanted, ready))
+            found.append(self._score(ready["x"], ready["y"], scores, tolerance))
+        return Findings.merged(found)
+
+    def _prepare(self, chunks: Sequence[Chunk], ready: dict[str, _Prepared]) -> Findings:
+        """Prepare the layers of these chunks, and put each chunk into `ready` under its role."""
+        tasks = [
+            (chunk, number, place)
+            for chunk in sorted(chunks, key=lambda chunk: chunk.role, reverse=True)
+            for number, place in enumerate(list(self.sides[chunk.role].layers)[chunk.numbers])
+        ]
+        seeds = {chunk.role: tie_seed(self.design, chunk.role) for chunk in chunks}
+
+        def one(task: tuple[Chunk, int, int]) -> tuple[Any, Findings]:
+            chunk, _, place = task
+            return self._prepare_layer(Slot(chunk.role, place), chunk.rows, seeds[chunk.role])
+
+        workload, threads = self.plan.workload, self.plan.threads
+        small = workload.n * (workload.n + max(*workload.widths_x, *workload.widths_y)) < _SMALL_ENTRIES
+        waves = spans(len(tasks), len(tasks) if threads >= thread_count() else threads)
+        results = [result for wave in waves for result in parallel_map(one, tasks[wave], small)]
+
+        ready.update({chunk.role: _Prepared(chunk, {}) for chunk in chunks})
+        for (chunk, number, _), (prepared, findings) in zip(tasks, results, strict=True):
+            if not findings.undefined:
+                ready[chunk.role].layers[chunk.numbers.start + number] = prepared
+        return Findings.merged(findings for _, findings in results)
+
+    def _prepare_layer(self, slot: Slot, rows: np.ndarray | None, seed: int) -> tuple[Any, Findings]:
+        engine, design = self.plan.engine, self.design
+
+        def for_this_step(layer: Layer) -> Layer:
+            folds = partial(subsets.folds, design, design.streams.child("folds"))
+            return replace(layer, side=slot.role, seed=seed, folds=folds, cache=layer.cache.for_one_step())
+
+        # All that a layer's side, tie order and folds follow from.
+        context = (seed, digest(design.groups), design.shuffle == "shift") if engine._sided else None
+        try:
+            layer = for_this_step(self.sides[slot.role].layers[slot.place])
+            if rows is not None:
+                layer = for_this_step(layer.subset(rows, self.share))
+            detail = (engine._identity, context)
+            prepared, remarks = layer.cached(Content.PREPARED, detail, lambda: _with_remarks(engine, layer))
+        except UndefinedError as error:
+            return None, Findings(undefined={slot: str(error)})
+        self.per_layer(1)
+        return prepared, Findings(remarks={(slot, text): amount for text, amount in remarks})
+
+    def _score(self, x: _Prepared, y: _Prepared, scores: np.ndarray, tolerance: np.ndarray) -> Findings:
+        """Fill in the cells of two prepared chunks."""
+        if not x.layers or not y.layers:
+            return Findings()
+        scorer = self.plan.engine.scorer(list(x.layers.values()), list(y.layers.values()), self.plan.workload)
+        rows, columns = np.ix_(list(x.layers), list(y.layers))
+        draw = y.chunk.window * (self.design.orders.draws + 1)
+        overshoot = 0.0
+        for orders in self.design.orders.batches(self.plan.draws):
+            advance = portion(self.per_score, len(orders) * len(x.layers) * len(y.layers))
+            values, rounding = scorer(orders, advance)
+            if draw == 0:
+                tolerance[rows, columns] = np.abs(rounding)
+            values, excess = _bounded(self.metric, values, rounding)
+            scores[draw : draw + len(orders), rows, columns] = values
+            overshoot = max(overshoot, excess)
+            draw += len(orders)
+        return Findings(overshoot=overshoot)
+
+
+def tie_seed(design: Design, role: str) -> int:
+    """Each side gets its own tie order: a shared one would make unrelated inputs agree."""
+    return design.streams.child("ties").child(role).seed()
+
+
+def _with_remarks(engine: Engine, layer: Layer) -> tuple[Any, list[Remark]]:
+    prepared = engine.prepare(layer)
+    return prepared, engine.remarks(layer, prepared)
+
+
+def _bounded(metric: Metric, values: np.ndarray, rounding: np.ndarray | float) -> tuple[np.ndarray, float]:
+    """The scores, with those that reach the bound set to it; and the most by which one passed it."""
+    if not np.isfinite(values).all():
+        raise InputError(
+            f"The metric {metric} gave {values[~np.isfinite(values)][0]}. Scores must be finite."
+        )
+    if metric.bound is None:
+        return values, 0.0
+    excess = metric.bound - values if metric.lower_is_closer else values - metric.bound
+    return np.where(excess >= -np.abs(rounding), metric.bound, values), float(excess.max())

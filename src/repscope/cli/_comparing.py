@@ -1,0 +1,27 @@
+"""The options that the commands which compare representations share."""
+
+from typing import Annotated
+
+import typer
+
+_AGGREGATES = "max, mean, row-max, column-max, top:k=5, diagonal, matched or max-adjusted"
+
+OneMetric = Annotated[str, typer.Option("--metric", "-m", metavar="METRIC", help="As in mknn:k=20.")]
+Permutations = Annotated[int, typer.Option("--permutations", "-K", metavar="N", help="Shuffled pairings.")]
+Alpha = Annotated[float, typer.Option(metavar="A", help="The false-positive rate to allow.")]
+Aggregate = Annotated[str, typer.Option(metavar="NAME", help=f"Over layer pairs: {_AGGREGATES}.")]
+Groups = Annotated[
+    str | None, typer.Option(metavar="FILE[:COLUMN]", help="A label per row; needs --shuffle.")
+]
+Shuffle = Annotated[str | None, typer.Option(metavar="HOW", help="within, between, both or shift.")]
+Block = Annotated[
+    int | None, typer.Option(metavar="N", help="Rows per block, for a cost linear in the rows.")
+]
+Memory = Annotated[str | None, typer.Option(metavar="SIZE", help="A budget beyond the inputs, as 2GB.")]
+SideA = Annotated[
+    str, typer.Argument(metavar="A", help="A file, FILE:KEY or folder of features; x in the result.")
+]
+SideB = Annotated[str, typer.Argument(metavar="B", help="The same items in another representation; y.")]
+Rdm = Annotated[str | None, typer.Option(metavar="a|b|both", help="Which inputs are dissimilarity matrices.")]
+LayersA = Annotated[str | None, typer.Option(metavar="PATTERN", help="Layers of A, as 'layer1?,layer2'.")]
+LayersB = Annotated[str | None, typer.Option(metavar="PATTERN", help="Layers of B.")]

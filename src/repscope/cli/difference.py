@@ -1,0 +1,96 @@
+"""`repscope difference`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from repscope._errors import one_of
+from repscope.cli._common import (
+    Csv,
+    Json,
+    LayerAxis,
+    Outputs,
+    Plot,
+    Pool,
+    Preprocess,
+    Report,
+    Seed,
+    Workers,
+    labels_in,
+)
+from repscope.cli._comparing import Aggregate, Block, Groups, Memory, OneMetric, Permutations, Shuffle
+
+_SIDES = ("x", "y1", "y2")
+
+
+def command(
+    x: Annotated[str, typer.Argument(metavar="X", help="A file, FILE:KEY or folder of features.")],
+    y1: Annotated[str, typer.Argument(metavar="Y1", help="The same items in another representation.")],
+    y2: Annotated[str, typer.Argument(metavar="Y2", help="Its rival.")],
+    metric: OneMetric = "cka-unbiased",
+    interval: Annotated[float, typer.Option(metavar="LEVEL", help="The level of the interval.")] = 0.95,
+    permutations: Permutations = 200,
+    aggregate: Aggregate = "max",
+    groups: Groups = None,
+    shuffle: Shuffle = None,
+    preprocess: Preprocess = None,
+    block: Block = None,
+    rdm: Annotated[
+        str | None,
+        typer.Option(metavar="x,y1,y2|all", help="Which inputs are dissimilarity matrices, as x or y1,y2."),
+    ] = None,
+    layers_x: Annotated[
+        str | None, typer.Option(metavar="PATTERN", help="Layers of X, as 'layer1?'.")
+    ] = None,
+    layers_y1: Annotated[str | None, typer.Option(metavar="PATTERN", help="Layers of Y1.")] = None,
+    layers_y2: Annotated[str | None, typer.Option(metavar="PATTERN", help="Layers of Y2.")] = None,
+    layer_axis: LayerAxis = None,
+    pool: Pool = None,
+    seed: Seed = 0,
+    workers: Workers = None,
+    memory: Memory = None,
+    json: Json = False,
+    csv: Csv = None,
+    plot: Plot = None,
+    report: Report = None,
+) -> None:
+    """Say whether X is closer to Y1 or to Y2."""
+    from repscope._compare import difference
+    from repscope.io import load
+
+    rdms = [] if rdm is None else [one_of("--rdm", side.strip(), (*_SIDES, "all")) for side in rdm.split(",")]
+    outputs = Outputs(json=json, csv=csv, plot=plot, report=report)
+    paths = dict(zip(_SIDES, (x, y1, y2), strict=True))
+    sides = [
+        load(path, layers=layers, layer_axis=layer_axis, pool=pool, rdm=side in rdms or "all" in rdms)
+        for (side, path), layers in zip(paths.items(), (layers_x, layers_y1, layers_y2), strict=True)
+    ]
+    result = difference(
+        sides[0],
+        sides[1],
+        sides[2],
+        metric,
+        interval=interval,
+        permutations=permutations,
+        aggregate=aggregate,
+        groups=labels_in(groups),
+        shuffle=shuffle,
+        preprocess=preprocess,
+        block=block,
+        rng=seed,
+        workers=workers,
+        memory=memory,
+    )
+    outputs.show(result, paths)
+    names = [Path(path).name for path in paths.values()]
+    if len(set(names)) < len(names):
+        names = list(paths.values())
+    if plot is not None:
+        from repscope._plots.difference import difference_figure
+
+        outputs.draw(difference_figure(result, names))
+    if report is not None:
+        from repscope.report.difference import write_difference_report
+
+        write_difference_report(result, report, names, [side.provenance for side in sides])

@@ -1,0 +1,50 @@
+"""The page that most results share: verdict, figures, tables, notes and methods."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from matplotlib.figure import Figure
+
+from repscope._compare.display import Result
+from repscope._files import PathLike
+from repscope.report.methods import origin
+from repscope.report.page import embed, write_page
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+class Source(NamedTuple):
+    """One input: what the result calls it, what its file is called, and the file's provenance."""
+
+    label: str
+    name: str
+    provenance: Mapping[str, Any]
+
+
+def write_result_page(
+    result: Result,
+    path: PathLike,
+    *,
+    title: str,
+    reading: str,
+    figures: Mapping[str, Figure],
+    tables: "Mapping[str, DataFrame]",
+    methods: str,
+    sources: Sequence[Source],
+) -> None:
+    """`reading` says how to read the result. Figures and tables are by their captions."""
+    write_page(
+        "result.html",
+        path,
+        title=title,
+        metric=result.metric,
+        verdict=result._verdict(),
+        lines=result._lines(),
+        notes=result.notes,
+        reading=reading,
+        pictures=[embed(figure, caption) for caption, figure in figures.items()],
+        tables={caption: table.to_dict("split") for caption, table in tables.items()},
+        methods=methods,
+        sources=[(source.label, source.name, origin(source.provenance)) for source in sources],
+    )
