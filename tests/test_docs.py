@@ -33,8 +33,7 @@ def test_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch,
             need_hub()
         exec(compile(code, name(page), "exec"), module.__dict__)
         printed = capsys.readouterr().out
-        if shown and printed:
-            assert printed.split() == shown.split()
+        assert printed.split() == shown.split()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)

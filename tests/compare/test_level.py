@@ -1,9 +1,11 @@
 """False positives stay within the binomial bound, and real signals are found."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import reference
-from bounds import at_least, at_most
+from bounds import POOL, assert_level, at_least, at_most, pooled
 
 import repscope as rs
 from repscope.testing import clustered_rows, layer_stacks, signal_pair, time_series
@@ -24,20 +26,29 @@ def unrelated(kind, seed):
     return x, y
 
 
-@pytest.mark.parametrize("metric", [*rs.metrics.names(), "rsa:corr=kendall"])
-@pytest.mark.parametrize("kind", ["plain", "wide", "one-hot", "sparse"])
-def test_unrelated_inputs_are_rejected_at_most_alpha_of_the_time(metric, kind):
-    metric = {"cycle-knn": "cycle-knn:k=3"}.get(metric, metric)  # k = 10 saturates 48 rows
-    pvalues = []
-    for seed in range(120):
+def family(metric):
+    if isinstance(rs.metrics.get(metric), rs.metrics.Bilinear):
+        return "matrices"
+    return "neighbours" if hasattr(rs.metrics.get(metric), "k") else "factors"
+
+
+@pytest.mark.parametrize("engines", ["matrices", "neighbours", "factors"])
+def test_unrelated_inputs_are_rejected_at_most_alpha_of_the_time(engines):
+    def trial(metric, kind, seed):
+        metric = {"cycle-knn": "cycle-knn:k=3"}.get(metric, metric)  # k = 10 saturates 48 rows
         try:
-            pvalues.append(
-                rs.compare(*unrelated(kind, seed), metric, permutations=19, rng=seed, workers=1).pvalue
-            )
+            result = rs.compare(*unrelated(kind, seed), metric, permutations=19, rng=seed, workers=1)
         except rs.InputError as error:  # coarse columns can come out uncorrelated; such a draw is no trial
             assert "cka-depcols is undefined" in str(error)
-    assert len(pvalues) >= 100
-    assert np.sum(np.array(pvalues) <= 0.05) <= at_most(len(pvalues), 0.05)
+            return None
+        return result.pvalue <= 0.05
+
+    metrics = [name for name in (*rs.metrics.names(), "rsa:corr=kendall") if family(name) == engines]
+    cases = list(product(metrics, ["plain", "wide", "one-hot", "sparse"]))
+    found = pooled(cases, trial, 120 * len(cases))
+    rejected = {case: [each for each in trials if each is not None] for case, trials in found.items()}
+    assert min(map(len, rejected.values())) >= 100
+    assert_level(rejected)
 
 
 @pytest.mark.parametrize("metric", [*rs.metrics.names(), "rsa:corr=kendall"])
@@ -53,23 +64,23 @@ def test_a_real_signal_is_found(metric):
 @pytest.mark.parametrize("metric", ["cka", "mknn:k=5"])
 def test_the_level_is_neither_exceeded_nor_wasted(metric):
     pvalues = np.array(
-        [rs.compare(*signal_pair(40, 8, rng=s), metric, permutations=39, rng=s).pvalue for s in range(800)]
+        [rs.compare(*signal_pair(40, 8, rng=s), metric, permutations=39, rng=s).pvalue for s in range(POOL)]
     )
     for level in (0.05, 0.25, 0.5):
-        assert np.sum(pvalues <= level) <= at_most(800, level)
+        assert np.sum(pvalues <= level) <= at_most(POOL, level)
     if metric == "cka":  # mknn takes few values, and its ties count against it
-        assert np.sum(pvalues <= 0.05) >= at_least(800, 0.05)
+        assert np.sum(pvalues <= 0.05) >= at_least(POOL, 0.05)
 
 
-@pytest.mark.parametrize("metric", ["cka", "mknn:k=5"])
-@pytest.mark.parametrize("aggregate", ["max", "max-adjusted"])
-def test_many_layers_hold_the_level_as_a_whole_and_cell_by_cell(metric, aggregate):
-    results = [
-        rs.compare(*layer_stacks(24, 10, (6, 7), rng=s), metric, permutations=39, aggregate=aggregate, rng=s)
-        for s in range(200)
-    ]
-    assert sum(r.pvalue <= 0.05 for r in results) <= at_most(200, 0.05)
-    assert sum((r.adjusted_pvalues <= 0.05).any() for r in results) <= at_most(200, 0.05)
+def test_many_layers_hold_the_level_as_a_whole_and_cell_by_cell():
+    def trial(metric, aggregate, seed):
+        x, y = layer_stacks(24, 10, (6, 7), rng=seed)
+        result = rs.compare(x, y, metric, permutations=39, aggregate=aggregate, rng=seed, workers=1)
+        return result.pvalue <= 0.05, (result.adjusted_pvalues <= 0.05).any()
+
+    found = pooled(product(["cka", "mknn:k=5"], ["max", "max-adjusted"]), trial)
+    assert_level({case: [whole for whole, _ in trials] for case, trials in found.items()})
+    assert_level({case: [cells for _, cells in trials] for case, trials in found.items()})
 
 
 def test_chance_over_all_permutations_equals_the_closed_forms():
@@ -81,62 +92,75 @@ def test_chance_over_all_permutations_equals_the_closed_forms():
     assert means == pytest.approx([np.sqrt(ratio[0] * ratio[1]) / 5, 0, 2 / 5], abs=1e-6)
 
 
-both_metrics = pytest.mark.parametrize("metric", ["cka", "mknn"])
-both_widths = pytest.mark.parametrize("d", [4, 200])
+METRICS, WIDTHS, SHUFFLES = ["cka", "mknn"], [4, 200], ["between", "both", "within"]
+both_metrics = pytest.mark.parametrize("metric", METRICS)
+both_widths = pytest.mark.parametrize("d", WIDTHS)
+
+
+def significant(test):
+    return lambda *arguments: test(*arguments).pvalue <= 0.05
+
+
+def clustered(metric, d, shuffle, seed, strength=0.0):
+    x, y, groups = clustered_rows(12, 8, d, correlation=0.7, strength=strength, rng=seed)
+    options = {"groups": groups, "shuffle": shuffle} if shuffle else {}
+    return rs.compare(x, y, metric, permutations=39, rng=seed, workers=1, **options)
+
+
+def test_designs_hold_the_level_on_clustered_rows():
+    assert_level(pooled(product(METRICS, WIDTHS, SHUFFLES), significant(clustered)))
 
 
 @both_metrics
 @both_widths
-@pytest.mark.parametrize("shuffle", ["between", "both", "within"])
-def test_clustered_rows_break_free_permutation_but_not_their_design(metric, d, shuffle):
-    def test(seed, design=True, strength=0.0):
-        x, y, groups = clustered_rows(12, 8, d, correlation=0.7, strength=strength, rng=seed)
-        options = {"groups": groups, "shuffle": shuffle} if design else {}
-        return rs.compare(x, y, metric, permutations=39, rng=seed, workers=1, **options)
+def test_clustered_rows_break_free_permutation_and_their_designs_find_a_signal(metric, d):
+    assert rejections(20, lambda seed: clustered(metric, d, None, seed)) >= at_least(20, 0.9)
+    for shuffle in SHUFFLES:
+        found = [clustered(metric, d, shuffle, seed, np.sqrt(d)).pvalue <= 0.05 for seed in range(20)]
+        assert sum(found) >= at_least(20, 0.9)
 
-    assert rejections(20, lambda seed: test(seed, design=False)) >= at_least(20, 0.9)
-    assert rejections(150, test) <= at_most(150, 0.05)
-    assert rejections(20, lambda seed: test(seed, strength=np.sqrt(d))) >= at_least(20, 0.9)
+
+def series(metric, d, seed, shuffle="shift", strength=0.0):
+    x, y = time_series(120, d, strength=strength, rng=seed)
+    return rs.compare(x, y, metric, permutations=39, shuffle=shuffle, rng=seed, workers=1)
+
+
+def test_the_shift_test_holds_the_level():
+    assert_level(pooled(product(METRICS, WIDTHS), significant(series)))
 
 
 @both_metrics
 @both_widths
-def test_time_series_break_free_permutation_but_not_the_shift_test(metric, d):
-    def test(seed, shuffle="shift", strength=0.0):
-        x, y = time_series(120, d, strength=strength, rng=seed)
-        return rs.compare(x, y, metric, permutations=39, shuffle=shuffle, rng=seed, workers=1)
-
-    assert rejections(20, lambda seed: test(seed, shuffle=None)) >= at_least(20, 0.9)
-    assert rejections(80, test) <= at_most(80, 0.05)
-    assert rejections(15, lambda seed: test(seed, strength=np.sqrt(d))) >= at_least(15, 0.9)
+def test_time_series_break_free_permutation_and_the_shift_test_finds_a_signal(metric, d):
+    assert rejections(20, lambda seed: series(metric, d, seed, shuffle=None)) >= at_least(20, 0.9)
+    assert rejections(15, lambda seed: series(metric, d, seed, strength=np.sqrt(d))) >= at_least(15, 0.9)
 
 
-@both_metrics
-def test_models_that_share_only_their_classes_agree_freely_but_not_within_classes(metric):
-    def test(seed, **options):
+def test_models_that_share_only_their_classes_agree_freely_but_not_within_classes():
+    def trial(metric, shuffle, seed):
         generator, classes = np.random.default_rng(seed), np.arange(80) % 4
         x, y = (
             generator.standard_normal((4, 10))[classes] + generator.standard_normal((80, 10))
             for _ in range(2)
         )
-        return rs.compare(
-            x, y, metric, permutations=39, rng=seed, groups=classes if options else None, **options
-        )
+        options = {"groups": classes, "shuffle": shuffle} if shuffle else {}
+        return rs.compare(x, y, metric, permutations=39, rng=seed, workers=1, **options).pvalue <= 0.05
 
-    assert rejections(20, test) == 20
-    assert rejections(150, lambda seed: test(seed, shuffle="within")) <= at_most(150, 0.05)
+    assert all(trial(metric, None, seed) for metric in METRICS for seed in range(20))
+    assert_level(pooled(product(METRICS, ["within"]), trial))
 
 
-@pytest.mark.parametrize("metric", ["cka", "mknn:k=3", "cca"])
-@pytest.mark.parametrize("grouped", [False, True])
-def test_blocks_hold_the_level_and_find_a_signal(metric, grouped):
-    def test(seed, strength=0.0):
+def test_blocks_hold_the_level_and_find_a_signal():
+    def trial(metric, grouped, seed, strength=0.0):
         x, y, groups = clustered_rows(32, 3, 4, correlation=0.8 * grouped, strength=strength, rng=seed)
         options = {"groups": groups, "shuffle": "between"} if grouped else {}
-        return rs.compare(x, y, metric, permutations=19, block=32, rng=seed, workers=1, **options)
+        return (
+            rs.compare(x, y, metric, permutations=19, block=32, rng=seed, workers=1, **options).pvalue <= 0.05
+        )
 
-    assert rejections(150, test) <= at_most(150, 0.05)
-    assert rejections(10, lambda seed: test(seed, strength=3)) == 10
+    cases = list(product(["cka", "mknn:k=3", "cca"], [False, True]))
+    assert_level(pooled(cases, trial))
+    assert all(trial(*case, seed, strength=3) for case in cases for seed in range(10))
 
 
 @both_widths

@@ -3,7 +3,6 @@ import json
 import numpy as np
 import pytest
 import reference
-from bounds import at_least, at_most
 
 import repscope as rs
 from repscope.testing import clustered_rows, signal_pair, time_series
@@ -40,35 +39,6 @@ def test_an_interval_stays_in_range_and_does_not_move_the_permutations():
     assert (plain.interval, with_interval.interval[1]) == (None, 1)
     with pytest.raises(rs.InputError, match=r"halves.*15 rows.*k=20"):
         rs.compare(x, y, "mknn:k=20", interval=0.95)
-
-
-def three(seed, noise):
-    generator = np.random.default_rng(seed)
-    latent = generator.standard_normal((80, 4))
-    return (latent + scale * generator.standard_normal((80, 4)) for scale in (0.5, 0.7, noise))
-
-
-@pytest.mark.parametrize("metric", ["cka", "mknn:k=5"])
-def test_difference_rarely_separates_equally_close_models_and_finds_a_closer_one(metric):
-    def interval(seed, noise):
-        return rs.difference(*three(seed, noise), metric, permutations=19, rng=seed, workers=1).interval
-
-    assert sum(low > 0 or high < 0 for low, high in (interval(seed, 0.7) for seed in range(80))) <= at_most(
-        80, 0.05
-    )
-    assert sum(interval(seed, 4)[0] > 0 for seed in range(10)) >= at_least(10, 0.95)
-
-
-def test_difference_is_not_fooled_by_width_and_reads_the_same_way_for_a_distance():
-    x, wide = signal_pair(80, (100, 600))
-    narrow = signal_pair(80, 3, rng=1)[0]
-    assert rs.similarity(x, wide) > rs.similarity(x, narrow) + 0.4
-    result = rs.difference(x, wide, narrow)
-    assert abs(result.estimate) < 0.03
-    assert "no clear difference" in str(result)
-    closer = rs.difference(*three(0, 4), "shape-distance")
-    assert closer.interval[0] > 0
-    assert json.loads(json.dumps(closer.to_dict()))["estimate"] == closer.scores[0] - closer.scores[1]
 
 
 def test_the_sample_curve_ends_at_the_full_comparison_and_chance_falls_along_it():

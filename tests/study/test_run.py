@@ -1,14 +1,17 @@
 import csv
+import os
 import shutil
 from collections import Counter
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 import pytest
+import reference
 from studies import N, csv_bytes, make_study, stored, write_model, write_toml
 
 import repscope as rs
-from repscope.study import keys
+from repscope.study import keys, work
 from repscope.study.finished import open_study
 from repscope.study.run import run
 
@@ -240,3 +243,90 @@ def test_names_cannot_become_formulas(tmp_path, out):
         words = [row[key] for row in rows for key in ("left", "right", "best_left", "number") if key in row]
         assert words and not any(word.lstrip().startswith(("=", "+", "-", "@")) for word in words)
     assert [row["left"] for row in rows[::7]] == ["'=1+1", 'plain, "too"']
+
+
+def test_several_aggregates_cost_one_null_and_one_that_fails_stops_no_other(tmp_path, out):
+    calls = []
+
+    def metric(x, y):
+        calls.append(1)
+        return reference.cka(x, y)
+
+    study = make_study(tmp_path, 1, 1, metrics=[metric], permutations=19, interval=0.9)
+    table = rs.run_study(
+        study | {"aggregate": ["max", "top:k=9", "mean", lambda table: 1 / 0, "diagonal"]}, out
+    )
+    assert len(calls) == 4 * (20 + 40)  # layer pairs, by draws and halves
+    assert list(table.error.notna()) == [False, True, False, True, False]
+
+
+def test_metrics_that_look_or_compare_alike_keep_their_own_scores(study, out):
+    @dataclass(frozen=True)
+    class Laplace(rs.metrics.Bilinear):
+        width: float = field(default=1.0, repr=False, compare=False)
+        name = "laplace"
+
+        def matrix(self, layer):
+            return rs.metrics.double_centre(np.exp(-layer.distances() / self.width))
+
+    metrics = {"laplace:width=0.3": Laplace(0.3), "laplace:width=9": Laplace(9.0)}
+    for row in rs.run_study(study | {"metrics": list(metrics.values())}, out).itertuples():
+        x, y = rs.load(study["left"][row.left]["path"]), rs.load(study["right"][row.right]["path"])
+        assert row.raw == rs.similarity(x, y, metrics[row.metric]).max()
+
+
+def test_a_subclass_that_uses_its_side_is_prepared_for_each_side(tmp_path, out):
+    class Lopsided(rs.metrics.CKA):
+        name = "lopsided"
+
+        def matrix(self, layer):
+            return layer.gram() if layer.side == "x" else rs.metrics.double_centre(-layer.distances())
+
+    study = make_study(tmp_path, 3, 0, metrics=[Lopsided()])
+    for row in rs.run_study(study, out).itertuples():
+        x, y = (rs.load(study["left"][name]["path"]) for name in (row.left, row.right))
+        assert row.raw == rs.similarity(x, y, Lopsided()).max()
+
+
+@pytest.mark.parametrize("restored", [False, True])
+def test_nothing_is_stored_from_a_file_that_was_overwritten_during_its_comparison(
+    tmp_path, out, monkeypatch, restored
+):
+    x, y = reference.related(N, [4, 4], seed=0)
+    paths = [tmp_path / "x.npy", tmp_path / "y.npy"]
+    np.save(paths[0], x)
+    np.save(paths[1], y)
+    study = {"metrics": "cka", "block": 30, "left": {"x": paths[0]}, "right": {"y": paths[1]}}
+    before, score = paths[0].stat(), work.score
+
+    def overwrite(values):
+        with open(paths[0], "r+b") as file:
+            np.save(file, values)
+        os.utime(paths[0], ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    def disturbed(*arguments, **options):
+        overwrite(x[::-1])
+        scored = score(*arguments, **options)
+        if restored:
+            overwrite(x)
+        return scored
+
+    with monkeypatch.context() as patch, pytest.raises(rs.InputError, match="changed while it was compared"):
+        patch.setattr(work, "score", disturbed)
+        rs.run_study(study, out)
+    assert stored(out) == {}
+    overwrite(x)
+    assert rs.run_study(study, out).raw[0] == rs.similarity(x, y, block=30)
+
+
+def test_a_note_on_one_model_names_it_whatever_its_words(tmp_path, out):
+    study = make_study(tmp_path, 2, 1, metrics="cka")
+    write_model(study["left"]["a1"]["path"], seed=1, notes=["y: and x, too"])
+    rs.run_study(study, out)
+    assert list(open_study(out).pair_notes()) == ["a1: y: and x, too"]
+
+
+def test_a_fault_of_repscope_itself_is_not_filed_as_a_failed_pair(study, out, monkeypatch):
+    monkeypatch.setattr(work, "score", lambda *arguments, **options: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        rs.run_study(study, out)

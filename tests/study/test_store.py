@@ -12,14 +12,16 @@ from repscope.study.finished import open_study
 from repscope.study.run import run
 from repscope.study.sources import find_source
 from repscope.study.spec import read_study
+from repscope.study.store import Store
 from repscope.study.tables import results_table
 from repscope.study.trends import find_trends
 
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "study-v1"
 
 
-def test_a_version_1_folder_still_opens(tmp_path):
-    study, written = open_study(VERSION_1), pd.read_csv(VERSION_1 / "results.csv")
+@pytest.mark.parametrize("folder", [VERSION_1, VERSION_1.with_name("study-v2")], ids=["1", "2"])
+def test_a_folder_of_each_format_still_opens(tmp_path, folder):
+    study, written = open_study(folder), pd.read_csv(folder / "results.csv")
     columns = ["left", "right", "metric", "raw", "calibrated", "pvalue", "qvalue", "threshold", "error"]
     assert results_table(study)[columns].to_csv(float_format="%.12g") == written[columns].to_csv(
         float_format="%.12g"
@@ -41,7 +43,11 @@ def test_a_newer_format_is_refused_and_left_alone(tmp_path):
     assert manifest.read_text() == text
 
 
-@pytest.mark.parametrize("damage", [b"", b'{"format":1,"kind":"repscope study"}', b"[1]", b"\xff\x00"])
+@pytest.mark.parametrize(
+    "damage",
+    [b"", b'{"format":1,"kind":"repscope study"}', b"[1]", b"\xff\x00", b"[" * 100_000],
+    ids=range(5),
+)
 def test_a_damaged_result_is_computed_again(tmp_path, damage):
     study, out = make_study(tmp_path, 2, 1), tmp_path / "out"
     rs.run_study(study, out)
@@ -50,6 +56,36 @@ def test_a_damaged_result_is_computed_again(tmp_path, damage):
     with pytest.raises(rs.InputError, match="damaged"):
         open_study(out)
     assert (run(study, out).computed, csv_bytes(out)) == (1, before)
+
+
+def test_any_changed_digit_or_key_in_a_stored_result_counts_as_damage(tmp_path):
+    study, out = make_study(tmp_path, 2, 1, {"layers": 1}, metrics="cka", permutations=19), tmp_path / "out"
+    rs.run_study(study, out)
+    store, (path, other) = Store(out), (out / "pairs").iterdir()
+    good = path.read_text()
+    start = good.index('"kind"')  # a higher format is a newer file, and is refused as such
+    for place in [place for place in range(start, len(good)) if good[place].isalnum()]:
+        changed = good[:place] + ("2" if good[place] != "2" else "3") + good[place + 1 :]
+        path.write_text(changed)
+        assert not store.has(path.stem) or json.loads(changed) == json.loads(good), changed
+    path.write_text(other.read_text())
+    assert run(study, out).computed == 1
+    assert path.read_text() == good
+
+
+def test_notes_of_format_1_still_name_their_model(tmp_path):
+    out = shutil.copytree(VERSION_1, tmp_path / "out")
+    path = out / "pairs" / "411e966958d011f330db49ed3af4e1e0.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"notes": ["y, layer 'a': flat.", "xylem"]}))
+    assert list(open_study(out).pair_notes()) == ["b0, layer 'a': flat.", "xylem"]
+
+
+def test_a_run_into_a_folder_of_format_1_loses_none_of_its_results(tmp_path):
+    out = shutil.copytree(VERSION_1, tmp_path / "out")
+    before = {path: path.read_bytes() for path in (out / "pairs").iterdir()}
+    table = rs.run_study(make_study(tmp_path, 2, 1, metrics="cka"), out)
+    assert table.error.isna().all()
+    assert {path: path.read_bytes() for path in before} == before
 
 
 @pytest.mark.parametrize("name", ["results.csv", "manifest.json"])

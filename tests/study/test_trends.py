@@ -83,3 +83,24 @@ def test_without_right_models_each_is_averaged_over_all_the_others(study, tmp_pa
     assert trend.points[2].raw == pytest.approx(
         table.raw[(table.left == "a2") | (table.right == "a2")].mean()
     )
+
+
+def test_a_number_that_is_constant_within_each_family_is_named_as_the_cause(study, tmp_path):
+    for place, model in enumerate(study["left"].values()):
+        model |= {"family": f"family{place // 3}", "size": 1 + place // 3}
+    trend = left_trend(study, tmp_path)
+    assert direction(trend, "raw", 0.05) == "constant within families"
+    assert [note for note in trend.notes if "constant within each family" in note] == trend.notes != []
+    assert "The number is constant within each family" in (tmp_path / "out" / "report.html").read_text(
+        "utf-8"
+    )
+
+
+@pytest.mark.parametrize(("metric", "noted"), [("cka", True), ("cka-unbiased", False), ("mknn", False)])
+def test_a_trend_of_cka_over_unequal_widths_names_the_unbiased_estimator(study, tmp_path, metric, noted):
+    study["metrics"] = metric
+    assert left_trend(study, tmp_path).notes == []
+    for place, model in enumerate(study["left"].values()):
+        write_model(model["path"], place, n=200, width=6 * 2**place)
+    notes = left_trend(study, tmp_path).notes
+    assert any("widths lower cka" in note and "cka-unbiased" in note for note in notes) == noted

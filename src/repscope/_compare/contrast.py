@@ -99,15 +99,17 @@ def _held_out_scores(whole: Scored, aggregate: Aggregate, budget: int, advance: 
 
 def _notes(inputs: Inputs, wholes: list[Scored], aggregate: Aggregate, totals: list[Totals]) -> Iterator[str]:
     yield from inputs.notes
+    chances, widths = [], []
     for whole, total in zip(wholes, totals, strict=True):
+        chances.append(whole.tables.chance()[total.best])
+        widths.append(whole.y.layers[whole.places_y[total.best[1]]].width)
         yield from notes.on_scoring(whole)
         yield from row_notes.on_rows(whole.x, whole.y, whole.design, halved=True)
         yield from notes.on_aggregate(whole, aggregate, total.best)
-        yield from notes.on_room(whole.metric, whole.metric.bound, whole.tables.chance()[total.best])
+        yield from notes.on_room(whole.metric, whole.metric.bound, chances[-1])
     if notes.is_same_model(inputs["y1"], inputs["y2"]):
         yield "y1 and y2 are the same model: every layer is identical."
-    chances = [whole.tables.chance()[total.best] for whole, total in zip(wholes, totals, strict=True)]
-    yield from notes.on_ranking(wholes[0].metric, chances)
+    yield from notes.on_ranking(wholes[0].metric, chances, widths)
     if aggregate.function is not None and any(whole.tables.scores[0].size > 1 for whole in wholes):
         yield (
             f"The aggregate {aggregate.name!r} is a function, whose choice of layers cannot be held out. If "

@@ -1,7 +1,7 @@
 """What a reader must know about layers and scores, to read a result rightly."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -18,8 +18,8 @@ _FEWEST_COLUMNS = 5  # of fewer, one often holds half of the variance by chance
 _NOTABLE_OVERSHOOT = 1e-4
 _LITTLE_ROOM = 0.05  # between chance and the best possible score, as a share of the metric's range
 _NEARLY_IDENTICAL = 0.995  # a chance-adjusted score
-# Chance levels differ if they are this far apart, or else the smaller gap apart and in this ratio.
-_CHANCE_GAP, _SMALL_CHANCE_GAP, _CHANCE_RATIO = 0.01, 0.001, 1.25
+# Chance levels differ if they are this far apart; or, between layers of unequal widths, the smaller gap.
+_CHANCE_GAP, _SMALL_CHANCE_GAP = 0.01, 0.001
 
 
 def about(side: Side, places: Sequence[int], text: str) -> Note:
@@ -172,13 +172,12 @@ def on_room(metric: Metric, best: float | None, chance: float) -> Iterator[str]:
         )
 
 
-def on_ranking(metric: Metric, chances: Sequence[float] | np.ndarray) -> Iterator[str]:
-    """For a result that ranks models by a metric whose scores still depend on width."""
+def on_ranking(metric: Metric, chances: Sequence[float] | np.ndarray, widths: Iterable[int]) -> Iterator[str]:
+    """For a result that ranks models, of these chance levels and widths, by a metric that width moves."""
     if metric._width_effect is None:
         return
     low, high = float(np.min(chances)), float(np.max(chances))
-    gap = high - low
-    if gap > _CHANCE_GAP or (gap > _SMALL_CHANCE_GAP and high > _CHANCE_RATIO * low):
+    if high - low > (_CHANCE_GAP if len(set(widths)) == 1 else _SMALL_CHANCE_GAP):
         yield (
             f"The chance level of {metric} differs between the models ({low:.3f} to {high:.3f}), as it does "
             f"between unequal widths. Unequal widths {metric._width_effect} {metric} even after chance is "

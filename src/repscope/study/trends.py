@@ -110,7 +110,7 @@ def _trend(study: Finished, side: str, number: str, view: tuple[str, str]) -> Tr
         notes.append("Checkpoints of one run are not exchangeable, so the curve has no p-value.")
     else:
         notes += _on_families(points, number, tests["raw"].least_pvalue, study.alpha)
-    notes += _on_widths(view[0], [met[point.name] for point in points])
+    notes += _on_widths(view[0], [models[point.name] for point in points], met)
     if lacking := [name for name in met if not models[name].untrained and number not in models[name].numbers]:
         notes.append(f"Left out, having no {number}: {listing(lacking)}.")
     logarithmic = values[0] > 0 and (number == "size" or values[-1] >= 20 * values[0])
@@ -144,15 +144,17 @@ def _meetings(
     return {name: [found[name][other] for other in wanted[name]] for name in whole}, notes
 
 
-def _on_widths(metric: str, met: list[list[Comparison]]) -> Iterator[str]:
+def _on_widths(metric: str, models: list[Model], met: dict[str, list[Comparison]]) -> Iterator[str]:
     """`met` holds each model's results. Chance is the best pair's, since depth raises the aggregate's."""
 
     def chance(result: Comparison) -> float:
         cell = (names.index(name) for names, name in zip(result.layers, result.best_layers, strict=True))
         return float(result.chance_scores[tuple(cell)])
 
+    chances = [fmean(map(chance, met[model.name])) for model in models]
+    widths = [max(model.layers.values()) for model in models]
     with suppress(InputError):  # a user's own metric, of which nothing is known
-        yield from on_ranking(metrics.get(metric), [fmean(map(chance, results)) for results in met])
+        yield from on_ranking(metrics.get(metric), chances, widths)
 
 
 def _has_checkpoints(models: list[Model]) -> bool:
