@@ -4,7 +4,7 @@ from scipy.stats import binom
 
 RISK = 1e-4
 LEVEL, TOO_HIGH = 0.05, 0.08
-POOL = 2400  # trials that are enough for `assert_level`
+POOL = 2600  # trials that are enough for `assert_level`
 
 
 def at_most(trials, rate):

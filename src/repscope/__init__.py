@@ -14,7 +14,15 @@ from repscope._version import __version__
 
 if TYPE_CHECKING:
     from repscope import geometry, metrics, testing, theory
-    from repscope._compare import Comparison, compare, difference, sample_curve, similarity
+    from repscope._compare import (
+        Comparison,
+        compare,
+        compare_items,
+        compare_models,
+        difference,
+        sample_curve,
+        similarity,
+    )
     from repscope._compare.planning import expected_chance
     from repscope._data import RDM, Features, Kernel
     from repscope._extract import extract
@@ -32,6 +40,8 @@ __all__ = [
     "__version__",
     "calibrate",
     "compare",
+    "compare_items",
+    "compare_models",
     "difference",
     "expected_chance",
     "extract",
@@ -50,6 +60,8 @@ _SUBPACKAGES = ("geometry", "metrics", "testing", "theory")
 _HOMES = {
     "Comparison": "_compare",
     "compare": "_compare",
+    "compare_items": "_compare",
+    "compare_models": "_compare",
     "difference": "_compare",
     "sample_curve": "_compare",
     "similarity": "_compare",

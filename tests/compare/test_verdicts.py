@@ -12,7 +12,6 @@ from reference import related
 from scipy.signal import lfilter
 
 import repscope as rs
-from repscope._plots.comparison import colour_scale
 from repscope.report.charts import layer_map
 
 X, Y = related(60, [8, 9], seed=0)
@@ -217,7 +216,7 @@ def test_chance_is_on_the_colour_scale_of_the_figure_and_of_the_studys_map(metri
     result = rs.compare([X, X[:, :4]], [Y, Y[:, :5]], metric)
     low, high = result.plot().axes[0].images[0].get_clim()
     assert low <= result.chance_scores.min() <= result.chance_scores.max() <= high
-    assert sorted(layer_map(result)[1:3]) == sorted(colour_scale(result)) == [low, high]
+    assert sorted(layer_map(result)[1:3]) == [low, high]
 
 
 def test_escape_codes_in_names_never_reach_the_terminal():

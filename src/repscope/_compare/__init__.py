@@ -2,7 +2,17 @@
 
 from repscope._compare.contrast import difference
 from repscope._compare.curve import sample_curve
+from repscope._compare.items import compare_items
+from repscope._compare.models import compare_models
 from repscope._compare.result import Comparison
 from repscope._compare.workflow import compare, similarity
 
-__all__ = ["Comparison", "compare", "difference", "sample_curve", "similarity"]
+__all__ = [
+    "Comparison",
+    "compare",
+    "compare_items",
+    "compare_models",
+    "difference",
+    "sample_curve",
+    "similarity",
+]

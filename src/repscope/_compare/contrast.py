@@ -89,7 +89,7 @@ def _half_scores(whole: Scored, aggregate: Aggregate, budget: int, advance: Adva
 
 def _held_out_scores(whole: Scored, aggregate: Aggregate, budget: int, advance: Advance) -> Iterator[float]:
     """For each half, and for the rest: its chance-adjusted score on the layers that the other one picks."""
-    halves = subsets.halves(whole.design, HALF_DRAWS)
+    halves = subsets.halves(whole.design.with_shifts_spread(HALF_DRAWS), HALF_DRAWS)
     per_half = portion(advance, 1 / (2 * subsets.HALVES))
     for both in zip(halves.firsts(), halves.seconds(), strict=True):
         first, second = (score_half(whole, half, budget, per_half).tables.adjusted() for half in both)
@@ -164,8 +164,8 @@ class Difference(Result):
     def _verdict(self) -> str:
         low, high = self.interval
         if low > 0:
-            return "x is closer to y1"
-        return "x is closer to y2" if high < 0 else "no clear difference"
+            return f"x is closer to y1{self._beyond()}"
+        return ("x is closer to y2" if high < 0 else "no clear difference") + self._beyond()
 
     def _lines(self) -> list[tuple[str, str]]:
         low, high = self.interval
@@ -181,4 +181,4 @@ class Difference(Result):
             ]
             lines.append(("aggregate", f"{self.settings['aggregate']} over layer pairs{how}"))
             lines.append(("best layers", "; ".join(pairs)))
-        return lines
+        return lines + self._control_lines()

@@ -7,6 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from repscope._errors import printable
 from repscope._json import plain
 from repscope._scoring import Inputs
@@ -28,6 +30,11 @@ class Result(ABC):
     notes: tuple[str, ...]
     settings: Mapping[str, Any]
 
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+
     @abstractmethod
     def _verdict(self) -> str: ...
 
@@ -40,6 +47,17 @@ class Result(ABC):
     def to_dict(self) -> dict[str, Any]:
         """The fields as strict JSON values. NaN becomes None."""
         return plain(self)
+
+    def _beyond(self) -> str:
+        """What a verdict adds under a control. Results of format 1 have no such setting."""
+        return ", beyond the control" if self.settings.get("control") else ""
+
+    def _control_lines(self) -> list[tuple[str, str]]:
+        if not self.settings.get("control"):
+            return []
+        removed = self.settings["control_directions"]
+        how = f"removed, at the cost of {removed:,} rows" if removed else "removed from the metric's matrices"
+        return [("control", f"{self.settings['control']}. Only the linear effect of these terms was {how}")]
 
     def __repr__(self) -> str:
         return summary([self])
@@ -109,6 +127,9 @@ def settings_of(metric: Metric, inputs: Inputs, **more: Any) -> dict[str, Any]:
         "exact": design.exact,
         "block": design.block if design.is_blocked else None,
         "interval": options.interval,
+        "control": inputs.control.description,
+        "control_directions": inputs.control.removed,
+        "approximate": inputs.control.partial,
         "seed": options.rng if isinstance(options.rng, numbers.Integral) else None,
         **more,
         "version": __version__,

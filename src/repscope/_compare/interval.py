@@ -1,10 +1,14 @@
 """Scores on half-samples, and the interval that their spread gives."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
 
 from repscope._errors import InputError
 from repscope._progress import Advance, portion
 from repscope._scoring import Inputs, Scored, score
+from repscope._scoring.chunks import TooLargeError
 from repscope.inference import subsets
 from repscope.inference.aggregates import Aggregate, Totals
 from repscope.inference.designs import Design
@@ -34,9 +38,8 @@ def score_half(whole: Scored, half: Design, budget: int, advance: Advance) -> Sc
             layer = sides[slot.role].describe(slot.place)
             raise InputError(f"{whole.metric} is undefined for {layer}: {reason}")
     except InputError as error:
-        raise type(error)(
-            f"An interval scores halves of the data, and on one of {half.n:,} rows: {error}"
-        ) from None
+        kind = TooLargeError if isinstance(error, TooLargeError) else InputError
+        raise kind(f"An interval scores halves of the data, and on one of {half.n:,} rows: {error}") from None
     return scored
 
 
@@ -47,9 +50,16 @@ def raw_interval(
     scores = [aggregate.totals(half.tables).scores[0] for half in halves]
     margin = float(subsets.margin(scores, whole.design, level))
     rescaled = aggregate.is_named("max-adjusted") or aggregate.function is not None
-    worst = None if rescaled else whole.metric.worst
-    floor, ceiling = (totals.bound, worst) if totals.lower_is_closer else (worst, totals.bound)
-    raw = float(totals.scores[0])
-    low = raw - margin if floor is None else max(raw - margin, min(raw, floor))
-    high = raw + margin if ceiling is None else min(raw + margin, max(raw, ceiling))
+    worst = None if rescaled else whole.worst
+    low, high = within_range(float(totals.scores[0]), margin, totals.bound, worst, totals.lower_is_closer)
+    return float(low), float(high)
+
+
+def within_range(
+    raw: Any, margin: Any, best: float | None, worst: float | None, lower_is_closer: bool
+) -> tuple[Any, Any]:
+    """`raw` plus or minus `margin`, cut at the best and the worst possible score."""
+    floor, ceiling = (best, worst) if lower_is_closer else (worst, best)
+    low = raw - margin if floor is None else np.maximum(raw - margin, np.minimum(raw, floor))
+    high = raw + margin if ceiling is None else np.minimum(raw + margin, np.maximum(raw, ceiling))
     return low, high

@@ -18,6 +18,7 @@ _FEWEST_COLUMNS = 5  # of fewer, one often holds half of the variance by chance
 _NOTABLE_OVERSHOOT = 1e-4
 _LITTLE_ROOM = 0.05  # between chance and the best possible score, as a share of the metric's range
 _NEARLY_IDENTICAL = 0.995  # a chance-adjusted score
+_USE_DIAGONAL = "For two states of one model, use compare_models or aggregate='diagonal' (--aggregate)"
 # Chance levels differ if they are this far apart; or, between layers of unequal widths, the smaller gap.
 _CHANCE_GAP, _SMALL_CHANCE_GAP = 0.01, 0.001
 
@@ -40,13 +41,16 @@ def on_scoring(scored: Scored) -> Iterator[str]:
 
 def on_layers(side: Side, metric: Metric, role: str) -> Iterator[str]:
     """Constant layers, features that look like an RDM, and layers that one column dominates."""
-    if constant := [place for place in range(len(side.names)) if place not in side.layers]:
+    given = side.given or side
+    if constant := [place for place in range(len(side.names)) if place not in given.layers]:
         yield about(side, constant, "constant (every row is the same), so left out.")
+    if explained := [place for place in given.layers if place not in side.layers]:
+        yield about(side, explained, "the control explains it wholly, so left out.")
     if dropped := [place for place, layer in side.layers.items() if layer.dropped]:
         column = side.layers[dropped[0]].dropped[0]
         text = f"a constant column (column {column}) is so large that it hides the others, so it is left out."
         yield about(side, dropped, text)
-    if doubt := _first_square_in_doubt(side):
+    if doubt := _first_square_in_doubt(given):
         yield Note.on(side.label, f": {doubt}")
     if not metric._ignores_column_scale(role):
         yield from _on_dominant_columns(side)
@@ -101,7 +105,9 @@ def on_findings(findings: Findings, metric: Metric, sides: dict[str, Side]) -> I
             yield about(side, list(amounts), text.format(max(amounts.values())) + most)
 
 
-def on_aggregate(scored: Scored, aggregate: Aggregate, best: tuple[int, int]) -> Iterator[str]:
+def on_aggregate(
+    scored: Scored, aggregate: Aggregate, best: tuple[int, int], advice: str = _USE_DIAGONAL
+) -> Iterator[str]:
     """A model against itself, a best pair that both models simply share, and a diagonal in doubt."""
     x, y = scored.x, scored.y
     if is_same_model(x, y):
@@ -116,8 +122,7 @@ def on_aggregate(scored: Scored, aggregate: Aggregate, best: tuple[int, int]) ->
             yield (
                 f"The best pair, {first!r} of {x.label} with {second!r} of {y.label}, is "
                 f"{'identical' if identical else 'nearly identical'}, as a layer is that training left "
-                f"alone. aggregate='{aggregate}' then says little of the other layers. For two states of "
-                "one model use aggregate='diagonal' (--aggregate), or select layers."
+                f"alone, and so says little of the other layers. {advice}."
             )
     if aggregate.is_named("diagonal") and set(x.names) != set(y.names):
         moved = [

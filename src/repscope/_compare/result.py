@@ -59,10 +59,6 @@ class Comparison(Result):
     notes: tuple[str, ...]
     settings: Mapping[str, Any]
 
-    def __post_init__(self) -> None:
-        for name in _ARRAYS:
-            getattr(self, name).flags.writeable = False
-
     def at(self, alpha: float) -> "Comparison":
         """The same comparison calibrated at another alpha, from the null that it keeps."""
         rule = {key: self.settings[key] for key in ("bound", "lower_is_closer", "tolerance", "denominator")}
@@ -94,13 +90,12 @@ class Comparison(Result):
         return comparison_figure([self])
 
     def _verdict(self) -> str:
-        if self.pvalue <= self.alpha:
+        if self.pvalue > self.alpha:
             return (
-                "closer than shuffled pairing"
-                if self.settings["lower_is_closer"]
-                else "above shuffled pairing"
+                f"not significant: no evidence of more agreement than shuffled pairing gives{self._beyond()}"
             )
-        return "not significant: no evidence of more agreement than shuffled pairing gives"
+        relation = "closer than" if self.settings["lower_is_closer"] else "above"
+        return f"{relation} shuffled pairing{self._beyond()}"
 
     def _lines(self) -> list[tuple[str, str]]:
         raw, count = f"{self.raw:.5f}", self.settings["denominator"]
@@ -109,6 +104,8 @@ class Comparison(Result):
                 f"  ({self.settings['aggregate']} over {' x '.join(map(str, self.scores.shape))} layer pairs)"
             )
         least = ", the smallest possible" if round(self.pvalue * count) == 1 else ""
+        if self.settings.get("approximate"):
+            least += "; approximate"
         lines = [("raw", raw)]
         if self.interval is not None:
             lines.append(
@@ -121,7 +118,7 @@ class Comparison(Result):
         ]
         if self.scores.size > 1:
             lines.append(("best layers", " with ".join(self.best_layers)))
-        return [*lines, ("null", f"{self.settings['design']}, on {self.n:,} rows")]
+        return [*lines, *self._control_lines(), ("null", f"{self.settings['design']}, on {self.n:,} rows")]
 
 
 def comparison_from_dict(values: Mapping[str, Any]) -> Comparison:

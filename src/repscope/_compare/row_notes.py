@@ -22,11 +22,13 @@ _REPEAT_Z = 4
 _SLOW_CORRELATION, _FAINT_CORRELATION, _LASTING_SHARE = 0.2, 0.07, 0.55
 
 
-def on_rows(x: Side, y: Side, design: Design, halved: bool = False) -> Iterator[str]:
-    """`halved` says that half-samples are taken, for an interval."""
+def on_rows(x: Side, y: Side, design: Design, halved: bool = False, tested: bool = True) -> Iterator[str]:
+    """`halved` says that half-samples give an interval, and `tested` that the design gives a p-value."""
     yield from on_design(design)
+    if not (halved or tested):
+        return
     last_x, last_y = (side.layers[max(side.layers)] for side in (x, y))
-    yield from _on_repeats(_row_codes(last_x), _row_codes(last_y), design)
+    yield from _on_repeats(_row_codes(x), _row_codes(y), design)
     if design.shuffle == "free" and _is_ordered(last_x) and _is_ordered(last_y):
         yield (
             "Neighbouring rows are more alike than distant ones on both sides, so the rows look dependent "
@@ -43,8 +45,11 @@ def on_design(design: Design) -> list[str]:
     return design.notes(subsets.blocks(design) if grouped_blocks else None)
 
 
-def _row_codes(layer: Layer) -> np.ndarray:
-    return layer.cached(Content.FACTS, "row codes", layer.row_codes)
+def _row_codes(side: Side) -> np.ndarray:
+    """A number for each row, the same for equal rows of the last layer as it was before any control."""
+    layer = (side.given or side).layers[max(side.layers)]
+    codes = layer.cached(Content.FACTS, "row codes", layer.row_codes)
+    return codes if side.given_rows is None else numbered(codes[side.given_rows])
 
 
 def _on_repeats(codes_x: np.ndarray, codes_y: np.ndarray, design: Design) -> Iterator[str]:

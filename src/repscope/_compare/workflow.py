@@ -39,6 +39,8 @@ def compare(  # type: ignore[misc]
     shuffle: str | None = None,
     interval: float | None = None,
     block: int | None = None,
+    control: Any = None,
+    control_rank: int | None = None,
     rng: Any = 0,
     workers: int | None = None,
     memory: int | str | None = None,
@@ -60,6 +62,10 @@ def compare(  # type: ignore[misc]
         shuffle: "within", "between", "both" or "shift". Required with `groups`.
         interval: A level such as 0.95, for an interval on the raw score.
         block: Rows per block. Averages the metric over random blocks, at a cost linear in n.
+        control: What the agreement must go beyond: a variable with one value per row, a DataFrame of
+            variables, a matrix or model of features, an `RDM` or `Kernel`, or a list or dict of these.
+        control_rank: The most principal components of the control's matrices to remove. By default as
+            many as leave three quarters of the rows.
         rng: An int, a Generator, or None. The default makes a call repeat.
         workers: Threads; all cores by default. Never changes the result.
         memory: A budget beyond the inputs, such as "2GB"; most of what is free by default.
@@ -77,6 +83,8 @@ def compare(  # type: ignore[misc]
         shuffle=shuffle,
         interval=interval,
         block=block,
+        control=control,
+        control_rank=control_rank,
         rng=rng,
         workers=workers,
         memory=memory,
@@ -122,6 +130,8 @@ def similarity(
     *,
     preprocess: str | None = None,
     block: int | None = None,
+    control: Any = None,
+    control_rank: int | None = None,
     rng: Any = 0,
     workers: int | None = None,
     memory: int | str | None = None,
@@ -132,7 +142,15 @@ def similarity(
     Raw scores grow with width and shrink with the number of rows even for unrelated inputs; `compare`
     says what they are worth. The arguments are those of `compare`; `rng` breaks ties.
     """
-    options = Options(preprocess=preprocess, block=block, rng=rng, workers=workers, memory=memory)
+    options = Options(
+        preprocess=preprocess,
+        block=block,
+        control=control,
+        control_rank=control_rank,
+        rng=rng,
+        workers=workers,
+        memory=memory,
+    )
     chosen = all_metrics.get(metric)
     with threads(workers), progress_bar("Scoring", 1, progress) as advance:
         inputs = check_inputs({"x": x, "y": y}, [chosen], options, null=False)

@@ -16,6 +16,7 @@ class Content(Enum):
 
     FACTS = auto()  # what the checks found; small, so always kept and never counted
     VALUES = auto()
+    RESIDUALS = auto()
     PRODUCTS = auto()
     DISTANCES = auto()
     NEIGHBOURS = auto()

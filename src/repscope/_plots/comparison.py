@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 
 from repscope._plots.style import BLUE, GREY, ORANGE, VERMILION, literal, new_figure
@@ -27,22 +28,27 @@ def comparison_figure(results: Sequence["Comparison"], sides: tuple[str, str] = 
     return figure
 
 
-def colour_scale(result: "Comparison") -> tuple[float, float]:
-    """The farthest and the closest score on a layer table's scale.
+def colour_scale(scores: np.ndarray, chance: np.ndarray, lower_is_closer: bool) -> tuple[float, float]:
+    """The farthest and the closest score on a table's scale.
 
     The scale begins at chance, so that a table of noise does not look like structure.
     """
-    if result.settings["lower_is_closer"]:
-        return float(np.nanmax([result.scores, result.chance_scores])), float(np.nanmin(result.scores))
-    return float(np.nanmin([result.scores, result.chance_scores])), float(np.nanmax(result.scores))
+    if lower_is_closer:
+        return float(np.nanmax([scores, chance])), float(np.nanmin(scores))
+    return float(np.nanmin([scores, chance])), float(np.nanmax(scores))
+
+
+def score_colours(lower_is_closer: bool) -> Colormap:
+    """Bright is close, and grey is left out."""
+    return colormaps["viridis_r" if lower_is_closer else "viridis"].with_extremes(bad="#dddddd")
 
 
 def draw_table(axes: Axes, result: "Comparison", sides: tuple[str, str] = ("x", "y")) -> None:
     """Raw scores by layer pair, with a dot on each significant one and a frame on the best."""
     scores, (names_x, names_y) = result.scores, result.layers
-    colours = colormaps["viridis_r" if result.settings["lower_is_closer"] else "viridis"]
-    colours = colours.with_extremes(bad="#dddddd")
-    low, high = sorted(colour_scale(result))
+    distance = result.settings["lower_is_closer"]
+    colours = score_colours(distance)
+    low, high = sorted(colour_scale(scores, result.chance_scores, distance))
     image = axes.imshow(scores, cmap=colours, vmin=low, vmax=high, origin="lower", aspect="auto")
     bar = axes.figure.colorbar(image, ax=axes, label="raw score (line: median chance)")
     bar.ax.axhline(np.nanmedian(result.chance_scores), color="white", linewidth=2)
@@ -57,8 +63,8 @@ def draw_table(axes: Axes, result: "Comparison", sides: tuple[str, str] = ("x", 
         color=VERMILION,
         lw=2,
     )
-    _name_ticks(axes.yaxis, names_x)
-    _name_ticks(axes.xaxis, names_y)
+    name_ticks(axes.yaxis, names_x)
+    name_ticks(axes.xaxis, names_y)
     axes.tick_params(axis="x", rotation=90)
     axes.set(xlabel=f"layer of {literal(sides[1])}", ylabel=f"layer of {literal(sides[0])}")
     axes.set(xlim=(-0.5, len(names_y) - 0.5), ylim=(-0.5, len(names_x) - 0.5))
@@ -67,7 +73,7 @@ def draw_table(axes: Axes, result: "Comparison", sides: tuple[str, str] = ("x", 
     axes.set_title(f"{literal(result.metric)} by layer pair\n{key}", fontsize=10)
 
 
-def _name_ticks(axis: Axis, names: Sequence[str]) -> None:
+def name_ticks(axis: Axis, names: Sequence[str]) -> None:
     shown = range(0, len(names), -(-len(names) // 18))
     axis.set_ticks(shown, [literal(names[place], 20) for place in shown], fontsize=8)
 

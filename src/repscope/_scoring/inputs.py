@@ -1,6 +1,6 @@
 """From what the user passed to checked sides and a design. What shapes alone can refuse comes first."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,9 +10,11 @@ from repscope._compute.pool import thread_count
 from repscope._data import Features, align, as_features, label_codes
 from repscope._data.cache import Cache, Content
 from repscope._data.checks import refuse_few_rows
+from repscope._data.controls import Control, as_controls
 from repscope._data.labels import spelling_notes
 from repscope._errors import InputError, Note
 from repscope._scoring.chunks import make_plan, workload_of
+from repscope._scoring.control import Controlled, refuse_unfit_controls, take_out
 from repscope._scoring.options import Options
 from repscope._scoring.sides import Side, check_side, describe
 from repscope.inference import subsets
@@ -35,12 +37,15 @@ class Inputs:
 
     Attributes:
         n: The number of rows. The design may score fewer.
+        ids: The id of each row, if any side has ids.
         groups: The group of each row.
         budget: The bytes that scoring may take, beside the cache that the sides' layers share.
     """
 
     sides: dict[str, Side]
     n: int
+    ids: Sequence[str] | None
+    control: Controlled
     groups: np.ndarray | None
     design: Design
     options: Options
@@ -57,7 +62,7 @@ class Inputs:
         groups = None if self.groups is None else self.groups[rows]
         design = _design(len(rows), groups, self.options, self.design.streams)
         sides = {label: side.subset(rows) for label, side in self.sides.items()}
-        return replace(self, sides=sides, n=len(rows), groups=groups, design=design)
+        return replace(self, sides=sides, n=len(rows), ids=None, groups=groups, design=design)
 
 
 def check_inputs(
@@ -68,6 +73,7 @@ def check_inputs(
     cache: Cache | None = None,
     null: bool = True,
     resampled: bool = False,
+    keep: Collection[Content] | None = None,
 ) -> Inputs:
     """Check sides by label, of which the first will be scored against each of the others.
 
@@ -75,33 +81,86 @@ def check_inputs(
         cache: One that outlives this call, and whose room is not part of `options.memory`.
         null: False for the observed pairing alone.
         resampled: Whether subsets of the rows will be scored, even with no `options.interval`.
+        keep: What a new cache should keep, if not what is `worth_keeping`.
     """
     features = {label: as_features(value, label) for label, value in given.items()}
-    rows, notes = align(features)
+    controls = as_controls(options.control)
+    everything = features | {control.label: control.features for control in controls}
+    aligned, notes = align(everything)
+    rows = dict(zip(everything, aligned, strict=True))
     notes += [Note.on(label, f": {note}") for label, side in features.items() for note in side.notes]
-    n = len(rows[0])
+    notes += [f"{control.label}: {note}" for control in controls for note in control.features.notes]
+    n = len(aligned[0])
     refuse_few_rows(n)
-    groups, labels = _groups(options.groups, features, rows[0])
+    groups, labels = _groups(options.groups, everything, aligned[0])
     notes += spelling_notes(labels, "groups")
-    streams = Streams.of(options.rng)
-    design = _design(n, groups, options, streams) if null else observed_only(n, streams, options.block)
 
+    streams = Streams.of(options.rng)
+
+    def design_of(n: int, groups: np.ndarray | None) -> Design:
+        return _design(n, groups, options, streams) if null else observed_only(n, streams, options.block)
+
+    design = design_of(n, groups)
     budget = options.budget()
-    least = _refuse_unfit(features, metrics, options, design, budget)
+    refuse_unfit_controls(controls, metrics, options, n)
+    _refuse_unfit(features, metrics, options)
+    least = _least_memory(features, controls, metrics, design, budget)
+
     resampled = resampled or options.interval is not None or design.shuffle == "shift"
     if cache is None:
-        contents = worth_keeping(metrics=len(metrics), partners=len(features) - 1, resampled=resampled)
+        contents = worth_keeping(len(metrics), len(features) - 1, resampled) if keep is None else set(keep)
+        if controls:
+            contents.add(Content.RESIDUALS)
         cache = Cache(min(budget // _CACHE_SHARE, budget - least) if contents else 0, contents)
         budget -= int(cache.room)
-
     sides = {
-        label: check_side(label, side, kept, options.preprocess, cache)
-        for (label, side), kept in zip(features.items(), rows, strict=True)
+        label: check_side(label, side, rows[label], options.preprocess, cache)
+        for label, side in features.items()
     }
+
+    ids = _ids(everything, rows)
+    sides, control = take_out(
+        {each: rows[each.label] for each in controls}, sides, groups, options.control_rank, cache
+    )
+    if control.kept is not None:
+        n, ids = len(control.kept), None
+        groups = None if groups is None else groups[control.kept]
+        design = _after_control(design_of, n, groups, control)
     # Thousands of blocks cannot each read the layers anew; a few dozen subsets can, if memory is short.
     if design.is_blocked or (resampled and _fit_whole(features, options, budget)):
         sides = {label: side.held() for label, side in sides.items()}
-    return Inputs(sides=sides, n=n, groups=groups, design=design, options=options, budget=budget, notes=notes)
+    return Inputs(
+        sides=sides,
+        n=n,
+        ids=ids,
+        control=control,
+        groups=groups,
+        design=design,
+        options=options,
+        budget=budget,
+        notes=notes + control.notes,
+    )
+
+
+def _ids(features: Mapping[str, Features], rows: Mapping[str, np.ndarray]) -> list[str] | None:
+    for label, side in features.items():
+        if side.ids is not None:
+            return [side.ids[row] for row in rows[label].tolist()]
+    return None
+
+
+def _after_control(
+    design_of: Callable[[int, np.ndarray | None], Design],
+    n: int,
+    groups: np.ndarray | None,
+    control: Controlled,
+) -> Design:
+    try:
+        return design_of(n, groups)
+    except InputError as error:
+        raise InputError(
+            f"The control takes {control.removed:,} rows, and on the {n:,} left: {error}"
+        ) from None
 
 
 def worth_keeping(metrics: int, partners: int, resampled: bool) -> set[Content]:
@@ -134,10 +193,8 @@ def _design(n: int, groups: np.ndarray | None, options: Options, streams: Stream
     return subsets.in_blocks(design, options.block, options.permutations, options.alpha)
 
 
-def _refuse_unfit(
-    features: Mapping[str, Features], metrics: Sequence[Metric], options: Options, design: Design, budget: int
-) -> int:
-    """Refuse what does not suit these kinds and sizes. Returns the least memory that the work needs."""
+def _refuse_unfit(features: Mapping[str, Features], metrics: Sequence[Metric], options: Options) -> None:
+    """Refuse an aggregate that does not suit these numbers of layers, or a metric these kinds."""
     x, *ys = features.values()
     for y in ys:
         Aggregate.of(options.aggregate).check((len(x), len(y)))
@@ -146,15 +203,26 @@ def _refuse_unfit(
             names = tuple(side)
             for place, layer in enumerate(side.stored.values()):
                 refuse_kind(metric, layer.kind, describe(label, names, place))
-    return max(_least_memory(metric, x, y, design, budget) for metric in metrics for y in ys)
 
 
-def _least_memory(metric: Metric, x: Features, y: Features, design: Design, budget: int) -> int:
+def _least_memory(
+    features: Mapping[str, Features],
+    controls: Sequence[Control],
+    metrics: Sequence[Metric],
+    design: Design,
+    budget: int,
+) -> int:
+    """The bytes that scoring needs at the least, or a refusal if it cannot be done at these sizes."""
+    scored_too = [layer for each in controls if each.is_pairwise for layer in each.features.stored.values()]
+    x, *ys = ([*side.stored.values(), *scored_too] for side in features.values())
     n = design.n // design.block_count
     threads = thread_count() if design.is_blocked else 1
-    workload = workload_of(n, list(x.stored.values()), list(y.stored.values()), design.draws)
+    workloads = {workload_of(n, x, y, design.draws) for y in ys}
     try:
-        return threads * make_plan(metric, workload, design.orders.draws, budget // threads).least
+        plans = [
+            make_plan(m, each, design.orders.draws, budget // threads) for m in metrics for each in workloads
+        ]
+        return threads * max(plan.least for plan in plans)
     except InputError as error:
         if design.is_blocked:
             raise type(error)(f"{error} (A block has {n} rows.)") from None

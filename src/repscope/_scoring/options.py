@@ -1,7 +1,8 @@
 """The options of a comparison, checked before any data is touched."""
 
 import numbers
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, fields
 from typing import Any
 
 from repscope._compute import memory as memory_sizes
@@ -26,6 +27,8 @@ class Options:
     shuffle: str | None = None
     interval: float | None = None
     block: int | None = None
+    control: Any = None
+    control_rank: int | None = None
     rng: Any = 0
     workers: int | None = None
     memory: int | str | None = None
@@ -48,12 +51,39 @@ class Options:
                 raise InputError(
                     "permutations is an array, but block= draws its own inside each block. Give a count."
                 )
+        if self.control_rank is not None:
+            whole_number("control_rank", self.control_rank)
+        if self.control is not None:
+            self._refuse_design_under_control(counted)
         if self.workers is not None:
             whole_number("workers", self.workers)
         if self.memory is not None:
             memory_sizes.parse_size(self.memory)
         if isinstance(self.rng, numbers.Number | str):  # not a Generator, which checking would advance
             Streams.of(self.rng)
+
+    @classmethod
+    def of(
+        cls, function: str, given: Mapping[str, Any], refused: Collection[str] = (), **fixed: Any
+    ) -> "Options":
+        """From the keyword arguments of a function that takes all but the `refused` ones."""
+        allowed = [field.name for field in fields(cls) if field.name not in refused]
+        for name in given:
+            if name in refused:
+                raise InputError(f"{function} does not take {name}=. Its options are: {', '.join(allowed)}.")
+            one_of(f"An option of {function}", name, allowed)
+        return cls(**{**given, **fixed})
+
+    def _refuse_design_under_control(self, counted: bool) -> None:
+        if not counted:
+            raise InputError(
+                "permutations is an array, but control= leaves fewer rows to permute. Give a count."
+            )
+        if self.shuffle not in (None, "within"):
+            raise InputError(
+                f"control= is not known to be valid with shuffle={self.shuffle!r}: removing a control mixes "
+                "the rows, and these are dependent. Average each group into one row, or leave out control."
+            )
 
     def budget(self) -> int:
         """The bytes that the work may take beyond its inputs."""

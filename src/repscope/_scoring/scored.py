@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from repscope._errors import InputError
 from repscope._scoring.sides import Side
 from repscope.inference.aggregates import Tables
 from repscope.inference.designs import Design
@@ -47,6 +48,12 @@ class Findings:
         return cls(undefined, remarks, overshoot)
 
 
+class NoScoreError(InputError):
+    """The metric is undefined for every layer of a side. `findings` says why for each."""
+
+    findings: Findings
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Scored:
     """One metric on two sides: the table of layer pairs under every draw of a design.
@@ -64,6 +71,11 @@ class Scored:
     places_x: list[int]
     places_y: list[int]
     findings: Findings
+
+    @property
+    def worst(self) -> float | None:
+        """The worst possible score, which a partial correlation can pass."""
+        return None if self.x.controls else self.metric.worst
 
     def spread(self, cells: np.ndarray) -> np.ndarray:
         """A table over all the layers, with NaN for those that were left out."""

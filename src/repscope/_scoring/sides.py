@@ -26,21 +26,29 @@ class Side:
         label: What messages call it, such as "x".
         names: The names of all its layers. A layer's place is its position here.
         layers: By place, the layers that are not constant.
+        part: What messages call a layer. Where one layer of many models is scored, it is "model".
+        controls: RDMs or kernels that scoring takes out of these layers' matrices.
+        given, given_rows: If these are residuals, the side before the control, and which rows of it remain.
     """
 
     label: str
     names: tuple[str, ...]
     layers: dict[int, Layer]
+    part: str = "layer"
+    controls: tuple[Layer, ...] = ()
+    given: "Side | None" = None
+    given_rows: np.ndarray | None = None
 
     def describe(self, place: int) -> str:
-        return describe(self.label, self.names, place)
+        return describe(self.label, self.names, place, self.part)
 
     def only(self, places: Collection[int]) -> "Side":
         return replace(self, layers={place: self.layers[place] for place in places})
 
     def held(self) -> "Side":
         """This side with its values read once, for taking many subsets of rows."""
-        return replace(self, layers={place: layer.held() for place, layer in self.layers.items()})
+        layers = {place: layer.held() for place, layer in self.layers.items()}
+        return replace(self, layers=layers, controls=tuple(layer.held() for layer in self.controls))
 
     def subset(self, rows: np.ndarray) -> "Side":
         layers = {}
@@ -49,11 +57,16 @@ class Side:
                 layers[place] = layer.subset(rows, share=False)
         if not layers:
             raise InputError(f"{self.label} is constant on these rows. Use more of them.")
-        return replace(self, layers=layers)
+        try:
+            controls = tuple(layer.subset(rows) for layer in self.controls)
+        except UndefinedError:
+            raise InputError("The control is constant on these rows. Use more of them.") from None
+        given_rows = None if self.given_rows is None else self.given_rows[rows]
+        return replace(self, layers=layers, controls=controls, given_rows=given_rows)
 
 
-def describe(label: str, names: tuple[str, ...], place: int) -> str:
-    return label if names == ("layer0",) else f"{label}, layer {names[place]!r}"
+def describe(label: str, names: tuple[str, ...], place: int, part: str = "layer") -> str:
+    return label if names == ("layer0",) else f"{label}, {part} {names[place]!r}"
 
 
 def digest(array: np.ndarray | None) -> bytes:

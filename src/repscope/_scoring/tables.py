@@ -1,21 +1,22 @@
 """Every layer pair under every draw of a design."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from repscope._compute.pool import parallel_map, spans, thread_count
-from repscope._errors import InputError
 from repscope._progress import Advance, portion, silent
 from repscope._scoring.chunks import Plan, make_plan, workload_of
-from repscope._scoring.scored import Findings, Scored, Slot
+from repscope._scoring.partial import Cosines, partial_out, with_controls
+from repscope._scoring.scored import Findings, NoScoreError, Scored, Slot
 from repscope._scoring.sides import Side
 from repscope._scoring.sweep import Chunk, Sums, Sweeper
 from repscope.inference import subsets
 from repscope.inference.aggregates import Tables, diagonal_of
 from repscope.inference.designs import Design
 from repscope.metrics._base import Metric
+from repscope.metrics._bilinear import Bilinear
 
 _BLOCK_GROUPS = 64  # fixed, since blocks are added up group by group
 _BLOCK_GROUP_BYTES = 2**27  # for the sums of all groups; with large tables there are fewer groups
@@ -75,6 +76,15 @@ def score(
 
 
 def _unblocked(task: _Task, design: Design, advance: Advance) -> Sums:
+    if not task.x.controls:
+        return _planned(task, design, advance)
+    assert isinstance(task.metric, Bilinear)
+    x, y = (with_controls(side, task.x.controls) for side in (task.x, task.y))
+    cosines = _planned(replace(task, metric=Cosines(task.metric), x=x, y=y), design, advance)
+    return partial_out(cosines, task.metric, task.x, task.y)
+
+
+def _planned(task: _Task, design: Design, advance: Advance) -> Sums:
     workload = workload_of(design.n, list(task.x.layers.values()), list(task.y.layers.values()), design.draws)
     plan = make_plan(task.metric, workload, design.orders.draws, task.budget)
     return (_shifted if design.max_shift else _whole)(task, design, plan, advance)
@@ -151,6 +161,8 @@ def _defined(metric: Metric, role: str, side: Side, findings: Findings) -> np.nd
     if not defined.any():
         place = next(iter(side.layers))
         reason = findings.undefined[Slot(role, place)]
-        others = f" No other layer of {side.label} has one either." if len(side.layers) > 1 else ""
-        raise InputError(f"{metric} is undefined for {side.describe(place)}: {reason}{others}")
+        others = f" No other {side.part} of {side.label} has one either." if len(side.layers) > 1 else ""
+        error = NoScoreError(f"{metric} is undefined for {side.describe(place)}: {reason}{others}")
+        error.findings = findings
+        raise error
     return defined

@@ -22,6 +22,8 @@ COMMANDS = (
     "demo",
     "compare",
     "difference",
+    "models",
+    "items",
     "inspect",
     "metrics",
     "extract",

@@ -1,8 +1,13 @@
 """The options that the commands which compare representations share."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from repscope._errors import one_of
+
+if TYPE_CHECKING:
+    from repscope._data import Features
 
 _AGGREGATES = "max, mean, row-max, column-max, top:k=5, diagonal, matched or max-adjusted"
 
@@ -25,3 +30,36 @@ SideB = Annotated[str, typer.Argument(metavar="B", help="The same items in anoth
 Rdm = Annotated[str | None, typer.Option(metavar="a|b|both", help="Which inputs are dissimilarity matrices.")]
 LayersA = Annotated[str | None, typer.Option(metavar="PATTERN", help="Layers of A, as 'layer1?,layer2'.")]
 LayersB = Annotated[str | None, typer.Option(metavar="PATTERN", help="Layers of B.")]
+ControlFiles = Annotated[
+    list[str] | None,
+    typer.Option(metavar="FILE[:KEY]", help="Variables or features to take out first; repeat for several."),
+]
+ControlRdms = Annotated[
+    list[str] | None, typer.Option(metavar="FILE[:KEY]", help="The same, for a dissimilarity matrix.")
+]
+ControlRank = Annotated[
+    int | None, typer.Option(metavar="N", help="The most components of a control's features to take out.")
+]
+
+
+def controls_in(files: list[str] | None, rdms: list[str] | None) -> Any:
+    """What `control=` takes, or None."""
+    from repscope.io.controls import load_controls
+
+    found = [control for source in files or [] for control in load_controls(source)]
+    found += [control for source in rdms or [] for control in load_controls(source, rdm=True)]
+    return found or None
+
+
+def load_pair(
+    paths: tuple[str, str], layers: tuple[str | None, str | None], rdm: str | None, **options: Any
+) -> "list[Features]":
+    """A and B. `options` are those of `load` that hold for both."""
+    from repscope.io import load
+
+    if rdm is not None:
+        one_of("--rdm", rdm, ("a", "b", "both"))
+    return [
+        load(path, layers=chosen, rdm=rdm in (side, "both"), **options)
+        for side, path, chosen in zip("ab", paths, layers, strict=True)
+    ]

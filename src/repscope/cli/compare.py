@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from repscope._errors import one_of
 from repscope.cli._common import (
     Csv,
     Json,
@@ -25,6 +24,9 @@ from repscope.cli._comparing import (
     Aggregate,
     Alpha,
     Block,
+    ControlFiles,
+    ControlRank,
+    ControlRdms,
     Groups,
     LayersA,
     LayersB,
@@ -34,6 +36,8 @@ from repscope.cli._comparing import (
     Shuffle,
     SideA,
     SideB,
+    controls_in,
+    load_pair,
 )
 
 if TYPE_CHECKING:
@@ -62,6 +66,9 @@ def command(
         float | None, typer.Option(metavar="LEVEL", help="An interval for the raw score, as 0.95.")
     ] = None,
     block: Block = None,
+    control: ControlFiles = None,
+    control_rdm: ControlRdms = None,
+    control_rank: ControlRank = None,
     rdm: Rdm = None,
     layers_a: LayersA = None,
     layers_b: LayersB = None,
@@ -80,11 +87,8 @@ def command(
     from repscope._compare.display import summary
     from repscope._compare.workflow import compare_all
     from repscope._scoring import Options
-    from repscope.io import load
 
     chosen = [metrics.get(name) for name in metric or ["cka", "mknn"]]
-    if rdm is not None:
-        one_of("--rdm", rdm, ("a", "b", "both"))
     outputs = Outputs(json=json, csv=csv, plot=plot, report=report)
     options = Options(
         permutations=permutations,
@@ -95,12 +99,13 @@ def command(
         shuffle=shuffle,
         interval=interval,
         block=block,
+        control=controls_in(control, control_rdm),
+        control_rank=control_rank,
         rng=seed,
         workers=workers,
         memory=memory,
     )
-    x = load(a, layers=layers_a, layer_axis=layer_axis, pool=pool, rdm=rdm in ("a", "both"))
-    y = load(b, layers=layers_b, layer_axis=layer_axis, pool=pool, rdm=rdm in ("b", "both"))
+    x, y = load_pair((a, b), layers=(layers_a, layers_b), rdm=rdm, layer_axis=layer_axis, pool=pool)
     results = compare_all(x, y, chosen, options)
 
     if json:

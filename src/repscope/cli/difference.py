@@ -19,7 +19,19 @@ from repscope.cli._common import (
     Workers,
     labels_in,
 )
-from repscope.cli._comparing import Aggregate, Block, Groups, Memory, OneMetric, Permutations, Shuffle
+from repscope.cli._comparing import (
+    Aggregate,
+    Block,
+    ControlFiles,
+    ControlRank,
+    ControlRdms,
+    Groups,
+    Memory,
+    OneMetric,
+    Permutations,
+    Shuffle,
+    controls_in,
+)
 
 _SIDES = ("x", "y1", "y2")
 
@@ -36,6 +48,9 @@ def command(
     shuffle: Shuffle = None,
     preprocess: Preprocess = None,
     block: Block = None,
+    control: ControlFiles = None,
+    control_rdm: ControlRdms = None,
+    control_rank: ControlRank = None,
     rdm: Annotated[
         str | None,
         typer.Option(metavar="x,y1,y2|all", help="Which inputs are dissimilarity matrices, as x or y1,y2."),
@@ -78,6 +93,8 @@ def command(
         shuffle=shuffle,
         preprocess=preprocess,
         block=block,
+        control=controls_in(control, control_rdm),
+        control_rank=control_rank,
         rng=seed,
         workers=workers,
         memory=memory,
@@ -85,7 +102,7 @@ def command(
     outputs.show(result, paths)
     names = [Path(path).name for path in paths.values()]
     if len(set(names)) < len(names):
-        names = list(paths.values())
+        names = [f"{name} ({side})" for name, side in zip(names, _SIDES, strict=True)]
     if plot is not None:
         from repscope._plots.difference import difference_figure
 

@@ -26,8 +26,8 @@ class Tables(NamedTuple):
         return -1.0 if self.lower_is_closer else 1.0
 
     def chance(self) -> np.ndarray:
-        """The null mean of each cell."""
-        return self.scores[1:].mean(axis=0)
+        """The null mean of each cell, or 0 if there are no draws."""
+        return self.scores[1:].mean(axis=0) if len(self.scores) > 1 else np.zeros(self.scores.shape[1:])
 
     def adjusted(self) -> np.ndarray:
         """The observed table as `(score - chance) / (bound - chance)`, in which higher is closer."""

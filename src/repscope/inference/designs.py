@@ -29,6 +29,7 @@ class Design:
         orders: The permutations of the scored rows. Under "shift", the identity alone.
         streams: Those of the whole comparison, from which ties, folds, blocks and halves are drawn.
         max_shift: Under "shift", how far y's window slides each way.
+        shift_step: The rows in one step of that slide.
         timeline: Under "shift", all rows, group by group, in time order.
         exact: Whether `orders` lists every distinct permutation.
         block: The rows per block that were asked for.
@@ -40,6 +41,7 @@ class Design:
     rows: np.ndarray | None = None
     groups: np.ndarray | None = None
     max_shift: int = 0
+    shift_step: int = 1
     timeline: np.ndarray | None = None
     exact: bool = False
     block: int | None = None
@@ -71,7 +73,7 @@ class Design:
         if self.timeline is not None:
             moments = np.argsort(self.timeline)[self.rows]
             for shift in (*range(-self.max_shift, 0), *range(1, self.max_shift + 1)):
-                yield self.timeline[moments + shift]
+                yield self.timeline[moments + shift * self.shift_step]
 
     def part(self, places: np.ndarray, streams: Streams, draws: int) -> "Design":
         """The same design on some of the scored rows, with new draws: as many as now, or fewer."""
@@ -81,6 +83,11 @@ class Design:
         orders = Orders(exchanges, 0 if self.shuffle == "shift" else draws, streams)
         max_shift = min(self.max_shift, draws // 2)
         return replace(self, rows=rows, groups=groups, orders=orders, max_shift=max_shift, exact=False)
+
+    def with_shifts_spread(self, draws: int) -> "Design":
+        """At most `draws` shifts over the same range. Near ones alone would inflate a chance level."""
+        step = max(1, self.max_shift // (draws // 2))
+        return replace(self, max_shift=min(self.max_shift, draws // 2), shift_step=step)
 
     def describe(self) -> str:
         """The null in words, as in "200 permutations within 12 groups"."""

@@ -132,6 +132,11 @@ class Metric(Engine):
         return None
 
     @property
+    def _has_zero_chance(self) -> bool:
+        """Whether its mean over all permutations of the rows is exactly 0."""
+        return False
+
+    @property
     def parameters(self) -> dict[str, Any]:
         """Every parameter that is set, the defaults included."""
         fields: tuple[Any, ...] = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()

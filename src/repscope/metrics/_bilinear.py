@@ -52,6 +52,15 @@ class Bilinear(Metric):
         return pairwise.scaled_to_float32(matrix, 1 / length)
 
     def scorer(self, xs: Sequence[np.ndarray], ys: Sequence[np.ndarray], workload: Workload) -> Scorer:
+        unfinished = self._cosines(xs, ys, workload)
+
+        def score(orders: np.ndarray, advance: Advance) -> Scores:
+            cosines, rounding = unfinished(orders, advance)
+            return Scores(self.finish(cosines), self.finish(cosines[0] + rounding) - self.finish(cosines[0]))
+
+        return score
+
+    def _cosines(self, xs: Sequence[np.ndarray], ys: Sequence[np.ndarray], workload: Workload) -> Scorer:
         products, n = InnerProducts(xs, ys, workload.layers), workload.n
         traces = [[np.trace(matrix, dtype=np.float64) for matrix in side] for side in (xs, ys)]
         diagonal = np.outer(traces[0], traces[1]) / n
@@ -60,7 +69,7 @@ class Bilinear(Metric):
             cosines = products(orders, advance)
             # Only the long sums off the diagonal can round the same way many times over.
             rounding = ROUNDING * np.abs(cosines[0] - diagonal) + 1e-6 / np.sqrt(n) + 1e-7 * np.abs(diagonal)
-            return Scores(self.finish(cosines), self.finish(cosines[0] + rounding) - self.finish(cosines[0]))
+            return Scores(cosines, rounding)
 
         return score
 

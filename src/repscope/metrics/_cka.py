@@ -43,6 +43,10 @@ class CKA(Bilinear):
         return _cross.CrossProducts(self)
 
     @property
+    def _has_zero_chance(self) -> bool:
+        return type(self) in (UnbiasedCKA, DependentColumnsCKA)
+
+    @property
     def _width_effect(self) -> str | None:
         return None if self.unbiased else "lower"
 

@@ -64,6 +64,10 @@ class RSA(Bilinear):
     def accepts(self) -> frozenset[str]:  # type: ignore[override]
         return Bilinear.accepts - ({"kernel"} if self.distance == "correlation" else set())
 
+    @property
+    def _has_zero_chance(self) -> bool:
+        return type(self) is RSA and self.corr != "cosine"
+
     def pairs(self, layer: Layer) -> np.ndarray:
         """The distances of all pairs, condensed."""
         values = _fold(layer.distances("euclidean" if layer.kind == "rdm" else self.distance))

@@ -37,7 +37,7 @@ class LayerMap(NamedTuple):
 def layer_map(result: Comparison) -> LayerMap:
     """Raw scores with the first layers at the bottom left, and a dot on each significant pair."""
     scores, marked = result.scores, result.adjusted_pvalues <= result.alpha
-    farthest, closest = colour_scale(result)
+    farthest, closest = colour_scale(scores, result.chance_scores, result.settings["lower_is_closer"])
     shades = np.nan_to_num(
         (scores - farthest) / (closest - farthest or 1) * (_SHADES - 1) + 0.5, nan=_LEFT_OUT
     )

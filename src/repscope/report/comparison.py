@@ -25,6 +25,8 @@ def write_comparison_report(
         path,
         names=names,
         results=results,
+        beyond=results[0]._beyond(),
+        control=results[0]._control_lines(),
         pictures=[_pictures(result, names) for result in results],
         notes=list(dict.fromkeys(note for result in results for note in result.notes)),
         origins=[origin(provenance) for provenance in provenances],

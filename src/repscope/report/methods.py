@@ -41,6 +41,18 @@ def measuring(results: Sequence[Result]) -> Iterator[str]:
         if name in metrics.names() and (text := type(metrics.get(name)).__doc__):
             yield f"{name}: {text.splitlines()[0].replace('`', '')}"
     yield from (_PREPROCESSING[name] for name in _found(results, "preprocess"))
+    for control in _found(results, "control"):
+        if _found(results, "approximate") == [True]:
+            yield (
+                f"Scores are partial correlations of the metric's matrices, given {control}. Under each "
+                "permutation one residual was permuted and regressed again, so p-values are approximate."
+            )
+        else:
+            yield (
+                f"The linear effect of {control} was removed from every layer. Scores are those of Theil's "
+                "BLUS residuals (Theil 1965; Winkler et al. 2020), and the count of items is that of those "
+                "rows."
+            )
 
 
 def aggregate_in_words(name: str) -> str:
@@ -48,7 +60,7 @@ def aggregate_in_words(name: str) -> str:
 
 
 def _found(results: Sequence[Result], setting: str) -> list[Any]:
-    return [value for value in dict.fromkeys(r.settings[setting] for r in results) if value is not None]
+    return [value for value in dict.fromkeys(r.settings.get(setting) for r in results) if value is not None]
 
 
 def _sentences(results: Sequence[Comparison]) -> Iterator[str]:

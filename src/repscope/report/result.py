@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class Source(NamedTuple):
     """One input: what the result calls it, what its file is called, and the file's provenance."""
 
-    label: str
+    label: str | None
     name: str
     provenance: Mapping[str, Any]
 
@@ -32,6 +32,7 @@ def write_result_page(
     tables: "Mapping[str, DataFrame]",
     methods: str,
     sources: Sequence[Source],
+    lines: Sequence[tuple[str, str]] | None = None,
 ) -> None:
     """`reading` says how to read the result. Figures and tables are by their captions."""
     write_page(
@@ -40,7 +41,7 @@ def write_result_page(
         title=title,
         metric=result.metric,
         verdict=result._verdict(),
-        lines=result._lines(),
+        lines=result._lines() if lines is None else lines,
         notes=result.notes,
         reading=reading,
         pictures=[embed(figure, caption) for caption, figure in figures.items()],

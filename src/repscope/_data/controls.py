@@ -1,0 +1,129 @@
+"""What users pass as `control=`, sorted into variables and representations."""
+
+import numbers
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from repscope._data.features import Features, as_features
+from repscope._data.ids import index_ids, is_missing, is_pandas
+from repscope._data.matching import Labels, _unpack
+from repscope._data.matrices import Pairwise
+from repscope._errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Control:
+    """One thing to control for.
+
+    Attributes:
+        name: What the user called it, if anything.
+        features: Its layers and ids. For a variable, only the ids and the number of rows count.
+        values: A variable's value in each row, or None for a representation.
+        categorical: Whether a variable's values name classes even if they are numbers.
+    """
+
+    name: str | None
+    features: Features
+    values: Sequence[Any] | None = None
+    categorical: bool = False
+
+    @property
+    def label(self) -> str:
+        return "control" if self.name is None else f"control {self.name!r}"
+
+    @property
+    def is_pairwise(self) -> bool:
+        return any(layer.kind != "features" for layer in self.features.stored.values())
+
+
+def as_controls(value: Any) -> tuple[Control, ...]:
+    """From one control, or from a list or dict of them."""
+    if value is None:
+        return ()
+    found = _controls(value, None)
+    if not found:
+        raise InputError(
+            "control is empty. Give a variable or a matrix with one row per item, or leave it out."
+        )
+    labels = [control.label for control in found]
+    if repeated := [label for label in labels if labels.count(label) > 1]:
+        raise InputError(
+            f"There is more than one {repeated[0]}. Give each control once, under a name of its own."
+        )
+    return tuple(found)
+
+
+def _controls(value: Any, name: str | None) -> list[Control]:
+    what = "control" if name is None else f"control {name!r}"
+    if isinstance(value, Control):
+        return [value]
+    if isinstance(value, Features | Pairwise):
+        return [Control(name, as_features(value, what))]
+    if is_pandas(value, "DataFrame"):
+        columns, ids = value, index_ids(value.index)
+        return [
+            _variable(str(column), columns.iloc[:, place], ids)
+            for place, column in enumerate(columns.columns)
+        ]
+    if isinstance(value, Mapping) and not _holds_single_values(value.values()):
+        return [control for key, each in value.items() for control in _controls(each, str(key))]
+    if isinstance(value, list | tuple) and not _holds_single_values(value):
+        _refuse_rows_of_a_matrix(value, what)
+        own = [getattr(each, "name", None) if is_pandas(each, "Series") else None for each in value]
+        names = [str(place if given is None else given) for place, given in enumerate(own)]
+        return [control for each, key in zip(value, names, strict=True) for control in _controls(each, key)]
+    if isinstance(value, Labels | Mapping | list | tuple) or len(getattr(value, "shape", ())) == 1:
+        if name is None and is_pandas(value, "Series") and value.name is not None:
+            name = str(value.name)
+        return [_variable(name, value, None)]
+    return [Control(name, as_features(value, what))]
+
+
+def _holds_single_values(values: Any) -> bool:
+    def is_single(value: Any) -> bool:
+        return (
+            value is None
+            or isinstance(value, str | bytes | numbers.Number)
+            or getattr(value, "shape", None) == ()
+        )
+
+    return len(values) > 0 and all(map(is_single, values))
+
+
+def _refuse_rows_of_a_matrix(value: Sequence[Any], what: str) -> None:
+    lengths = {
+        len(each) if isinstance(each, list | tuple) or np.ndim(each) == 1 else None for each in value[:2]
+    }
+    if len(lengths) == 1 and (length := lengths.pop()) is not None and length < len(value):
+        raise InputError(
+            f"{what} is a list of {len(value):,} vectors of length {length:,}, and a list gives several "
+            "controls. If these are the rows of one matrix, pass np.array(control)."
+        )
+
+
+def _variable(name: str | None, given: Any, ids: Any) -> Control:
+    what = "control" if name is None else f"control {name!r}"
+    values, own_ids = _unpack(given, what)
+    if len(values) == 0:
+        raise InputError(f"{what} is empty. Give one value per row.")
+    if len(values) < 4 and all(isinstance(value, str) and os.path.splitext(value)[1] for value in values):
+        raise InputError(
+            f"{what} holds the path {values[0]!r}, but must be values. Pass rs.load({values[0]!r})."
+        )
+    rows = Features(np.zeros((len(values), 1), np.int8), ids=own_ids if ids is None else ids)
+    return Control(name, rows, values, categorical=str(getattr(given, "dtype", "")) == "category")
+
+
+def refuse_missing(control: Control, rows: np.ndarray) -> None:
+    assert control.values is not None
+    for row in rows.tolist():
+        value = control.values[row]
+        if is_missing(value) or (isinstance(value, numbers.Real) and not np.isfinite(float(value))):
+            raise InputError(
+                f"{control.label} has {value!r} at row {row} (counting from 0), where a value is missing or "
+                "not finite. Fill it in, or remove that row from every input."
+            )

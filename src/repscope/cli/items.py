@@ -1,0 +1,39 @@
+"""`repscope items`."""
+
+from pathlib import Path
+
+from repscope.cli._common import Csv, Json, LayerAxis, Outputs, Plot, Pool, Preprocess, Report, Seed, Workers
+from repscope.cli._comparing import LayersA, LayersB, Memory, OneMetric, Rdm, SideA, SideB, load_pair
+
+
+def command(
+    a: SideA,
+    b: SideB,
+    metric: OneMetric = "cka",
+    preprocess: Preprocess = None,
+    rdm: Rdm = None,
+    layers_a: LayersA = None,
+    layers_b: LayersB = None,
+    layer_axis: LayerAxis = None,
+    pool: Pool = None,
+    seed: Seed = 0,
+    workers: Workers = None,
+    memory: Memory = None,
+    json: Json = False,
+    csv: Csv = None,
+    plot: Plot = None,
+    report: Report = None,
+) -> None:
+    """Say which items agree, and which may be mispaired."""
+    from repscope._compare import compare_items
+
+    outputs = Outputs(json=json, csv=csv, plot=plot, report=report)
+    x, y = load_pair((a, b), layers=(layers_a, layers_b), rdm=rdm, layer_axis=layer_axis, pool=pool)
+    result = compare_items(x, y, metric, preprocess=preprocess, rng=seed, workers=workers, memory=memory)
+    outputs.show(result, {"x": a, "y": b})
+    if plot is not None:
+        outputs.draw(result.plot())
+    if report is not None:
+        from repscope.report.items import write_items_report
+
+        write_items_report(result, report, (Path(a).name, Path(b).name), (x.provenance, y.provenance))

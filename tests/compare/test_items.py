@@ -1,0 +1,134 @@
+import json
+import tracemalloc
+
+import numpy as np
+import pytest
+import reference
+from bounds import assert_level, at_most, pooled
+from reference import related
+from scipy import stats
+from scipy.spatial.distance import pdist, squareform
+from sklearn.metrics import roc_auc_score
+
+import repscope as rs
+
+X, Y = related(70, [6, 8], seed=0, noise=1.5)
+
+
+def indicators(points, k=5):
+    distances = squareform(pdist(points, "cosine")) + np.diag(np.full(len(points), np.inf))
+    return 1.0 * (distances.argsort(axis=1).argsort(axis=1) < k)
+
+
+def centred_ranks(points):
+    ranks = stats.rankdata(pdist(points))
+    return squareform(ranks - ranks.mean())
+
+
+def u_centred(points):
+    n, products = len(points), points @ points.T * (1 - np.eye(len(points)))
+    sums = products.sum(axis=1)
+    return products - (sums[:, None] + sums) / (n - 2) + sums.sum() / ((n - 1) * (n - 2))
+
+
+MATRICES = {
+    "cka": reference.gram,
+    "cka-unbiased": u_centred,
+    "rsa": centred_ranks,
+    "mknn:k=5": indicators,
+}
+
+
+@pytest.mark.parametrize("metric", MATRICES)
+@pytest.mark.parametrize("width", [6, 90])
+def test_scores_and_ranks_match_their_definition(metric, width, monkeypatch):
+    monkeypatch.setattr("repscope._compare.items.BLOCK_ENTRIES", 1)  # several blocks of rows
+    x, y = related(70, [width, 8], seed=1, noise=1.5)
+    profiles = [MATRICES[metric](side) * (1 - np.eye(70)) for side in (x, y)]
+    first, second = (each / np.linalg.norm(each, axis=1, keepdims=True) for each in profiles)
+    fits = first @ second.T
+    ranks = (fits >= fits.diagonal()[:, None] - 1e-9).sum(axis=1)
+    result = rs.compare_items(x, y, metric)
+    table = result.to_frame()
+    assert list(table) == ["id", "score", "rank", "pvalue"]
+    np.testing.assert_allclose(table.score, fits.diagonal(), atol=1e-6)
+    assert (table["rank"].tolist(), table.pvalue.tolist()) == (ranks.tolist(), (ranks / 70).tolist())
+    assert (result.top1, result.top1_chance) == (np.mean(ranks == 1), 1 / 70)
+
+
+@pytest.mark.parametrize("metric", ["mknn", "jaccard:k=4"])
+def test_the_mean_score_of_a_neighbour_metric_is_its_raw_score_even_with_ties(metric):
+    x = np.round(X / 3)
+    assert rs.compare_items(x, Y, metric, rng=3).scores.mean() == pytest.approx(
+        rs.similarity(x, Y, metric, rng=3)
+    )
+
+
+def test_the_best_layer_pair_is_used_and_items_keep_their_ids():
+    ids = np.array([f"item{row}" for row in range(70)])
+    x = rs.Features({"flat": np.ones((70, 2)), "noise": X[::-1], "good": X}, ids)
+    result = rs.compare_items(x, rs.Features(Y[:9:-1], ids[:9:-1]))
+    assert result.layers == ("good", "layer0") and "good with layer0" in str(result)
+    assert result.to_frame().id.tolist() == ids[10:].tolist()
+    np.testing.assert_array_equal(result.ranks, rs.compare_items(X[10:], Y[10:]).ranks)
+    assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["ids"][0] == "item10"
+
+
+def test_a_row_with_no_profile_has_the_last_rank():
+    x = np.r_[X[:34], -X[:34], np.zeros((2, 6))]
+    for side in (x, rs.Kernel(x @ x.T)):
+        result = rs.compare_items(side, Y)
+        assert (result.scores[-2:].tolist(), result.pvalues[-2:].tolist()) == ([0, 0], [1, 1])
+
+
+def test_a_mispaired_item_passes_at_most_alpha_of_the_time():
+    def trial(metric, seed):
+        x, y = related(41, [5, 5], seed, noise=0.5)
+        return rs.compare_items(x[:40], y[np.r_[40, 1:40]], metric, rng=seed, workers=1).pvalues[0] <= 0.05
+
+    assert_level(pooled([("cka",), ("mknn:k=5",)], trial))
+
+
+@pytest.mark.parametrize("metric", ["cka", "cka-unbiased", "mknn"])
+def test_no_matrix_of_all_pairs_of_rows_is_made(metric):
+    n = 8000
+    x, y = related(n, [8, 8], seed=0)
+    rs.compare_items(X, Y, metric)  # compiled before measuring
+    tracemalloc.start()
+    rs.compare_items([x, x**2], y, metric, workers=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < n * n  # a matrix in float32 would take four times this
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        *(({"metric": name}, "cannot score items") for name in ("cca", "cknna", "rsa:corr=kendall", np.vdot)),
+        *(({name: 1}, f"does not take {name}=") for name in ("control", "groups", "permutations", "block")),
+        ({"metric": "mknn:k=69"}, "at most 68"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(rs.InputError, match=message):
+        rs.compare_items(X, Y, **options)
+
+
+def test_known_values_on_images_and_captions(data):
+    folder = data / "coco1000" / "features"
+    x, y = (
+        rs.load(folder / "dinov2-small.safetensors")["layer12"],
+        rs.load(folder / "gpt2.safetensors")["layer1"],
+    )
+    result = rs.compare_items(x, y)
+    assert result.scores[:3] == pytest.approx([0.24865, 0.22137, 0.45633], abs=1e-5)
+    assert result.ranks[:3].tolist() == [95, 92, 48]
+    assert (result.scores.mean(), result.top1) == (pytest.approx(0.33103, abs=1e-5), 0.084)
+
+    swapped = np.random.default_rng(0).permutation(1000)[:50]
+    order = np.arange(1000)
+    order[swapped] = np.roll(swapped, 1)
+    for metric, area in (("cka", 0.94), ("mknn", 0.89)):
+        pvalues = rs.compare_items(x, y[order], metric).pvalues
+        assert np.sum(pvalues[swapped] <= 0.05) <= at_most(50, 0.05)
+        assert roc_auc_score(order != np.arange(1000), pvalues) == pytest.approx(area, abs=0.05)

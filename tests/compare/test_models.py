@@ -1,0 +1,239 @@
+import itertools
+import json
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+import reference
+from bounds import assert_level, at_least, at_most, pooled
+from reference import related
+from scipy.spatial.distance import pdist, squareform
+from simulations import conditions
+
+import repscope as rs
+
+LAYERS = iter(related(50, [5, 6, 7, 8] * 4, seed=0))
+MODELS = {name: {"early": next(LAYERS), "late": next(LAYERS)} for name in "abcdefgh"}
+THREE = dict(list(MODELS.items())[:3])
+HALVES = list("xxxxyyyy")
+
+
+def noted(result, *words):
+    return any(all(word in note for word in words) for note in result.notes)
+
+
+@pytest.mark.parametrize("metric", reference.DEFINITIONS)
+def test_scores_match_the_definition_and_are_exactly_symmetric_if_the_metric_is(metric):
+    result, score = rs.compare_models(THREE, metric), reference.DEFINITIONS[metric]
+    expected = [
+        [[score(a[layer], b[layer]) for b in THREE.values()] for a in THREE.values()]
+        for layer in result.layers
+    ]
+    assert (result.names, result.layers) == (("a", "b", "c"), ("early", "late"))
+    np.testing.assert_allclose(result.scores, expected, atol=1e-5)
+    symmetric = rs.metrics.get(metric).symmetric
+    assert np.array_equal(result.scores, result.scores.mT) == symmetric
+    assert len(result.to_frame()) == 2 * (3 if symmetric else 6)
+    assert result.shift is None and "no test" in " ".join(str(result).split())
+
+
+def test_chance_is_the_mean_under_shuffling_and_intervals_are_those_of_compare():
+    result = rs.compare_models(THREE, "cka", interval=0.9)
+    pair = rs.compare(THREE["a"]["late"], THREE["c"]["late"], interval=0.9, permutations=20)
+    assert result.chance_scores[1, 0, 2] == pytest.approx(pair.chance, abs=1e-6)
+    assert tuple(result.intervals[1, 2, 0]) == pytest.approx(pair.interval, abs=1e-6)
+    assert not rs.compare_models(THREE).chance_scores.any()
+    grouped = rs.compare_models(
+        THREE, groups=np.argsort(THREE["a"]["late"][:, 0]).argsort() // 10, shuffle="within"
+    )
+    assert grouped.chance_scores[1, 0, 2] > 0.01
+
+
+def test_each_model_is_prepared_once(monkeypatch):
+    prepared, prepare = Counter(), rs.metrics.UnbiasedCKA.prepare
+
+    def counting(metric, layer):
+        prepared[layer.source().tobytes()] += 1
+        return prepare(metric, layer)
+
+    monkeypatch.setattr(rs.metrics.UnbiasedCKA, "prepare", counting)
+    rs.compare_models(MODELS, workers=1)
+    assert list(prepared.values()) == [1] * 16
+
+
+def test_layers_are_matched_by_name_and_rows_by_id():
+    order = np.random.default_rng(0).permutation(50)
+    other = {
+        "extra": THREE["a"]["late"],
+        "late": THREE["b"]["late"][order],
+        "early": THREE["b"]["early"][order],
+    }
+    result = rs.compare_models({"a": rs.Features(THREE["a"], range(50)), "b": rs.Features(other, order)})
+    np.testing.assert_allclose(result.scores, rs.compare_models(THREE).scores[:, :2, :2], atol=1e-6)
+    assert noted(result, "Left out", "'extra'")
+    single = rs.compare_models({"a": {"cls": THREE["a"]["late"]}, "b": THREE["b"]["late"]})
+    assert single.scores[0, 0, 1] == pytest.approx(result.scores[1, 0, 1], abs=1e-6)
+
+
+def test_a_layer_without_a_score_is_left_out_of_the_map_and_the_test_and_nothing_else_moves():
+    whole = rs.compare_models(MODELS, conditions=HALVES)
+    flat = {name: model | {"cls": np.ones((50, 2)), "even": np.eye(50)} for name, model in MODELS.items()}
+    flat = {
+        name: model | {"odd": np.ones((50, 2)) if name == "c" else model["late"]}
+        for name, model in flat.items()
+    }
+    result = rs.compare_models(flat, conditions=HALVES)
+    assert np.isnan(result.scores).sum(axis=(1, 2)).tolist() == [0, 0, 64, 64, 15]
+    np.testing.assert_array_equal(result.shift_pvalues, [*whole.shift_pvalues, np.nan, np.nan, np.nan])
+    np.testing.assert_array_equal(result.embedding, whole.embedding)
+    assert noted(result, "Every model, layer 'even'", "undefined")
+    assert noted(result, "model 'c'", "constant")
+    assert result.plot()._repr_png_() and json.dumps(result.to_dict(), allow_nan=False)
+
+
+def test_the_map_is_exact_for_three_models():
+    result = rs.compare_models(THREE)
+    distances = np.sqrt(1 - result.scores.mean(axis=0))
+    np.testing.assert_allclose(pdist(result.embedding), squareform(distances, checks=False), atol=1e-6)
+
+
+def statistics(table, labels):
+    kinds = [np.flatnonzero(np.array(labels) == label) for label in sorted(set(labels))]
+    within = [np.mean([table[i, j] for i, j in itertools.combinations(kind, 2)]) for kind in kinds]
+    pairs = itertools.combinations(range(len(kinds)), 2)
+    shifts = [1 - table[np.ix_(kinds[a], kinds[b])].mean() / np.sqrt(within[a] * within[b]) for a, b in pairs]
+    return np.mean(shifts), np.ptp(within)
+
+
+@pytest.mark.parametrize(
+    ("labels", "paired"), [(HALVES, None), (list("xxxyyyzz"), None), (HALVES, [1, 2, 3, 4] * 2)]
+)
+@pytest.mark.parametrize("metric", ["cka-unbiased", "shape-distance"])
+def test_shift_and_spread_match_a_test_by_brute_force(labels, paired, metric):
+    result = rs.compare_models(MODELS, metric, labels, paired, alpha=0.2)
+    best = rs.metrics.get(metric).bound
+    adjusted = (result.scores - result.chance_scores) / (best - result.chance_scores)
+    every = set(itertools.permutations(labels))
+    if paired:
+        every = {each for each in every if all(each[seed] != each[seed + 4] for seed in range(4))}
+    null = np.array([[statistics(table, each) for table in adjusted] for each in every])
+    observed = np.array([statistics(table, labels) for table in adjusted])
+    largest = ((null - null.mean(0)) / null.std(0)).max(axis=1, keepdims=True)
+    pvalues = (largest >= (observed - null.mean(0)) / null.std(0) - 1e-7).mean(axis=0)
+    np.testing.assert_allclose([result.shift, result.spread], observed.T, atol=1e-9)
+    np.testing.assert_allclose([result.shift_pvalues, result.spread_pvalues], pvalues.T)
+    assert result.settings["labellings"] == len(every)
+
+
+def test_labels_come_as_a_list_or_by_name_and_random_draws_agree_with_all_labellings():
+    listed = rs.compare_models(MODELS, conditions=HALVES)
+    by_name = dict(zip(MODELS, HALVES, strict=True))
+    for form in (
+        dict(reversed(by_name.items())),
+        pd.Series(by_name)[::-1],
+        pd.Series(HALVES),
+        np.array(HALVES),
+    ):
+        assert rs.compare_models(MODELS, conditions=form).to_dict() == listed.to_dict()
+    models, labels = conditions(0, (7, 7), shift=0.15)
+    drawn, every = (rs.compare_models(models, conditions=labels, permutations=k) for k in (3000, 9999))
+    assert (drawn.settings["all_labellings"], every.settings["all_labellings"]) == (False, True)
+    assert drawn.spread_pvalues == pytest.approx(every.spread_pvalues, abs=4 * 0.5 / np.sqrt(3000))
+
+
+def compared(seed, sizes, **options):
+    models, labels = conditions(seed, sizes, **options)
+    return rs.compare_models(models, conditions=labels, permutations=199, rng=seed, workers=1)
+
+
+def usual_gap_is_significant(result):
+    """The mean score within conditions less that between, under the same permutations of the labels."""
+    table, labels = result.scores[0], np.array(result.conditions)
+
+    def gap(labels):
+        first, off = labels == "0", ~np.eye(len(labels), dtype=bool)
+        within = [table[np.outer(kind, kind) & off].mean() for kind in (first, ~first)]
+        return np.mean(within) - table[np.outer(first, ~first)].mean()
+
+    generator = np.random.default_rng(0)
+    return (1 + sum(gap(generator.permutation(labels)) >= gap(labels) for _ in range(99))) / 100 <= 0.05
+
+
+def test_equal_conditions_are_told_apart_at_most_alpha_of_the_time():
+    found = pooled([((5, 5),), ((4, 8),)], lambda sizes, seed: compared(seed, sizes, rows=20))
+    for test in ("shift_pvalues", "spread_pvalues"):
+        assert_level(
+            {case: [getattr(r, test)[0] <= 0.05 for r in results] for case, results in found.items()}
+        )
+
+
+@pytest.mark.parametrize("sizes", [(5, 5), (4, 8)])
+def test_a_noisier_condition_differs_in_spread_where_the_usual_gap_claims_a_difference(sizes):
+    results = [compared(seed, sizes, noisier=2) for seed in range(60)]
+    assert sum(result.spread_pvalues[0] <= 0.05 for result in results) >= at_least(60, 0.98)
+    assert sum(map(usual_gap_is_significant, results)) >= at_least(60, 0.8)
+    assert sum(result.shift_pvalues[0] <= 0.05 for result in results) <= at_most(60, 0.2)  # approximate here
+    both = compared(0, sizes, noisier=3, shift=1)
+    assert "approximate" in str(both)
+
+
+@pytest.mark.parametrize("sizes", [(5, 5), (4, 8)])
+def test_a_real_shift_is_found_in_position(sizes):
+    results = [compared(seed, sizes, shift=0.4) for seed in range(30)]
+    assert all(result.shift_pvalues[0] <= 0.05 and "in position" in str(result) for result in results)
+
+
+def test_the_shift_is_found_only_at_the_layer_that_has_it_and_is_undefined_at_chance():
+    (same, labels), (moved, _) = conditions(0, (5, 5)), conditions(1, (5, 5), shift=0.5)
+    generator = np.random.default_rng(0)
+    models = {name: {"same": same[name], "moved": moved[name]} for name in same}
+    models = {name: model | {"frozen": same["m0"]} for name, model in models.items()}
+    result = rs.compare_models(models, conditions=labels)
+    assert (result.shift_pvalues <= 0.05).tolist() == [False, True, False]
+    assert "in position at 'moved'" in " ".join(str(result).split())
+    noise = {name: list(generator.standard_normal((6, 60, 4))) for name in same}
+    result = rs.compare_models(noise, conditions=labels)
+    assert np.isnan(result.shift).tolist() == (result.within <= 0).any(axis=1).tolist()
+    assert noted(result, "shift is undefined") and set(result.shift_pvalues[np.isnan(result.shift)]) == {1}
+
+
+def test_cka_over_unequal_widths_and_a_model_given_twice_are_noted():
+    wide = THREE | {"wide": {layer: related(50, [300], seed=1)[0] for layer in ("early", "late")}}
+    assert noted(rs.compare_models(wide, "cka"), "widths lower cka", "cka-unbiased")
+    assert not rs.compare_models(wide).notes
+    assert noted(rs.compare_models(THREE | {"again": THREE["b"]}), "'b' and model 'again' are the same")
+
+
+@pytest.mark.parametrize(
+    ("models", "options", "message"),
+    [
+        (list(THREE.values()), {}, "must be a dict"),
+        (rs.Features(THREE["a"]), {}, "must be a dict"),
+        ({"a": THREE["a"]}, {}, "from 2"),
+        ({"a": THREE["a"], "b": list(THREE["b"].values())}, {}, "no layer name in common.*'early'.*'layer0'"),
+        ({"a": THREE["a"]["late"], "b": THREE["b"]["late"][:40]}, {}, "model 'b' has 40"),
+        ({"a": THREE["a"]["late"], "b": np.full((50, 2), np.nan)}, {}, "model 'b' has a missing value"),
+        ({"a": THREE["a"]["late"], "b": np.eye(50)}, {}, "undefined for model 'b'"),
+        (THREE, {"aggregate": "mean"}, "does not take aggregate="),
+        (THREE, {"intervall": 0.9}, "Did you mean 'interval'"),
+        (THREE, {"paired": [1, 2, 3]}, "needs conditions"),
+        (MODELS, {"conditions": HALVES[1:]}, "7 entries.*8 models"),
+        (MODELS, {"conditions": "xxxxyyyy"}, "one label for each"),
+        (MODELS, {"conditions": {"a": 1}}, "no label for 'b'"),
+        (MODELS, {"conditions": [*HALVES[1:], None]}, "no value for model 'h'"),
+        (MODELS, {"conditions": ["x"] * 8}, "at least two conditions"),
+        (MODELS, {"conditions": list("xxxxyyyY")}, "one model each: 'Y'"),
+        (
+            dict(list(MODELS.items())[:6]),
+            {"conditions": list("xxxyyy")},
+            r"3 \+ 3 models.*is 0.1.*4 models in each",
+        ),
+        (MODELS, {"conditions": HALVES, "paired": [1, 2, 3, 4] * 2}, "is 0.125.*6 models in each"),
+        (MODELS, {"conditions": HALVES, "paired": HALVES}, "no condition can be permuted"),
+        (MODELS, {"conditions": HALVES, "permutations": 5}, "at least 19 permutations"),
+    ],
+)
+def test_refusals(models, options, message):
+    with pytest.raises(rs.InputError, match=message):
+        rs.compare_models(models, **options)
