@@ -1,9 +1,11 @@
+import gzip
 import json
 from types import SimpleNamespace
 
 import h5py
 import numpy as np
 import pandas as pd
+import pyarrow
 import pytest
 import scipy.io
 from safetensors.numpy import save_file
@@ -62,6 +64,27 @@ def frame(x):
     return pd.DataFrame(x).add_prefix("f")
 
 
+def gzipped(write):
+    def write_and_pack(path, x):
+        write(plain := path.with_suffix(""), x)
+        path.write_bytes(gzip.compress(plain.read_bytes()))
+
+    return write_and_pack
+
+
+def save_arrow_stream(path, x):
+    table = pyarrow.table({"embedding": list(x)})
+    with pyarrow.ipc.new_stream(path, table.schema) as writer:
+        writer.write_table(table, max_chunksize=4)
+
+
+def save_classic_netcdf(path, x):
+    with scipy.io.netcdf_file(path, "w") as file:
+        file.createDimension("item", len(x))
+        file.createDimension("unit", x.shape[1])
+        file.createVariable("x", "d", ("item", "unit"))[:] = x
+
+
 WRITERS = {
     "a.npy": np.save,
     "fortran.npy": lambda path, x: np.save(path, np.asfortranarray(x)),
@@ -84,7 +107,12 @@ WRITERS = {
     "a.tsv": lambda path, x: frame(x).to_csv(path, sep="\t", index=False),
     "a.txt": np.savetxt,
     "a.jsonl": lambda path, x: path.write_text("\n".join(json.dumps({"v": row}) for row in x.tolist())),
+    "a.feather": lambda path, x: frame(x).to_feather(path),
+    "stream.arrow": save_arrow_stream,
+    "classic.nc": save_classic_netcdf,
 }
+for packed in ("a.csv", "a.jsonl", "fortran.npy", "a.npz", "a.h5", "a.pt", "ours.safetensors", "v7.mat"):
+    WRITERS[f"{packed}.gz"] = gzipped(WRITERS[packed])
 
 
 @pytest.fixture(scope="session")

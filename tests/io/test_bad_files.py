@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import lzma
 import os
 import pickle
 import re
@@ -57,6 +59,7 @@ def test_a_mislabelled_file_is_refused_with_what_it_is(saved, tmp_path):
     path = tmp_path / ("a.npz" if saved.suffix == ".npy" else "a.npy")
     path.write_bytes(saved.read_bytes())
     cause = "damaged" if saved.name == "v4.mat" else "is named as a NumPy"  # version 4 has no signature
+    cause = "compressed with gzip" if saved.suffix == ".gz" else cause
     with pytest.raises(rs.InputError, match=cause):
         rs.load(path)
 
@@ -82,14 +85,76 @@ def test_nothing_is_unpickled(tmp_path, name):
 
 
 def test_a_missing_library_gives_the_install_command(saved, monkeypatch, x):
-    for module in ("torch", "openpyxl", "pyarrow.parquet"):
+    for module in ("torch", "openpyxl", "pyarrow", "pyarrow.parquet"):
         monkeypatch.setitem(sys.modules, module, None)
-    extra = {".pt": "models", ".pth": "models", ".xlsx": "tables", ".parquet": "tables"}.get(saved.suffix)
+    extras = {".pt": "models", ".pth": "models"}
+    extras |= dict.fromkeys((".xlsx", ".parquet", ".feather", ".arrow"), "tables")
+    extra = extras.get(saved.suffixes[0])
     if extra is None:
         np.testing.assert_array_equal(read_all(saved), [x])
     else:
         with pytest.raises(rs.InputError, match=re.escape(f'pip install ".[{extra}]"')):
             rs.load(saved)
+
+
+@pytest.mark.parametrize("protocol", [4, 5])
+def test_a_torch_file_of_a_later_pickle_protocol_is_not_called_damaged(tmp_path, x, protocol):
+    torch.save(torch.tensor(x), tmp_path / "a.pt", pickle_protocol=protocol)
+    with pytest.raises(rs.InputError, match=f"pickle protocol {protocol}.*pickle_protocol=2"):
+        rs.load(tmp_path / "a.pt")
+
+
+def test_a_missing_hdf5_filter_is_named(tmp_path, x):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        options = {"chunks": x.shape, "compression": 499, "allow_unknown_filter": True}
+        file.create_dataset("x", x.shape, "f8", **options).id.write_direct_chunk((0, 0), x.tobytes())
+    with pytest.raises(rs.InputError, match=r"plugin filter 499.*pip install hdf5plugin"):
+        rs.load(tmp_path / "a.h5")
+
+
+@pytest.mark.parametrize(
+    "error", ["ImportError('no HDF5 library')", "ValueError('numpy.dtype size changed')"]
+)
+def test_a_broken_h5py_is_blamed_and_not_the_file(tmp_path, monkeypatch, save, x, error):
+    save.mat73(tmp_path / "a.mat", {"x": x})
+    save.hdf5(tmp_path / "a.h5", {"x": x})
+    (tmp_path / "h5py.py").write_text(f"raise {error}")
+    monkeypatch.syspath_prepend(tmp_path)
+    for module in ("h5py", "repscope.io._hdf5"):
+        monkeypatch.delitem(sys.modules, module, raising=False)
+    for name in ("a.mat", "a.h5"):
+        with pytest.raises(rs.InputError, match=r"needs h5py, which cannot be imported.*--upgrade h5py"):
+            rs.load(tmp_path / name)
+
+
+def test_other_compressions_and_binary_word_vectors_are_named(tmp_path):
+    for name, content, cause in [
+        ("a.csv.bz2", bz2.compress(b"1,2"), "bzip2"),
+        ("a.csv.xz", lzma.compress(b"1,2"), "xz"),
+        ("a.csv.gz", gzip.compress(gzip.compress(b"1,2")), "gzip"),
+        ("a.bin", b"1 1\nthe " + np.float32(0.5).tobytes(), "word2vec's binary format"),
+    ]:
+        (tmp_path / name).write_bytes(content)
+        with pytest.raises(rs.InputError, match=cause):
+            rs.load(tmp_path / name)
+
+
+def test_an_empty_column_is_named_and_no_row_is_blamed(x):
+    gaps = x.copy()
+    gaps[:, [2, 4]] = gaps[0, 0] = np.nan
+    with pytest.raises(
+        rs.InputError, match=r"in column 2 \(counting from 0\), nor in 1 more. Remove such col"
+    ):
+        rs.compare(gaps, x)
+    with pytest.raises(rs.InputError, match="only missing values"):
+        rs.compare(x, x * np.nan)
+
+
+def test_models_are_not_taken_for_layers(x):
+    model = rs.Features([x, x])
+    for side, key in [({"a": model, "b": model}, "'a'"), ([model], "0"), ({"a": {"fc": x}}, "'a'")]:
+        with pytest.raises(rs.InputError, match=rf"whole models.*models\[{key}\].*rs.compare_models"):
+            rs.compare(side, x)
 
 
 def test_batches_saved_one_after_another_are_not_cut_to_the_first(tmp_path, x):

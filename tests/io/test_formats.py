@@ -1,3 +1,5 @@
+import gzip
+import itertools
 import json
 import pickle
 import sys
@@ -119,6 +121,87 @@ def test_a_key_picks_an_array_or_a_group_with_its_own_ids(tmp_path, save, x):
     for given in (path, f"{path}:validation"):
         with pytest.raises(rs.InputError, match=r"'test/fc9' \(4, 5\).*'train/fc9' \(12, 5\)"):
             rs.load(given)
+
+
+def test_hdf5_links_are_followed_and_make_no_layer_twice(tmp_path, save, x):
+    save.hdf5(tmp_path / "other.h5", {"deep/x": 2 * x, "deep/y": 3 * x, "names": list("abcdefghijkl")})
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file["store/x"] = x
+        file["best"], file["latest"] = h5py.SoftLink("/store/x"), h5py.SoftLink("/store")
+        file["store/circle"] = h5py.SoftLink("/")
+        file["far"], file["ids"] = (
+            h5py.ExternalLink("other.h5", "deep"),
+            h5py.ExternalLink("other.h5", "names"),
+        )
+    features = rs.load(path)
+    assert (list(features), features.ids) == (["far/x", "far/y", "store/x"], tuple("abcdefghijkl"))
+    assert_array_equal(list(features.values()), [2 * x, 3 * x, x])
+    for key in ("best", "latest"):
+        assert_array_equal(only(rs.load(f"{path}:{key}")), x)
+    (tmp_path / "other.h5").unlink()
+    with pytest.raises(rs.InputError, match=r"ids cannot be read.*'names' in other.h5"):
+        rs.load(path)
+    assert "'far' is left out" in rs.load(path, ids=range(12)).notes[0]
+
+
+def test_links_in_a_circle_of_files_end_and_none_is_followed_through_gzip(tmp_path, x):
+    for name, following in ("ab", "bc", "cb"):
+        with h5py.File(tmp_path / f"{name}.h5", "w") as file:
+            file["x"], file["next"] = x, h5py.ExternalLink(f"{following}.h5", "/")
+    assert list(rs.load(tmp_path / "a.h5")) == ["next/next/x", "next/x", "x"]
+    (tmp_path / "d.h5.gz").write_bytes(gzip.compress((tmp_path / "a.h5").read_bytes()))
+    with pytest.raises(rs.InputError, match="Unpack it first"):
+        rs.load(tmp_path / "d.h5.gz")
+
+
+def test_a_damaged_table_in_a_folder_is_not_passed_over_as_a_list_of_names(tmp_path, x):
+    np.save(tmp_path / "audio.npy", x[:3])
+    (tmp_path / "words.csv").write_text("id,a,b\np,0.5,1\nq,oops,2\nr,1.5,3\n")
+    with pytest.raises(rs.InputError, match="'oops'"):
+        rs.load(tmp_path)
+
+
+def test_a_virtual_dataset_is_read_only_if_all_its_parts_are_there(tmp_path, save, x):
+    layout = h5py.VirtualLayout(x.shape, "f8")
+    for start in (0, 6):
+        save.hdf5(tmp_path / f"{start}.h5", {"x": x[start : start + 6]})
+        layout[start : start + 6] = h5py.VirtualSource(f"{start}.h5", "x", (6, 5))
+        with h5py.File(tmp_path / f"upto{start}.h5", "w") as file:
+            file.create_virtual_dataset("x", layout)
+    assert_array_equal(only(rs.load(tmp_path / "upto6.h5")), x)
+    with pytest.raises(rs.InputError, match="rows that no file fills"):
+        rs.load(tmp_path / "upto0.h5")
+    (tmp_path / "6.h5").unlink()
+    with pytest.raises(rs.InputError, match=r"in 6\.h5 cannot be found"):
+        rs.load(tmp_path / "upto6.h5")
+
+
+def test_a_folder_reads_packed_files_but_not_beside_their_unpacked_copies(tmp_path, x):
+    for name in ("a.csv", "a.csv.gz", "b.csv.gz"):
+        pd.DataFrame(x).to_csv(tmp_path / name)
+    assert list(rs.load(tmp_path)) == ["a", "b"]
+
+
+def test_a_feature_file_opens_under_a_name_of_another_format(tmp_path, x):
+    for name in ("a.vec", "a.arrow", "a.nc", "a.safetensors.gz"):
+        rs.Features(x).save(tmp_path / name)
+        assert_array_equal(only(rs.load(tmp_path / name)), x)
+
+
+@pytest.mark.parametrize("gap", ["", "NaN", "NA", "-"])
+def test_an_rdm_may_leave_its_diagonal_empty(tmp_path, x, gap):
+    square, names = squareform(pdist(x)), list("abcdefghijkl")
+    table = pd.DataFrame(square, names, names).mask(np.eye(12, dtype=bool))
+    for index, header, separator in itertools.product([True, False], [True, False], ",\t"):
+        table.to_csv(tmp_path / "a.csv", na_rep=gap, index=index, header=header, sep=separator)
+        assert_array_equal(only(rs.load(tmp_path / "a.csv", rdm=True)).matrix, square)
+    np.save(tmp_path / "a.npy", table)
+    assert_array_equal(only(rs.load(tmp_path / "a.npy", rdm=True)).matrix, square)
+    for given in (table, table.where(np.tri(12, dtype=bool)).to_numpy()):
+        assert_array_equal(rs.RDM(given).matrix, square)
+    assert table.isna().sum().sum() == 12
+    with pytest.raises(rs.InputError, match="Fill in the diagonal"):
+        rs.Kernel(table)
 
 
 def test_a_drive_letter_is_not_a_file():

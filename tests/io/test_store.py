@@ -1,4 +1,9 @@
 import json
+import mmap
+import os
+import subprocess
+import sys
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +18,10 @@ from safetensors.numpy import load_file, save_file
 from safetensors.torch import load_file as load_tensors
 
 import repscope as rs
+from repscope import _files
+from repscope._compute import memory
 from repscope._data import Stored, store
+from repscope._data.source import Source
 
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "features-v1.safetensors"
 TYPES = st.sampled_from(["f2", "f4", "f8", "i1", "i4", "i8", "u1", "?"])
@@ -87,6 +95,76 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, x):
         rs.Features([2 * x, Stored(x.shape, "float64", interrupted)]).save(path)
     assert list(tmp_path.iterdir()) == [path]
     assert_array_equal(rs.load(path)["layer0"], x)
+
+
+STALLED_WRITER = """
+import sys
+from repscope._files import atomic
+with atomic(sys.argv[1]) as scratch:
+    scratch.write_text("half")
+    print(flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_a_scratch_file_is_removed_only_once_its_writer_is_known_to_be_dead(tmp_path, monkeypatch, x):
+    path = tmp_path / "a.safetensors"
+    command = [sys.executable, "-c", STALLED_WRITER, path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        (scratch,) = tmp_path.iterdir()
+        os.utime(scratch, (0, 0))
+        rs.Features(x).save(path)
+        assert scratch.exists()
+        writer.kill()
+    with monkeypatch.context() as elsewhere:  # from another host, no process of this one can be seen
+        elsewhere.setattr(_files.socket, "gethostname", lambda: "another-node")
+        rs.Features(x).save(path)
+        assert scratch.exists()
+    rs.Features(x).save(path)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.fixture
+def windows(monkeypatch):
+    """No file is read once it is replaced, and none is replaced while any map lives. All files are large."""
+    maps, replace = weakref.WeakSet(), os.replace
+
+    class Map(mmap.mmap):
+        def __init__(self, *arguments, **options):
+            maps.add(self)
+
+    def guarded_replace(source, target):
+        if maps:
+            raise PermissionError(13, "Access is denied")
+        replace(source, target)
+
+    monkeypatch.setattr(mmap, "mmap", Map)
+    monkeypatch.setattr(os, "replace", guarded_replace)
+    monkeypatch.setattr(Source, "hold", lambda source: None)
+    monkeypatch.setattr(memory, "SMALL", 0)
+
+
+def test_features_saved_over_their_own_file_go_on_working_on_windows(tmp_path, windows):
+    values, path = np.arange(600_000, dtype="f4").reshape(1000, 600), tmp_path / "a.safetensors"
+    rs.Features({"odd": values[:, :1] > 9, "wide": values, "last": -values}).save(path)
+    features = rs.load(path, layers="odd,last")
+    for _ in range(2):
+        features.save(path)
+        assert_array_equal(features["last"], -values, strict=True)
+        assert_array_equal(features["odd"], values[:, :1] > 9, strict=True)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_replace_that_fails_keeps_the_finished_file_and_says_where(tmp_path, windows, x):
+    rs.Features(np.ones((1000, 600))).save(path := tmp_path / "a.safetensors")
+    in_use = rs.load(path)["layer0"]
+    with pytest.raises(rs.InputError, match="Access is denied") as refusal:
+        rs.Features(x).save(path)
+    (kept,) = set(tmp_path.iterdir()) - {path}
+    assert f"kept as {kept}" in str(refusal.value) and not kept.name.endswith(".partial")
+    assert_array_equal(rs.load(kept)["layer0"], x)
+    assert_array_equal(rs.load(path)["layer0"], in_use)
 
 
 def test_what_cannot_be_saved_is_refused(tmp_path, x):

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -24,6 +25,7 @@ class Stored:
     dtype: str
     read: Callable[[], np.ndarray]
     kind: Kind = "features"
+    file: Path | None = None  # the file that `read` still depends on
 
     @classmethod
     def of(cls, array: np.ndarray, dtype: str | None = None, kind: Kind = "features") -> "Stored":
@@ -46,7 +48,7 @@ class Stored:
 
     def then(self, step: Callable[[np.ndarray], np.ndarray], shape: tuple[int, ...]) -> "Stored":
         """This array with `step` applied on each reading."""
-        return Stored(shape, self.dtype, _Chained(self.read, step), self.kind)
+        return replace(self, shape=shape, read=_Chained(self.read, step))
 
 
 # Classes, not closures, so that features made in memory can be sent to other processes.
@@ -160,9 +162,26 @@ def refuse_non_finite(array: np.ndarray, what: str, rows: np.ndarray | None = No
         bad = ~np.isfinite(array[start : start + step])
         if bad.any():
             row, column = np.argwhere(bad)[0]
+            _refuse_empty_columns(array, np.flatnonzero(bad.all(axis=0)), what)
             value = array[start + row, column]
             found = "a missing value (NaN or masked)" if np.isnan(value) else f"an infinity ({value})"
             raise InputError(
                 f"{what} has {found} at row {start + row if rows is None else rows[start + row]}, column "
                 f"{column} (counting from 0). Remove that row from every input, or fill in the value."
             )
+
+
+def _refuse_empty_columns(array: np.ndarray, doubtful: np.ndarray, what: str) -> None:
+    """No removal of rows mends a column that has no value in any."""
+    empty = [column for column in doubtful.tolist() if not np.isfinite(array[:, column]).any()]
+    if not empty or len(array) == 1:
+        return
+    if len(empty) == array.shape[1]:
+        raise InputError(
+            f"{what} has only missing values (NaN) or infinities. Leave it out, or make it again."
+        )
+    others = f", nor in {len(empty) - 1:,} more" if len(empty) > 1 else ""
+    raise InputError(
+        f"{what} has no value but NaN or infinity in column {empty[0]} (counting from 0){others}. "
+        "Remove such columns, as with x[:, np.isfinite(x).any(axis=0)]."
+    )

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import partial
@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from repscope._data.arrays import Stored, as_stored
-from repscope._data.ids import as_ids, index_ids, is_pandas, split_frame
+from repscope._data.labelled import holds_rdm, is_dataset, is_rdms, rdm_names, unlabel
 from repscope._data.matrices import RDM, Kernel, Pairwise
+from repscope._data.names import RowNames, best, best_descriptor, can_match
 from repscope._errors import InputError, listing, one_of
 from repscope._files import PathLike
 
@@ -25,7 +26,8 @@ class Features(Mapping[str, Any]):
 
     Args:
         layers: One array, or a list or dict of them. Row i is the same item in all. Arrays are
-            not copied, and never changed.
+            not copied, and never changed. Objects of pandas, xarray, AnnData and rsatoolbox bring
+            the names of their rows.
         ids: One id per row. When both sides of a comparison have ids, rows are matched by them.
         layer_axis: For an array that stacks several layers, the axis that counts them.
         pool: For layers of three or more dimensions, "flatten" or "mean". The mean is over axis 1
@@ -47,22 +49,39 @@ class Features(Mapping[str, Any]):
         if pool is not None:
             one_of("pool", pool, ("flatten", "mean"))
         if isinstance(layers, Features):
-            ids = layers.ids if ids is None else ids
+            ids = layers.row_names if ids is None else ids
             provenance = layers.provenance if provenance is None else provenance
             notes, layers = (*layers.notes, *notes), layers.stored
+        elif is_rdms(layers):
+            ids = best_descriptor(layers.pattern_descriptors) if ids is None else ids
+            names = rdm_names(layers.rdm_descriptors.get("name", ()), layers.n_rdm)
+            layers = dict(zip(names, map(RDM, layers.dissimilarities), strict=True))
         self.stored: dict[str, Stored] = {}
-        named, own_ids = _name_layers(layers), {}
+        named, own_names, notes = _name_layers(layers), {}, list(notes)
         for name, value in named.items():
             what = "The array" if len(named) == 1 else f"Layer {name!r}"
-            stored, own_ids[name] = _store(value, what)
+            stored, own_names[name], own_notes = _store(value, what, layer_axis)
+            notes += [note for note in own_notes if note not in notes]
             for part, layer in _unstack(name, stored, layer_axis, alone=len(named) == 1).items():
                 self.stored[part] = _as_matrix(layer, pool, what)
         self.n: int = _common_rows(self.stored)
-        self.ids: tuple[str, ...] | None = (
-            _common_ids(own_ids, self.n) if ids is None else as_ids(ids, self.n)
-        )
+        self.row_names: RowNames | None = None
+        self.ids = _common_names(own_names, notes) if ids is None else ids
         self.provenance: dict[str, Any] = dict(provenance or {})
         self.notes: tuple[str, ...] = tuple(notes)
+
+    @property
+    def ids(self) -> tuple[str, ...] | None:
+        """One id per row, or None."""
+        return None if self.row_names is None else self.row_names.ids
+
+    @ids.setter
+    def ids(self, ids: Any) -> None:
+        if not isinstance(ids, RowNames | None):
+            ids = RowNames.given(ids, self.n)
+        elif ids is not None and len(ids.values) not in (0, self.n):
+            raise InputError(f"ids has {len(ids.values):,} entries for {self.n:,} rows. Give one id per row.")
+        self.row_names = ids
 
     def __getitem__(self, name: str) -> Any:
         layer = self.stored[name]
@@ -90,29 +109,31 @@ class Features(Mapping[str, Any]):
 
         A pattern is a name, a shell pattern such as "layer1?", or several with commas between.
         """
-        chosen: set[str] = set()
-        for given in [pattern] if isinstance(pattern, str) else list(pattern):
-            if not isinstance(given, str):
-                raise InputError(
-                    f"Layers are chosen by name, not by {given!r}. They are {listing(list(self))}."
-                )
-            for part in [given] if given in self else [part.strip() for part in given.split(",")]:
-                found = [part] if part in self else [name for name in self if fnmatchcase(name, part)]
-                if not found:
-                    close = get_close_matches(part, list(self), n=3)
-                    hint = f" The nearest names are {listing(close)}." if close else ""
-                    raise InputError(
-                        f"No layer matches {part!r}. The layers are {listing(list(self))}.{hint}"
-                    )
-                chosen.update(found)
+        chosen = matching_names(self, pattern)
         kept = {name: layer for name, layer in self.stored.items() if name in chosen}
-        return Features(kept, self.ids, provenance=self.provenance, notes=self.notes)
+        return Features(kept, self.row_names, provenance=self.provenance, notes=self.notes)
 
     def save(self, path: PathLike) -> None:
         """Write a .safetensors file that keeps the layer order, ids and provenance."""
         from repscope._data.store import save
 
         save(self, path)
+
+
+def matching_names(names: Collection[str], pattern: str | Sequence[str]) -> set[str]:
+    """The names that `Features.select` takes. A part of the pattern that matches none is refused."""
+    chosen: set[str] = set()
+    for given in [pattern] if isinstance(pattern, str) else list(pattern):
+        if not isinstance(given, str):
+            raise InputError(f"Layers are chosen by name, not by {given!r}. They are {listing(list(names))}.")
+        for part in [given] if given in names else [part.strip() for part in given.split(",")]:
+            found = [part] if part in names else [name for name in names if fnmatchcase(name, part)]
+            if not found:
+                close = get_close_matches(part, list(names), n=3)
+                hint = f" The nearest names are {listing(close)}." if close else ""
+                raise InputError(f"No layer matches {part!r}. The layers are {listing(list(names))}.{hint}")
+            chosen.update(found)
+    return chosen
 
 
 def as_features(value: Any, side: str) -> Features:
@@ -131,6 +152,8 @@ def as_features(value: Any, side: str) -> Features:
 
 def is_one_layer(value: Any) -> bool:
     """Whether this is a bare array, RDM or kernel, and not a collection of layers (even of one)."""
+    if is_rdms(value):
+        return bool(value.n_rdm == 1)
     return not (
         isinstance(value, Mapping) or (isinstance(value, list | tuple) and any(map(_is_layer, value)))
     )
@@ -140,13 +163,15 @@ def take_rows(features: Features, rows: np.ndarray) -> Features:
     """These rows of every layer, copied only when a layer is read."""
     if len(rows) == features.n and np.array_equal(rows, np.arange(features.n)):
         return features
-    layers = {}
-    for name, layer in features.stored.items():
-        square = layer.kind != "features"
-        shape = (len(rows), len(rows) if square else layer.shape[1])
-        layers[name] = layer.then(partial(_index, np.ix_(rows, rows) if square else rows), shape)
-    ids = None if features.ids is None else [features.ids[row] for row in rows]
-    return Features(layers, ids, provenance=features.provenance, notes=features.notes)
+    layers = {name: take_layer_rows(layer, rows) for name, layer in features.stored.items()}
+    names = None if features.row_names is None else features.row_names.take(np.asarray(rows))
+    return Features(layers, names, provenance=features.provenance, notes=features.notes)
+
+
+def take_layer_rows(layer: Stored, rows: np.ndarray) -> Stored:
+    if layer.kind == "features":
+        return layer.then(partial(_index, rows), (len(rows), *layer.shape[1:]))
+    return layer.then(partial(_index, np.ix_(rows, rows)), (len(rows), len(rows)))
 
 
 def _index(key: Any, array: np.ndarray) -> np.ndarray:
@@ -154,6 +179,7 @@ def _index(key: Any, array: np.ndarray) -> np.ndarray:
 
 
 def _name_layers(layers: Any) -> dict[str, Any]:
+    _refuse_models(layers)
     if isinstance(layers, Mapping):
         named = {str(name): value for name, value in layers.items()}
         if len(named) < len(layers):
@@ -171,35 +197,47 @@ def _name_layers(layers: Any) -> dict[str, Any]:
             f"All {len(named):,} entries are vectors, and each could be an item or a layer. For items, pass "
             "rs.Features(list(d.values()), ids=list(d)); for layers, give each the shape (n, 1)."
         )
-    _refuse_many_layers(len(named))
+    refuse_many_layers(len(named))
     return named
+
+
+def _refuse_models(layers: Any) -> None:
+    if not isinstance(layers, Mapping | list | tuple):
+        return
+    for key, value in layers.items() if isinstance(layers, Mapping) else enumerate(layers):
+        if isinstance(value, Features) or (
+            isinstance(value, Mapping) and any(map(_is_layer, value.values()))
+        ):
+            raise InputError(
+                f"Its entries are whole models, not the layers of one: entry {key!r} has the layers "
+                f"{listing(list(value), 3)}. Pass one of them as a side, as in models[{key!r}], or compare "
+                "them all with rs.compare_models(models)."
+            )
 
 
 def _is_layer(value: Any) -> bool:
     """Whether a list holding this is a list of layers, and not a list of the rows of one layer."""
     if isinstance(value, list | tuple):
         return bool(value) and (isinstance(value[0], list | tuple) or len(getattr(value[0], "shape", ())) > 0)
-    return len(getattr(value, "shape", ())) >= 2
+    return len(getattr(value, "shape", ())) >= 2 or holds_rdm(value) or is_dataset(value)
 
 
-def _refuse_many_layers(count: int) -> None:
+def refuse_many_layers(count: int) -> None:
     if count > MAX_LAYERS:
         raise InputError(
             f"There are {count:,} layers, and the limit is {MAX_LAYERS:,}. If they are really items, "
-            "stack them as the rows of one array; otherwise pass fewer."
+            "stack them as the rows of one array (for files, with stack='items'); otherwise pass fewer."
         )
 
 
-def _store(value: Any, what: str) -> tuple[Stored, Any]:
-    """One layer, and the ids that it carries, if any."""
+def _store(value: Any, what: str, layer_axis: Any) -> tuple[Stored, RowNames | None, Sequence[str]]:
+    """One layer, the names that it has for its rows, and notes."""
+    if holds_rdm(value):
+        value = RDM(value)
     if isinstance(value, Pairwise):
-        return Stored.of(value.matrix, kind=value.kind), value.ids
-    ids = None
-    if is_pandas(value, "DataFrame"):
-        value, ids = split_frame(value, what)
-    elif is_pandas(value, "Series"):
-        ids = index_ids(value.index)
-    return as_stored(value, what), ids
+        return Stored.of(value.matrix, kind=value.kind), value.row_names, ()
+    values, names, notes = unlabel(value, what, layer_axis)
+    return as_stored(values, what), names, notes
 
 
 def _unstack(name: str, stored: Stored, axis: Any, alone: bool) -> dict[str, Stored]:
@@ -217,7 +255,7 @@ def _unstack(name: str, stored: Stored, axis: Any, alone: bool) -> dict[str, Sto
             "of an array with three or more dimensions."
         )
     axis = int(axis) % rank
-    _refuse_many_layers(stored.shape[axis])
+    refuse_many_layers(stored.shape[axis])
     shape, prefix = stored.shape[:axis] + stored.shape[axis + 1 :], "" if alone else f"{name}."
     whole = Stored.of(stored.read(), stored.dtype)  # read once, not once for each of its layers
     return {
@@ -255,13 +293,14 @@ def _mean(array: np.ndarray) -> np.ndarray:
 def _common_rows(layers: dict[str, Stored]) -> int:
     if not layers:
         raise InputError("There are no layers: the layer axis has length 0.")
-    _refuse_many_layers(len(layers))
+    refuse_many_layers(len(layers))
     (first, reference), *others = layers.items()
     for name, layer in others:
         if layer.shape[0] != reference.shape[0]:
             raise InputError(
                 f"Layer {first!r} has shape {reference.shape} but layer {name!r} has shape {layer.shape}. "
-                "All layers of a model need the same items as rows: leave out the odd one."
+                "All layers of a model need the same items as rows: leave out the odd one. If they are "
+                "batches of rows, join them with np.concatenate."
             )
     if reference.shape[0] > MAX_ROWS:
         raise InputError(
@@ -270,10 +309,23 @@ def _common_rows(layers: dict[str, Stored]) -> int:
     return reference.shape[0]
 
 
-def _common_ids(found: dict[str, Any], n: int) -> tuple[str, ...] | None:
-    ids = {name: as_ids(values, n) for name, values in found.items() if values is not None}
-    first = next(iter(ids), None)
-    for name in ids:
-        if first is not None and ids[name] != ids[first]:
-            raise InputError(f"Layers {first!r} and {name!r} have different ids or orders. Sort both by id.")
-    return None if first is None else ids[first]
+def _common_names(found: dict[str, RowNames | None], notes: list[str]) -> RowNames | None:
+    """The names that the layers agree on. Those that cannot place the rows may differ, with a note."""
+    chosen = best(found.values())
+    if chosen is None:
+        return None
+    first = next(layer for layer, names in found.items() if names is chosen)
+    others = {layer: names for layer, names in found.items() if names and names.values != chosen.values}
+    for layer, names in others.items():
+        if can_match([chosen, names]):
+            raise InputError(f"Layers {first!r} and {layer!r} have different ids or orders. Sort both by id.")
+    if differing := [layer for layer, names in others.items() if not (names.in_order and chosen.in_order)]:
+        notes.append(layers_differ(first, differing[0]))
+    return chosen
+
+
+def layers_differ(first: str, second: str) -> str:
+    return (
+        f"Layers {first!r} and {second!r} name or number their rows differently, and were lined up by "
+        "position. Check that they hold the same items in the same order."
+    )

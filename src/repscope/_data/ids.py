@@ -1,6 +1,5 @@
-"""Row ids, and where to find them in a pandas table."""
+"""Row ids as text."""
 
-import re
 import unicodedata
 from collections import Counter
 from typing import Any
@@ -8,11 +7,6 @@ from typing import Any
 import numpy as np
 
 from repscope._errors import InputError
-
-LIKE_AN_ID = re.compile(
-    r"(?i:(.*[\W_])?(ids?|index|idx|key|number)|item|subject|stimulus|image|trial|sample)|.*[a-z]I[dD]"
-)
-_OLD_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|index|level_0")
 
 
 def id_text(value: Any) -> str:
@@ -64,55 +58,16 @@ def positions(ids: tuple[str, ...], what: str) -> dict[str, int]:
     return rows
 
 
+def is_instance(value: Any, package: str, name: str) -> bool:
+    """Whether this is of a package's class with this name, without importing the package."""
+    return any(c.__name__ == name and c.__module__.startswith(package) for c in type(value).__mro__)
+
+
 def is_pandas(value: Any, name: str) -> bool:
-    """Whether this is a pandas "DataFrame" or "Series", without importing pandas."""
-    return any(c.__name__ == name and c.__module__.startswith("pandas") for c in type(value).__mro__)
+    """Whether this is a pandas "DataFrame" or "Series"."""
+    return is_instance(value, "pandas", name)
 
 
 def index_ids(index: Any) -> Any:
-    """A pandas index as ids, or None. An unnamed integer index only numbers the rows."""
+    """A pandas index as ids, or None. One of unnamed numbers may only count the rows."""
     return None if index.dtype.kind in "iuf" and index.name is None else index
-
-
-def split_frame(frame: Any, what: str) -> tuple[np.ndarray, Any]:
-    """The numbers of a DataFrame, and its ids or None.
-
-    The ids are the column named `id` in any letter case, or else a first column of unique text, or
-    else the index. Row numbers that pandas has turned into a first column are dropped.
-    """
-    from pandas.api.types import infer_dtype, is_numeric_dtype
-
-    while (
-        frame.shape[1] > 1
-        and _OLD_INDEX.fullmatch(str(frame.columns[0]))
-        and frame.dtypes.iloc[0].kind in "iu"
-    ):
-        frame = frame.iloc[:, 1:]
-    named = [place for place, name in enumerate(frame.columns) if str(name).strip().lower() == "id"]
-    if not named and frame.shape[1] > 1:
-        first = frame.iloc[:, 0]
-        named = [0] if infer_dtype(first) == "string" and first.is_unique else []
-    ids = frame.iloc[:, named[0]] if named else index_ids(frame.index)
-    if named:
-        frame = frame.iloc[:, [place for place in range(frame.shape[1]) if place != named[0]]]
-    if frame.shape[1] == 1 and len(frame) and np.ndim(frame.iloc[0, 0]):
-        return frame.iloc[:, 0].to_numpy(), ids
-    frame = frame.infer_objects()
-    for place, dtype in enumerate(frame.dtypes):
-        if len(frame) and not is_numeric_dtype(dtype):
-            raise InputError(
-                f"{what} has a column {frame.columns[place]!r} of type {dtype} (its first value is "
-                f"{frame.iloc[0, place]!r}). Drop it, or name it 'id' if it identifies the rows."
-            )
-        if (
-            dtype.kind in "iu"
-            and LIKE_AN_ID.fullmatch(str(frame.columns[place]))
-            and frame.iloc[:, place].is_unique
-        ):
-            raise InputError(
-                f"{what} has a column {frame.columns[place]!r} of distinct whole numbers, which looks like "
-                "ids. Name it 'id' or drop it; if it is a feature, pass frame.to_numpy()."
-            )
-    if all(isinstance(dtype, np.dtype) and dtype.kind != "b" for dtype in frame.dtypes):
-        return frame.to_numpy(), ids
-    return frame.to_numpy(dtype=np.float64, na_value=np.nan), ids

@@ -1,14 +1,19 @@
 """Which row of one input belongs with which row of another."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from repscope._data.features import Features
-from repscope._data.ids import as_ids, index_ids, is_missing, is_pandas, positions, unboxed
+from repscope._data.ids import is_missing, is_pandas, positions, unboxed
+from repscope._data.matrices import RDM_FIX, condensed_doubt, is_condensed, items_of
+from repscope._data.names import RowNames, Trust, can_match, index_names, judge
 from repscope._errors import InputError, listing
+
+_GIVE_IDS = "give every input ids, with ids= (--ids-a, --ids-b)"
 
 
 @dataclass(frozen=True)
@@ -17,38 +22,92 @@ class Labels:
 
     values: Sequence[Any]
     ids: tuple[str, ...] | None = None
+    row_names: RowNames | None = field(default=None, compare=False)  # what else could name the rows
 
 
 def align(sides: Mapping[str, Features]) -> tuple[list[np.ndarray], list[str]]:
     """For each side, the rows that put the same item at the same place in all; and notes.
 
-    Rows are matched by id if all sides have ids, in the order of the first side; else by position.
+    Rows are matched by id, in the order of the first side, if the names of all sides' rows allow it.
+    Otherwise they are matched by position, and a note lists the names that were passed over.
     """
+    named = {label: side.row_names for label, side in sides.items() if side.row_names is not None}
+    if len(named) == len(sides) and can_match(list(named.values())):
+        return _by_id(named)
+    _refuse_different_orders(named)
     (first, reference), *others = sides.items()
-    with_ids = {name: side.ids for name, side in sides.items() if side.ids is not None}
-    if len(with_ids) < len(sides):
-        if len(set(with_ids.values())) > 1:
-            raise InputError(
-                f"{' and '.join(with_ids)} have different ids or orders, and another input has none, so "
-                "its rows cannot be placed. Give ids to all the inputs, or put all in one order."
-            )
-        for name, side in others:
-            if side.n != reference.n:
-                raise _row_count_error(first, reference, name, side)
-        return [np.arange(reference.n)] * len(sides), []
+    for label, side in others:
+        if side.n != reference.n:
+            raise _row_count_error(first, reference, label, side)
+    return [np.arange(reference.n)] * len(sides), [*_passed_over(named, list(sides)), *_condensed(sides)]
 
-    places = {name: positions(ids, name) for name, ids in with_ids.items()}
-    common = [item for item in with_ids[first] if all(item in rows for rows in places.values())]
+
+def _by_id(named: dict[str, RowNames]) -> tuple[list[np.ndarray], list[str]]:
+    places = {label: positions(names.values, label) for label, names in named.items()}
+    first = next(iter(named.values()))
+    common = [item for item in first.values if all(item in rows for rows in places.values())]
     if not common:
-        examples = "; ".join(f"{name} has {listing(ids, 3)}" for name, ids in with_ids.items())
+        examples = "; ".join(f"{label} has {listing(names.values, 3)}" for label, names in named.items())
         raise InputError(
             f"The inputs have no id in common: {examples}. Use the same ids, or leave them out to match "
             "rows by position."
         )
-    dropped = [f"{side.n - len(common):,} of {name}" for name, side in sides.items() if side.n > len(common)]
-    note = f"Rows were matched by id, and {len(common):,} are used. Dropped, having no match: "
-    notes = [note + " and ".join(dropped) + "."] if dropped else []
+    notes = []
+    unsure = [f"{names.source} of {label}" for label, names in named.items() if names.ids is None]
+    if unsure and any(names.values != first.values for names in named.values()):
+        notes.append(
+            f"Rows were matched by {' and '.join(unsure)}, taken as ids. To match them by position, pass "
+            "plain arrays."
+        )
+    dropped = [
+        f"{len(rows) - len(common):,} of {label}" for label, rows in places.items() if len(rows) > len(common)
+    ]
+    if dropped:
+        notes.append(
+            f"Rows were matched by id, and {len(common):,} are used. Dropped, having no match: "
+            f"{' and '.join(dropped)}."
+        )
     return [np.array([rows[item] for item in common]) for rows in places.values()], notes
+
+
+def _refuse_different_orders(named: dict[str, RowNames]) -> None:
+    """Positions are wrong for at least one of two inputs whose ids say so."""
+    for (first, a), (second, b) in combinations(named.items(), 2):
+        if a.values != b.values and can_match([a, b]):
+            raise InputError(
+                f"{first} and {second} have different ids or orders, and another input has none that match, "
+                "so its rows cannot be placed. Give ids to all the inputs, or put all in one order."
+            )
+
+
+def _passed_over(named: dict[str, RowNames], labels: list[str]) -> list[str]:
+    if all(names.in_order for names in named.values()):
+        return []
+    lists = {names.values for names in named.values()}
+    if len(named) == len(labels) and len(lists) == 1 and () not in lists:
+        return []  # the names confirm the positions
+    bare = [label for label in labels if label not in named]
+    reason = f"nothing names the rows of {' and '.join(bare)}" if bare else "their names cannot match them"
+    return [
+        f"Rows were matched by position, as {reason}. Passed over: {_described(named)}. Check that the items "
+        f"are in the same order, or {_GIVE_IDS}."
+    ]
+
+
+def _described(named: Mapping[str, RowNames]) -> str:
+    def sample(names: RowNames) -> str:
+        repeats = ", with repeats" if len(names.distinct) < len(names.values) else ""
+        return listing(names.values, 3) + repeats if names.values else "not read"
+
+    return " and ".join(f"{names.source} of {label} ({sample(names)})" for label, names in named.items())
+
+
+def _condensed(sides: Mapping[str, Features]) -> list[str]:
+    """A column with as many rows as a matrix of features is no RDM, so all sides must be in doubt."""
+    if any(layer.shape[1] > 1 for side in sides.values() for layer in side.stored.values()):
+        return []
+    doubts = {label: condensed_doubt(side.stored.values()) for label, side in sides.items()}
+    return [f"{label}: {doubt}" for label, doubt in doubts.items() if doubt]
 
 
 def _row_count_error(first: str, a: Features, second: str, b: Features) -> InputError:
@@ -57,11 +116,17 @@ def _row_count_error(first: str, a: Features, second: str, b: Features) -> Input
         f"{first} has {a.n:,} rows (shape {shapes[0]}) and {second} has {b.n:,} (shape {shapes[1]}). "
         "Rows must be the same items in both."
     )
+    pairs, items = (first, second) if a.n > b.n else (second, first)
+    if is_condensed(max(a.n, b.n)) and items_of(max(a.n, b.n)) == min(a.n, b.n):
+        message += f" If {pairs} is a condensed RDM of the items of {items}, {RDM_FIX}."
+    elif a.row_names is not None and b.row_names is not None:
+        found = _described({first: a.row_names, second: b.row_names})
+        message += f" They cannot be matched by {found}. To use the items in common, {_GIVE_IDS}."
     if shapes[1][1] == a.n:
         message += f" If the items of {second} are its columns, pass its transpose, {second}.T."
     elif shapes[0][1] == b.n:
         message += f" If the items of {first} are its columns, pass its transpose, {first}.T."
-    elif shapes[0][1] == shapes[1][1]:
+    elif shapes[0][1] == shapes[1][1] > 1:
         message += f" If items are columns in both, pass the transposes, {first}.T and {second}.T."
     return InputError(message)
 
@@ -78,10 +143,11 @@ def label_codes(
     `labels` is a sequence, a dict from id to label, a pandas Series or `Labels`. It is matched by id
     when it and the features have ids, else by position. `ids` stands in where the features have none.
     """
-    values, own_ids = _unpack(labels, what)
-    ids = features.ids or ids
+    values, own_names = _values_and_names(labels, what)
+    ids = _ids_for(own_names, features.row_names, ids)
     rows = np.arange(features.n) if rows is None else rows
-    if own_ids is not None and ids is not None and own_ids != tuple(ids):
+    if own_names is not None and ids is not None and own_names.values != tuple(ids):
+        own_ids = own_names.values
         places = positions(own_ids, what)
         absent = [ids[row] for row in rows.tolist() if ids[row] not in places]
         if absent:
@@ -91,7 +157,9 @@ def label_codes(
             )
         rows = np.array([places[ids[row]] for row in rows.tolist()])
     elif isinstance(labels, Mapping) and ids is None:
-        raise InputError(f"{what} is a dict by id, but the features have no ids. Give one label per row.")
+        raise InputError(
+            f"{what} is a dict by id, but the features have no ids that match. Give one label per row."
+        )
     elif len(values) != features.n:
         raise InputError(
             f"{what} has shape ({len(values)},) but the features have {features.n:,} rows (shape "
@@ -106,15 +174,38 @@ def label_codes(
     return np.array([code[label] for label in picked], dtype=np.int64), distinct
 
 
+def _ids_for(
+    labels: RowNames | None, features: RowNames | None, stand_in: Sequence[str] | None
+) -> Sequence[str] | None:
+    """The ids of the features' rows by which to look their labels up, or None to go by position."""
+    options = [] if features is None else [features]
+    if stand_in is not None:
+        other = RowNames(tuple(stand_in))
+        if features is not None and can_match([features, other]):
+            # The other side has the same ids, but in an order of its own.
+            options = [replace(features, trust=max(features.trust, Trust.FOUND))]
+        else:
+            options.append(other)
+    return next((names.values for names in options if labels and can_match([names, labels])), None)
+
+
 def _unpack(labels: Any, what: str) -> tuple[Sequence[Any], tuple[str, ...] | None]:
+    """The labels, and the names by which they may be matched to rows."""
+    values, names = _values_and_names(labels, what)
+    return values, None if names is None or names.trust == Trust.NONE else names.values
+
+
+def _values_and_names(labels: Any, what: str) -> tuple[Sequence[Any], RowNames | None]:
     ids: Any = None
+    names = None
     if isinstance(labels, Labels):
-        labels, ids = labels.values, labels.ids
+        labels, ids, names = labels.values, labels.ids, labels.row_names
     elif isinstance(labels, Mapping):
         labels, ids = list(labels.values()), list(labels)
     elif is_pandas(labels, "Series"):
-        ids = index_ids(labels.index)
+        names = index_names(labels.index)
     elif is_pandas(labels, "DataFrame"):
+        names = judge(str(labels.index.name or ""), labels.index, "index")
         labels = labels.to_numpy()
     shape = tuple(getattr(labels, "shape", ()))
     if len(shape) == 2 and shape[1] == 1:
@@ -126,4 +217,4 @@ def _unpack(labels: Any, what: str) -> tuple[Sequence[Any], tuple[str, ...] | No
         raise InputError(
             f"{what} has several values per row (shape {shape or 'nested'}). Give one label per row."
         )
-    return values, None if ids is None else as_ids(ids, len(values), f"The ids of {what}")
+    return values, names if ids is None else RowNames.given(ids, len(values), f"The ids of {what}")

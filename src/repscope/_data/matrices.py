@@ -1,13 +1,18 @@
 """Precomputed dissimilarities and kernels, usable wherever a layer is."""
 
 import math
+from collections.abc import Collection
 from typing import Any, ClassVar
 
 import numpy as np
 
-from repscope._data.arrays import Kind, as_stored
-from repscope._data.ids import as_ids, index_ids, is_pandas, positions
+from repscope._data.arrays import Kind, Stored, as_stored
+from repscope._data.ids import id_text, is_pandas, positions
+from repscope._data.labelled import unlabel
+from repscope._data.names import RowNames, index_names
 from repscope._errors import InputError
+
+RDM_FIX = "add --rdm (rdm=True), or wrap it in rs.RDM"
 
 
 class Pairwise:
@@ -15,7 +20,15 @@ class Pairwise:
 
     kind: ClassVar[Kind]
     matrix: np.ndarray
-    ids: Any = None  # the labels of a DataFrame
+    row_names: RowNames | None = None
+
+    @property
+    def ids(self) -> tuple[str, ...] | None:
+        return None if self.row_names is None else self.row_names.ids
+
+    @ids.setter
+    def ids(self, ids: Any) -> None:
+        self.row_names = None if ids is None else RowNames.given(ids, len(self.matrix))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -31,18 +44,19 @@ class Pairwise:
 class RDM(Pairwise):
     """A representational dissimilarity matrix: square, or condensed in SciPy's order.
 
-    Negative entries, which cross-validated distances have, are accepted.
+    Negative entries, which cross-validated distances have, are accepted. The diagonal, or one whole
+    triangle, may be empty (NaN).
     """
 
     kind = "rdm"
 
     def __init__(self, d: Any) -> None:
-        d, self.ids = _without_labels(d, "The RDM")
+        d, self.row_names = _without_labels(d, "The RDM")
         stored = as_stored(d, "The RDM")
         values = np.array(stored.read(), dtype=np.float64)
         if values.ndim == 1 or (values.ndim == 2 and min(values.shape) == 1):
             values = _unfold(values.ravel())
-        values, tolerance = _symmetric(values, "The RDM", stored.rounding)
+        values, tolerance = _symmetric(_completed(values), "The RDM", stored.rounding)
         worst = int(np.abs(values.diagonal()).argmax())
         if abs(values[worst, worst]) > tolerance:
             raise InputError(
@@ -60,7 +74,7 @@ class Kernel(Pairwise):
     kind = "kernel"
 
     def __init__(self, k: Any) -> None:
-        k, self.ids = _without_labels(k, "The kernel")
+        k, self.row_names = _without_labels(k, "The kernel")
         stored = as_stored(k, "The kernel")
         values, tolerance = _symmetric(
             np.array(stored.read(), dtype=np.float64), "The kernel", stored.rounding
@@ -88,19 +102,59 @@ def rdm_doubt(name: str, values: np.ndarray) -> str | None:
         return None
     return (
         f"Layer {name!r} is symmetric with a zero diagonal, like an RDM, but is read as features. "
-        "If it is one, add --rdm (rdm=True), or wrap it in rs.RDM."
+        f"If it is one, {RDM_FIX}."
     )
 
 
-def _without_labels(value: Any, what: str) -> tuple[Any, Any]:
-    """The numbers of a square DataFrame, with its columns in the order of its rows; and its ids."""
-    if not is_pandas(value, "DataFrame") or (ids := index_ids(value.index)) is None or value.shape[1] == 1:
-        return value, None
-    rows, columns = (as_ids(labels, len(labels), f"{what}'s labels") for labels in (ids, value.columns))
-    if rows != columns and sorted(rows) == sorted(columns):
+def is_condensed(length: int) -> bool:
+    """Whether an RDM of enough items to compare has this many pairs."""
+    n = items_of(length)
+    return n >= 4 and n * (n - 1) // 2 == length
+
+
+def condensed_doubt(layers: Collection[Stored]) -> str | None:
+    """A warning if these layers of one column each could be condensed RDMs, whose pairs are no items."""
+    layer = next(iter(layers))
+    n = layer.shape[0]
+    if not is_condensed(n) or any(other.shape[1] > 1 for other in layers):
+        return None
+    if np.mean(layer.read() < 0) > 0.25:  # even cross-validated distances are mostly positive
+        return None
+    return (
+        f"Its one column of {n:,} values is read as {n:,} items, but could be a condensed RDM of "
+        f"{items_of(n):,} items. If it is one, {RDM_FIX}."
+    )
+
+
+def _without_labels(value: Any, what: str) -> tuple[Any, RowNames | None]:
+    """The numbers and the names of the items. A DataFrame's columns are put in the order of its rows."""
+    if is_pandas(value, "Series") or (is_pandas(value, "DataFrame") and 1 in value.shape):
+        return value, None  # the index labels pairs
+    if not is_pandas(value, "DataFrame"):
+        values, names, _ = unlabel(value, what)
+        shape = np.shape(values) if names is not None else ()
+        labels_pairs = names is not None and len(names.values) == math.prod(shape)
+        return values, None if labels_pairs else names
+    rows, columns = (tuple(map(id_text, labels)) for labels in (value.index, value.columns))
+    names = index_names(value.index)
+    # Rows that were shuffled keep their numbers, but columns that only count may never have had any.
+    trusted = names is not None and (names.ids is not None or not RowNames(columns).in_order)
+    if trusted and rows != columns and sorted(rows) == sorted(columns):
         places = positions(columns, what)
         value = value.iloc[:, [places[name] for name in rows]]
-    return value, ids
+    return value, names
+
+
+def _completed(values: np.ndarray) -> np.ndarray:
+    """An RDM with what may be left empty filled in: its diagonal, and one of its triangles."""
+    if values.ndim != 2 or values.shape[0] != values.shape[1] or not (gaps := np.isnan(values)).any():
+        return values
+    below = np.tri(len(values), k=-1, dtype=bool)
+    if gaps[below].all() or gaps[below.T].all():
+        values = np.where(gaps, values.T, values)
+    empty = np.flatnonzero(gaps.diagonal())
+    values[empty, empty] = 0
+    return values
 
 
 def items_of(pairs: int) -> int:

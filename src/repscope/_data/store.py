@@ -4,14 +4,19 @@ The safetensors library writes only from arrays that are all in memory, so the b
 """
 
 import json
+import os
 import struct
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from repscope._data.features import Features
-from repscope._errors import InputError
+from repscope._data.source import Source
+from repscope._errors import InputError, listing
 from repscope._files import PathLike, atomic
 from repscope._json import plain
 
@@ -52,26 +57,51 @@ def save(features: Features, path: PathLike) -> None:
             f"Cannot write {path}: the provenance and notes take {room:,} bytes, and the format allows "
             f"{MAX_HEADER:,}. Keep large values in a file of their own."
         )
-    with atomic(path) as scratch, open(scratch, "wb") as file:
-        file.seek(8 + room)
-        entries, uneven = {}, {}
-        for name, read in readers.items():
-            array = read()
-            if array.nbytes % 8:
-                uneven[name] = array.itemsize
-            else:
-                entries[name] = _write(array, file, 8 + room)
-            del array
-        # The format allows no gaps, so only this order keeps every tensor aligned for memory mapping.
-        for name in sorted(uneven, key=lambda name: -uneven[name]):
-            entries[name] = _write(readers[name](), file, 8 + room)
-        file.seek(0)
-        file.write(struct.pack("<Q", room) + _header(metadata, entries).ljust(room))
+    target = Path(os.path.realpath(Path(path).expanduser()))
+    with atomic(path) as scratch:
+        with open(scratch, "wb") as file:
+            file.seek(8 + room)
+            entries = _write_all(readers, file)
+            file.seek(0)
+            file.write(struct.pack("<Q", room) + _header(metadata, entries).ljust(room))
+        source = Source(target, written_as=scratch)
+    # Windows cannot keep a replaced file open, so the layers that came from it move to the new one.
+    for name, layer in features.stored.items():
+        if layer.file == target:
+            source.hold()
+            features.stored[name] = replace(layer, read=_reader(source, entries[name], 8 + room))
+
+
+def _write_all(readers: dict[str, Callable[[], np.ndarray]], file: BinaryIO) -> dict[str, Any]:
+    origin, entries, uneven = file.tell(), {}, {}
+    for name, read in readers.items():
+        array = read()
+        if array.nbytes % 8:
+            uneven[name] = array.itemsize
+        else:
+            entries[name] = _write(array, file, origin)
+        del array
+    # The format allows no gaps, so only this order keeps every tensor aligned for memory mapping.
+    for name in sorted(uneven, key=lambda name: -uneven[name]):
+        entries[name] = _write(readers[name](), file, origin)
+    return entries
+
+
+def _reader(source: Source, entry: dict[str, Any], origin: int) -> Callable[[], np.ndarray]:
+    code = entry["dtype"]
+    dtype = np.dtype("?" if code == "BOOL" else f"<{code[0].lower()}{int(code[1:]) // 8}")
+    return partial(source.map, origin + entry["data_offsets"][0], tuple(entry["shape"]), dtype)
 
 
 def _metadata(features: Features) -> dict[str, str]:
     layers = [{"name": name, "kind": s.kind, "dtype": s.dtype} for name, s in features.stored.items()]
-    content = {"format": FORMAT, "layers": layers, "provenance": features.provenance, "notes": features.notes}
+    notes, names = list(features.notes), features.row_names
+    if names is not None and names.ids is None and not names.in_order:
+        notes.append(
+            f"Its rows are matched by position: {names.source} ({listing(names.values, 3) or 'not read'}) "
+            "could name them, but was not saved as ids."
+        )
+    content = {"format": FORMAT, "layers": layers, "provenance": features.provenance, "notes": notes}
     try:
         json.dumps(list(features), ensure_ascii=False).encode()
         return {PREFIX + key: json.dumps(plain(value), default=_path_text) for key, value in content.items()}

@@ -13,14 +13,22 @@ def command(
     layer_axis: LayerAxis = None,
     pool: Pool = None,
     rdm: Annotated[bool, typer.Option("--rdm", help="Read each array as a dissimilarity matrix.")] = False,
+    ids: Annotated[
+        str | None, typer.Option(metavar="FILE[:COLUMN]", help="One id per row, from a second file.")
+    ] = None,
+    stack: Annotated[
+        str | None, typer.Option(metavar="HOW", help="batches or items, for pieces of one layer's rows.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Show how a file is read, and what is wrong with it."""
     from repscope._errors import listing
     from repscope._json import plain
     from repscope.io._inspect import inspect
+    from repscope.io._load import Options
 
-    found = inspect(file, layers, layer_axis, pool, rdm)
+    options = Options(layers=layers, layer_axis=layer_axis, pool=pool, rdm=rdm, ids=ids, stack=stack)
+    found = inspect(file, options)
     if json:
         print_json(**plain(found))
         return

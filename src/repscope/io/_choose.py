@@ -1,9 +1,7 @@
-"""Which of a file's arrays are its layers, and which holds its ids."""
+"""Which of a file's arrays are its layers."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from repscope._errors import InputError, listing
 from repscope.io._contents import Contents, Entry, holds_numbers, matches
@@ -55,6 +53,7 @@ def candidates(contents: Contents, key: str | None) -> dict[str, Entry]:
         for name, entry in entries.items()
         if holds_numbers(entry) and entry.shape and (name in declared or name == key or not is_ids(name))
     }
+    usable = {name: entry for name, entry in usable.items() if contents.aliases.get(name) not in usable}
     odd = [name for name, entry in entries.items() if entry.dtype.startswith("complex")]
     if odd and (key is not None or not usable or any(len(entries[name].shape) > 1 for name in odd)):
         raise InputError(
@@ -74,8 +73,8 @@ def without_extras(entries: dict[str, Entry], contents: Contents) -> dict[str, E
             return entries
         raise InputError(
             f"It holds only vectors ({listing(list(entries), 4)}), and whether each is an item or a layer is "
-            "never guessed. Stack items as the rows of one array, pick one with FILE:KEY, or pass --rdm "
-            "(rdm=True) if they are condensed RDMs."
+            "never guessed. Stack items with stack='items' (--stack items), pick one with FILE:KEY, or pass "
+            "--rdm (rdm=True) if they are condensed RDMs."
         )
     rows = {entry.shape[0] for entry in kept.values()}
     if doubtful := [name for name, entry in entries.items() if name not in kept and entry.shape[0] in rows]:
@@ -90,32 +89,3 @@ def _is_extra(name: str, entry: Entry) -> bool:
         "float" not in entry.dtype or entry.shape[1:] == (1,)
     )
     return entry.kind == "features" and (len(entry.shape) == 1 or bool(named))
-
-
-def find_ids(contents: Contents, chosen: Sequence[str], n: int) -> Sequence[Any] | None:
-    """The array named `id` or `ids` in the chosen arrays' own group, or else in one above it."""
-    if contents.ids is not None:
-        return contents.ids
-    near = [
-        name
-        for name, entry in contents.entries.items()
-        if is_ids(name)
-        and name not in chosen
-        and entry.shape
-        and entry.shape[1:] in ((), (1,))
-        and all(layer.startswith(name[: name.rfind("/") + 1]) for layer in chosen)
-    ]
-    if not near:
-        # Ignoring these would match rows by position although the file says which row is which.
-        for name, what in contents.skipped.items():
-            if is_ids(name):
-                raise InputError(f"Its ids cannot be read: {name!r} is {what}.")
-        return None
-    name = max(near, key=len)
-    if contents.entries[name].shape[0] != n:
-        raise InputError(
-            f"{name!r} has {contents.entries[name].shape[0]:,} ids, but {chosen[0]!r} has {n:,} rows. "
-            "Save one id per row, or rename that array."
-        )
-    contents.how.append(f"Ids are the array {name!r}.")
-    return contents.entries[name].read().ravel().tolist()

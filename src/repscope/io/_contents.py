@@ -11,10 +11,13 @@ import numpy as np
 
 from repscope._compute import memory
 from repscope._data.arrays import Kind, as_stored
+from repscope._data.names import RowNames, is_naming
+from repscope._data.source import MAPPABLE
 from repscope._errors import InputError
-from repscope.io._source import MAPPABLE
 
 Index = tuple[Any, ...]
+FindNames = Callable[[int], RowNames | None]  # from the number of rows, known once the options are applied
+NOT_SELECTED = "not selected"
 
 
 @dataclass(frozen=True)
@@ -62,9 +65,17 @@ class Contents:
     groups: dict[str, list[str]] = field(default_factory=dict)  # keys that stand for several entries
     layers: list[str] | None = None  # the entries that are layers, where the format says so
     layer_axis: int | None = None
-    ids: Sequence[Any] | None = None
+    aliases: dict[str, str] = field(default_factory=dict)  # entries that are links to another entry
+    headers: dict[str, list[str]] = field(default_factory=dict)  # the names of a table's columns
+    row_names: RowNames | None = None  # of the rows of every entry
+    names: dict[str, FindNames] = field(default_factory=dict)  # of the rows of single entries
+    side_names: list[FindNames] = field(default_factory=list)  # kept outside the entries
+    unreadable: set[str] = field(default_factory=set)  # the skipped that may hold a value per row
+    labelled: bool = False  # whether the format itself says what describes the rows
+    is_folder: bool = False
     provenance: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # notes on what may be misread: problems, to `inspect`
     how: list[str] = field(default_factory=list)  # for `repscope inspect`
     ordered: bool = False  # whether a dict's own order is that of its layers
 
@@ -82,13 +93,20 @@ class Contents:
             if (name or "layer0") in self.entries:
                 raise InputError(f"Two arrays are named {name!r}. Rename one.")
             self.entries[name or "layer0"] = entry
+        elif isinstance(value, Other):
+            self.skipped[name or "its content"] = value.what
+            if not value.is_single:
+                self.unreadable.add(name)
         else:
-            self.skipped[name or "its content"] = value.what if isinstance(value, Other) else repr(value)[:40]
+            self.skipped[name or "its content"] = repr(value)[:40]
 
     def _add_list(self, name: str, items: Sequence[Any]) -> None:
         first = items[0]
         if all(isinstance(item, Mapping) and item.keys() == first.keys() for item in items):
-            self.add(name, {key: [item[key] for item in items] for key in first})
+            if _are_batches(items):
+                self.add(name, {f"batch{place}": item for place, item in enumerate(items)})
+            else:
+                self.add(name, {key: [item[key] for item in items] for key in first})
         elif all(isinstance(item, str) for item in items):
             self.add(name, np.array(items, dtype=object))
         elif all(_is_row(item) for item in items):
@@ -108,6 +126,26 @@ class Other:
     """Stands in a nest for something that is not read."""
 
     what: str
+    is_single: bool = False  # whether it is known to be one value, or none
+
+
+def _are_batches(records: Sequence[Mapping[Any, Any]]) -> bool:
+    """Whether each record has matrices with ids or labels of their own, as a data loader's batches do."""
+
+    def listed(value: Any) -> Any:
+        return value.read().tolist() if isinstance(value, Entry) and len(value.shape) == 1 else value
+
+    first = records[0]
+    rows = {value.shape[0] for value in first.values() if isinstance(value, Entry) and len(value.shape) > 1}
+    keys = [
+        key for key in first if is_naming(str(key)) or str(key) in ("label", "labels", "targets", "index")
+    ]
+    return any(
+        isinstance(own := listed(first[key]), list | tuple)
+        and len(own) in rows
+        and own != listed(records[-1][key])
+        for key in keys
+    )
 
 
 def _is_row(item: Any) -> bool:
@@ -118,6 +156,10 @@ def _is_row(item: Any) -> bool:
 
 def dtype_name(dtype: np.dtype) -> str:
     return "text" if dtype.kind in "USO" else dtype.name
+
+
+def is_vector(entry: Entry) -> bool:
+    return bool(entry.shape) and entry.shape[1:] in ((), (1,))
 
 
 def holds_numbers(entry: Entry) -> bool:

@@ -1,13 +1,16 @@
 """The table of formats, and the check that a file is what its name says."""
 
+import gzip
+import re
 import zipfile
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from repscope._data.source import Source, reading
 from repscope._errors import InputError
-from repscope.io._source import reading
+from repscope.io._source import Gzipped
 
 
 @dataclass(frozen=True)
@@ -30,23 +33,33 @@ FORMATS = {
     "npz": Format("a NumPy archive", (".npz",), "_numpy:read_npz"),
     "safetensors": Format("a safetensors file", (".safetensors",), "_safetensors:read_safetensors"),
     "torch": Format("a PyTorch file", (".pt", ".pth"), "_torch:read_torch"),
-    "hdf5": Format("an HDF5 file", (".h5", ".hdf5"), "_hdf5:read_hdf5"),
+    "hdf5": Format("an HDF5 file", (".h5", ".hdf5", ".h5ad"), "_hdf5:read_hdf5"),
+    "netcdf": Format("a netCDF file", (".nc",), "_netcdf:read_netcdf"),
     "matlab": Format("a MATLAB file", (".mat",), "_matlab:read_matlab"),
-    "text": Format("a text table", (".csv", ".tsv", ".txt"), "tables._text:read_text", table=True),
+    "text": Format("a text table", (".csv", ".tsv", ".txt", ".vec"), "tables._text:read_text", table=True),
     "excel": Format("an Excel workbook", (".xlsx",), "tables._excel:read_excel", table=True),
     "parquet": Format("a Parquet table", (".parquet",), "tables._frames:read_parquet", table=True),
+    "arrow": Format("an Arrow table", (".feather", ".arrow"), "tables._frames:read_arrow", table=True),
     "jsonl": Format("a JSON Lines table", (".jsonl", ".ndjson"), "tables._frames:read_jsonl", table=True),
 }
 BY_SUFFIX = {suffix: code for code, entry in FORMATS.items() for suffix in entry.suffixes}
 
 _SIGNATURES = {b"\x93NUMPY": "npy", b"\x89HDF\r\n": "hdf5", b"MATLAB ": "matlab", b"PAR1": "parquet"}
 _SIGNATURES[b"\x80\x02\x8a\x0al\xfc\x9cF"] = "torch"
+_SIGNATURES |= dict.fromkeys((b"CDF\x01", b"CDF\x02"), "netcdf")
+_SIGNATURES |= dict.fromkeys((b"ARROW1\0", b"FEA1", b"\xff\xff\xff\xff"), "arrow")
+_WORD_VECTOR = re.compile(rb"[!-~]+( [-+.e\d]+){2}")
+_GZIP = b"\x1f\x8b"
 _PICKLE = "a Python pickle, which is never opened because it can run code. Save the arrays with np.savez"
 _WEB_PAGE = "a web page, as a failed download leaves. Download the file itself"
 _REFUSED = {
     b"version https://git-lfs": "a Git LFS pointer, not the data. Run: git lfs pull",
     b"/annex/objects/": "a git-annex pointer, not the data. Run: git annex get",
-    b"\x1f\x8b": "compressed with gzip. Unpack it first",
+    _GZIP: "compressed with gzip. Unpack it, or add .gz to the ending of its own format, as in .csv.gz",
+    b"\xfd7zXZ": "compressed with xz. Unpack it first",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it first",
+    **{b"BZh%d1AY" % level: "compressed with bzip2. Unpack it first" for level in range(1, 10)},
+    b"CDF\x05": "in netCDF's format CDF-5. Save it as netCDF-4",
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as plain .xlsx or .csv",
     b"\x89PNG": "a picture, not features. Make features from pictures with: repscope extract",
     b"\xff\xd8\xff": "a picture, not features. Make features from pictures with: repscope extract",
@@ -56,22 +69,45 @@ _REFUSED = {
     **{bytes([0x80, protocol]): _PICKLE for protocol in range(2, 6)},
 }
 _ALSO = {("matlab", "hdf5"), ("hdf5", "matlab")}  # version 7.3 is both
+_LOOSE_SUFFIXES = (".vec", ".nc", ".h5ad", ".feather", ".arrow")  # under these, the first bytes decide
+
+
+def split_name(path: Path) -> tuple[str, str]:
+    """A file's name without its endings, and the ending of its format: "a" and ".csv" for a.CSV.gz."""
+    inner = path.with_suffix("") if path.suffix.lower() == ".gz" else path
+    return inner.stem, inner.suffix.lower()
+
+
+def source_of(path: Path, form: Format) -> Source:
+    if _is_gzipped(path):
+        return Gzipped(path, streamed=form in (FORMATS["text"], FORMATS["jsonl"]))
+    return Source(path)
+
+
+def _is_gzipped(path: Path) -> bool:
+    if path.suffix.lower() != ".gz":
+        return False
+    with open(path, "rb") as file:
+        return file.read(2) == _GZIP  # a browser may unpack a file and keep its name
 
 
 def identify(path: Path) -> Format:
     """The format of a file, by its name, unless its first bytes say otherwise."""
     if not path.is_file():
         raise InputError(f"{path} is not a plain file. Save the data to a file, and give its name.")
-    with reading(path), open(path, "rb") as file:
+    with reading(path), gzip.open(path) if _is_gzipped(path) else open(path, "rb") as file:
         head = file.read(512)
     if not head:
         raise InputError(f"{path} is empty (0 bytes). Save or copy it again.")
-    named, found = BY_SUFFIX.get(path.suffix.lower()), _by_content(path, head)
+    suffix = split_name(path)[1]
+    named, found = BY_SUFFIX.get(suffix), _by_content(path, head)
+    if found is not None and suffix in _LOOSE_SUFFIXES:
+        return FORMATS["netcdf" if (named, found) == ("netcdf", "hdf5") else found]
     if named is None:
         if found is None:
             raise InputError(
                 f"{path} is of no format that repscope reads. These are: {', '.join(BY_SUFFIX)}, "
-                "and folders of them. Convert or rename it."
+                "any of them with .gz, and folders of them. Convert or rename it."
             )
         return FORMATS[found]
     if found not in (None, named) and (named, found) not in _ALSO:
@@ -89,17 +125,25 @@ def identify(path: Path) -> Format:
 
 
 def _by_content(path: Path, head: bytes) -> str | None:
+    if split_name(path)[1] in (".txt", ".vec") and _WORD_VECTOR.match(head):
+        return None  # its first word may be <html>
     for signature, code in _SIGNATURES.items():
         # A table may start with the word MATLAB, or with a column named PAR1.
-        if head.startswith(signature) and not (_is_text(head) and BY_SUFFIX.get(path.suffix.lower()) != code):
+        if head.startswith(signature) and not (_is_text(head) and BY_SUFFIX.get(split_name(path)[1]) != code):
             return code
     if head[4:9] == b"\0\0\0\0{":
         return "safetensors"
     for signature, what in _REFUSED.items():
         if head.lstrip().startswith(signature):
             raise InputError(f"{path} is {what}.")
+    if re.match(rb"\d+ \d+\n", head) and path.suffix.lower() == ".bin":
+        raise InputError(
+            f"{path} is in word2vec's binary format. Save it as text, with binary=False in gensim."
+        )
     if not head.startswith(b"PK\x03\x04"):
         return None
+    if _is_gzipped(path):
+        return None  # its directory is at its end, so the name must tell
     with reading(path), zipfile.ZipFile(path) as archive:
         names = archive.namelist()
     for ending, code in (("data.pkl", "torch"), ("xl/workbook.xml", "excel"), (".npy", "npz")):

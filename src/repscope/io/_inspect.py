@@ -9,10 +9,10 @@ from typing import Any
 from repscope._compute import memory
 from repscope._data import Stored
 from repscope._data.checks import check_layer, constant_columns, refuse_few_rows
-from repscope._data.matrices import rdm_doubt
+from repscope._data.matrices import condensed_doubt, rdm_doubt
 from repscope._errors import InputError
 from repscope._progress import progress_bar
-from repscope.io._load import Pattern, load_explained
+from repscope.io._load import Options, load_explained
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ class Inspection:
     problems: list[str]
 
 
-def inspect(path: str, pattern: Pattern, layer_axis: int | None, pool: str | None, rdm: bool) -> Inspection:
+def inspect(path: str, options: Options) -> Inspection:
     """Load as `rs.load` does, then go through every value, one layer at a time."""
-    features, how = load_explained(path, pattern, layer_axis, pool, rdm)
+    features, how, doubts = load_explained(path, options)
     problems: list[str] = []
     try:
         refuse_few_rows(features.n)
@@ -57,6 +57,9 @@ def inspect(path: str, pattern: Pattern, layer_axis: int | None, pool: str | Non
         for name, layer in features.stored.items():
             layers.append(_summary(name, layer, problems.append))
             advance(1)
+    if doubt := condensed_doubt(features.stored.values()):
+        problems.append(doubt)
+    problems = list(dict.fromkeys([*problems, *doubts]))
     ids = None if features.ids is None else list(features.ids[:5])
     notes = [note for note in features.notes if note not in problems]
     return Inspection(path, how, features.n, ids, layers, features.provenance, notes, problems)

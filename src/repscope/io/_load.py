@@ -1,26 +1,62 @@
 """From a path to `Features`: open, choose, unstack, select, and only then read."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import os
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from repscope._compute import memory
 from repscope._data import RDM, Features, Kernel, Stored
-from repscope._data.features import _unstack
-from repscope._data.matrices import items_of, rdm_doubt
-from repscope._errors import InputError, listing
+from repscope._data.features import _unstack, matching_names, refuse_many_layers
+from repscope._data.matrices import is_condensed, items_of, rdm_doubt
+from repscope._data.names import RowNames
+from repscope._data.source import MAPPABLE, reading
+from repscope._errors import InputError, listing, one_of
 from repscope._files import PathLike
-from repscope.io._choose import candidates, find_ids, inventory, is_ids, without_extras
-from repscope.io._contents import Contents, Entry, Whole
-from repscope.io._open import open_file, open_folder
-from repscope.io._source import MAPPABLE, reading, split_key
+from repscope.io._choose import by_key, candidates, inventory, is_ids, without_extras
+from repscope.io._contents import NOT_SELECTED, Contents, Entry, Whole, matches
+from repscope.io._folder import open_folder
+from repscope.io._open import open_file
+from repscope.io._pieces import MODES, STACK_FIX, stack_pieces
+from repscope.io._row_names import beside, find_names, line_up
+from repscope.io._source import split_key
+from repscope.io.labels import load_ids
 
 Pattern = str | Sequence[str] | None
+_LIKE_AN_RDM = re.compile(r"(?i)(?<![a-z])(rdms?(?![a-z])|dissim|pdist)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The arguments of `load`."""
+
+    layers: Pattern = None
+    layer_axis: int | None = None
+    pool: str | None = None
+    rdm: bool = False
+    ids: Any = None
+    stack: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.layers, str | Sequence | None):
+            raise InputError(
+                f"layers is {self.layers!r}, but must be a name, a pattern such as 'layer1*', or a list."
+            )
+        if self.stack is not None:
+            one_of("stack", self.stack, MODES)
+
+
+class Loaded(NamedTuple):
+    features: Features
+    how: list[str]  # sentences that say how they were read
+    doubts: list[str]  # those of their notes that say what may be misread
 
 
 def load(
@@ -30,68 +66,136 @@ def load(
     layer_axis: int | None = None,
     pool: str | None = None,
     rdm: bool = False,
+    ids: Any = None,
+    stack: str | None = None,
 ) -> Features:
     """Read a file, or a folder of files, as `Features`.
 
     Large arrays stay on the disk until they are used. Nothing is ever unpickled.
 
     Args:
-        path: A .npy, .npz, .safetensors, .pt, .h5, .mat, .csv, .tsv, .txt, .xlsx, .parquet or .jsonl
-            file, or a folder. "FILE:KEY" picks an array or group, a sheet, or a table's columns.
+        path: A file of arrays (.npy, .npz, .safetensors, .pt, .h5, .h5ad, .nc, .mat), a table (.csv, .tsv,
+            .txt, .vec, .xlsx, .parquet, .feather, .arrow, .jsonl), any of these with .gz, or a folder.
+            "FILE:KEY" picks an array or group, a sheet, or a table's columns.
         layers: The layers to keep, as in `Features.select`. The others are never read.
         layer_axis: For arrays that stack several layers, the axis that counts them.
         pool: For layers of three or more dimensions, "flatten" or "mean".
         rdm: Whether each array is a dissimilarity matrix, square or condensed.
+        ids: One id per row, in place of the file's own: a list, or "FILE[:COLUMN]" of a second file.
+        stack: "batches" if the files or arrays are batches of rows, or "items" if each is one row.
     """
-    return load_explained(path, layers, layer_axis, pool, rdm)[0]
+    options = Options(layers=layers, layer_axis=layer_axis, pool=pool, rdm=rdm, ids=ids, stack=stack)
+    return load_explained(path, options).features
 
 
-def load_explained(
-    given: PathLike, pattern: Pattern, layer_axis: int | None, pool: str | None, rdm: bool
-) -> tuple[Features, list[str]]:
-    """The features, and sentences that say how they were read."""
-    if not isinstance(pattern, str | Sequence | None):
-        raise InputError(
-            f"layers is {pattern!r}, but must be a name, a pattern such as 'layer1*', or a list."
-        )
+def load_explained(given: PathLike, options: Options) -> Loaded:
     path, key = split_key(given)
+    pattern = options.layers
     if path.is_dir():
-        contents = open_folder(path, pattern if key is None else key, rdm)
+        contents = open_folder(path, pattern if key is None else key, options.rdm, options.stack)
     else:
-        contents, key = open_file(path, key, rdm, hold=True)
+        whole = key is None and pattern is None and options.stack is None
+        contents, key = open_file(path, key, options.rdm, hold=True, whole=whole)
+        contents.side_names.append(lambda n: beside(path))
     with reading(path):
-        if pattern is not None and not contents.entries and contents.skipped:
-            _select([], contents, pattern)
-        entries = candidates(contents, key)
-        if (
-            pattern is None
-            and not rdm
-            and (key is not None or contents.layers is None)
-            and not _is_pattern(key)
-        ):
-            entries = without_extras(entries, contents)
-        if layer_axis is None and list(entries) == contents.layers:
-            # A pool asks for the middle axis to be tokens, unless the file is known to be platonic-rep's.
-            known = pool is None or "num_params" in {*contents.skipped, *contents.entries}
-            layer_axis = contents.layer_axis if known else None
-        layers, origins = _layers(entries, layer_axis, rdm)
-        if pattern is not None:
-            layers = {name: layers[name] for name in _select([*layers], contents, pattern)}
-        small = sum(layer.nbytes for layer in layers.values()) <= memory.SMALL
-        for name, layer in layers.items():
-            if entries[origins[name]].copied:
-                memory.require(layer.nbytes, f"The array {name!r} of shape {layer.shape}", MAPPABLE)
-            layers[name] = _finish(layer, rdm, small, path, name)
-        if small:
-            plain = {name: layer.read() for name, layer in layers.items() if layer.kind == "features"}
-            doubts = filter(None, (rdm_doubt(name, values) for name, values in plain.items()))
-            contents.notes += [doubt for doubt in islice(doubts, 1) if doubt not in contents.notes]
+        contents, key, pattern = _with_pieces_stacked(contents, key, options)
+        layers, origins = _chosen_layers(contents, key, pattern, options)
+        layers = _finished(layers, origins, contents, path, options.rdm)
         used = dict.fromkeys(origins[name] for name in layers)
-        n = _common_rows(layers, contents, path)
-        features = Features(layers, pool=pool, provenance=contents.provenance, notes=contents.notes)
-        features = Features(features, find_ids(contents, list(used), n))
+        n = _common_rows(layers, origins, contents, path)
+        names = None
+        if options.ids is None or contents.is_folder:
+            found = find_names(contents, list(used), n)
+            names = line_up(layers, {name: found[origins[name]] for name in layers}, contents.doubts)
+    if isinstance(options.ids, str | os.PathLike):
+        names = load_ids(options.ids, n)
+    elif options.ids is not None:
+        names = RowNames.given(options.ids, n)
+    notes = [*contents.notes, *dict.fromkeys(contents.doubts)]
+    with reading(path):
+        features = Features(layers, names, pool=options.pool, provenance=contents.provenance, notes=notes)
+    return Loaded(features, _explained(contents, names, used), list(dict.fromkeys(contents.doubts)))
+
+
+def _with_pieces_stacked(
+    contents: Contents, key: str | None, options: Options
+) -> tuple[Contents, str | None, Pattern]:
+    """The key and the pattern choose among the pieces if they name any, and else among the stacked layers."""
+    pattern, stack = options.layers, options.stack
+    declared = options.rdm or contents.layers is not None or "*" in (key, pattern)
+    if stack is None and declared:
+        return contents, key, pattern
+    names, later_key, later_pattern = list(contents.layers or contents.entries), key, pattern
+    if key is not None:
+        with suppress(InputError):
+            names, later_key = list(by_key(contents, key)), None
+    if pattern is not None and (matching := [name for name in names if matches(name, pattern)]):
+        names, later_pattern = matching, None
+    stacked = stack_pieces(contents, names, stack, one_row=options.layer_axis != 0)
+    return (contents, key, pattern) if stacked is None else (stacked, later_key, later_pattern)
+
+
+def _chosen_layers(
+    contents: Contents, key: str | None, pattern: Pattern, options: Options
+) -> tuple[dict[str, Stored], dict[str, str]]:
+    if pattern is not None and not contents.entries and contents.skipped:
+        _select([], contents, pattern)
+    entries, layer_axis = candidates(contents, key), options.layer_axis
+    unsorted = key is not None or contents.layers is None
+    if pattern is None and not options.rdm and unsorted and not _is_pattern(key):
+        entries = without_extras(entries, contents)
+    if layer_axis is None and list(entries) == contents.layers:
+        # A pool asks for the middle axis to be tokens, unless the file is known to be platonic-rep's.
+        known = options.pool is None or "num_params" in {*contents.skipped, *contents.entries}
+        layer_axis = contents.layer_axis if known else None
+    layers, origins = _layers(entries, layer_axis, options.rdm)
+    if pattern is not None:
+        layers = {name: layers[name] for name in _select([*layers], contents, pattern)}
+    refuse_many_layers(len(layers))
+    return layers, origins
+
+
+def _finished(
+    layers: dict[str, Stored], origins: dict[str, str], contents: Contents, path: Path, rdm: bool
+) -> dict[str, Stored]:
+    """The layers with their sizes checked, read now if they are small, and doubts about them noted."""
+    small = sum(layer.nbytes for layer in layers.values()) <= memory.SMALL
+    file = None if small else Path(os.path.realpath(path))
+    finished = {}
+    for name, layer in layers.items():
+        if contents.entries[origins[name]].copied:
+            memory.require(layer.nbytes, f"The array {name!r} of shape {layer.shape}", MAPPABLE)
+        finished[name] = replace(_finish(layer, rdm, small, path, name), file=file)
+    plain = {name: layer for name, layer in finished.items() if layer.kind == "features"}
+    doubts = (
+        (rdm_doubt(name, layer.read()) if small else None) or _named_like_an_rdm(name, layer, path)
+        for name, layer in plain.items()
+    )
+    contents.doubts += [doubt for doubt in islice(filter(None, doubts), 1) if doubt not in contents.notes]
+    return finished
+
+
+def _named_like_an_rdm(name: str, layer: Stored, path: Path) -> str | None:
+    """Condensed RDMs, or several square ones, have nothing in their values that gives them away."""
+    squares = len(layer.shape) == 3 and len(set(layer.shape)) < 3
+    named = _LIKE_AN_RDM.search(name) or _LIKE_AN_RDM.search(path.name)
+    if not named or not (squares or any(map(is_condensed, layer.shape))):
+        return None
+    return (
+        f"Layer {name!r} has the name and the shape {layer.shape} of RDMs, but is read as features. If it "
+        "holds RDMs, add --rdm (rdm=True), and for several the axis that counts them (--layer-axis)."
+    )
+
+
+def _explained(contents: Contents, names: RowNames | None, used: Collection[str]) -> list[str]:
+    how = list(contents.how)
+    if names is not None and names.ids is None:
+        how.append(f"Not taken as ids: {names.source}.")
+    elif names is not None and names.source != RowNames.source:
+        how.append(f"Ids are {names.source}.")
     left = [name for name in (*contents.entries, *contents.skipped) if name not in used and not is_ids(name)]
-    return features, contents.how + [f"Left out: {listing(left)}."] * bool(left)
+    left = [name for name in left if names is None or repr(name) not in names.source]
+    return [*how, f"Left out: {listing(left)}."] if left else how
 
 
 def _is_pattern(key: str | None) -> bool:
@@ -129,10 +233,10 @@ def _condensed_stack(name: str, entry: Entry, axis: int) -> dict[str, Stored]:
 
 def _select(names: list[str], contents: Contents, pattern: str | Sequence[str]) -> list[str]:
     """`Features.select` on the names alone, as the shapes need not agree yet."""
-    unread = [name for name, why in contents.skipped.items() if why == "not selected"]
+    unread = [name for name, why in contents.skipped.items() if why == NOT_SELECTED]
     if not names + unread:
         return []
-    chosen = Features(dict.fromkeys(names + unread, Stored.of(np.zeros((1, 1))))).select(pattern)
+    chosen = matching_names(dict.fromkeys(names + unread), pattern)
     return [name for name in names if name in chosen]
 
 
@@ -169,13 +273,16 @@ def _pairwise(layer: Stored, kind: str, path: Path, name: str) -> np.ndarray:
         raise InputError(f"{path}, {name!r}: {error}") from None
 
 
-def _common_rows(layers: dict[str, Stored], contents: Contents, path: Path) -> int:
+def _common_rows(layers: dict[str, Stored], origins: dict[str, str], contents: Contents, path: Path) -> int:
     rows = {layer.shape[0] for layer in layers.values()}
     if len(rows) > 1:
+        # Where the layers have ids of their own, a refusal can name the items that differ.
+        own = [name for name in layers if origins[name] in contents.names]
+        line_up(layers, {name: contents.names[origins[name]](layers[name].shape[0]) for name in own}, [])
         example = max(layers, key=lambda name: layers[name].nbytes)
         raise InputError(
             f"Its arrays have different numbers of rows, so they are not the layers of one model. "
             f"{inventory(contents)} Pick with FILE:KEY, as in {path}:{example}, or by a pattern "
-            "(layers=, --layers-a, --layers-b)."
+            f"(layers=, --layers-a, --layers-b). {STACK_FIX}"
         )
     return rows.pop() if rows else 0

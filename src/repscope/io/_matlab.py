@@ -1,7 +1,10 @@
 """.mat, of both kinds. Structs become dicts and cells become lists, in MATLAB's own order."""
 
+import io
 import math
 import struct
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, BinaryIO
@@ -9,11 +12,13 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from repscope._compute import memory
+from repscope._data.source import MAPPABLE, Source
 from repscope.io._contents import Contents, Entry, Index, Other, Whole, numbers, require_room
-from repscope.io._source import MAPPABLE, Source
+from repscope.io._source import refuse_many_arrays
 
 _NUMERIC = {"double": "float64", "single": "float32", "logical": "bool", "sparse": "float64"}
 _NUMERIC |= {f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+_HEADER = 128  # bytes, from version 5 on
 _OBJECT = Other("a MATLAB object, such as a table or string. Convert it with table2array or cellstr")
 
 
@@ -23,9 +28,10 @@ def read_matlab(source: Source) -> Contents:
     new = b"\x89HDF" in (head[:4], head[512:516]) or head.startswith(b"MATLAB 7.3")
     variables = _variables_hdf5(source) if new else _variables(source, head)
     contents = Contents(how=["Version 7.3, whose arrays are stored transposed and are turned back."] * new)
+    counts: Counter[str] = Counter()
     for variable, value in variables.items():
         if rdms := _rdm_records(value):
-            contents.groups[variable] = [_add_rdm(contents, variable, record) for record in rdms]
+            contents.groups[variable] = [_add_rdm(contents, variable, record, counts) for record in rdms]
     if contents.groups:
         contents.layers = list(contents.entries)
         contents.how.append("Each struct with a field 'RDM' is one RDM, named by its field 'name'.")
@@ -40,13 +46,12 @@ def _rdm_records(value: Any) -> list[dict[str, Any]]:
     return [value] if isinstance(value, dict) and isinstance(value.get("RDM"), Entry) else []
 
 
-def _add_rdm(contents: Contents, variable: str, record: dict[str, Any]) -> str:
+def _add_rdm(contents: Contents, variable: str, record: dict[str, Any], counts: Counter[str]) -> str:
     given = record.get("name")
     name = stem = given.strip() if isinstance(given, str) and given.strip() else variable
-    count = 1
     while name in contents.entries:
-        count += 1
-        name = f"{stem} ({count})"
+        counts[stem] += 1
+        name = f"{stem} ({counts[stem] + 1})"
     contents.entries[name] = replace(record["RDM"], kind="rdm")
     return name
 
@@ -68,43 +73,68 @@ def _text(rows: list[str]) -> str | list[str]:
 
 
 def _variables(source: Source, head: bytes) -> dict[str, Any]:
-    from scipy.io import loadmat, whosmat
+    from scipy.io import whosmat
 
     with source.open() as file:
-        if head.startswith(b"MATLAB"):
-            _require_whole(source, file, "<" if head[126:128] == b"IM" else ">")
+        version_4 = 0 in head[:4]
+        spans = _spans(source, file, head, version_4)
         file.seek(0)
-        listed = [variable for variable in whosmat(file) if not variable[0].startswith("__")]
-        found: dict[str, Any] = {}
-        for name, shape, kind in listed:
-            if kind in _NUMERIC:
-                read = partial(_variable, source, name, shape, _NUMERIC[kind])
-                found[name] = _squeezed(Entry(shape, _NUMERIC[kind], Whole(read), copied=True))
-            elif kind in ("struct", "cell", "char"):
-                memory.require(source.size, f"The {kind} {name!r}", MAPPABLE)
-                file.seek(0)
-                found[name] = _convert(loadmat(file, variable_names=[name])[name])
-            else:
-                found[name] = _OBJECT
+        listed = whosmat(file)
+    found: dict[str, Any] = {}
+    for (name, shape, kind), span in zip(listed, spans, strict=True):
+        load = partial(_load, source, b"" if version_4 else head[:_HEADER], span, name)
+        if name.startswith("__"):
+            continue
+        if kind in _NUMERIC:
+            read = partial(_variable, load, name, shape, _NUMERIC[kind])
+            found[name] = _squeezed(Entry(shape, _NUMERIC[kind], Whole(read), copied=True))
+        elif kind in ("struct", "cell", "char"):
+            memory.require(len(span), f"The {kind} {name!r}", MAPPABLE)
+            found[name] = _convert(load())
+        else:
+            found[name] = _OBJECT
     return found
 
 
-def _require_whole(source: Source, file: BinaryIO, order: str) -> None:
-    """SciPy lists the variables of a cut file as if nothing were missing."""
-    end = 128
-    while end < source.size:
-        source.require(end + 8)
-        file.seek(end + 4)
-        end += 8 + struct.unpack(order + "I", file.read(4))[0]
-    source.require(end)
+def _spans(source: Source, file: BinaryIO, head: bytes, version_4: bool) -> list[range]:
+    """The bytes of each variable. SciPy lists the variables of a cut file as if nothing were missing."""
+    spans, start = [], 0 if version_4 else _HEADER
+    while start < source.size:
+        source.require(start + (20 if version_4 else 8))
+        file.seek(start)
+        if version_4:
+            size = _size_in_version_4(file.read(20))
+        else:
+            size = 8 + struct.unpack("<II" if head[126:128] == b"IM" else ">II", file.read(8))[1]
+        spans.append(range(start, start + size))
+        start += size
+        refuse_many_arrays(source, len(spans))
+    source.require(start)
+    return spans
 
 
-def _variable(source: Source, name: str, shape: tuple[int, ...], dtype: str) -> np.ndarray:
+def _size_in_version_4(header: bytes) -> int:
+    order = "<" if struct.unpack("<I", header[:4])[0] < 5000 else ">"
+    kind, rows, columns, imaginary, name = struct.unpack(order + "5I", header)
+    itemsize = (8, 4, 4, 2, 2, 1)[kind // 10 % 10]
+    parts = 2 if imaginary and kind % 10 != 2 else 1  # a sparse matrix has its imaginary part as a column
+    return 20 + name + rows * columns * itemsize * parts
+
+
+def _load(source: Source, header: bytes, span: range, name: str) -> Any:
+    """SciPy finds a variable by passing all those before it, so a small one is given a file of its own."""
     from scipy.io import loadmat
 
     with source.open() as file:
-        require_room(shape, np.dtype(dtype).itemsize, name)
-        return numbers(loadmat(file, variable_names=[name])[name], name).astype(dtype, copy=False)
+        if len(span) > memory.SMALL:
+            return loadmat(file, variable_names=[name])[name]
+        file.seek(span.start)
+        return loadmat(io.BytesIO(header + file.read(len(span))))[name]
+
+
+def _variable(load: Callable[[], Any], name: str, shape: tuple[int, ...], dtype: str) -> np.ndarray:
+    require_room(shape, np.dtype(dtype).itemsize, name)
+    return numbers(load(), name).astype(dtype, copy=False)
 
 
 def _convert(value: Any) -> Any:
@@ -128,18 +158,17 @@ def _variables_hdf5(source: Source) -> dict[str, Any]:
     from repscope.io._hdf5 import opened
 
     with opened(source) as file:
+        refuse_many_arrays(source, len(file))
         return {name: _convert_node(source, file[name]) for name in file if not name.startswith("#")}
 
 
 def _convert_node(source: Source, node: Any) -> Any:
-    import h5py
-
-    from repscope.io._hdf5 import dataset
+    from repscope.io._hdf5 import dataset, h5py
 
     kind = node.attrs.get("MATLAB_class", "")
     kind = kind.decode() if isinstance(kind, bytes) else str(kind)
     if node.attrs.get("MATLAB_empty"):
-        return Other("empty")
+        return Other("empty", is_single=True)
     if kind not in (*_NUMERIC, "", "struct", "cell", "char"):
         return _OBJECT
     if "MATLAB_sparse" in node.attrs:

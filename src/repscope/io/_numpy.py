@@ -9,9 +9,10 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
+from repscope._data.source import Source
 from repscope._errors import InputError
 from repscope.io._contents import Contents, Entry, Index, Other, Whole, dtype_name, require_room
-from repscope.io._source import Source
+from repscope.io._source import refuse_many_arrays
 
 _PICKLED = "Python objects, which are never unpickled. Save a plain array, as with np.stack or .astype(str)"
 
@@ -38,6 +39,7 @@ def read_npy(source: Source) -> Contents:
 def read_npz(source: Source) -> Contents:
     found: dict[str, Entry | Other] = {}
     with source.open() as file, zipfile.ZipFile(file) as archive:
+        refuse_many_arrays(source, len(archive.infolist()))
         for member in archive.infolist():
             name = member.filename.removesuffix(".npy")
             if name == member.filename or name.startswith("__MACOSX/"):
@@ -46,19 +48,17 @@ def read_npz(source: Source) -> Contents:
                 shape, fortran, dtype = _header(stream)
                 start = stream.tell()
             if dtype.hasobject:
-                found[name] = Other(_PICKLED)
+                found[name] = Other(_PICKLED, is_single=not shape)
                 continue
             size = math.prod(shape) * dtype.itemsize
             if start + size > member.file_size:
                 raise ValueError(f"the array {name!r} is shorter than its shape {shape}")
             # Small members go through zipfile, which verifies their checksum.
             if member.compress_type == zipfile.ZIP_STORED and size > 2**25:
-                file.seek(member.header_offset + 26)
-                offset = member.header_offset + 30 + sum(struct.unpack("<HH", file.read(4))) + start
-                fetch = partial(_mapped, source, offset, shape, dtype, fortran)
+                fetch = partial(_mapped, source, _data_offset(file, member) + start, shape, dtype, fortran)
                 found[name] = Entry(shape, dtype_name(dtype), fetch)
             else:
-                whole = Whole(partial(_unzipped, source, name, shape, dtype))
+                whole = Whole(partial(_unzipped, source, member, shape, dtype))
                 found[name] = Entry(shape, dtype_name(dtype), whole, copied=True)
     if found.keys() >= {"format", "shape", "data"} and found.keys() & {"indptr", "row", "coords", "offsets"}:
         return _sparse(source, found["data"])
@@ -78,9 +78,17 @@ def _mapped(
     return _native(source.map(offset, shape, dtype, fortran)[(*index, ...)])
 
 
-def _unzipped(source: Source, name: str, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    with source.open() as file, zipfile.ZipFile(file) as archive, archive.open(f"{name}.npy") as stream:
-        require_room(shape, dtype.itemsize, name)
+def _data_offset(file: IO[bytes], member: zipfile.ZipInfo) -> int:
+    file.seek(member.header_offset + 26)
+    return member.header_offset + 30 + sum(struct.unpack("<HH", file.read(4)))
+
+
+def _unzipped(source: Source, member: zipfile.ZipInfo, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    with source.open() as file:
+        require_room(shape, dtype.itemsize, member.filename.removesuffix(".npy"))
+        file.seek(_data_offset(file, member))
+        # A ZipFile would read the whole directory again for each member.
+        stream = zipfile.ZipExtFile(file, "r", member)
         return _native(npy.read_array(stream, allow_pickle=False))
 
 

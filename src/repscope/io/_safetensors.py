@@ -15,10 +15,12 @@ import numpy as np
 from safetensors import safe_open
 
 from repscope._compute import memory
+from repscope._data.names import OF_COLUMNS, RowNames, is_naming, unreadable
+from repscope._data.source import Source
 from repscope._data.store import FORMAT, IDS_TENSOR, MAX_HEADER, PREFIX
 from repscope._errors import InputError
 from repscope.io._contents import Contents, Entry, Index, Other, require_room
-from repscope.io._source import Source
+from repscope.io._source import refuse_many_arrays
 
 _TYPES = {"BOOL": "bool", "BF16": "bfloat16", "F16": "float16", "F32": "float32", "F64": "float64"}
 _TYPES |= {
@@ -35,9 +37,10 @@ def read_safetensors(source: Source) -> Contents:
         header = json.loads(file.read(min(length, MAX_HEADER)))
     metadata = header.pop("__metadata__", None) or {}
     version = _version(source, metadata)
+    refuse_many_arrays(source, len(header))
     source.require(8 + length + max((tensor["data_offsets"][1] for tensor in header.values()), default=0))
     # The library maps the whole file, which a cap on memory may forbid although each layer would fit.
-    if source.size < memory.SMALL or source.size < memory.available():
+    if source.plain and (source.size < memory.SMALL or source.size < memory.available()):
         with safe_open(source.path, "numpy"):
             pass
     found = {name: _entry(source, name, tensor, 8 + length) for name, tensor in header.items()}
@@ -45,6 +48,9 @@ def read_safetensors(source: Source) -> Contents:
         return _ours(found, metadata, version)
     contents = Contents(how=["A plain file: layers are in natural order."], provenance=dict(metadata))
     contents.add("", found)
+    for key, value in metadata.items():
+        if is_naming(key) and not OF_COLUMNS.search(key) and value.startswith("["):
+            contents.row_names = unreadable(f"the metadata {key!r}")
     return contents
 
 
@@ -84,6 +90,13 @@ def _fetch(
     return wide.view(np.float32)
 
 
+def _ids(text: str | bytes) -> RowNames:
+    """As they were saved: a word vector's id may be a space."""
+    ids = json.loads(text)
+    plain = isinstance(ids, list) and all(isinstance(item, str) and item for item in ids)
+    return RowNames(tuple(ids)) if plain else RowNames.given(ids, len(ids))
+
+
 def _ours(found: dict[str, Any], metadata: dict[str, str], version: int) -> Contents:
     contents = Contents(
         provenance=dict(json.loads(metadata[PREFIX + "provenance"])),
@@ -91,9 +104,9 @@ def _ours(found: dict[str, Any], metadata: dict[str, str], version: int) -> Cont
         how=[f"A repscope feature file, format {version}."],
     )
     if IDS_TENSOR in found:
-        contents.ids = json.loads(found.pop(IDS_TENSOR).read().tobytes())
+        contents.row_names = _ids(found.pop(IDS_TENSOR).read().tobytes())
     elif IDS_TENSOR in metadata:
-        contents.ids = json.loads(metadata[IDS_TENSOR])
+        contents.row_names = _ids(metadata[IDS_TENSOR])
     layers = json.loads(metadata[PREFIX + "layers"])
     if {layer["name"] for layer in layers} != found.keys():
         raise InputError(

@@ -1,23 +1,24 @@
-"""A file that is read later than it is opened, and the one way in which reading it can fail."""
+"""From what the user typed to a file that can be read, unpacked if need be."""
 
+import gzip
+import io
 import math
-import mmap
 import os
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 
 from repscope._compute import memory
+from repscope._data.features import MAX_LAYERS
+from repscope._data.source import Source
 from repscope._errors import InputError
 from repscope._files import PathLike
 
-FEWER = "Pick fewer layers (layers=, --layers-a, --layers-b), or save a sample of the rows."
-MAPPABLE = "Save it as .npy or .safetensors, which are read from the disk as needed, or save fewer rows."
+MAX_ARRAYS = 2 * MAX_LAYERS  # beside its layers, a file may hold labels and ids
 
 
 def split_key(given: PathLike) -> tuple[Path, str | None]:
@@ -40,95 +41,63 @@ def split_key(given: PathLike) -> tuple[Path, str | None]:
     raise InputError(f"{text[: colons[0]] if colons else text!r} does not exist. Check the path.")
 
 
-@contextmanager
-def reading(path: Path, what: str = "") -> Iterator[None]:
-    """Turn whatever a library raises on a bad file into a refusal that names the file."""
-    try:
-        yield
-    except InputError as error:
-        if str(path) in str(error):
-            raise
-        raise InputError(f"{path}: {error}") from None
-    except MemoryError as error:
-        raise InputError(f"{path} does not fit in the memory that is free. {FEWER}") from error
-    except Exception as error:  # parsers raise a dozen unrelated types on damaged bytes
-        if isinstance(error, OSError) and error.filename:
-            raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
-        reason = str(error).strip().partition("\n")[0][:200] or type(error).__name__
-        raise InputError(
-            f"{path} is truncated or damaged, and cannot be read{what and ' as ' + what} ({reason}). "
-            "Save or copy it again."
-        ) from error
-
-
-def optional(module: str, extra: str) -> Any:
-    """A library that only some formats need."""
+def optional(module: str, extra: str | None = None) -> Any:
+    """A library that only some formats need. With no `extra`, it is installed with repscope itself."""
     try:
         return import_module(module)
-    except ImportError as error:
+    except (ImportError, ValueError, OSError) as error:  # one built for another NumPy raises ValueError
+        package = module.partition(".")[0]
+        fix = f'In the repscope folder, run: pip install ".[{extra}]"'
         raise InputError(
-            f"Reading this format needs {module.partition('.')[0]}, which cannot be imported ({error}). "
-            f'In the repscope folder, run: pip install ".[{extra}]"'
+            f"Reading this format needs {package}, which cannot be imported ({error}). "
+            f"{fix if extra else f'Run: pip install --upgrade {package}'}"
         ) from error
 
 
-class Source:
-    """A file as it was when it was loaded. Reading it after a change is refused, never mixed."""
+def refuse_many_arrays(source: Source, count: int) -> None:
+    """Refuse a file that is to be read whole from the length of its directory, before its headers."""
+    if source.whole and count > MAX_ARRAYS:
+        raise InputError(
+            f"It holds over {MAX_ARRAYS:,} arrays, and the limit is {MAX_LAYERS:,} layers. If they are "
+            "items, stack them with stack='items' (--stack items); otherwise pick some with FILE:KEY."
+        )
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._absolute = path.absolute()
-        self._stamp = _stamp(os.stat(path))
-        self._held: int | None = None
-        self.size = self._stamp[0]
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_held": None}
+class Gzipped(Source):
+    """A file that is read through gzip. Text is `streamed`; other formats seek, so they are held unpacked."""
+
+    plain = False
+
+    def __init__(self, path: Path, streamed: bool) -> None:
+        super().__init__(path)
+        self._content: bytes | None = None
+        # The size that gzip records wraps around at 4 GiB, so it is measured.
+        limit, self.size = max(memory.SMALL, memory.available() // 2), 0
+        with self.open() as stream:
+            while chunk := stream.read(2**22):
+                self.size += len(chunk)
+                if self.size > limit:
+                    raise InputError(
+                        f"It unpacks to over {memory.size_text(limit)}, and the limit is half of the free "
+                        "memory. Unpack it first, or save fewer rows."
+                    )
+            if not self.size:
+                raise InputError("It is empty once unpacked. Save or copy it again.")
+            if not streamed:
+                stream.seek(0)
+                self._content = stream.read(self.size)
 
     def hold(self) -> None:
-        """Keep `map` working after another file takes this one's name."""
-        if os.name == "posix" and self._held is None:  # Windows cannot replace an open file
-            self._held = os.open(self._absolute, os.O_RDONLY)
-            weakref.finalize(self, os.close, self._held)
+        """Nothing is mapped from it."""
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
-        with reading(self.path), open(self._absolute, "rb") as file:
-            self._refuse_change(file.fileno())
-            yield file
+        if self._content is not None:
+            yield io.BytesIO(self._content)
+            return
+        with super().open() as file, gzip.GzipFile(fileobj=file) as stream:
+            yield cast(BinaryIO, stream)
 
     def map(self, offset: int, shape: tuple[int, ...], dtype: np.dtype, fortran: bool = False) -> np.ndarray:
-        """A read-only array on the file's own pages, which are given back when it is dropped."""
-        size = math.prod(shape) * dtype.itemsize
-        if size == 0:
-            return np.empty(shape, dtype)
-        skip = offset % mmap.ALLOCATIONGRANULARITY
-        with (
-            reading(self.path),
-            open(self._absolute if self._held is None else os.dup(self._held), "rb") as f,
-        ):
-            self._refuse_change(f.fileno())
-            try:
-                pages = mmap.mmap(f.fileno(), size + skip, access=mmap.ACCESS_READ, offset=offset - skip)
-            except OSError as error:
-                memory.require(size, f"An array of shape {shape}", FEWER)
-                raise InputError(f"It cannot be mapped into memory: {error.strerror}. {FEWER}") from error
-        array = np.ndarray(shape, dtype, pages, skip, order="F" if fortran else "C")
-        # A map keeps a file descriptor, and a thousand small layers would use them all up.
-        return array.copy(order="K") if size < 2**20 else array
-
-    def require(self, end: int) -> None:
-        """Refuse a file that is shorter than its header says."""
-        if end > self.size:
-            raise InputError(
-                f"{self.path} is truncated: it has {self.size:,} bytes, and its header needs {end:,}. "
-                "Save or copy it again."
-            )
-
-    def _refuse_change(self, descriptor: int) -> None:
-        if _stamp(os.fstat(descriptor)) != self._stamp:
-            raise InputError(f"{self.path} has changed since it was loaded. Load it again.")
-
-
-def _stamp(status: os.stat_result) -> tuple[int, int]:
-    return status.st_size, status.st_mtime_ns
+        values = np.frombuffer(self._content or b"", dtype, math.prod(shape), offset)
+        return np.require(values.reshape(shape, order="F" if fortran else "C"), requirements="A")

@@ -5,15 +5,17 @@ import re
 import warnings
 import zipfile
 from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from repscope._compute import memory
+from repscope._data.source import MAPPABLE, Source
 from repscope._errors import InputError
 from repscope.io._contents import Contents, Entry, Index, numbers, require_room
-from repscope.io._source import MAPPABLE, Source, optional
+from repscope.io._source import optional
 
 
 def read_torch(source: Source) -> Contents:
@@ -21,18 +23,24 @@ def read_torch(source: Source) -> Contents:
         zipped = file.read(2) == b"PK"
         if zipped:  # importing torch takes seconds, and a cut file can be refused without it
             zipfile.ZipFile(file).close()
-    mapped = zipped and source.size > memory.SMALL
+    mapped = zipped and source.plain and source.size > memory.SMALL
     if not mapped:
         memory.require(source.size, "Reading it", MAPPABLE)
     torch = optional("torch", "models")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), ExitStack() as stack:
             warnings.simplefilter("ignore")  # about pickle protocols, which the user cannot act on
-            saved = torch.load(source.path, map_location="cpu", weights_only=True, mmap=mapped)
+            given = source.path if source.plain else stack.enter_context(source.open())
+            saved = torch.load(given, map_location="cpu", weights_only=True, mmap=mapped)
     except (pickle.UnpicklingError, RuntimeError) as error:
         if "mmap" in str(error):
             memory.require(source.size, "Reading it", MAPPABLE)
         named = re.search(r"GLOBAL (\S+)|(TorchScript)", str(error))
+        if not named and (protocol := _protocol(source, zipped)) > 3:
+            raise InputError(
+                f"{source.path} was saved with pickle protocol {protocol}, which torch reads only by running "
+                "code from the file. Save it again with torch.save's default, pickle_protocol=2."
+            ) from None
         if not named:
             raise ValueError("it is not what torch.save writes for tensors") from error
         raise InputError(
@@ -46,6 +54,16 @@ def read_torch(source: Source) -> Contents:
         contents.layers, contents.layer_axis = ["feats"], 1
         contents.how.append("'feats' is taken as (items, layers, width), as platonic-rep saves it.")
     return contents
+
+
+def _protocol(source: Source, zipped: bool) -> int:
+    with source.open() as file:
+        head = file.read(2)
+        if zipped:
+            with zipfile.ZipFile(file) as archive:
+                name = next(name for name in archive.namelist() if name.endswith("data.pkl"))
+                head = archive.open(name).read(2)
+    return head[1] if head[:1] == b"\x80" else 0
 
 
 def _wrap(value: Any, source: Source | None) -> Any:

@@ -7,15 +7,17 @@ from pathlib import Path
 
 from repscope._data import Labels
 from repscope._data.ids import id_text, is_missing
+from repscope._data.names import may_number
+from repscope._data.source import reading
+from repscope._data.tables import Column, find_id_column, is_id, names_among
 from repscope._errors import InputError, listing
 from repscope._files import PathLike
-from repscope.io._formats import identify
-from repscope.io._source import Source, reading, split_key
-from repscope.io.tables._ids import column_ids, find_id_column
+from repscope.io._formats import identify, source_of
+from repscope.io._source import split_key
 from repscope.io.tables._layout import MAX_TITLES, sample_rows, usual_width
 from repscope.io.tables._numbers import is_integer, looks_numeric
 from repscope.io.tables._parse import data_rows
-from repscope.io.tables._table import Column, Row, Sheet, Table, is_id
+from repscope.io.tables._table import Row, Sheet, Table
 
 _USUAL_NAMES = re.compile(
     r"(?i)|x|y|ids?|(label|group|class|target|name|text|caption|block|run|session|subject|speaker)(e?s)?|category"
@@ -36,7 +38,7 @@ def column_of(path: Path, key: str | None, ids_first: bool = False) -> Labels:
     with reading(path, form.name):
         if not form.table:
             raise InputError(f"It is {form.name}, but must be a table, such as a .csv file.")
-        found = form.read(Source(path), key)
+        found = form.read(source_of(path, form), key)
         table = _as_text(found) if isinstance(found, Sheet) else found
         if not len(table.lines):
             raise InputError("It has no rows under its header. Save it again.")
@@ -49,7 +51,12 @@ def column_of(path: Path, key: str | None, ids_first: bool = False) -> Labels:
         chosen = id_column if ids_first and id_column else _pick(columns, id_column, table.key)
         if chosen.rank > 1:
             raise InputError(f"The column {chosen.name!r} holds lists, but must hold one value per row.")
-        return Labels(_texts(chosen), None if id_column is None else column_ids(id_column, table))
+        if id_column is not None:
+            return Labels(_texts(chosen), table.ids_in(id_column))
+        others = [column for column in table.columns if column is not chosen]
+        return Labels(
+            _texts(chosen), None, names_among([c for c in others if c.is_index or may_number(c.name)])
+        )
 
 
 def _texts(column: Column) -> list[str]:

@@ -1,15 +1,21 @@
-""".parquet and .jsonl, whose values carry their own types."""
+"""Parquet, Arrow and JSON Lines, whose values carry their own types."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from repscope._compute import memory
+from repscope._data.source import MAPPABLE, Source
+from repscope._data.tables import Column, is_id
 from repscope._errors import InputError
-from repscope.io._source import MAPPABLE, Source, optional
-from repscope.io.tables._table import Column, Table, is_id, shown
+from repscope.io._source import optional
+from repscope.io.tables._table import Table, shown
 from repscope.io.tables._text import encoding, lines
+
+_OBJECT_BYTES = 100  # about what Python takes to keep one value and the number of its line
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
 def read_parquet(source: Source, key: str | None) -> Table:
@@ -19,17 +25,46 @@ def read_parquet(source: Source, key: str | None) -> Table:
         values = sum(group.column(place).num_values for group in groups for place in range(group.num_columns))
         memory.require(16 * values, f"Reading its {values:,} values", MAPPABLE)
         # Threads that read a Python file can outlive the interpreter and abort it.
-        table = file.read(use_threads=False)
+        return _from_arrow(file.read(use_threads=False), key)
+
+
+def read_arrow(source: Source, key: str | None) -> Table:
+    """Arrow's file format, which Feather is since version 2, or its stream format, which `datasets` saves."""
+    arrow = optional("pyarrow", "tables")
+    memory.require(2 * source.size, "Reading this table", MAPPABLE)
+    with source.open() as file:
+        content = arrow.py_buffer(file.read())
+    if content[:4].to_pybytes() == b"FEA1":
+        return _from_arrow(optional("pyarrow.feather", "tables").read_table(arrow.BufferReader(content)), key)
+    options = arrow.ipc.IpcReadOptions(use_threads=False)
+    if content[:6].to_pybytes() == b"ARROW1":
+        reader = arrow.ipc.open_file(content, options=options)
+        found: Iterable[Any] = map(reader.get_batch, range(reader.num_record_batches))
+    elif content[-8:].to_pybytes() == _END_OF_STREAM:
+        found = reader = arrow.ipc.open_stream(content, options=options)
+    else:
+        raise ValueError("it lacks the mark that ends an Arrow stream")
+    batches, size = [], 0
+    for batch in found:  # no header says how large a compressed table is
+        batches.append(batch)
+        size += max(batch.nbytes, 8 * batch.num_rows * batch.num_columns)
+        memory.require(2 * size, "Reading this table", MAPPABLE)
+    return _from_arrow(arrow.Table.from_batches(batches, reader.schema), key)
+
+
+def _from_arrow(table: Any, key: str | None) -> Table:
     pandas = table.schema.pandas_metadata or {}
     index = pandas.get("index_columns", [])
     columns = [_arrow_column(name, table.column(place)) for place, name in enumerate(table.column_names)]
     columns.sort(key=lambda column: column.name not in index)  # pandas stores its index last
     for column in columns:
+        column.is_index = column.name in index
         column.name = "" if column.name.startswith("__index_level_") else column.name
     for span in index:
-        if isinstance(span, dict) and span["name"] is not None:
-            numbers = np.arange(span["start"], span["stop"], span["step"])
-            columns.insert(0, Column(str(span["name"]), numbers))
+        if isinstance(span, dict) and (span["name"], span["start"], span["step"]) != (None, 0, 1):
+            numbers = range(span["start"], span["stop"], span["step"])
+            if len(numbers) == table.num_rows:  # a slice or a partition keeps the whole table's metadata
+                columns.insert(0, Column(str(span["name"] or ""), np.array(numbers), is_index=True))
     return Table(columns, range(1, table.num_rows + 1), key, [], unit="row")
 
 
@@ -72,8 +107,8 @@ def read_jsonl(source: Source, key: str | None) -> Table:
             column = cells.setdefault(name, [])
             column += [None] * (len(numbers) - len(column)) + [_compact(value)]
         if not numbers:
-            size = sum(getattr(column[0], "nbytes", 32) for column in cells.values())
-            memory.require(2 * size * source.size / len(line), "Reading this table", MAPPABLE)
+            size = sum(2 * getattr(column[0], "nbytes", 0) + _OBJECT_BYTES for column in cells.values())
+            memory.require(max(size, _OBJECT_BYTES) * source.size / len(line), "Reading this table", MAPPABLE)
         numbers.append(number)
     columns = [
         _column(name, values + [None] * (len(numbers) - len(values)), numbers, "line")

@@ -1,35 +1,39 @@
 """Which columns of a table are its features."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from repscope._data.ids import is_missing
+from repscope._data.names import RowNames
+from repscope._data.tables import Column, find_id_column, leading_index, names_among
 from repscope._errors import InputError, listing
 from repscope.io._contents import Contents, Entry, matches
-from repscope.io.tables._ids import column_ids, find_id_column, without_numbering
 from repscope.io.tables._parse import parse
 from repscope.io.tables._square import as_square
 from repscope.io.tables._suspects import check_columns, refuse_axis_row, refuse_summary_row
-from repscope.io.tables._table import Column, Sheet, Table, shown
+from repscope.io.tables._table import Sheet, Table, shown
 
 
 def read_layers(found: Sheet | Table, rdm: bool) -> Contents:
     table = parse(found) if isinstance(found, Sheet) else found
     if not len(table.lines):
         raise InputError("It has no rows of data. Save it again.")
-    columns, numbering = without_numbering(table)
+    index = leading_index(table.columns, picked=table.key is not None) if table.headed else []
+    if index:
+        table.how.append("The first column numbers the rows, and is no feature.")
+    columns = table.columns[len(index) :]
     id_column = find_id_column(columns)
-    contents = Contents(how=table.how, notes=table.notes)
-    if id_column is not None:
-        contents.ids = column_ids(id_column, table)
-        table.how.append(
-            f"Ids are the column {id_column.name!r}." if id_column.name else "Ids are the first column."
-        )
+    ids: Sequence[str] | None = table.words if id_column is None else table.ids_in(id_column)
+    source = f"the column {id_column.name!r}" if id_column and id_column.name else "the first column"
     columns = [column for column in columns if column is not id_column]
     if table.key is not None:
         columns = _chosen(columns, table.key)
+    else:
+        columns = [column for column in columns if not column.is_index]
+    contents = Contents(how=table.how, notes=table.notes)
     lists = [column for column in columns if column.rank > 1]
     if lists and len(lists) < len(columns):
         table.how.append(f"Beside the lists, not used: {listing([c.name for c in columns if c.rank < 2])}.")
@@ -43,12 +47,20 @@ def read_layers(found: Sheet | Table, rdm: bool) -> Contents:
     else:
         matrix = _matrix(columns, table)
         if rdm:
-            matrix = as_square(matrix, [column.name for column in columns], numbering, table, contents)
+            source = source if ids is not None else "the names of the columns"
+            matrix, ids = as_square(matrix, [column.name for column in columns], index, ids, table)
         else:
-            refuse_summary_row(matrix, contents.ids, table)
+            refuse_summary_row(matrix, ids, table)
             refuse_axis_row(matrix, table)
             check_columns(columns, table)
         contents.entries["layer0"] = Entry.of(matrix)
+        if table.headed:
+            contents.headers["layer0"] = [column.name for column in columns]
+    if ids is not None:
+        contents.row_names = RowNames(tuple(ids), source)
+    elif not rdm or len(table.lines) == len(columns):  # the rows of a condensed RDM are pairs
+        used = set(lists or columns)
+        contents.row_names = names_among([column for column in table.columns if column not in used])
     contents.layers = list(contents.entries)
     return contents
 
@@ -58,9 +70,9 @@ def _chosen(columns: list[Column], key: str) -> list[Column]:
     for part in [key] if key in names else key.split(","):
         if not any(matches(name, part) for name in names):
             raise InputError(f"It has no column of features {part!r}. They are {listing(names, 20)}.")
-    return [
-        column for column in columns if (column.name == key if key in names else matches(column.name, key))
-    ]
+    if key in names:
+        return [column for column in columns if column.name == key]
+    return [column for column in columns if matches(column.name, key)]
 
 
 def _refuse_unusable(column: Column, table: Table, columns: list[Column]) -> None:

@@ -5,9 +5,10 @@ from collections import Counter
 from dataclasses import dataclass
 from statistics import median_high
 
+from repscope._data.tables import is_id
 from repscope._errors import InputError
 from repscope.io.tables._numbers import is_gap, is_integer, looks_like_list, looks_numeric
-from repscope.io.tables._table import Row, Sheet, is_id, shown
+from repscope.io.tables._table import Row, Sheet, shown
 
 MAX_TITLES = 50
 

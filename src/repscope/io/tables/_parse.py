@@ -7,11 +7,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from repscope._compute import memory
+from repscope._data.source import MAPPABLE
+from repscope._data.tables import Column, is_id
 from repscope._errors import InputError
-from repscope.io._source import MAPPABLE
 from repscope.io.tables._layout import find_layout
 from repscope.io.tables._numbers import Numbers, looks_numeric, parse_list
-from repscope.io.tables._table import Column, Row, Sheet, Table, is_id, shown
+from repscope.io.tables._table import Row, Sheet, Table, shown
+
+_TEXT_BYTES = 64  # the least that Python takes to keep a cell of text
+_LEAST_ROW_BYTES = 32  # a row's line number and its checks outweigh a few numbers
 
 
 def data_rows(sheet: Sheet, first: int, span: int, header: Row | None, how: list[str]) -> Iterator[Row]:
@@ -68,7 +72,8 @@ def parse(sheet: Sheet) -> Table:
         for p, kind in others
         if kind == "list" and p < layout.body[0].extent
     )
-    memory.require(8 * sheet.length * (len(numeric) + 2 * listed), "Reading this table", MAPPABLE)
+    row_bytes = 8 * (len(numeric) + 2 * listed) + _TEXT_BYTES * len(others)
+    memory.require(sheet.length * max(row_bytes, _LEAST_ROW_BYTES), "Reading this table", MAPPABLE)
     sample = (row.cells[place] for row in layout.body for place in numeric if place < len(row.cells))
     reader, values, lines = Numbers(sheet.separator, sample), array("d"), array("q")
     written: set[int] = set()

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from repscope._data.ids import LIKE_AN_ID
-from repscope._errors import InputError, listing
-from repscope.io.tables._ids import counts, is_whole
-from repscope.io.tables._table import Column, Table
+from repscope._data.tables import Column, is_whole, suspect_columns, suspect_note
+from repscope._errors import InputError
+from repscope.io.tables._table import Table
 
-_LABELLING = re.compile(r"(?i)labels?|class|target|category|group|run|session|fold|split")
 _SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|mean|average|avg|summe|gesamt|mittelwert|moyenne):?")
 
 
@@ -48,29 +46,19 @@ def refuse_axis_row(matrix: np.ndarray, table: Table) -> None:
 
 def check_columns(columns: list[Column], table: Table) -> None:
     """Refuse a column of ids by another name, and note one that may hold labels."""
-    whole = [column for column in columns if is_whole(column)]
-    mixed, n = len(whole) < len(columns), len(table.lines)
     numbered = [column.name for column in table.columns] == [str(place) for place in range(len(columns))]
-    if numbered and not mixed and table.matrix is not None:
+    if numbered and table.matrix is not None and all(map(is_whole, columns)):
         table.notes.append(
             f"The first row, 0 to {len(columns) - 1}, was taken as a header. If it is an item, add a header."
         )
-    if table.key is not None or len(columns) < 2 or n < 4:
+    if table.key is not None:
         return
-    doubtful = []
-    for column in whole:
-        distinct, naming = len(np.unique(column.values)), LIKE_AN_ID.fullmatch(column.name)
-        counting = column is columns[0] and (mixed or n > 8) and counts(column.values)
-        if counting or (naming and distinct == n):
-            raise InputError(
-                f"The column {column.name!r} holds a different whole number on each row ({table.where(0)} "
-                f"has {int(column.values[0])}), like ids. Name it 'id' in a header, or remove it. If it is a "
-                "feature, read all the columns with FILE:*"
-            )
-        if distinct > 1 and (naming or _LABELLING.fullmatch(column.name) or len(whole) == 1):
-            doubtful.append(column.name)
-    if doubtful:
-        table.notes.append(
-            f"Used as features, although they hold whole numbers like labels or ids: {listing(doubtful)}. "
-            "To choose the columns, use FILE:COLUMNS."
+    ids, labels = suspect_columns(columns)
+    if ids:
+        raise InputError(
+            f"The column {ids[0].name!r} holds a different whole number on each row ({table.where(0)} "
+            f"has {int(ids[0].values[0])}), like ids. Name it 'id' in a header, or remove it. If it is a "
+            "feature, read all the columns with FILE:*"
         )
+    if labels:
+        table.notes.append(f"{suspect_note(labels)} To choose the columns, use FILE:COLUMNS.")

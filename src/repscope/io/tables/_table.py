@@ -1,10 +1,15 @@
 """The two forms of a table: cells of text, and columns with a type."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from repscope._data.ids import id_text, is_missing
+from repscope._data.tables import Column
+from repscope._errors import InputError
 
 
 class Row(NamedTuple):
@@ -37,21 +42,6 @@ class Sheet:
 
 
 @dataclass
-class Column:
-    """`values` is a vector of numbers, a matrix for a column of lists, or a list for anything else."""
-
-    name: str
-    values: Any
-    problem: str | None = None  # why it cannot be used, which matters only if it is
-    slot: int | None = None  # its place in the table's matrix
-
-    @property
-    def rank(self) -> int:
-        """0 for text, 1 for numbers, 2 or more for lists."""
-        return getattr(self.values, "ndim", 0)
-
-
-@dataclass
 class Table:
     columns: list[Column]
     lines: Sequence[int]
@@ -61,13 +51,21 @@ class Table:
     headed: bool = True
     matrix: np.ndarray | None = None  # all columns of numbers, so that using them takes no copy
     notes: list[str] = field(default_factory=list)
+    words: tuple[str, ...] | None = None  # the ids of word vectors, which are not a column
 
     def where(self, row: int) -> str:
         return f"{self.unit} {self.lines[row]:,}"
 
-
-def is_id(name: str) -> bool:
-    return name.strip().lower() == "id"
+    def ids_in(self, column: Column) -> tuple[str, ...]:
+        values = column.values.tolist() if column.rank else column.values
+        for row, value in enumerate(values):
+            if column.rank > 1 or isinstance(value, list) or is_missing(value):
+                raise InputError(
+                    f"{self.where(row).capitalize()} has {shown(value)} for its id. Give every row one id."
+                )
+        ids = tuple(id_text(value).strip() for value in values)
+        # pandas writes whole numbers as 7.0 once their column has had a gap.
+        return tuple(item[:-2] for item in ids) if all(re.fullmatch(r"\d+\.0", item) for item in ids) else ids
 
 
 def shown(cell: Any) -> str:

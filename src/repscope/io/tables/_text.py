@@ -9,8 +9,10 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
 
+from repscope._data.source import Source
 from repscope._errors import InputError
-from repscope.io._source import Source
+from repscope.io._formats import split_name
+from repscope.io.tables._limits import MAX_LINE, refuse_long_gap, refuse_long_line, refuse_wide_line
 from repscope.io.tables._numbers import looks_like_list, looks_numeric
 from repscope.io.tables._table import Row, Sheet
 
@@ -21,6 +23,7 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+_BLANK = " \t\r\n,;|"
 _SAMPLE = 2**21
 _BARE_QUOTE = r'(?:(?:"(?:[^"]|"")*+"|[^"\t\r\n]*+)(?:[\t\r\n]|\Z))*+(?:"(?:[^"]|"")*+)?'
 
@@ -29,7 +32,7 @@ def read_text(source: Source, key: str | None) -> Sheet:
     coding = encoding(source)
     head: list[str] = []
     size = 0
-    for line in lines(source, coding):
+    for line in _table_lines(source, coding):
         head.append(line)
         size += len(line)
         if size > _SAMPLE and len(head) > 5:
@@ -41,7 +44,7 @@ def read_text(source: Source, key: str | None) -> Sheet:
     if declared:
         separator = declared[1]
     else:
-        separator = _separator([line for line in head if line.strip()][:60], key, source.path.suffix.lower())
+        separator = _separator([line for line in head if line.strip()][:60], key, split_name(source.path)[1])
     quoted = separator != "\t" or _quotes_are_markup(text, head)
     how = [
         f"Encoding {coding.removesuffix('-sig')}; cells separated by {_SEPARATORS.get(separator, 'line')}."
@@ -72,7 +75,13 @@ def encoding(source: Source) -> str:
 def lines(source: Source, coding: str) -> Iterator[str]:
     with source.open() as file, io.TextIOWrapper(file, coding, newline="") as text:
         try:
-            for line in text:
+            last = 0
+            for number, line in enumerate(iter(partial(text.readline, MAX_LINE + 1), ""), 1):
+                refuse_long_line(len(line), number)
+                if line[0] in _BLANK and not line.strip(_BLANK):
+                    refuse_long_gap(number - last, number)
+                else:
+                    last = number
                 # Joined files repeat the byte-order mark, and DOS tools end a file with Ctrl-Z.
                 yield line.lstrip("\ufeff").rstrip("\x1a")
         except UnicodeError as error:
@@ -82,10 +91,16 @@ def lines(source: Source, coding: str) -> Iterator[str]:
             ) from None
 
 
+def _table_lines(source: Source, coding: str) -> Iterator[str]:
+    for number, line in enumerate(lines(source, coding), 1):
+        refuse_wide_line(line, number)
+        yield line
+
+
 def _rows(
     source: Source, coding: str, separator: str, quoted: bool, padded: bool, skip: bool
 ) -> Iterator[Row]:
-    return split(islice(lines(source, coding), skip, None), separator, quoted, padded, 1 + skip)
+    return split(islice(_table_lines(source, coding), skip, None), separator, quoted, padded, 1 + skip)
 
 
 def split(text: Iterable[str], separator: str, quoted: bool, padded: bool, first: int = 1) -> Iterator[Row]:
@@ -100,8 +115,25 @@ def split(text: Iterable[str], separator: str, quoted: bool, padded: bool, first
         if separator == " ":
             line = line.strip()
         cells, more = _quoted_row(line, source, separator or "\0", padded or separator == " ", start)
+        if more:
+            _refuse_merged_rows(line, cells, separator, start, more)
         number += more
         yield Row(start, cells)
+
+
+def _refuse_merged_rows(line: str, cells: list[str], separator: str, start: int, more: int) -> None:
+    """A name that starts with a quote and a later one that ends with one make a valid cell of many rows."""
+    own = line.strip().split(separator.strip(" ") or None) if separator else []
+    numbers = len(cells) - 1
+    if len(own) == len(cells) > 1 and all(map(_is_plain, own[-numbers:] + cells[-numbers:])):
+        raise InputError(
+            f"Line {start:,} opens a quote that line {start + more:,} closes, but each looks like a row. "
+            'Put a name that holds a quote in quotes and double those inside it (""), or save with tabs.'
+        )
+
+
+def _is_plain(cell: str) -> bool:
+    return looks_numeric(cell) and "\n" not in cell
 
 
 def _quoted_row(
@@ -140,6 +172,8 @@ def _separator(sample: list[str], key: str | None, suffix: str) -> str:
     """The one that gives rows of one length, made of numbers, under a header with the column asked for."""
     best, best_score, best_numeric = "", 0.0, 0.0
     for separator in _SEPARATORS:
+        if separator == " " and best == "\t" and _only_tabs(sample):
+            break  # splitting at any run of white space would close up the empty cells
         try:
             rows = [row.cells for row in islice(split(sample, separator, separator != "\t", True), 60)]
         except InputError:
@@ -169,3 +203,9 @@ def _separator(sample: list[str], key: str | None, suffix: str) -> str:
 def _is_number(cell: str) -> bool:
     """Stricter than `looks_numeric`, which would pass a whole row such as "1, 2, 3"."""
     return looks_numeric(cell) and not re.search(r",.*,|,$| (?!\d{3}\b)", cell)
+
+
+def _only_tabs(sample: list[str]) -> bool:
+    """Whether all lines have as many tabs, and none has a space between two numbers."""
+    even = len({line.count("\t") for line in sample}) == 1
+    return even and not any(re.search(r"\d +[-+.\d]", line) for line in sample)

@@ -1,0 +1,215 @@
+"""Pieces of a layer are not taken for layers, nor an RDM for features."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+import scipy.stats
+import torch
+from numpy.testing import assert_array_equal
+from scipy.spatial.distance import pdist
+
+import repscope as rs
+
+NAMES = [f"image_{row}" for row in range(12)]
+JOB = "3f2a9c1e-77aa-4b0c-9d11-0123456789ab-c000.snappy"
+
+
+def save_batches(folder, names, x):
+    for name, rows in zip(names, np.array_split(x, len(names)), strict=True):
+        np.save(folder / f"{name}.npy", rows)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["features_0-4", "features_4-8", "features_8-12"],
+        ["fc_0_3", "fc_4_7", "fc_8_11"],
+        ["0-3", "3-6", "6-8", "8-10", "10-13"],
+        ["data-00000-of-00002", "data-00001-of-00002"],
+    ],
+)
+def test_batches_whose_names_prove_it_are_stacked(tmp_path, x, names):
+    save_batches(tmp_path, names, x)
+    for options in ({}, {"layers": "*[0-9]"}):
+        features = rs.load(tmp_path, **options)
+        assert_array_equal(list(features.values()), [x])
+        assert features.notes == ()
+
+
+@pytest.mark.parametrize(
+    ("names", "refused"),
+    [
+        ([f"batch_{place}" for place in range(6)], True),
+        (["emb_shard1", "emb_shard2"], True),
+        (["part.0", "part.1"], True),
+        ([f"part-00000-{JOB}", f"part-00001-{JOB}"], True),
+        (["chunk0", "chunk4", "chunk8"], True),
+        (["a", "b", "c", "d", "e"], True),  # of different lengths
+        (["features_01", "features_02"], False),
+        (["img_emb_0", "img_emb_1"], False),
+        (["0", "1", "2"], False),
+        (["feats_rank0", "feats_rank1"], False),
+        (["x_test", "x_train"], False),
+    ],
+)
+def test_what_may_be_batches_is_refused_or_is_a_problem_and_can_be_stacked(tmp_path, cli, x, names, refused):
+    save_batches(tmp_path, names, x)
+    found = cli("inspect", tmp_path)
+    assert found.code == (2 if refused else 0)
+    assert "--stack batches" in found.out + found.err and "No problems" not in found.out
+    assert_array_equal(list(rs.load(tmp_path, stack="batches").values()), [x])
+    assert "12 rows, 1 layer" in cli("inspect", tmp_path, "--stack", "batches").out
+    if 12 % len(names) == 0:
+        layers = rs.load(tmp_path, layers="*")
+        assert (len(layers), layers.notes) == (len(names), ())
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["layer0", "layer1"],
+        ["features.0", "features.3"],
+        ["batch_norm1", "batch_norm2"],
+        ["conv1_2", "conv2_3"],
+        ["layer1_out0", "layer2_out0"],
+        ["step_0-100", "step_100-200"],
+        ["sub-01", "sub-02"],
+    ],
+)
+def test_layers_are_left_alone(tmp_path, x, names):
+    save_batches(tmp_path, names, x)
+    features = rs.load(tmp_path)
+    assert (list(features), features.notes) == (names, ())
+
+
+def test_a_missing_batch_is_never_silent(tmp_path, x):
+    for place, (names, cause) in enumerate(
+        [(["f_0-4", "f_4-8", "f_12-16"], "ends at 8"), (["d-0-of-3", "d-1-of-3"], "pieces of one layer")]
+    ):
+        (folder := tmp_path / str(place)).mkdir()
+        save_batches(folder, names, x)
+        with pytest.raises(rs.InputError, match=cause):
+            rs.load(folder)
+    assert "Only 2 batches" in rs.load(folder, stack="batches").notes[0]
+    save_batches(tmp_path, ["batch0", "batch1", "batch3"], x)
+    assert "between 'batch1' and 'batch3'" in rs.load(tmp_path, stack="batches").notes[0]
+
+
+@pytest.mark.parametrize("layout", ["files", "layer files", "folders", "groups", "keys", "records"])
+def test_batches_of_several_layers_keep_their_layers_and_ids(tmp_path, save, x, layout):
+    batches = [
+        {"early": x[rows], "late": 2 * x[rows], "ids": 7 * rows} for rows in np.split(np.arange(12), 3)
+    ]
+    cells = [(place, name, array) for place, batch in enumerate(batches) for name, array in batch.items()]
+    path = tmp_path
+    if layout == "files":
+        for place, batch in enumerate(batches):
+            np.savez(tmp_path / f"batch{place}", **batch)
+    elif layout in ("layer files", "folders"):
+        for place, name, array in cells:
+            file = tmp_path / f"{name}{'/' if layout == 'folders' else '_'}batch{place}"
+            file.parent.mkdir(exist_ok=True)
+            np.save(file, array)
+    elif layout == "groups":
+        save.hdf5(path := tmp_path / "a.h5", {f"batch_{place}/{name}": a for place, name, a in cells})
+    elif layout == "keys":
+        np.savez(path := tmp_path / "a.npz", **{f"{name}_chunk{place}": a for place, name, a in cells})
+    else:
+        torch.save(
+            [{k: torch.tensor(a) for k, a in batch.items()} for batch in batches], path := tmp_path / "a.pt"
+        )
+    with pytest.raises(rs.InputError, match="stack='batches'"):
+        rs.load(path)
+    for options in ({}, {"layers": "late"}):
+        features = rs.load(path, stack="batches", **options)
+        assert list(features) == (["late"] if options else ["early", "late"])
+        assert features.ids == tuple(str(7 * row) for row in range(12))
+        assert_array_equal(features["late"], 2 * x)
+
+
+def test_partitions_of_a_table_are_stacked_with_their_ids(tmp_path, x):
+    table = pd.DataFrame(x).add_prefix("f").assign(id=NAMES, split=["a", "b", "b"] * 4)
+    table.to_parquet(tmp_path, partition_cols=["split"])
+    with pytest.raises(rs.InputError, match="stack='batches'"):
+        rs.load(tmp_path)
+    features = rs.load(tmp_path, stack="batches")
+    assert_array_equal(features["layer0"], x[[NAMES.index(name) for name in features.ids]])
+    assert features.n == 12 and "order of their partitions" in features.notes[0]
+
+
+def test_shards_with_other_columns_are_not_stacked(tmp_path, x):
+    table = pd.DataFrame(x).add_prefix("f")
+    table[:6].to_csv(tmp_path / "part0.csv")
+    table[6:].iloc[:, ::-1].to_csv(tmp_path / "part1.csv")
+    with pytest.raises(rs.InputError, match="different columns"):
+        rs.load(tmp_path, stack="batches")
+
+
+@pytest.mark.parametrize("layout", ["a file per item", "a file per layer"])
+def test_both_layouts_of_net2brain_are_stacked_and_named(tmp_path, x, layout):
+    maps = {"stem": x[:, None, :, None, None] * np.ones((2, 2)), "head": 2 * x[:, None, :, None, None]}
+    maps["head"] = maps["head"] * np.ones((2, 2))  # so that no shape tells layers from items
+    if layout == "a file per item":
+        for row, name in enumerate(NAMES):
+            np.savez(tmp_path / name, **{layer: values[row] for layer, values in maps.items()})
+    else:
+        for layer, values in maps.items():
+            np.savez_compressed(tmp_path / f"consolidated_{layer}", **dict(zip(NAMES, values, strict=True)))
+    features = rs.load(tmp_path, pool="mean")
+    assert features.ids == tuple(NAMES)
+    assert_array_equal(list(features.values()), [2 * x, x])
+
+
+def test_an_item_that_lacks_a_layer_is_refused(tmp_path, x):
+    for row, name in enumerate(NAMES):
+        np.savez(tmp_path / name, **dict.fromkeys(["early", "late"][: 2 if row else 1], x[row : row + 1]))
+    with pytest.raises(rs.InputError, match="not all hold the same"):
+        rs.load(tmp_path)
+
+
+def test_items_without_an_axis_for_them_are_stacked_on_request(tmp_path, x):
+    (folder := tmp_path / "tokens").mkdir()
+    for name, row in zip(NAMES, x, strict=True):
+        np.save(folder / name, np.stack([row - 1, row, row + 1, row]))
+    words = [*NAMES[:-1], "mask"]
+    scipy.io.savemat(tmp_path / "a.mat", dict(zip(words, x, strict=True)))
+    for path, ids in ((folder, NAMES), (tmp_path / "a.mat", words)):
+        with pytest.raises(rs.InputError, match="stack='items'"):
+            rs.load(path, pool="mean")
+        features = rs.load(path, stack="items", pool="mean")
+        assert features.ids == tuple(ids)
+        assert_array_equal(features["layer0"], x)
+    np.save(folder / NAMES[3], x)
+    with pytest.raises(rs.InputError, match=r"'image_3' has shape \(12, 5\).*pool items"):
+        rs.load(folder, stack="items", pool="mean")
+
+
+def test_the_layers_of_one_input_are_not_items(tmp_path, x):
+    np.savez(tmp_path / "a.npz", layer1=x[:1], layer2=x[1:2])
+    rs.Features({"early": x[:1], "late": x[1:2]}).save(tmp_path / "a.safetensors")
+    assert rs.load(tmp_path / "a.npz").n == rs.load(tmp_path / "a.safetensors").n == 1
+
+
+def test_a_condensed_rdm_under_the_key_rdm_is_an_rdm(tmp_path, x):
+    for name, values in (("a.npz", x), ("b.npz", x[:, :2])):
+        np.savez(tmp_path / name, rdm=pdist(values))
+    result = rs.compare(rs.load(tmp_path / "a.npz"), rs.load(tmp_path / "b.npz"), "rsa")
+    expected = scipy.stats.spearmanr(pdist(x), pdist(x[:, :2])).statistic
+    assert (result.n, result.raw) == (12, pytest.approx(expected, abs=1e-6))
+    np.savez(tmp_path / "both.npz", rdm=pdist(x), x=x)
+    assert list(rs.load(tmp_path / "both.npz")) == ["x"]
+
+
+def test_a_condensed_rdm_read_as_features_is_never_silent(tmp_path, cli, x):
+    pairs = pdist(x)
+    assert any("condensed RDM of 12 items" in note for note in rs.compare(pairs, pairs**2, "rsa").notes)
+    with pytest.raises(rs.InputError, match=r"If y is a condensed RDM.*rs\.RDM"):
+        rs.compare(x, pairs, "rsa")
+    for name, values in (("a.npy", pairs), ("a.txt", pairs), ("subject_rdms.npy", np.outer(x[:, 0], pairs))):
+        (np.savetxt if name == "a.txt" else np.save)(tmp_path / name, values)
+        report = cli("inspect", tmp_path / name).out
+        assert "--rdm" in report and "No problems" not in report
+    # A rating for each of 66 items with features, and one that is as often negative as not.
+    for first, second in ((pairs, np.outer(pairs, x[0])), (pairs - pairs.mean(),) * 2):
+        assert not any("RDM" in note for note in rs.compare(first, second).notes)
