@@ -51,8 +51,18 @@ def partial_gram(x, y, z, metric, seed):
     return rs.compare(x, y, metric, control=rs.Kernel(z @ z.T), rng=seed, **QUICK)
 
 
+def mispaired_pvalues(metric, n, seed, width=5):
+    """The p-values of a twentieth of n items, whose partners are those of items outside the sample."""
+    generator, count = np.random.default_rng(seed), n // 20
+    shared = generator.standard_normal((n + count, width))
+    x, y = (shared + 0.5 * generator.standard_normal(shared.shape) for _ in "xy")
+    return rs.compare_items(x[:n], y[np.r_[n : n + count, count:n]], metric, rng=seed, workers=1).pvalues[
+        :count
+    ]
+
+
 def conditions(seed, sizes, noisier=1.0, shift=0.0, rows=60):
-    """Models of one layer, and their conditions. The second condition has more noise, or a part of its own."""
+    """Models of one layer, and their conditions. The second has more noise, or a part of its own."""
     generator = np.random.default_rng(seed)
     shared, own = generator.standard_normal((2, rows, 6))
     labels = [condition for condition, size in enumerate(sizes) for _ in range(size)]
@@ -63,3 +73,21 @@ def conditions(seed, sizes, noisier=1.0, shift=0.0, rows=60):
         for number, label in enumerate(labels)
     }
     return models, labels
+
+
+def compared(seed, sizes, **options):
+    models, labels = conditions(seed, sizes, **options)
+    return rs.compare_models(models, conditions=labels, permutations=199, rng=seed, workers=1)
+
+
+def usual_gap_pvalue(result):
+    """The mean score within conditions less that between, under the same permutations of the labels."""
+    table, labels = result.scores[0], np.array(result.conditions)
+
+    def gap(labels):
+        first, off = labels == "0", ~np.eye(len(labels), dtype=bool)
+        within = [table[np.outer(kind, kind) & off].mean() for kind in (first, ~first)]
+        return np.mean(within) - table[np.outer(first, ~first)].mean()
+
+    generator = np.random.default_rng(0)
+    return (1 + sum(gap(generator.permutation(labels)) >= gap(labels) for _ in range(99))) / 100

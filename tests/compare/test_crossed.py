@@ -41,12 +41,20 @@ AGGREGATES = [
     "max-adjusted",
     np.median,
 ]
+NUISANCE = np.random.default_rng(0).standard_normal((N, 2))
 CHOICES = {
     "aggregate": AGGREGATES,
     "block": [None, None, 16, 30],
     "interval": [None, None, 0.9],
     "preprocess": [None, None, None, None, "platonic", "unit", "zscore"],
     "memory": [None, None, "30MB"],
+    "control": [
+        *[None] * 6,
+        NUISANCE,
+        NUISANCE[:, 0],
+        [NUISANCE[:, 1], NUISANCE[:, 0] > 0],
+        rs.RDM(pdist(NUISANCE)),
+    ],
 }
 RESAMPLING = ("design", *CHOICES)
 FEW = {"permutations": 4, "alpha": 0.4}
@@ -56,14 +64,25 @@ def difference(sides, metric, interval, **options):
     return rs.difference(*sides, metric, interval=interval or 0.95, **FEW, **options)
 
 
+def compare_models(sides, metric, **options):
+    models = dict(zip("abcd", sides, strict=True))
+    return rs.compare_models(models, metric, conditions=[0, 0, 1, 1], alpha=0.4, **options)
+
+
 # For each function: how to call it, how many sides it takes, and which options.
 FUNCTIONS = {
     "compare": (lambda sides, metric, **options: rs.compare(*sides, metric, **FEW, **options), 2, RESAMPLING),
     "similarity": (
         lambda sides, metric, **options: rs.similarity(*sides, metric, **options),
         2,
-        ("block", "preprocess", "memory"),
+        ("block", "preprocess", "memory", "control"),
     ),
+    "compare_items": (
+        lambda sides, metric, **options: rs.compare_items(*sides, metric, **options),
+        2,
+        ("preprocess", "memory"),
+    ),
+    "compare_models": (compare_models, 4, tuple(name for name in RESAMPLING if name != "aggregate")),
     "difference": (difference, 3, RESAMPLING),
     "sample_curve": (
         lambda sides, metric, **options: rs.sample_curve(*sides, metric, [40, N], **FEW, **options),
@@ -77,9 +96,12 @@ def pick(generator, choices):
     return choices[generator.integers(len(choices))]
 
 
+def distance_of(metric):
+    return getattr(rs.metrics.get(metric), "distance", "euclidean")
+
+
 def as_kind(kind, layers, metric, folder, generator):
     """The same points in another form."""
-    distance = getattr(rs.metrics.get(metric), "distance", "euclidean")
 
     def mapped(points):
         path = folder / f"{generator.integers(2**60)}.npy"
@@ -87,7 +109,7 @@ def as_kind(kind, layers, metric, folder, generator):
         return np.load(path, mmap_mode="r")
 
     forms = {
-        "rdm": lambda points: rs.RDM(pdist(points, distance)),
+        "rdm": lambda points: rs.RDM(pdist(points, distance_of(metric))),
         "kernel": lambda points: rs.Kernel(points @ points.T),
         "sparse": sparse.csr_array,
         "mapped": mapped,
@@ -125,7 +147,9 @@ def numbers(result):
             found.append(np.nan if value is None else value)
 
     values = json.loads(json.dumps(result.to_dict(), allow_nan=False))
-    collect({key: value for key, value in values.items() if key != "settings" and value is not None})
+    collect(
+        {key: value for key, value in values.items() if key not in ("settings", "ids") and value is not None}
+    )
     return np.array(found, float)
 
 
@@ -137,11 +161,16 @@ def cross(function, seed, folder):
     options = {name: pick(generator, CHOICES[name]) for name in taken if name in CHOICES}
     options |= pick(generator, DESIGNS) if "design" in taken else {}
     kinds = [pick(generator, KINDS) for _ in range(count)]
+    if generator.random() < 0.8:  # most draws avoid what is simply refused
+        if options.get("shuffle") not in (None, "within"):
+            options["control"] = None
+        if {"rdm", "kernel"} & set(kinds):
+            options["preprocess"] = None
     depths = [1 if kind == "array" else 2 if kind == "layers" else pick(generator, [1, 2]) for kind in kinds]
     layers = iter(related(N, generator.integers(4, 9, sum(depths)), generator, noise=0.7))
     points = [[next(layers) for _ in range(depth)] for depth in depths]
     sides = [as_kind(kind, side, metric, folder, generator) for kind, side in zip(kinds, points, strict=True)]
-    if "ids" in kinds:
+    if "ids" in kinds and options.get("control") is None:
         sides, kinds = with_ids(points, generator), ["ids"]
 
     case = (function, seed, metric, kinds, options)
@@ -152,6 +181,8 @@ def cross(function, seed, folder):
         assert not hasattr(found, "to_frame") or len(found.to_frame())
     if set(kinds) <= {"array", "layers"}:
         return [] if isinstance(found, rs.InputError) else kinds
+    if "rdm" in kinds and options.get("control") is not None and distance_of(metric) != "euclidean":
+        return []  # the residuals of other distances are not those of the points
     unsuited = isinstance(found, rs.InputError) and re.search("cannot be computed|needs features", str(found))
     if unsuited and {"rdm", "kernel"} & set(kinds):
         return []

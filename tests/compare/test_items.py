@@ -4,10 +4,11 @@ import tracemalloc
 import numpy as np
 import pytest
 import reference
-from bounds import assert_level, at_most, pooled
+from bounds import POOL, assert_level, at_most, pooled
 from reference import related
 from scipy import stats
 from scipy.spatial.distance import pdist, squareform
+from simulations import mispaired_pvalues
 from sklearn.metrics import roc_auc_score
 
 import repscope as rs
@@ -82,11 +83,15 @@ def test_a_row_with_no_profile_has_the_last_rank():
 
 
 def test_a_mispaired_item_passes_at_most_alpha_of_the_time():
-    def trial(metric, seed):
-        x, y = related(41, [5, 5], seed, noise=0.5)
-        return rs.compare_items(x[:40], y[np.r_[40, 1:40]], metric, rng=seed, workers=1).pvalues[0] <= 0.05
+    found = pooled([("cka", 400), ("mknn:k=5", 400)], mispaired_pvalues, total=POOL // 20)
+    assert_level({case: np.concatenate(pvalues) <= 0.05 for case, pvalues in found.items()})
 
-    assert_level(pooled([("cka",), ("mknn:k=5",)], trial))
+
+def test_few_items_are_noted_where_they_make_the_pvalues_too_small():
+    assert "can be too small" in rs.compare_items(X, Y).notes[0]
+    assert not rs.compare_items(X, Y, "mknn").notes
+    found = pooled([("mknn:k=5", 40)], mispaired_pvalues, total=POOL // 2)
+    assert_level({case: np.concatenate(pvalues) <= 0.05 for case, pvalues in found.items()})
 
 
 @pytest.mark.parametrize("metric", ["cka", "cka-unbiased", "mknn"])

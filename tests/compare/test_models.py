@@ -9,7 +9,7 @@ import reference
 from bounds import assert_level, at_least, at_most, pooled
 from reference import related
 from scipy.spatial.distance import pdist, squareform
-from simulations import conditions
+from simulations import compared, conditions, usual_gap_pvalue
 
 import repscope as rs
 
@@ -142,24 +142,6 @@ def test_labels_come_as_a_list_or_by_name_and_random_draws_agree_with_all_labell
     assert drawn.spread_pvalues == pytest.approx(every.spread_pvalues, abs=4 * 0.5 / np.sqrt(3000))
 
 
-def compared(seed, sizes, **options):
-    models, labels = conditions(seed, sizes, **options)
-    return rs.compare_models(models, conditions=labels, permutations=199, rng=seed, workers=1)
-
-
-def usual_gap_is_significant(result):
-    """The mean score within conditions less that between, under the same permutations of the labels."""
-    table, labels = result.scores[0], np.array(result.conditions)
-
-    def gap(labels):
-        first, off = labels == "0", ~np.eye(len(labels), dtype=bool)
-        within = [table[np.outer(kind, kind) & off].mean() for kind in (first, ~first)]
-        return np.mean(within) - table[np.outer(first, ~first)].mean()
-
-    generator = np.random.default_rng(0)
-    return (1 + sum(gap(generator.permutation(labels)) >= gap(labels) for _ in range(99))) / 100 <= 0.05
-
-
 def test_equal_conditions_are_told_apart_at_most_alpha_of_the_time():
     found = pooled([((5, 5),), ((4, 8),)], lambda sizes, seed: compared(seed, sizes, rows=20))
     for test in ("shift_pvalues", "spread_pvalues"):
@@ -172,7 +154,7 @@ def test_equal_conditions_are_told_apart_at_most_alpha_of_the_time():
 def test_a_noisier_condition_differs_in_spread_where_the_usual_gap_claims_a_difference(sizes):
     results = [compared(seed, sizes, noisier=2) for seed in range(60)]
     assert sum(result.spread_pvalues[0] <= 0.05 for result in results) >= at_least(60, 0.98)
-    assert sum(map(usual_gap_is_significant, results)) >= at_least(60, 0.8)
+    assert sum(usual_gap_pvalue(result) <= 0.05 for result in results) >= at_least(60, 0.8)
     assert sum(result.shift_pvalues[0] <= 0.05 for result in results) <= at_most(60, 0.2)  # approximate here
     both = compared(0, sizes, noisier=3, shift=1)
     assert "approximate" in str(both)

@@ -8,6 +8,9 @@ from studies import make_study, write_model
 
 import repscope as rs
 from repscope.report.comparison import write_comparison_report
+from repscope.report.difference import write_difference_report
+from repscope.report.items import write_items_report
+from repscope.report.models import write_models_report
 
 NAME = '<script>document.title="ran"</script><img src=x> $\\frac{$ {{ 1 + 1 }} &amp; 模型'
 LONG = "an_unbroken_name_" * 12
@@ -26,7 +29,7 @@ def browser():
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Holds report.html of a study and pair.html of a comparison, both with awkward names."""
+    """Holds each kind of report, with awkward names."""
     folder = tmp_path_factory.mktemp("reports")
     study = make_study(folder, 5, 2, {"names": [NAME, LONG]}, title=NAME, aggregate=["max", "mean"])
     for model in study["left"].values():
@@ -37,6 +40,15 @@ def folder(tmp_path_factory):
     x, y = (rs.load(folder / f"{name}.safetensors") for name in ("a1", "b1"))
     results = rs.compare(x, y, ["cka", "shape-distance"], interval=0.9)
     write_comparison_report(results, folder / "pair.html", (NAME, LONG), ({"model": NAME}, {}))
+    origins = [{"model": NAME}, {}, {}]
+    write_difference_report(rs.difference(x, y, x), folder / "difference.html", (NAME, LONG, "y2"), origins)
+    items = rs.compare_items(
+        *(rs.Features(side, [f"{NAME}{LONG}{row}" for row in range(x.n)]) for side in (x, y))
+    )
+    write_items_report(items, folder / "items.html", (NAME, LONG), origins[:2])
+    models = {f"{NAME}{LONG}{number}": rs.load(folder / f"a{number}.safetensors") for number in range(4)}
+    compared = rs.compare_models(models, conditions=[NAME, NAME, LONG, LONG], alpha=0.4, interval=0.9)
+    write_models_report(compared, folder / "models.html", [*origins, {}])
     return folder
 
 
@@ -59,16 +71,19 @@ def visit(browser, folder):
 
 
 @pytest.mark.parametrize("width", [1280, 360])
-@pytest.mark.parametrize("name", ["report.html", "pair.html"])
-def test_a_report_is_whole_fits_the_screen_and_keeps_names_as_text(visit, name, width):
-    page = visit(name, width)
+@pytest.mark.parametrize(
+    ("name", "pictures"), {"report": 4, "pair": 4, "difference": 1, "items": 1, "models": 3}.items()
+)
+def test_a_report_is_whole_fits_the_screen_and_keeps_names_as_text(visit, name, pictures, width):
+    page = visit(f"{name}.html", width)
     page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)").count(True) >= 4
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)").count(True) >= pictures
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0 && image.alt)")
     assert page.evaluate("[...document.links].every(link => document.querySelector(link.hash))")
     assert page.locator("script").count() == 0
-    assert NAME in page.title() and NAME in page.inner_text("h1")
+    assert NAME in page.inner_text("main" if name == "models" else "h1")
+    assert page.title() == page.inner_text("h1")
     assert f"repscope {rs.__version__}" in page.inner_text("#methods")
 
 

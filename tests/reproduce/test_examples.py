@@ -1,5 +1,6 @@
-"""The shipped study files, which are too large to run here, are at least valid."""
+"""The examples that need no download run, and the study files, which are too large to run, are valid."""
 
+import runpy
 from pathlib import Path
 
 import pytest
@@ -19,3 +20,10 @@ def test_each_study_file_pairs_pictures_with_text(name, pairs):
     assert {(left.options["column"], right.options["column"]) for left, right in study.pairs} == {
         ("video" if "video" in name else "image", "text")
     }
+
+
+def test_the_example_of_two_recipes_finds_that_they_differ(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["recipes.py", str(tmp_path / "recipes.png")])
+    result = runpy.run_path(str(FOLDER.parent / "recipes.py"))["result"]
+    assert (result.shift_pvalues <= 0.05).any()
+    assert (tmp_path / "recipes.png").exists()

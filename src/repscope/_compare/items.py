@@ -18,6 +18,7 @@ from repscope._progress import Advance, portion, progress_bar
 from repscope._scoring import Options, Scored, check_inputs, score
 from repscope._scoring.sweep import tie_seed
 from repscope.inference.aggregates import Aggregate
+from repscope.metrics import Bilinear, Metric
 from repscope.metrics._profiles import BLOCK_ENTRIES, Fits, fits, refuse_without_profiles
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ _REFUSED = (
 _CHOOSING_SHARE = 0.4  # of the progress bar
 _FEWEST_BLOCK_ROWS = 32  # of fewer, a matrix product is bound by memory
 _NAMED_ITEMS = 5
+_FEW_ITEMS = 300
 
 
 def compare_items(x: Any, y: Any, metric: Any = "cka", **options: Any) -> "ItemComparison":
@@ -61,7 +63,9 @@ def compare_items(x: Any, y: Any, metric: Any = "cka", **options: Any) -> "ItemC
         found = fits(chosen, *_layers_of(scored, best))
         scores, ranks = _ranked(found, inputs.n, portion(advance, 1 - _CHOOSING_SHARE))
         on_pair = notes.on_aggregate(scored, Aggregate("max"), best, advice="Select the layers to look at")
-        all_notes = distinct([*inputs.notes, *notes.on_scoring(scored), *on_pair])
+        all_notes = distinct(
+            [*inputs.notes, *notes.on_scoring(scored), *on_pair, *_on_size(chosen, inputs.n)]
+        )
     warn(all_notes)
     return ItemComparison(
         metric=str(chosen),
@@ -76,6 +80,15 @@ def compare_items(x: Any, y: Any, metric: Any = "cka", **options: Any) -> "ItemC
         notes=all_notes,
         settings=settings_of(chosen, inputs, layer_pairs=scored.tables.scores[0].size),
     )
+
+
+def _on_size(metric: Metric, n: int) -> list[str]:
+    if n >= _FEW_ITEMS or not isinstance(metric, Bilinear):
+        return []
+    return [
+        f"With {n} items the p-values can be too small. An item's own partner is compared over one more "
+        "row than the others are, which matters when there are few."
+    ]
 
 
 def _layers_of(scored: Scored, cell: tuple[int, int]) -> list[Layer]:

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from repscope._data.features import Features, as_features
-from repscope._data.ids import index_ids, is_missing, is_pandas
-from repscope._data.matching import Labels, _unpack
+from repscope._data.ids import is_missing, is_pandas
+from repscope._data.labelled import holds_rdm
+from repscope._data.matching import Labels, values_and_names
 from repscope._data.matrices import Pairwise
+from repscope._data.tables import split_names
 from repscope._errors import InputError
 
 
@@ -61,10 +63,10 @@ def _controls(value: Any, name: str | None) -> list[Control]:
     what = "control" if name is None else f"control {name!r}"
     if isinstance(value, Control):
         return [value]
-    if isinstance(value, Features | Pairwise):
+    if isinstance(value, Features | Pairwise) or holds_rdm(value):
         return [Control(name, as_features(value, what))]
     if is_pandas(value, "DataFrame"):
-        columns, ids = value, index_ids(value.index)
+        columns, _, ids = split_names(value)
         return [
             _variable(str(column), columns.iloc[:, place], ids)
             for place, column in enumerate(columns.columns)
@@ -107,7 +109,7 @@ def _refuse_rows_of_a_matrix(value: Sequence[Any], what: str) -> None:
 
 def _variable(name: str | None, given: Any, ids: Any) -> Control:
     what = "control" if name is None else f"control {name!r}"
-    values, own_ids = _unpack(given, what)
+    values, own_ids = values_and_names(given, what)
     if len(values) == 0:
         raise InputError(f"{what} is empty. Give one value per row.")
     if len(values) < 4 and all(isinstance(value, str) and os.path.splitext(value)[1] for value in values):

@@ -143,7 +143,7 @@ def label_codes(
     `labels` is a sequence, a dict from id to label, a pandas Series or `Labels`. It is matched by id
     when it and the features have ids, else by position. `ids` stands in where the features have none.
     """
-    values, own_names = _values_and_names(labels, what)
+    values, own_names = values_and_names(labels, what)
     ids = _ids_for(own_names, features.row_names, ids)
     rows = np.arange(features.n) if rows is None else rows
     if own_names is not None and ids is not None and own_names.values != tuple(ids):
@@ -189,13 +189,21 @@ def _ids_for(
     return next((names.values for names in options if labels and can_match([names, labels])), None)
 
 
-def _unpack(labels: Any, what: str) -> tuple[Sequence[Any], tuple[str, ...] | None]:
-    """The labels, and the names by which they may be matched to rows."""
-    values, names = _values_and_names(labels, what)
-    return values, None if names is None or names.trust == Trust.NONE else names.values
+def labels_passed_over(labels: Any, what: str, features: Features, ids: Sequence[str] | None) -> list[str]:
+    """A note if `label_codes` goes by position although the labels name their rows."""
+    names = values_and_names(labels, what)[1]
+    if names is None or names.in_order or _ids_for(names, features.row_names, ids) is not None:
+        return []
+    if features.row_names is not None and features.row_names.values == names.values:
+        return []
+    return [
+        f"{what} was matched to the rows by position, as the features have no names that match its own. "
+        f"Passed over: {_described({what: names})}. Check that the items are in the same order."
+    ]
 
 
-def _values_and_names(labels: Any, what: str) -> tuple[Sequence[Any], RowNames | None]:
+def values_and_names(labels: Any, what: str) -> tuple[Sequence[Any], RowNames | None]:
+    """One value per row, from any container of them, and the names that it has for the rows."""
     ids: Any = None
     names = None
     if isinstance(labels, Labels):

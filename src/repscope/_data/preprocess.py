@@ -31,7 +31,7 @@ def preprocess(features: Features, name: str | None, side: str = "x") -> Feature
         layer_name: Stored(layer.shape, "float64", partial(_apply, layer, name, limit))
         for layer_name, layer in features.stored.items()
     }
-    return Features(layers, features.ids, provenance=features.provenance, notes=features.notes)
+    return Features(layers, features.row_names, provenance=features.provenance, notes=features.notes)
 
 
 def _apply(layer: Stored, name: str, limit: float | None) -> np.ndarray:

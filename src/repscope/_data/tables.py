@@ -122,8 +122,8 @@ def suspect_note(columns: list[Column]) -> str:
     return f"Used as features, although they hold whole numbers like labels or ids: {names}."
 
 
-def split_frame(frame: Any, what: str) -> tuple[np.ndarray, RowNames | None, list[str]]:
-    """The numbers of a DataFrame, the names of its rows, and notes."""
+def split_names(frame: Any) -> tuple[Any, list[Column], RowNames | None]:
+    """A DataFrame without the columns that name or number its rows, its other columns, and those names."""
     frame = frame.infer_objects()
     columns = _columns_of(frame)
     index = leading_index(columns)
@@ -135,6 +135,12 @@ def split_frame(frame: Any, what: str) -> tuple[np.ndarray, RowNames | None, lis
         names = best([index_names(frame.index), names_among(index)])
     if len(columns) < frame.shape[1]:
         frame = frame.iloc[:, [column.slot for column in columns]]
+    return frame, columns, names
+
+
+def split_frame(frame: Any, what: str) -> tuple[np.ndarray, RowNames | None, list[str]]:
+    """The numbers of a DataFrame, the names of its rows, and notes."""
+    frame, columns, names = split_names(frame)
     if len(columns) == 1 and len(frame) and np.ndim(frame.iloc[0, 0]):
         return frame.iloc[:, 0].to_numpy(), names, []
     for column, dtype in zip(columns, frame.dtypes, strict=True):

@@ -60,7 +60,8 @@ def variable_term(control: Control, rows: np.ndarray) -> Term:
     if len(distinct) <= min(_MOST_CODES, len(values) / 2) and _are_consecutive(distinct):
         notes.append(
             f"{control.label} holds the whole numbers {min(distinct):g} to {max(distinct):g}, and is taken "
-            "as a quantity with a smooth effect. If they are codes of classes, pass them as text."
+            "as a quantity with a smooth effect. If they are codes of classes, pass them as text, such as "
+            "'c1'."
         )
     return Term(_spline(np.array(values, np.float64)), f"{name} (a cubic spline)", notes)
 

@@ -12,6 +12,7 @@ from repscope._data.cache import Cache, Content
 from repscope._data.checks import refuse_few_rows
 from repscope._data.controls import Control, as_controls
 from repscope._data.labels import spelling_notes
+from repscope._data.matching import labels_passed_over
 from repscope._errors import InputError, Note
 from repscope._scoring.chunks import make_plan, workload_of
 from repscope._scoring.control import Controlled, refuse_unfit_controls, take_out
@@ -92,8 +93,8 @@ def check_inputs(
     notes += [f"{control.label}: {note}" for control in controls for note in control.features.notes]
     n = len(aligned[0])
     refuse_few_rows(n)
-    groups, labels = _groups(options.groups, everything, aligned[0])
-    notes += spelling_notes(labels, "groups")
+    groups, on_groups = _groups(options.groups, everything, aligned[0])
+    notes += on_groups
 
     streams = Streams.of(options.rng)
 
@@ -177,13 +178,14 @@ def worth_keeping(metrics: int, partners: int, resampled: bool) -> set[Content]:
 
 def _groups(
     groups: Any, features: Mapping[str, Features], rows: np.ndarray
-) -> tuple[np.ndarray | None, list[Any]]:
-    """A code for each of these rows of the first side, and the label of each code."""
+) -> tuple[np.ndarray | None, list[str]]:
+    """A code for each of these rows of the first side, and notes."""
     if groups is None:
         return None, []
     first, *others = features.values()
     ids = next((side.ids for side in others if side.ids is not None), None)
-    return label_codes(groups, "groups", first, rows, ids)
+    codes, labels = label_codes(groups, "groups", first, rows, ids)
+    return codes, [*labels_passed_over(groups, "groups", first, ids), *spelling_notes(labels, "groups")]
 
 
 def _design(n: int, groups: np.ndarray | None, options: Options, streams: Streams) -> Design:

@@ -1,5 +1,6 @@
 """The options that the commands which compare representations share."""
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -51,15 +52,18 @@ def controls_in(files: list[str] | None, rdms: list[str] | None) -> Any:
     return found or None
 
 
-def load_pair(
-    paths: tuple[str, str], layers: tuple[str | None, str | None], rdm: str | None, **options: Any
-) -> "list[Features]":
-    """A and B. `options` are those of `load` that hold for both."""
+def load_sides(paths: Sequence[str], own: Mapping[str, Sequence[Any]], **shared: Any) -> "list[Features]":
+    """Each side's file. Of the options of `load`, `own` has one value for each side."""
     from repscope.io import load
 
+    return [
+        load(path, **{name: values[place] for name, values in own.items()}, **shared)
+        for place, path in enumerate(paths)
+    ]
+
+
+def rdm_sides(rdm: str | None) -> list[bool]:
+    """Whether A, and whether B, is a dissimilarity matrix."""
     if rdm is not None:
         one_of("--rdm", rdm, ("a", "b", "both"))
-    return [
-        load(path, layers=chosen, rdm=rdm in (side, "both"), **options)
-        for side, path, chosen in zip("ab", paths, layers, strict=True)
-    ]
+    return [rdm in (side, "both") for side in "ab"]

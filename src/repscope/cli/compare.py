@@ -7,6 +7,7 @@ import typer
 
 from repscope.cli._common import (
     Csv,
+    Ids,
     Json,
     LayerAxis,
     Outputs,
@@ -15,6 +16,7 @@ from repscope.cli._common import (
     Preprocess,
     Report,
     Seed,
+    Stack,
     Workers,
     labels_in,
     print_json,
@@ -37,7 +39,8 @@ from repscope.cli._comparing import (
     SideA,
     SideB,
     controls_in,
-    load_pair,
+    load_sides,
+    rdm_sides,
 )
 
 if TYPE_CHECKING:
@@ -72,6 +75,10 @@ def command(
     rdm: Rdm = None,
     layers_a: LayersA = None,
     layers_b: LayersB = None,
+    ids_a: Ids = None,
+    ids_b: Ids = None,
+    stack_a: Stack = None,
+    stack_b: Stack = None,
     layer_axis: LayerAxis = None,
     pool: Pool = None,
     seed: Seed = 0,
@@ -105,7 +112,8 @@ def command(
         workers=workers,
         memory=memory,
     )
-    x, y = load_pair((a, b), layers=(layers_a, layers_b), rdm=rdm, layer_axis=layer_axis, pool=pool)
+    own = {"layers": (layers_a, layers_b), "ids": (ids_a, ids_b), "stack": (stack_a, stack_b)}
+    x, y = load_sides((a, b), {**own, "rdm": rdm_sides(rdm)}, layer_axis=layer_axis, pool=pool)
     results = compare_all(x, y, chosen, options)
 
     if json:

@@ -1,13 +1,15 @@
 """`repscope difference`."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from repscope._errors import one_of
 from repscope.cli._common import (
     Csv,
+    Ids,
     Json,
     LayerAxis,
     Outputs,
@@ -16,6 +18,7 @@ from repscope.cli._common import (
     Preprocess,
     Report,
     Seed,
+    Stack,
     Workers,
     labels_in,
 )
@@ -31,6 +34,7 @@ from repscope.cli._comparing import (
     Permutations,
     Shuffle,
     controls_in,
+    load_sides,
 )
 
 _SIDES = ("x", "y1", "y2")
@@ -60,6 +64,12 @@ def command(
     ] = None,
     layers_y1: Annotated[str | None, typer.Option(metavar="PATTERN", help="Layers of Y1.")] = None,
     layers_y2: Annotated[str | None, typer.Option(metavar="PATTERN", help="Layers of Y2.")] = None,
+    ids_x: Ids = None,
+    ids_y1: Ids = None,
+    ids_y2: Ids = None,
+    stack_x: Stack = None,
+    stack_y1: Stack = None,
+    stack_y2: Stack = None,
     layer_axis: LayerAxis = None,
     pool: Pool = None,
     seed: Seed = 0,
@@ -72,15 +82,17 @@ def command(
 ) -> None:
     """Say whether X is closer to Y1 or to Y2."""
     from repscope._compare import difference
-    from repscope.io import load
 
     rdms = [] if rdm is None else [one_of("--rdm", side.strip(), (*_SIDES, "all")) for side in rdm.split(",")]
     outputs = Outputs(json=json, csv=csv, plot=plot, report=report)
     paths = dict(zip(_SIDES, (x, y1, y2), strict=True))
-    sides = [
-        load(path, layers=layers, layer_axis=layer_axis, pool=pool, rdm=side in rdms or "all" in rdms)
-        for (side, path), layers in zip(paths.items(), (layers_x, layers_y1, layers_y2), strict=True)
-    ]
+    own: dict[str, Sequence[Any]] = {
+        "layers": (layers_x, layers_y1, layers_y2),
+        "ids": (ids_x, ids_y1, ids_y2),
+        "stack": (stack_x, stack_y1, stack_y2),
+        "rdm": [side in rdms or "all" in rdms for side in _SIDES],
+    }
+    sides = load_sides((x, y1, y2), own, layer_axis=layer_axis, pool=pool)
     result = difference(
         sides[0],
         sides[1],

@@ -8,6 +8,7 @@ import typer
 
 from repscope.cli._common import (
     File,
+    Ids,
     Json,
     LayerAxis,
     Layers,
@@ -16,6 +17,7 @@ from repscope.cli._common import (
     Preprocess,
     Report,
     Seed,
+    Stack,
     Workers,
     check_outputs,
     draw,
@@ -50,6 +52,8 @@ def command(
     layers: Layers = None,
     layer_axis: LayerAxis = None,
     pool: Pool = None,
+    ids: Ids = None,
+    stack: Stack = None,
     preprocess: Preprocess = None,
     seed: Seed = 0,
     workers: Workers = None,
@@ -66,7 +70,7 @@ def command(
     from repscope.io.labels import load_labels
 
     check_outputs(plot, report)
-    features = load(file, layers=layers, layer_axis=layer_axis, pool=pool)
+    features = load(file, layers=layers, layer_axis=layer_axis, pool=pool, ids=ids, stack=stack)
     with threads(workers):
         result = profile(
             features,

@@ -4,7 +4,18 @@ from typing import Annotated
 
 import typer
 
-from repscope.cli._common import File, Json, LayerAxis, Layers, Pool, print_json, print_table, printable
+from repscope.cli._common import (
+    File,
+    Ids,
+    Json,
+    LayerAxis,
+    Layers,
+    Pool,
+    Stack,
+    print_json,
+    print_table,
+    printable,
+)
 
 
 def command(
@@ -13,12 +24,8 @@ def command(
     layer_axis: LayerAxis = None,
     pool: Pool = None,
     rdm: Annotated[bool, typer.Option("--rdm", help="Read each array as a dissimilarity matrix.")] = False,
-    ids: Annotated[
-        str | None, typer.Option(metavar="FILE[:COLUMN]", help="One id per row, from a second file.")
-    ] = None,
-    stack: Annotated[
-        str | None, typer.Option(metavar="HOW", help="batches or items, for pieces of one layer's rows.")
-    ] = None,
+    ids: Ids = None,
+    stack: Stack = None,
     json: Json = False,
 ) -> None:
     """Show how a file is read, and what is wrong with it."""

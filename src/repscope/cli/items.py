@@ -2,8 +2,31 @@
 
 from pathlib import Path
 
-from repscope.cli._common import Csv, Json, LayerAxis, Outputs, Plot, Pool, Preprocess, Report, Seed, Workers
-from repscope.cli._comparing import LayersA, LayersB, Memory, OneMetric, Rdm, SideA, SideB, load_pair
+from repscope.cli._common import (
+    Csv,
+    Ids,
+    Json,
+    LayerAxis,
+    Outputs,
+    Plot,
+    Pool,
+    Preprocess,
+    Report,
+    Seed,
+    Stack,
+    Workers,
+)
+from repscope.cli._comparing import (
+    LayersA,
+    LayersB,
+    Memory,
+    OneMetric,
+    Rdm,
+    SideA,
+    SideB,
+    load_sides,
+    rdm_sides,
+)
 
 
 def command(
@@ -14,6 +37,10 @@ def command(
     rdm: Rdm = None,
     layers_a: LayersA = None,
     layers_b: LayersB = None,
+    ids_a: Ids = None,
+    ids_b: Ids = None,
+    stack_a: Stack = None,
+    stack_b: Stack = None,
     layer_axis: LayerAxis = None,
     pool: Pool = None,
     seed: Seed = 0,
@@ -28,7 +55,8 @@ def command(
     from repscope._compare import compare_items
 
     outputs = Outputs(json=json, csv=csv, plot=plot, report=report)
-    x, y = load_pair((a, b), layers=(layers_a, layers_b), rdm=rdm, layer_axis=layer_axis, pool=pool)
+    own = {"layers": (layers_a, layers_b), "ids": (ids_a, ids_b), "stack": (stack_a, stack_b)}
+    x, y = load_sides((a, b), {**own, "rdm": rdm_sides(rdm)}, layer_axis=layer_axis, pool=pool)
     result = compare_items(x, y, metric, preprocess=preprocess, rng=seed, workers=workers, memory=memory)
     outputs.show(result, {"x": a, "y": b})
     if plot is not None:

@@ -15,6 +15,7 @@ from repscope.cli._common import (
     Preprocess,
     Report,
     Seed,
+    Stack,
     Workers,
     labels_in,
 )
@@ -61,6 +62,7 @@ def command(
     layers: Layers = None,
     layer_axis: LayerAxis = None,
     pool: Pool = None,
+    stack: Stack = None,
     seed: Seed = 0,
     workers: Workers = None,
     memory: Memory = None,
@@ -77,7 +79,7 @@ def command(
     outputs = Outputs(json=json, csv=csv, plot=plot, report=report)
     paths = name_files(files)
     models = {
-        name: load(path, layers=layers, layer_axis=layer_axis, pool=pool, rdm=rdm)
+        name: load(path, layers=layers, layer_axis=layer_axis, pool=pool, rdm=rdm, stack=stack)
         for name, path in paths.items()
     }
     result = compare_models(

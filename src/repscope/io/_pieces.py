@@ -30,6 +30,7 @@ _BATCH = re.compile(
     r"(?i)(?<![a-z])(?:(?:mini)?batch|shard|chunk|part|partition|piece)[-_ =.]?(\d{1,18})"
     r"(?:-[0-9a-f-]{20,}[^/]*)?"  # Spark adds the name of its job
 )
+_PART_OF_A_MODEL = re.compile(r"(?i)part[-_ .]?\d{1,2}")  # may name a layer too; Spark writes part-00000
 _SPLIT = re.compile(
     r"(?i)(?<![a-z])(?:(?:rank|gpu|worker|proc|job|split|fold|slice|segment)[-_ =.]?\d+"
     r"|(?:train|val|valid|validation|dev|test)(?![a-z]))"
@@ -84,7 +85,8 @@ def _challenge(contents: Contents, arrays: dict[str, Entry]) -> None:
             group = next(iter(pieces.values()))
             suspects = list(group.values())
             # batch32 and batch64 are more likely two runs than two batches.
-            sure = token is _ONE_OF or (token is _BATCH and min(map(_number, group)) <= 1)
+            counted = token is _BATCH and min(map(_number, group)) <= 1
+            sure = token is _ONE_OF or (counted and not all(map(_PART_OF_A_MODEL.fullmatch, group)))
     files = list(dict.fromkeys(name.partition("/")[0] for name in arrays))
     if not suspects and len(files) > 1 and not _are_layers(files):
         plain = contents.is_folder and all(map(_PLAIN_FILE.fullmatch, files))

@@ -18,7 +18,7 @@ from repscope._compute import memory
 from repscope._data.names import OF_COLUMNS, RowNames, is_naming, unreadable
 from repscope._data.source import Source
 from repscope._data.store import FORMAT, IDS_TENSOR, MAX_HEADER, PREFIX
-from repscope._errors import InputError
+from repscope._errors import InputError, refuse_newer
 from repscope.io._contents import Contents, Entry, Index, Other, require_room
 from repscope.io._source import refuse_many_arrays
 
@@ -56,11 +56,7 @@ def read_safetensors(source: Source) -> Contents:
 
 def _version(source: Source, metadata: dict[str, str]) -> int:
     version = int(metadata.get(PREFIX + "format", 0))
-    if version > FORMAT:
-        raise InputError(
-            f"{source.path} is a feature file of format {version}, and this repscope reads up to "
-            f"format {FORMAT}. Upgrade repscope."
-        )
+    refuse_newer(str(source.path), version, FORMAT)
     return version
 
 

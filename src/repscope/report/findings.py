@@ -76,13 +76,15 @@ def verdict(study: "Finished", found: Sequence[Summary]) -> Iterator[str]:
     counts = [f"{s.passed:,} of {s.pairs:,}" for s in some]
     few = f"{counts[0]} pairs{trained}" if len(set(counts)) == 1 else f"Some pairs{trained}"
     scored = " that has a result" * bool(study.failures)
+    beyond = next((f"{result._beyond()}," for result in study.results.values() if result._beyond()), "")
     for who, group in (
         (f"Every pair{trained}{scored} is", every),
         (f"{few} {'is' if few.startswith('1 of') else 'are'}", some),
         (f"No pair{trained}{scored} is", none),
     ):
         if group:
-            yield f"{who} above shuffled pairing under {_under(study, [s.label for s in group], len(found))}."
+            under = _under(study, [summary.label for summary in group], len(found))
+            yield f"{who} above shuffled pairing{beyond} under {under}."
     if trained and (judged := [summary for summary in found if summary.control is not None]):
         above = [s.label for s in judged if s.control is not None and s.calibrated > s.control]
         yield (

@@ -13,7 +13,7 @@ from repscope._errors import InputError, one_of
 from repscope._extract.settings import Settings
 from repscope._scoring import Options
 
-LOADING = ("layers", "layer_axis", "pool", "rdm")
+LOADING = ("layers", "layer_axis", "pool", "rdm", "ids", "stack")
 EXTRACTING = ("model", "table", "column", *(f.name for f in fields(Settings) if f.name != "progress"))
 _DESCRIBING = ("family", "untrained", "checkpoint")
 _KEYS = tuple(dict.fromkeys(("path", *LOADING, *EXTRACTING, *_DESCRIBING)))
@@ -74,12 +74,19 @@ def _read(side: str, name: Any, given: Any, folder: Path, shared: Mapping[str, A
         side,
         name,
         located(given["path"], folder) if "path" in given else None,
-        options if "path" in given else _extraction(options, folder),
+        loading(options, folder) if "path" in given else _extraction(options, folder),
         given.get("family"),
         given.get("untrained"),
         given.get("checkpoint", False),
         amounts,
     )
+
+
+def loading(options: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The options of `load`, with a file of ids found as the study's other files are."""
+    if isinstance(options.get("ids"), str | os.PathLike):
+        return options | {"ids": located(options["ids"], folder)}
+    return options
 
 
 def _extraction(options: dict[str, Any], folder: Path) -> dict[str, Any]:

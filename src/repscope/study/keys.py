@@ -15,7 +15,8 @@ import numpy as np
 from repscope import metrics as all_metrics
 from repscope._compute.pool import parallel_map
 from repscope._data import Features
-from repscope._data.matching import _unpack
+from repscope._data.controls import as_controls
+from repscope._data.matching import values_and_names
 from repscope._errors import InputError
 from repscope._json import plain
 from repscope._scoring import Options
@@ -39,14 +40,19 @@ def features_key(features: Features) -> str:
         content = hashlib.sha256(values.reshape(-1).view(np.uint8).data).hexdigest()
         return [name, layer.kind, layer.dtype, values.dtype.str, layer.shape, content]
 
-    return key_of(parallel_map(layer_key, list(features)), features.ids, features.notes)
+    names = features.row_names and [features.row_names.values, features.row_names.trust]
+    return key_of(parallel_map(layer_key, list(features)), names, features.notes)
 
 
 def options_key(options: Options) -> str:
     values = {f.name: getattr(options, f.name) for f in fields(options) if f.name not in _WITHOUT_EFFECT}
     if options.groups is not None:
-        labels, ids = _unpack(options.groups, "groups")
-        values["groups"] = [list(labels), ids]
+        labels, names = values_and_names(options.groups, "groups")
+        values["groups"] = [list(labels), names and [names.values, names.trust]]
+    values["control"] = [
+        [control.name, features_key(control.features), control.values, control.categorical]
+        for control in as_controls(options.control)
+    ]
     return key_of(plain(values), __version__)
 
 

@@ -46,7 +46,8 @@ class Source:
     def open(self) -> Opened:
         before = _stamp(self.path)
         features = load(self.path, **self.options)
-        if before != self.stamp and features_key(features) != self.key:
+        may_differ = before != self.stamp or "ids" in self.options  # ids come from a second file
+        if may_differ and features_key(features) != self.key:
             raise InputError(f"{self.path} has changed since the study began. Run the study again.")
         return Opened(features, self.path, before)
 

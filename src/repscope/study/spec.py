@@ -5,19 +5,24 @@ import numbers
 import os
 import tomllib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from repscope import metrics as all_metrics
+from repscope._data import Features, Stored
+from repscope._data.controls import Control, as_controls
 from repscope._errors import InputError, one_of, refuse_newer, whole_number
 from repscope._files import PathLike
 from repscope._scoring import Options
 from repscope.inference.aggregates import Aggregate
 from repscope.inference.calibration import refuse_unreachable
+from repscope.io.controls import load_controls
 from repscope.io.labels import load_labels
 from repscope.metrics import Metric
-from repscope.study.entries import Entry, located, read_entry
+from repscope.study.entries import LOADING, Entry, loading, located, read_entry
 
 FORMAT = 1
 MAX_BYTES = 20_000_000
@@ -126,7 +131,41 @@ def _options(given: Mapping[str, Any], folder: Path) -> Options:
     options["rng"] = whole_number("rng", options.get("rng", 0), least=0)
     if isinstance(options.get("groups"), str | os.PathLike):
         options["groups"] = load_labels(located(options["groups"], folder))
+    if options.get("control") is not None:
+        options["control"] = _controls(options["control"], folder)
     checked = Options(**options)
     if isinstance(checked.permutations, numbers.Integral):
         refuse_unreachable(checked.alpha, int(checked.permutations))
     return checked
+
+
+def _controls(given: Any, folder: Path) -> tuple[Control, ...]:
+    """From files or from values. They are read now, so that workers get what the study's keys are of."""
+
+    def is_file(value: Any) -> bool:
+        return isinstance(value, str | os.PathLike) or (isinstance(value, Mapping) and "path" in value)
+
+    def read(value: Any) -> tuple[Control, ...]:
+        if not isinstance(value, Mapping):
+            return load_controls(located(value, folder))
+        options = {one_of("A key of control", key, ("path", *LOADING)): value[key] for key in value}
+        return load_controls(located(options.pop("path"), folder), **loading(options, folder))
+
+    if is_file(given):
+        given = [given]
+    # Text without repeats names files. The values of a variable of classes repeat.
+    if (
+        isinstance(given, list | tuple)
+        and all(map(is_file, given))
+        and len(set(map(str, given))) == len(given)
+    ):
+        given = [control for value in given for control in read(value)]
+    return tuple(replace(control, features=_in_memory(control.features)) for control in as_controls(given))
+
+
+def _in_memory(features: Features) -> Features:
+    layers = {
+        name: Stored.of(np.array(layer.read()), layer.dtype, layer.kind)
+        for name, layer in features.stored.items()
+    }
+    return Features(layers, features.row_names, notes=features.notes)

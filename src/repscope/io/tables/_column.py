@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from repscope._data import Labels
@@ -33,7 +34,41 @@ def read_column(path: PathLike, column: str | None) -> Labels:
     return column_of(file, ":".join(filter(None, [sheet, column])) or None)
 
 
+@dataclass(frozen=True, eq=False)
+class TextTable:
+    """A table whose cells are kept as they are written. `columns` are without a leading index."""
+
+    table: Table
+    columns: list[Column]
+    id_column: Column | None
+    separator: str | None
+
+    def others(self) -> list[Column]:
+        """The columns beside the ids."""
+        return [column for column in self.columns if column is not self.id_column] or self.columns
+
+    def pick(self) -> Column:
+        """The column that the table's key names, or the only one beside the ids."""
+        return _pick(self.columns, self.id_column, self.table.key)
+
+    def labels(self, chosen: Column) -> Labels:
+        if chosen.rank > 1:
+            raise InputError(f"The column {chosen.name!r} holds lists, but must hold one value per row.")
+        if self.id_column is not None:
+            return Labels(_texts(chosen), self.table.ids_in(self.id_column))
+        others = [column for column in self.table.columns if column is not chosen]
+        return Labels(
+            _texts(chosen), None, names_among([c for c in others if c.is_index or may_number(c.name)])
+        )
+
+
 def column_of(path: Path, key: str | None, ids_first: bool = False) -> Labels:
+    found = read_texts(path, key)
+    with reading(path):
+        return found.labels(found.id_column if ids_first and found.id_column else found.pick())
+
+
+def read_texts(path: Path, key: str | None) -> TextTable:
     form = identify(path)
     with reading(path, form.name):
         if not form.table:
@@ -48,15 +83,7 @@ def column_of(path: Path, key: str | None, ids_first: bool = False) -> Labels:
         id_column = find_id_column(columns)
         if id_column is not None and not is_id(id_column.name) and _is_numbers(id_column):
             id_column = None
-        chosen = id_column if ids_first and id_column else _pick(columns, id_column, table.key)
-        if chosen.rank > 1:
-            raise InputError(f"The column {chosen.name!r} holds lists, but must hold one value per row.")
-        if id_column is not None:
-            return Labels(_texts(chosen), table.ids_in(id_column))
-        others = [column for column in table.columns if column is not chosen]
-        return Labels(
-            _texts(chosen), None, names_among([c for c in others if c.is_index or may_number(c.name)])
-        )
+        return TextTable(table, columns, id_column, found.separator if isinstance(found, Sheet) else None)
 
 
 def _texts(column: Column) -> list[str]:

@@ -1,0 +1,36 @@
+"""Controls from files: the columns of a table, a vector, or features."""
+
+from pathlib import Path
+from typing import Any
+
+from repscope._data.controls import Control, as_controls
+from repscope._data.source import reading
+from repscope._files import PathLike
+from repscope.io._choose import by_key, is_ids
+from repscope.io._formats import identify
+from repscope.io._load import load
+from repscope.io._open import open_file
+from repscope.io._source import split_key
+from repscope.io.labels import load_labels
+from repscope.io.tables._variables import variables_of
+
+
+def load_controls(given: PathLike, **options: Any) -> tuple[Control, ...]:
+    """The controls in "FILE[:KEY]". With any of the `options` of `load`, it holds features or RDMs."""
+    path, key = split_key(given)
+    name = path.name if key is None else f"{path.name}:{key}"
+    if not options and not path.is_dir():
+        if identify(path).table:
+            if variables := variables_of(path, key):
+                return as_controls(variables)
+        elif _is_one_vector(path, key):
+            return as_controls({name: load_labels(given)})
+    return as_controls({name: load(given, **options)})
+
+
+def _is_one_vector(path: Path, key: str | None) -> bool:
+    contents, _ = open_file(path, None, rdm=False)
+    with reading(path):
+        entries = contents.entries if key is None else by_key(contents, key)
+    found = [entry for name, entry in entries.items() if not is_ids(name)]
+    return len(found) == 1 and len(found[0].shape) == 1 and found[0].kind == "features"

@@ -1,0 +1,44 @@
+"""The columns of a table as variables: numbers where they are numbers, and text otherwise."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from repscope._data import Labels
+from repscope._data.source import reading
+from repscope._errors import InputError
+from repscope.io.tables._column import TextTable, read_texts
+from repscope.io.tables._numbers import Numbers, is_gap, looks_numeric
+from repscope.io.tables._table import shown
+
+
+def variables_of(path: Path, key: str | None) -> dict[str, Labels]:
+    """The column that `key` names, or all of them. Empty if the table holds a matrix of features instead."""
+    with reading(path):
+        found = read_texts(path, key)
+        columns = found.others() if found.table.key is None else [found.pick()]
+        unnamed = len(columns) > 1 and all(re.fullmatch(r"column\d+", column.name) for column in columns)
+        if unnamed or any(column.rank > 1 for column in columns):
+            return {}
+        names = [column.name for column in columns]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"It has more than one column named {repeated[0]!r}. Rename all but one.")
+        labels = {column.name: found.labels(column) for column in columns}
+        return {name: replace(each, values=_typed(each, name, found)) for name, each in labels.items()}
+
+
+def _typed(labels: Labels, name: str, found: TextTable) -> list[Any]:
+    cells = [cell.strip() for cell in labels.values]
+    filled = [cell for cell in cells if not is_gap(cell)]
+    is_codes = any(re.fullmatch(r"0\d+", cell) for cell in filled)
+    if is_codes or 2 * sum(map(looks_numeric, filled)) <= len(filled):
+        return cells
+    reader, values = Numbers(found.separator, filled), []
+    for row, cell in enumerate(cells):
+        try:
+            values.append(reader.read(cell))
+        except ValueError as error:
+            where = found.table.where(row).capitalize()
+            raise InputError(f"{where} has {shown(cell)} in the column {name!r}, which {error}.") from None
+    return values
