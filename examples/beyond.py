@@ -3,7 +3,7 @@
     python examples/beyond.py PAIRS.csv
 
 PAIRS.csv has the columns id, image and text: photographs and captions of COCO (Lin et al. 2014; Chen et al.
-2015), with paths relative to the file. The two layers were fixed beforehand: DINOv2's last, and GPT-2's sixth.
+2015), with paths relative to the file. It compares DINOv2's last layer with GPT-2's sixth.
 """
 
 import argparse
