@@ -35,11 +35,8 @@ def nulls(metrics=("cka", "mknn"), workers=None):
 
 
 def in_new_process(metrics, path=(), **environment):
-    environment = (
-        os.environ
-        | {"PYTHONPATH": os.pathsep.join(map(str, [*path, Path(__file__).parents[1]]))}
-        | environment
-    )
+    folders = [*path, Path(rs.__file__).parents[1], Path(__file__).parents[1]]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, folders))} | environment
     done = subprocess.run(
         [sys.executable, "-c", SCRIPT, *metrics], env=environment, capture_output=True, text=True
     )

@@ -1,10 +1,13 @@
 """The one way in which kernels are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+
+from repscope._compute.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -12,10 +15,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def _compile(function: Function, **options: Any) -> Function:
     # Never parallel=True: numba's own threads kill the process after a fork or under user threads.
     options |= {"nogil": True, "error_model": "numpy"}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # no cache folder is writable: compile in each process instead
-        return cast(Function, numba.njit(**options)(function))
+    compiled = numba.njit(**options)(function)
+    with suppress(RuntimeError):  # no cache folder is writable: compile in each process instead
+        compiled._cache = KernelCache(function)  # where cache=True would put numba's own
+    return cast(Function, compiled)
 
 
 def kernel(function: Function) -> Function:
