@@ -15,6 +15,7 @@ from repscope._compute.pairwise import TIE, listed_distances, squared_distance
 from repscope._compute.pool import parallel_map, spans
 
 _MARGIN = 1e-5  # bounds a float32 inner product's error, relative to the two lengths
+_ROUNDING = 2e-7  # bounds the error of a number up to 1 that is rounded to float32
 _EUCLIDEAN, _COSINE, _GIVEN = 0, 1, 2
 _SCAN = 64
 
@@ -125,7 +126,9 @@ def _search(
     products: Callable[[slice], np.ndarray], points: np.ndarray, space: _Space, k: int, seed: int
 ) -> Neighbours:
     n = len(points)
-    out = Neighbours(np.empty((n, k), np.int32), np.zeros((n, k)), np.empty((n, k), np.bool_))
+    out = Neighbours(
+        indices=np.empty((n, k), np.int32), cosines=np.zeros((n, k)), tied=np.empty((n, k), np.bool_)
+    )
     blocks = spans(n, min(512, max(32, 2**25 // n)))
     parallel_map(lambda rows: _select(readonly(products(rows)), rows.start, points, space, seed, out), blocks)
     return out
@@ -144,41 +147,36 @@ def search_points(
     if products is None:
         centred = centre(points, columns, scale, np.float32)
     whole, squares, along = row_terms(points, columns.unit, columns.mean) * scale**2
-    mean_square, lengths, ones = (
-        float(np.sum((columns.mean * scale) ** 2)),
-        np.sqrt(squares),
-        np.ones(len(points)),
-    )
+    lengths = np.sqrt(squares)
     if cosine:  # x_i · x_j = c_i · c_j + c_i · mean + c_j · mean + |mean|², with c the centred rows
+        mean_square = float(np.sum((columns.mean * scale) ** 2))
         norms = np.sqrt(whole)
         weight = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
-        reach = _MARGIN * lengths + 1e-13 * np.sqrt(mean_square)
-        blur, scales = 1e-14 * mean_square * weight, weight * (columns.unit * scale)
         space = _Space(
-            along + mean_square,
-            weight,
-            along * weight,
-            reach,
-            lengths * weight,
-            blur,
-            1e-13 * norms,
-            scales,
-            1e-26,
-            _COSINE,
+            shift=along + mean_square,
+            weight=weight,
+            offset=along * weight,
+            reach=_MARGIN * lengths + 1e-13 * np.sqrt(mean_square),
+            length=lengths * weight,
+            blur=1e-14 * mean_square * weight,
+            slack=1e-13 * norms,
+            scale=weight * (columns.unit * scale),
+            floor=1e-26,
+            mode=_COSINE,
         )
     else:
         blur = 4 * TIE * squares
         space = _Space(
-            0 * ones,
-            ones,
-            -squares / 2,
-            _MARGIN * lengths,
-            lengths,
-            blur,
-            blur,
-            columns.unit * ones,
-            0.0,
-            _EUCLIDEAN,
+            shift=np.zeros(len(points)),
+            weight=np.ones(len(points)),
+            offset=-squares / 2,
+            reach=_MARGIN * lengths,
+            length=lengths,
+            blur=blur,
+            slack=blur,
+            scale=np.full(len(points), columns.unit, np.float64),
+            floor=0.0,
+            mode=_EUCLIDEAN,
         )
     return _search(
         lambda rows: centred[rows] @ centred.T if products is None else products[rows], points, space, k, seed
@@ -188,7 +186,18 @@ def search_points(
 def search_distances(distances: np.ndarray, k: int, seed: int) -> Neighbours:
     """Neighbours by a given float64 matrix."""
     largest, zeros = float(np.abs(distances).max()) or 1.0, np.zeros(len(distances))
-    space = _Space(zeros, zeros + 1, zeros, zeros, zeros, zeros, zeros + 2e-7, zeros, 0.0, _GIVEN)
+    space = _Space(
+        shift=zeros,
+        weight=np.ones(len(distances)),
+        offset=zeros,
+        reach=zeros,
+        length=zeros,
+        blur=zeros,
+        slack=np.full(len(distances), _ROUNDING),
+        scale=zeros,
+        floor=0.0,
+        mode=_GIVEN,
+    )
     return _search(
         lambda rows: (distances[rows] / -largest).astype(np.float32), as_floats(distances), space, k, seed
     )
