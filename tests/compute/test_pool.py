@@ -2,11 +2,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 import repscope as rs
-from repscope._compute import memory
-from repscope._compute.pool import parallel_map, threads
+from repscope._compute import blas, memory
+from repscope._compute.pool import available_cores, parallel_map, threads
 
 
 def blas_threads():
@@ -88,3 +88,41 @@ def test_a_containers_cap_is_found_on_any_group_above_the_process(
     for name, text in {limit: "1000", usage: "400", "memory.stat": stat, f"step/{limit}": "max"}.items():
         (group / name).write_text(text)
     assert list(memory._container_room(tmp_path, tmp_path / "cgroup")) == [700]
+
+
+def test_processes_under_one_cap_name_the_same_group(tmp_path):
+    caps = {"slurm": 2**59, "slurm/a": 1000, "slurm/a/0": 1000, "slurm/a/1": 1000, "slurm/b": 1000}
+    caps |= {"slurm/b/0": 500, "slurm/b/1": 500, "slurm/c": "max"}
+    for name, cap in caps.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "memory.max").write_text(str(cap))
+        (tmp_path / name / "cgroup").write_text(f"0::/{name}\n")
+    group = {name[6:]: memory.capping_group(tmp_path, tmp_path / name / "cgroup") for name in caps}
+    assert group["a/0"] == group["a/1"]
+    assert len({group["a/0"], group["b/0"], group["b/1"], None}) == 4
+    assert group["c"] is None  # a cap above the machine's memory limits nothing
+
+
+def test_cores_are_counted_when_joblib_cannot_read_the_quota(monkeypatch):
+    def empty_quota_file():
+        raise ValueError("not enough values to unpack (expected 2, got 0)")
+
+    monkeypatch.setattr("joblib.cpu_count", empty_quota_file)
+    monkeypatch.setattr("os.sched_getaffinity", lambda process: {4, 5, 6}, raising=False)
+    assert available_cores.__wrapped__() == 3
+
+
+@pytest.mark.parametrize(("version", "per_thread"), [("3.5.0", False), ("3.6.0", False), ("3.7.0", True)])
+def test_mkl_is_held_for_the_process_where_threadpoolctl_sets_it_so(version, per_thread):
+    assert blas._is_per_thread({"internal_api": "mkl"}, version) == per_thread
+
+
+def test_work_goes_on_where_no_blas_can_be_limited(monkeypatch):
+    # As with Apple's Accelerate, for which threadpoolctl lists no library.
+    select = ThreadpoolController.select
+    monkeypatch.setattr(
+        ThreadpoolController, "select", lambda found, **wanted: select(found, user_api="none")
+    )
+    monkeypatch.setattr(blas, "_libraries", blas._libraries.__wrapped__)
+    with threads(2):
+        assert parallel_map(lambda _: blas_threads(), range(4)) == [blas_threads()] * 4

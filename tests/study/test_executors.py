@@ -7,6 +7,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from studies import csv_bytes, make_study, stored, write_toml
@@ -14,6 +15,8 @@ from studies import csv_bytes, make_study, stored, write_toml
 import repscope as rs
 from repscope.study import executors
 from repscope.study.run import run
+from repscope.study.spec import read_study
+from repscope.study.work import Work
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 
@@ -116,3 +119,76 @@ def test_a_lost_dask_worker_changes_nothing(reference, client, tmp_path):
         assert len(stored(tmp_path)) < 32
         running.result(timeout=300)
     assert csv_bytes(tmp_path) == reference[1]
+
+
+GB = 10**9
+
+
+@pytest.fixture
+def shares(reference, monkeypatch):
+    """The threads and memory of a job on each emulated Dask worker. `late` workers join after the start."""
+    pytest.importorskip("distributed")
+
+    def enter(address, cores, free, group=None, slots=1, limit=None, quota=None, host="a"):
+        worker = SimpleNamespace(address=address, ip=host, state=SimpleNamespace(nthreads=slots))
+        worker.memory_manager = SimpleNamespace(memory_limit=limit)
+        monkeypatch.setattr("distributed.get_worker", lambda: worker)
+        monkeypatch.setattr(executors, "allowed_cores", lambda: frozenset(cores))
+        monkeypatch.setattr(executors, "available_cores", lambda: quota or len(cores))
+        monkeypatch.setattr(executors, "capping_group", lambda: group)
+        monkeypatch.setattr("repscope._compute.memory.available", lambda: free)
+        return worker
+
+    def shares(present, late=()):
+        client = SimpleNamespace(
+            nthreads=lambda: {place: own.get("slots", 1) for place, own in enumerate(present)},
+            run=lambda function, on_error: {
+                place: function(enter(place, **own)) for place, own in enumerate(present)
+            },
+            get_executor=lambda pure: None,
+        )
+        monkeypatch.setattr(
+            executors, "do_job", lambda work, job: (work.options.workers, work.options.memory)
+        )
+        work, found = Work.of(read_study(reference[0]), {}, None), []
+        with executors.connect(client, print) as workers:
+            for place, own in enumerate([*present, *late]):
+                enter(place, **own)
+                found.append(executors._as_guest(work, None, workers.share, rs.__version__))
+        return found
+
+    return shares
+
+
+def test_batch_jobs_on_one_host_each_keep_what_they_were_given(shares):
+    jobs = [dict(cores=range(8 * job, 8 * job + 8), free=20 * GB, group=job) for job in range(4)]
+    assert shares(jobs) == [(8, 16 * GB)] * 4
+
+
+def test_workers_inside_one_batch_job_divide_it(shares):
+    shared = dict(cores=range(8), free=20 * GB, group=1, slots=2)
+    other = dict(cores=range(8, 12), free=5 * GB, group=2)
+    assert shares([shared, shared, other]) == [(2, 4 * GB), (2, 4 * GB), (4, 4 * GB)]
+
+
+def test_workers_without_a_batch_system_divide_their_own_host(shares):
+    machine = dict(cores=range(16), free=100 * GB)
+    workers = [machine, machine | {"limit": 10 * GB}, machine | {"host": "b"}]
+    assert shares(workers) == [(8, 40 * GB), (8, 5 * GB), (16, 80 * GB)]
+
+
+def test_containers_with_a_quota_each_keep_it(shares):
+    containers = [dict(cores=range(64), quota=4, free=10 * GB, group=number) for number in range(2)]
+    assert shares(containers) == [(4, 8 * GB)] * 2
+
+
+def test_workers_that_join_later_do_not_each_take_the_whole_job(shares):
+    job = dict(cores=range(8), free=40 * GB, group=1, slots=2)
+    assert shares([], late=[job | {"limit": 8 * GB}, job]) == [(1, 2 * GB), (1, 4 * GB)]
+
+
+def test_real_dask_workers_find_that_they_share_this_machine(client):
+    client.wait_for_workers(2)  # another test may just have killed one
+    with executors.connect(client, print) as workers:
+        share = workers.executor.submit(workers.share).result()
+    assert (workers.slots, share.cores_among, share.memory_among) == (2, 2, 2)

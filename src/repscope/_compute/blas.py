@@ -1,4 +1,7 @@
-"""Holding BLAS at one thread, so that it neither oversubscribes the cores nor varies its sums."""
+"""Holding BLAS at one thread, so that it neither oversubscribes the cores nor varies its sums.
+
+Apple's Accelerate is not held: threadpoolctl does not see it.
+"""
 
 import os
 import threading
@@ -12,19 +15,22 @@ from typing import Any
 def _libraries() -> tuple[Any, Any]:
     """The loaded libraries whose limit is for the whole process, and those whose limit is per thread."""
     import scipy.linalg  # noqa: F401  (SciPy carries a BLAS of its own, found only once it is loaded)
-    from threadpoolctl import ThreadpoolController
+    import threadpoolctl
 
-    blas = ThreadpoolController().select(user_api="blas")
-    per_thread = {
-        info["filepath"]: info["internal_api"] == "mkl"
-        or (info["internal_api"], info.get("threading_layer")) == ("openblas", "openmp")
-        for info in blas.info()
-    }
+    blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
+    per_thread = {info["filepath"]: _is_per_thread(info, threadpoolctl.__version__) for info in blas.info()}
     shared, local = (
         blas.select(filepath=[path for path in per_thread if per_thread[path] == kind])
         for kind in (False, True)
     )
     return shared, local
+
+
+def _is_per_thread(info: dict[str, Any], threadpoolctl_version: str) -> bool:
+    if info["internal_api"] == "mkl":  # before 3.7, threadpoolctl set MKL's limit for the whole process
+        major, minor = threadpoolctl_version.split(".")[:2]
+        return (int(major), int(minor)) >= (3, 7)
+    return info["internal_api"] == "openblas" and info.get("threading_layer") == "openmp"
 
 
 class _Shared:

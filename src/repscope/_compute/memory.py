@@ -16,6 +16,8 @@ from repscope._errors import InputError
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+_GROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
 
 SMALL = 2**25  # bytes below which asking the system costs more than it can protect
 
@@ -55,9 +57,20 @@ def _container_caps(root: Path, membership: Path) -> list[tuple[int, Path, str]]
     return [cap for cap in caps if cap[0] < 2**60]
 
 
-def _container_room(
-    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
-) -> Iterator[int]:
+def capping_group(root: Path = _GROUPS, membership: Path = _MEMBERSHIP) -> int | None:
+    """A number for the control group whose cap binds this process, or None if only the machine does.
+
+    Processes on one machine that get the same answer draw on the same memory.
+    """
+    caps = [cap for cap in _container_caps(root, membership) if cap[0] < psutil.virtual_memory().total]
+    if not caps:
+        return None
+    # Of equal caps take the outermost: a job's steps each repeat the cap that they share.
+    _, usage, _ = min(reversed(caps), key=lambda cap: cap[0])
+    return usage.parent.stat().st_ino  # not the path, which is the same inside every container
+
+
+def _container_room(root: Path = _GROUPS, membership: Path = _MEMBERSHIP) -> Iterator[int]:
     for limit, usage, prefix in _container_caps(root, membership):
         used = 0
         with suppress(OSError, ValueError):

@@ -5,6 +5,7 @@ alone, pieces come back in order, and BLAS runs on one thread inside each piece.
 """
 
 import contextvars
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,7 +25,17 @@ def available_cores() -> int:
     """The cores that this process may use, within its affinity mask and its container's quota."""
     import joblib
 
-    return int(joblib.cpu_count())
+    try:
+        return int(joblib.cpu_count())
+    except (OSError, ValueError):  # older joblib fails on the empty quota file that some kernels show
+        return len(allowed_cores())
+
+
+def allowed_cores() -> frozenset[int]:
+    """The numbers of the cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return frozenset(os.sched_getaffinity(0))
+    return frozenset(range(os.cpu_count() or 1))
 
 
 class _Team:

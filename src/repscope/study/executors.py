@@ -1,31 +1,53 @@
 """Running jobs elsewhere: on a Dask cluster, or on any `concurrent.futures` executor."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Executor, Future, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from repscope._compute.pool import available_cores
+from repscope._compute.memory import capping_group
+from repscope._compute.pool import allowed_cores, available_cores
 from repscope._errors import InputError
 from repscope._progress import Advance
 from repscope._version import __version__
 from repscope.study.schedule import Job, share_out
 from repscope.study.work import Failures, Work, do_job, reason
 
+# Dask pauses a worker at 80% of its limit, and the features themselves count towards that.
+USABLE_LIMIT = 0.5
+SLOTS_ON_DEMAND = 8  # for a cluster that has no worker until it has work
+
 
 @dataclass(frozen=True)
-class Crew:
+class Share:
+    """Among how many jobs a job divides the cores and the memory that it finds."""
+
+    cores_among: int
+    memory_among: int
+    limit: int | None = None  # bytes for the job, where its worker has a limit
+
+
+@dataclass(frozen=True)
+class Workers:
     executor: Executor
     slots: int  # jobs that run at once
-    neighbours: int  # the most of them on one machine
-    memory: int | None = None  # bytes for each, where its worker has a limit
+    share: Callable[[], Share]  # called by each job, where it runs
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """Which cores and which memory a Dask worker draws on. Equal values name the same resource."""
+
+    slots: int
+    cores: Hashable
+    memory: Hashable
 
 
 @contextmanager
-def connect(executor: Any, tell: Callable[[str], None]) -> Iterator[Crew | None]:
+def connect(executor: Any, tell: Callable[[str], None]) -> Iterator[Workers | None]:
     """From None, an `Executor`, a Dask client or a scheduler's address. Closes only what it opened."""
     with ExitStack() as stack:
         if isinstance(executor, str):
@@ -34,9 +56,9 @@ def connect(executor: Any, tell: Callable[[str], None]) -> Iterator[Crew | None]
             yield None
         elif isinstance(executor, Executor):
             slots = getattr(executor, "_max_workers", available_cores())
-            yield Crew(executor, slots, slots)
+            yield Workers(executor, slots, partial(Share, slots, slots))
         elif hasattr(executor, "get_executor"):
-            yield _dask_crew(executor, tell)
+            yield _dask_workers(executor, tell)
         else:
             raise InputError(
                 f"executor is a {type(executor).__name__}, but must be a concurrent.futures executor, a Dask "
@@ -60,29 +82,58 @@ def _client(address: str) -> Any:
         ) from None
 
 
-def _dask_crew(client: Any, tell: Callable[[str], None]) -> Crew:
-    workers = client.scheduler_info(n_workers=-1)["workers"].values()
-    if not workers:
+def _dask_workers(client: Any, tell: Callable[[str], None]) -> Workers:
+    slots = sum(client.nthreads().values())
+    if not slots:
         tell("The scheduler has no worker yet. The study waits for one.")
-    hosts: Counter[str] = Counter()
-    for worker in workers:
-        hosts[worker["host"]] += worker["nthreads"]
-    # Dask pauses a worker at 80% of its limit, and the features themselves count towards that.
-    limits = [int(0.5 * w["memory_limit"] / w["nthreads"]) for w in workers if w["memory_limit"]]
-    slots = hosts.total() or 8  # a cluster that scales on demand has no worker until it has work
-    return Crew(
-        client.get_executor(pure=False), slots, max(hosts.values(), default=1), min(limits, default=None)
+    # A worker that cannot answer will fail its jobs too, and they report why.
+    shares = _divide(client.run(_allocation, on_error="ignore"))
+    return Workers(client.get_executor(pure=False), slots or SLOTS_ON_DEMAND, partial(_dask_share, shares))
+
+
+def _allocation(dask_worker: Any) -> Allocation:
+    """Runs on a worker, which Dask passes by this argument's name."""
+    host, cores, group = dask_worker.ip, allowed_cores(), capping_group()
+    has_quota = available_cores() < len(cores)  # as in a container, whose group then names its cores too
+    return Allocation(
+        slots=dask_worker.state.nthreads,
+        cores=(host, cores, group if has_quota else None),
+        memory=(host, group),
     )
 
 
-def run_on(crew: Crew, work: Work, job: Job[int], advance: Advance) -> Failures:
+def _divide(allocations: dict[str, Allocation]) -> dict[str, Share]:
+    """Each worker's share, by its address. Two batch jobs on one host have been divided already."""
+    on_cores: Counter[Hashable] = Counter()
+    on_memory: Counter[Hashable] = Counter()
+    for own in allocations.values():
+        on_cores[own.cores] += own.slots
+        on_memory[own.memory] += own.slots
+    return {
+        address: Share(on_cores[own.cores], on_memory[own.memory]) for address, own in allocations.items()
+    }
+
+
+def _dask_share(shares: dict[str, Share]) -> Share:
+    from distributed import get_worker
+
+    worker = get_worker()
+    slots, limit = worker.state.nthreads, worker.memory_manager.memory_limit
+    share = shares.get(worker.address)
+    if share is None:  # it joined later, so its neighbours are unknown: assume a job on every core
+        jobs = max(slots, available_cores())
+        share = Share(cores_among=jobs, memory_among=slots if limit else jobs)
+    return replace(share, limit=int(USABLE_LIMIT * limit / slots)) if limit else share
+
+
+def run_on(workers: Workers, work: Work, job: Job[int], advance: Advance) -> Failures:
     # Twice as many jobs as slots even out their lengths; more would prepare each model more often.
     futures: dict[Future[Failures], Job[int]] = {}
     failures: Failures = {}
     try:
-        for part in share_out(job, 2 * crew.slots):
-            task = partial(_as_guest, work, part, crew.neighbours, crew.memory, __version__)
-            futures[crew.executor.submit(task)] = part
+        for part in share_out(job, 2 * workers.slots):
+            task = partial(_as_guest, work, part, workers.share, __version__)
+            futures[workers.executor.submit(task)] = part
         while futures:
             for future in wait(futures, timeout=0.25).done:
                 part = futures.pop(future)
@@ -105,13 +156,14 @@ def _collect(future: Future[Failures], work: Work, job: Job[int]) -> Failures:
     return {key: failures.get(key, why) for key in keys}
 
 
-def _as_guest(work: Work, job: Job[int], neighbours: int, memory: int | None, version: str) -> Failures:
+def _as_guest(work: Work, job: Job[int], find_share: Callable[[], Share], version: str) -> Failures:
     """Do a job with a fair share of the machine."""
     if version != __version__:
         raise InputError(
             f"A worker has repscope {__version__}, and the study has {version}. Install the same."
         )
-    options = work.options
-    share = min(replace(options, memory=None).budget() // neighbours, memory or 2**62, options.budget())
-    threads = options.workers or max(1, available_cores() // neighbours)
-    return do_job(replace(work, options=replace(options, workers=threads, memory=max(10**6, share))), job)
+    options, share = work.options, find_share()
+    free = replace(options, memory=None).budget()
+    memory = min(free // share.memory_among, share.limit or free, options.budget())
+    threads = options.workers or max(1, available_cores() // share.cores_among)
+    return do_job(replace(work, options=replace(options, workers=threads, memory=max(10**6, memory))), job)

@@ -76,7 +76,7 @@ def run(
     job = whole if shard is None else _shard(whole, shard)
     store.begin()
     models = _Models(study, store, tell)
-    with connect(executor, tell) as crew:
+    with connect(executor, tell) as workers:
         models.find(job, extract=True)
         work = Work.of(study, models.sources, store)
         missing = {pair: work.missing(pair, job.metrics) for pair in job.pairs if models.ready(pair)}
@@ -87,7 +87,9 @@ def run(
         failed: Failures = {}
         if todo.pairs:
             with progress_bar("Comparing", len(todo.pairs) * len(wanted), study.options.progress) as advance:
-                failed = do_job(work, todo, advance) if crew is None else run_on(crew, work, todo, advance)
+                failed = (
+                    do_job(work, todo, advance) if workers is None else run_on(workers, work, todo, advance)
+                )
 
     rows = _rows(job, work, models, failed)
     failures = {cell: row["error"] for cell, row in rows.items() if "error" in row}
