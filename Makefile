@@ -1,6 +1,7 @@
 PYTHON ?= python3
+LOWEST_PYTHON ?= python3.11
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint lowest bench
 
 # The demo's environment holds the core alone, so it is small and has no torch.
 demo: .venv-demo/installed
@@ -14,6 +15,10 @@ lint: .venv/installed
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+# Every dependency at its declared floor, in a fresh .venv-lowest.
+lowest:
+	$(LOWEST_PYTHON) .ci/lowest.py
 
 bench: .venv/installed
 	.venv/bin/python benchmarks/standard.py
