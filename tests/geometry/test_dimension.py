@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 import repscope as rs
 from repscope.geometry import intrinsic_dimension
 
+pytestmark = pytest.mark.usefixtures("one_blas_thread")
 both_methods = pytest.mark.parametrize("method", ["twonn", "mle"])
 
 
@@ -60,8 +61,62 @@ def test_duplicate_rows_change_nothing_and_are_counted(method):
 def test_near_duplicates_pull_the_estimate_down_with_a_warning(method, expected):
     points = sphere(2)
     with pytest.warns(rs.DataWarning, match="near-duplicates"):
-        result = intrinsic_dimension(np.vstack([points, points[:100] + 1e-8 * gaussian(3, 100)]), method)
+        result = intrinsic_dimension(
+            np.vstack([points, points[:100] + 2e-5 * np.sign(gaussian(3, 100))]), method
+        )
     assert result.dimension == approx(expected, abs=0.25)
+
+
+def flat(dtype, n=200):
+    return (gaussian(4, n) @ np.random.default_rng(1).normal(size=(4, 32))).astype(dtype)
+
+
+def rounded_differently(points, seed):
+    """Each value as it is, or one step of its type up or down."""
+    steps = np.random.default_rng(seed).integers(-1, 2, points.shape)
+    return np.nextafter(points, points + steps.astype(points.dtype))
+
+
+FORMS = {
+    "features": lambda x: x,
+    "widened": lambda x: x.astype(np.float64),
+    "rdm": lambda x: rs.RDM(cdist(x, x)),
+    "kernel": lambda x: rs.Kernel(x @ x.T),
+}
+
+
+@both_methods
+@pytest.mark.parametrize(("repeated", "copies"), [(1, 1), (50, 1), (200, 1), (10, 30)])
+@pytest.mark.parametrize(
+    ("dtype", "form"),
+    [(np.float16, "features"), (np.float64, "features"), *((np.float32, form) for form in FORMS)],
+)
+def test_rows_that_repeat_but_for_rounding_are_duplicates(dtype, form, repeated, copies, method):
+    points = flat(dtype)
+    twins = [rounded_differently(points[:repeated], seed) for seed in range(copies)]
+    result = intrinsic_dimension(FORMS[form](np.vstack([points, *twins])), method)
+    assert (result.n, result.duplicates) == (200, repeated * copies)
+    assert result.dimension == approx(intrinsic_dimension(points, method).dimension, rel=1e-3)
+
+
+def test_large_constant_columns_do_not_hide_such_duplicates():
+    points = flat(np.float16) / 100
+    repeated = np.vstack([points, rounded_differently(points[:20], 0)])
+    assert intrinsic_dimension(np.column_stack([repeated, np.full((220, 9), 100, np.float16)])).n == 200
+
+
+@pytest.mark.parametrize(
+    "points",
+    [
+        (gaussian(3) + 100).astype(np.float16),
+        (gaussian(1, 300) @ gaussian(16, 1)).astype(np.float16),
+        gaussian(1, 10_000).astype(np.float32),
+        np.vstack([gaussian(3), gaussian(3) + 1e7]),
+    ],
+    ids=["coarse", "coarse line", "dense line", "distant clusters"],
+)
+def test_rows_that_are_merely_dense_are_all_kept(points):
+    assert intrinsic_dimension(points).n == len(np.unique(points, axis=0))
 
 
 def test_a_curved_surface_reads_under_its_gaussian_baseline_and_a_gaussian_does_not():

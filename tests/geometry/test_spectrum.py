@@ -1,3 +1,4 @@
+import ctypes
 import itertools
 import json
 import tracemalloc
@@ -12,7 +13,7 @@ from scipy.linalg import helmert
 from scipy.stats import entropy
 
 import repscope as rs
-from repscope.geometry import class_mean_spectrum, jacobian_spectrum, spectrum
+from repscope.geometry import _singular, class_mean_spectrum, jacobian_spectrum, spectrum
 
 shapes = st.tuples(st.integers(2, 60), st.integers(1, 40), st.integers(0, 2**32))
 
@@ -182,7 +183,7 @@ def test_a_result_is_frozen_strict_json_and_leaves_the_input_alone():
         (np.ones((9, 3)), {}, "constant"),
         ([[1, 2], [3, np.nan]], {}, "row 1, column 1"),
         (normal(1, 3), {}, "at least 2 rows"),
-        (rs.Kernel(np.eye(5)), {}, "precomputed"),
+        (rs.Kernel(np.eye(5)), {"permutations": 19}, "precomputed"),
         (normal(9, 3), {"permutations": 5}, "at least 19"),
         (normal(9, 3), {"window": (4, 5)}, "at least 6"),
     ],
@@ -190,3 +191,16 @@ def test_a_result_is_frozen_strict_json_and_leaves_the_input_alone():
 def test_bad_input_is_refused(x, options, message):
     with pytest.raises(rs.InputError, match=message):
         spectrum(x, **options)
+
+
+def test_lapack_gets_integers_as_wide_as_scipy_was_built_with(monkeypatch):
+    build = {"Build Dependencies": {"blas": {"cython blas ilp64": True}}}
+    monkeypatch.setattr("scipy.show_config", lambda mode: build)
+    monkeypatch.setattr(_singular, "_lapack_integer", _singular._lapack_integer.__wrapped__)
+
+    def routine(size, status):  # as a LAPACK of 64-bit integers reads and writes them
+        ctypes.c_int64.from_address(status).value = ctypes.c_int64.from_address(size).value + 1
+
+    monkeypatch.setattr(_singular, "_routine", lambda name, count: routine)
+    with pytest.raises(np.linalg.LinAlgError, match=f"status {2**40 + 1}"):
+        _singular._lapack("dlasq1", 2**40)

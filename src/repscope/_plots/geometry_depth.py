@@ -94,7 +94,7 @@ def _spectra(figure: Figure, axes: Axes, profile: "Profile") -> None:
 def _across_depth(axes: Axes, panel: _Panel, rows: list[dict[str, Any]]) -> None:
     logarithmic = panel.logarithmic
     for place, (key, label) in enumerate(panel.lines.items()):
-        values = np.array([row[key] for row in rows], dtype=float)
+        values = np.array([row.get(key) for row in rows], dtype=float)
         finite = values[np.isfinite(values)]
         logarithmic &= bool((finite > 0).all() and (len(finite) or place))
         baseline = 0 < place == len(panel.lines) - 1

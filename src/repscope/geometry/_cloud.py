@@ -15,10 +15,12 @@ from repscope._compute.pool import parallel_map, spans, thread_count
 from repscope._data import Features, Stored
 from repscope._data.checks import check_layer, check_values
 from repscope._errors import InputError, UndefinedError, warn
+from repscope.geometry._pairs import Pairs, input_notes
 from repscope.geometry._result import Measured, cautions
 
 Value = TypeVar("Value")
 BLOCK = 2**19  # values in a block: 4 MB, which stays in cache between its uses
+DWARFED = 1e-50  # variation this far under the largest value cannot be squared in one unit with it
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,18 +32,32 @@ class Cloud:
     rounding: float
     name: str
     what: str  # what a message calls it
+    pairs: Pairs | None = None  # the RDM or kernel that the values stand for; their axes then mean nothing
+    offset: np.ndarray | None = None  # what was taken off every row of the user's values
 
     @classmethod
     def read(cls, stored: Stored, name: str, what: str) -> "Cloud":
-        if stored.kind != "features":
-            raise InputError(f"{what} is a precomputed {stored.kind} matrix, but geometry needs features.")
         if stored.shape[0] < 2:
             raise InputError(f"{what} has shape {stored.shape}, but needs at least 2 rows, one per item.")
-        return cls(*check_layer(stored, what), stored.rounding, name, what)
+        if stored.kind == "features":
+            return cls(*check_layer(stored, what), stored.rounding, name, what)._without_huge_constants()
+        pairs = Pairs.read(stored, what)
+        points = check_values(pairs.points() * pairs.size, stored.rounding, what)
+        return cls(*points, stored.rounding, name, what, pairs)
 
     def of(self, values: np.ndarray) -> "Cloud":
         """A layer made from this one: some of its rows, or its rows in other coordinates."""
-        return Cloud(*check_values(values, self.rounding, self.what), self.rounding, self.name, self.what)
+        values, columns = check_values(values, self.rounding, self.what)
+        return replace(self, values=values, columns=columns)._without_huge_constants()
+
+    def _without_huge_constants(self) -> "Cloud":
+        """This cloud, moved if constant columns are so large that the squares of the others would vanish."""
+        low, high = self.columns.low, self.columns.high
+        if (high / 2 - low / 2).max() >= DWARFED * max(-low.min(), high.max()):
+            return self
+        memory.require(8 * self.values.size, f"{self.what} as float64", "Drop its constant columns.")
+        offset = low if self.offset is None else self.offset + low
+        return replace(self, offset=offset).of(self.values - low)
 
     @property
     def n(self) -> int:
@@ -70,7 +86,8 @@ class Cloud:
     def grain(self) -> float:
         """About how far rounding to the source's type moved a typical value, in centred units."""
         squares = self.columns.scatter / self.n + self.columns.mean**2
-        return self.rounding / 2 * math.sqrt(np.median(squares)) * self.scale
+        varying = self.columns.high > self.columns.low  # rounding adds no noise to a constant
+        return self.rounding / 2 * math.sqrt(np.median(squares[varying])) * self.scale
 
     def centred(self, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
         values = self.values[rows]
@@ -94,7 +111,9 @@ class Cloud:
 
     def narrowed(self) -> "Cloud":
         """The same cloud of points in at most n columns. Only its origin, axes and scale are lost."""
-        return self if self.d <= self.n else self.of(triangle(self.centred().T).T)
+        if self.d <= self.n:
+            return self
+        return replace(self, offset=None).of(triangle(self.centred().T).T)
 
 
 def triangle(matrix: np.ndarray) -> np.ndarray:
@@ -103,16 +122,19 @@ def triangle(matrix: np.ndarray) -> np.ndarray:
     return np.triu(factored[: matrix.shape[1]])
 
 
+Reader = Callable[[Stored, str, str], Any]  # from a layer, its name and what messages call it
+
+
 def measure_layers(
-    features: Features, measure: Callable[[Cloud], Value]
+    features: Features, measure: Callable[[Any], Value], read: Reader = Cloud.read
 ) -> tuple[dict[str, Value], list[str]]:
     """Measure each layer. Among several, one that has no value is left out with a note."""
     if len(features) == 1:
-        return {name: measure(Cloud.read(stored, name, "x")) for name, stored in features.stored.items()}, []
+        return {name: measure(read(stored, name, "x")) for name, stored in features.stored.items()}, []
 
     def attempt(name: str) -> Value | str:
         try:
-            return measure(Cloud.read(features.stored[name], name, f"Layer {name!r}"))
+            return measure(read(features.stored[name], name, f"Layer {name!r}"))
         except UndefinedError as error:
             return f"{error} It is left out."
 
@@ -127,10 +149,10 @@ def measure_layers(
     return results, notes
 
 
-def one_or_all(features: Features, measure: Callable[[Cloud], Measured]) -> Any:
+def one_or_all(features: Features, measure: Callable[[Any], Measured], read: Reader = Cloud.read) -> Any:
     """The result for a single layer, or a dict of results by name for several; with warnings issued."""
-    results, left_out = measure_layers(features, measure)
-    shared = (*features.notes, *left_out)
+    results, left_out = measure_layers(features, measure, read)
+    shared = (*input_notes(features), *left_out)
     warn([*shared, *gathered({name: result.notes for name, result in results.items()}, len(features))])
     results = {name: replace(result, notes=(*shared, *result.notes)) for name, result in results.items()}
     return results if len(features) > 1 else next(iter(results.values()))

@@ -16,7 +16,7 @@ from repscope.geometry._classes import Classes
 from repscope.geometry._cloud import Cloud, one_or_all
 from repscope.geometry._collapse_scores import NAMES, Classifier, Relabelled, observe
 from repscope.geometry._matrices import read_matrix, read_vector
-from repscope.geometry._result import Remark, Result, figure
+from repscope.geometry._result import Aside, Result, figure
 from repscope.geometry._sampling import (
     ALPHA,
     Shuffles,
@@ -125,7 +125,7 @@ def collapse(
     ridge classifier. The p-value is that of the worse of your classifier and the ridge one.
 
     Args:
-        x: An (n, d) array, a list or dict of them, or `Features`.
+        x: An (n, d) array, a Euclidean `RDM` or a `Kernel`; a list or dict of them, or `Features`.
         labels: One class per row.
         weights, bias: The classifier on top of x, with one row per class in sorted order of label.
         permutations: Shuffles of the labels; 0 for no test.
@@ -173,6 +173,11 @@ def _classifier(weights: Any, bias: Any, count: int, layers: list[Any]) -> Class
         raise InputError("bias was given without weights. Pass the classifier's weights too.")
     if len(layers) > 1:
         raise InputError(f"x has {len(layers)} layers, but a classifier reads one. Pass only that layer.")
+    if layers[0].kind != "features":
+        raise InputError(
+            f"weights read the columns of x, but x is a precomputed {layers[0].kind} matrix, which has none. "
+            "Pass the features, or leave out the weights."
+        )
     matrix, shape = read_matrix(weights, "weights")[0], (count, layers[0].shape[1])
     if matrix.shape != shape and (count, *matrix.shape) != (2, 1, shape[1]):
         hint = " Pass weights.T." if matrix.shape[::-1] == shape else ""
@@ -247,24 +252,27 @@ def _notes(layer: Cloud, classes: Classes, found: dict[str, float], floor: float
         notes.append("All classes have the same mean, so NC1 to NC4 are undefined and CDNV is infinite.")
     elif math.isinf(found["cdnv"]):
         notes.append("Two classes have the same mean, so CDNV is infinite.")
+    if math.isnan(found["angle_error"]) and not math.isnan(found["nc1"]):
+        notes.append(Aside("angle_error is undefined: one class mean lies at the centre of them all."))
     if not classes.balanced:
         text = (
             f"The classes are imbalanced, with {counts.min():,} to {counts.max():,} rows. Each counts "
             "equally here, but the theory of collapse assumes balance."
         )
-        notes.append(text if counts.max() > 1.2 * counts.min() else Remark(text))
+        notes.append(text if counts.max() > 1.2 * counts.min() else Aside(text))
     if floor > 0:
         notes.append(
             f"{len(counts)} means cannot form a simplex in {layer.d} dimensions, so NC2 is at least "
             f"{floor:.3g}."
         )
-    if layer.d >= layer.n:
+    # Points from an RDM or a kernel span n - 1 dimensions at most, however wide their features were.
+    if layer.d >= (layer.n if layer.pairs is None else layer.n - 1):
         notes.append(
             "With as many columns as rows or more, even noise has a small NC1 and NC2. Read them only "
             "beside their values under shuffled labels."
         )
     if len(counts) == 2:
-        notes.append(Remark("With two classes NC2 is always 0."))
+        notes.append(Aside("With two classes NC2 is always 0."))
     if math.isnan(found["nc3"]):
-        notes.append(Remark("NC3 and NC4 need the classifier's weights."))
+        notes.append(Aside("NC3 and NC4 need the classifier's weights."))
     return notes

@@ -12,6 +12,7 @@ from repscope._compute.columns import centre
 from repscope._compute.pool import spans
 from repscope.geometry._classes import Classes, class_means
 from repscope.geometry._cloud import BLOCK, Cloud
+from repscope.geometry._matrices import near_one
 
 NAMES = ("nc1", "nc2", "nc3", "nc4", "cdnv")
 NOTHING = 1e-12  # a distance between means that is rounding, as centred rows have length near 1
@@ -36,6 +37,9 @@ def observe(
     centres = np.concatenate([means, *parts])
     offsets = np.where(np.append(counts, sizes) > 0, (centres**2).sum(axis=1) / 2, np.inf)
 
+    if classifier is not None and layer.offset is not None:
+        classifier = classifier._replace(bias=classifier.bias + classifier.weights @ layer.offset)
+
     projected, lengths = np.empty((2, layer.n))
     nearest, across, chosen = np.zeros((3, layer.n), np.int64)
     for rows, block in layer.blocks():
@@ -56,7 +60,7 @@ def observe(
         if norms.min() > NOTHING:
             found["angle_error"] = np.abs((gram / np.outer(norms, norms))[pairs] + 1 / (count - 1)).mean()
         if classifier is not None:
-            found["nc3"] = _apart(classifier.weights[None], spread[None])[0]
+            found["nc3"] = _apart(near_one(classifier.weights)[None], spread[None])[0]
             found["nc4"] = np.mean(chosen != nearest)
     variances = np.bincount(codes, lengths) / counts
     found["cdnv"] = _cdnv(variances[None], pdist(means, "sqeuclidean")[None])[0]

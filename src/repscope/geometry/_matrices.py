@@ -27,6 +27,18 @@ def read_vector(value: Any, what: str, length: int, each: str) -> np.ndarray:
     return vector.ravel()
 
 
+def near_one(matrix: np.ndarray, axis: int | None = None) -> np.ndarray:
+    """The matrix, or with `axis=0` each column, in the unit in which its largest value is near 1.
+
+    Its squares then neither overflow nor vanish. The unit is a power of two, so nothing is rounded.
+    """
+    return np.ldexp(matrix, -unit_exponents(matrix, axis))
+
+
+def unit_exponents(matrix: np.ndarray, axis: int | None = None) -> np.ndarray:
+    return np.frexp(np.abs(matrix).max(axis=axis))[1]
+
+
 def largest_sine(u: np.ndarray, v: np.ndarray) -> float:
     """The sine of the largest principal angle between the spans of two orthonormal bases."""
     # From the residual, not from the cosines, whose arccos turns an angle of 1e-9 into 0.

@@ -1,12 +1,16 @@
-"""The spectrum to expect of noise: in closed form for white noise, and by shuffling for a real layer."""
+"""The spectrum to expect of noise: in closed form for white noise, and by randomising a real layer."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from repscope._compute import memory
-from repscope._compute.pool import parallel_map, thread_count
+from repscope._compute.pool import parallel_map, spans, thread_count
 from repscope._data.checks import constant_columns
+from repscope._errors import InputError
 from repscope._progress import progress_bar
-from repscope.geometry._cloud import Cloud
+from repscope.geometry._cloud import BLOCK, Cloud
 from repscope.geometry._sampling import ALPHA
 from repscope.inference.calibration import pvalue
 from repscope.inference.streams import Streams
@@ -25,28 +29,81 @@ def white_noise_spectrum(n: int, d: int) -> np.ndarray:
     return values / values.sum()
 
 
-def components_above_chance(layer: Cloud, permutations: int, streams: Streams) -> int:
-    """Horn's parallel analysis: the leading eigenvalues of the correlations that beat shuffled columns."""
-    varying = np.flatnonzero(~constant_columns(layer.columns, layer.rounding) & (layer.columns.scatter > 0))
-    needed = 4 * layer.n * len(varying) * (1 + thread_count())
-    memory.require(needed, "Parallel analysis", "Use fewer rows, or no permutations.")
-    columns = np.empty((len(varying), layer.n), np.float32)
-    lengths = np.sqrt(layer.columns.scatter[varying]) * layer.scale
-    for place, block in layer.blocks():
-        columns[:, place] = (block[:, varying] / lengths).T
+class Components(NamedTuple):
+    above_chance: int
+    above_shuffles: int  # the count against the first null alone
 
-    def eigenvalues(matrix: np.ndarray) -> np.ndarray:
-        gram = matrix @ matrix.T if len(matrix) < layer.n else matrix.T @ matrix
-        return np.linalg.eigvalsh(gram.astype(np.float64))[::-1][: layer.n - 1]
 
-    with progress_bar("Parallel analysis", permutations) as advance:
+def components_above_chance(layer: Cloud, permutations: int, streams: Streams) -> Components:
+    """Parallel analysis: the leading eigenvalues of the correlations that beat two nulls.
 
-        def shuffled(draw: int) -> np.ndarray:
+    Shuffling each column (Horn) is exact for independent columns of any distribution, but evens out the
+    rows' lengths. Flipping each entry's sign keeps the lengths, but assumes symmetry. A component must beat
+    both, so the level holds if either null is right.
+    """
+    if layer.pairs is not None:
+        raise InputError(
+            f"Parallel analysis shuffles columns, but {layer.what} is a precomputed {layer.pairs.kind}, "
+            "which has none. Pass the features, or leave it out."
+        )
+    columns = _unit_columns(layer)
+    observed = _eigenvalues(columns)
+
+    def count(name: str, randomised: Callable[[np.random.Generator], np.ndarray]) -> int:
+        def draw(number: int) -> np.ndarray:
             advance(1)
-            return eigenvalues(streams.child("columns").child(draw).generator().permuted(columns, axis=1))
+            return _eigenvalues(randomised(streams.child(name).child(number).generator()))
 
-        null = np.array(parallel_map(shuffled, range(permutations), small=columns.size < 2**14))
-    observed = eigenvalues(columns)
-    passes = pvalue(observed, null, 1e-5 * observed[0]) <= ALPHA
-    # Stopping at the first failure is what holds the false-positive rate at alpha.
-    return int(np.argmin(np.append(passes, False)))
+        null = np.array(parallel_map(draw, range(permutations), small=columns.size < 2**14))
+        passes = pvalue(observed, null, 1e-5 * observed[0]) <= ALPHA
+        # Stopping at the first failure is what holds the false-positive rate at alpha.
+        return int(np.argmin(np.append(passes, False)))
+
+    def flipped(generator: np.random.Generator) -> np.ndarray:
+        signs = 2 * generator.integers(2, size=columns.shape, dtype=np.int8) - 1
+        return _standardise(columns * signs)
+
+    with progress_bar("Parallel analysis", 2 * permutations) as advance:
+        above_shuffles = count("columns", lambda generator: generator.permuted(columns, axis=1))
+        if above_shuffles == 0:
+            return Components(0, 0)
+        columns -= _quiet_centre(columns)[:, None]
+        return Components(min(above_shuffles, count("signs", flipped)), above_shuffles)
+
+
+def _unit_columns(layer: Cloud) -> np.ndarray:
+    """The columns that vary, as centred float32 rows of length 1."""
+    varying = np.flatnonzero(~constant_columns(layer.columns, layer.rounding))
+    needed = layer.n * len(varying) * (4 + 6 * thread_count())
+    memory.require(needed, "Parallel analysis", "Use fewer rows, or no permutations.")
+    # Each column in a unit of its own, since the squares of a tiny one underflow in the layer's.
+    sizes = np.maximum(-layer.columns.low, layer.columns.high)[varying]
+    origin = layer.values[0, varying] / sizes
+    columns = np.empty((len(varying), layer.n), np.float32)
+    for rows in spans(layer.n, BLOCK // layer.d):
+        columns[:, rows] = (layer.values[rows][:, varying] / sizes - origin).T
+    return _standardise(columns)
+
+
+def _standardise(columns: np.ndarray) -> np.ndarray:
+    """Centre each of these rows and give it length 1, in place."""
+    columns -= columns.mean(axis=1, keepdims=True, dtype=np.float64)
+    lengths = np.sqrt(np.einsum("ij,ij->i", columns, columns, dtype=np.float64))
+    columns /= np.where(lengths > 0, lengths, 1)[:, None]
+    return columns
+
+
+def _quiet_centre(columns: np.ndarray) -> np.ndarray:
+    """The mean item, with each weighted by the inverse of its square length.
+
+    The plain mean carries the noise of the longest items into all the others, where flips would erase it.
+    """
+    squares = np.einsum("ij,ij->j", columns, columns)
+    weights = 1 / np.maximum(squares, 1e-6 * squares.mean())
+    return columns @ weights / weights.sum()
+
+
+def _eigenvalues(columns: np.ndarray) -> np.ndarray:
+    d, n = columns.shape
+    gram = columns @ columns.T if d < n else columns.T @ columns
+    return np.linalg.eigvalsh(gram.astype(np.float64))[::-1][: n - 1]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from repscope._compute import memory
+from repscope._data import RDM, Kernel
 from repscope._data.checks import one_matrix
 from repscope._errors import InputError, whole_number
 from repscope.geometry._matrices import largest_sine, read_matrix
@@ -68,7 +69,8 @@ def perturbation(a: Any, b: Any, rank: int = 1) -> Perturbation:
     """Compare two matrices of one shape, such as a weight matrix before and after an update.
 
     Symmetric matrices are compared by eigenvalues and any others by singular values, for which both
-    bounds hold too (Wedin). For activations, use `covariance_perturbation`.
+    bounds hold too (Wedin). An `RDM` or a `Kernel` is taken as the matrix that it is. For activations,
+    use `covariance_perturbation`.
     """
     (first, coarse), (second, other) = read_matrix(a, "a"), read_matrix(b, "b")
     if first.shape != second.shape:
@@ -76,6 +78,9 @@ def perturbation(a: Any, b: Any, rank: int = 1) -> Perturbation:
             f"a has shape {first.shape} and b has shape {second.shape}, but they must be equal. To compare "
             "the activations of two checkpoints, use covariance_perturbation."
         )
+    ids = [side.ids for side in (a, b) if isinstance(side, RDM | Kernel) and side.ids is not None]
+    if len(ids) == 2 and list(ids[0]) != list(ids[1]):
+        raise InputError("a and b label their items differently, or in another order. Sort both by label.")
     symmetric = _is_symmetric(first, coarse) and _is_symmetric(second, other)
     return announced(_compare(first, second, rank, symmetric))
 
@@ -92,9 +97,11 @@ def covariance_perturbation(x: Any, y: Any, rank: int = 1) -> Perturbation:
             "units. To compare different networks, use rs.compare."
         )
     memory.require(64 * first.shape[1] ** 2, "Comparing the covariances", "Use fewer columns.")
+    # About a real row, a constant column is exactly 0 however large it is.
+    first, second = first - first[0], second - second[0]
     if not 1e-140 < (size := max(np.abs(first).max(), np.abs(second).max())) < 1e140:
         raise InputError(
-            f"The values reach {size:.3g}, whose square float64 cannot hold. Rescale x and y alike."
+            f"The values vary by {size:.3g}, whose square float64 cannot hold. Rescale x and y alike."
         )
     a, b = (np.atleast_2d(np.cov(values, rowvar=False)) for values in (first, second))
     return announced(_compare(a, b, rank, symmetric=True))

@@ -65,7 +65,7 @@ def probe_curve(
     The mean, the components, the classifier and its penalty all come from the training rows alone.
 
     Args:
-        x: An (n, d) array, a list or dict of them, or `Features`.
+        x: An (n, d) array, a Euclidean `RDM` or a `Kernel`; a list or dict of them, or `Features`.
         labels: One class per row.
         ranks: The ranks to try. By default 1 to 32, then ever wider steps up to the full rank.
         held_out: True for each row to test on. By default a random half of each class.

@@ -15,6 +15,7 @@ from repscope.geometry._classes import Classes
 from repscope.geometry._cloud import Cloud, gathered, measure_layers
 from repscope.geometry._collapse import COLLAPSED, Collapse, finding, measure_collapse
 from repscope.geometry._dimension import IntrinsicDimension, measure_dimension
+from repscope.geometry._pairs import input_notes
 from repscope.geometry._probe import ProbeCurve, measure_probe
 from repscope.geometry._result import Measured, Result, announced, figure
 from repscope.geometry._sampling import ALPHA, draw_count, group_codes, label_shuffles, split_rows
@@ -51,8 +52,12 @@ class LayerProfile(Result):
     @property
     def _shape(self) -> str:
         spectrum = self.spectrum
-        share, noise = 1 / spectrum.stable_rank, (spectrum.white_noise or {})["participation_ratio"]
-        if spectrum.participation_ratio > 0.9 * noise and spectrum.ceiling > 1:
+        share, noise = 1 / spectrum.stable_rank, spectrum.white_noise
+        if (
+            noise
+            and spectrum.participation_ratio > 0.9 * noise["participation_ratio"]
+            and spectrum.ceiling > 1
+        ):
             return "about as spread out as white noise"
         if share > 0.5:
             return f"one direction has {'over 99%' if share > 0.99 else f'{share:.0%}'} of the variance"
@@ -132,10 +137,10 @@ def profile(
     Each part equals what its own function returns for the same `rng`.
 
     Args:
-        x: An (n, d) array, a list or dict of them, or `Features`.
+        x: An (n, d) array, a Euclidean `RDM` or a `Kernel`; a list or dict of them, or `Features`.
         labels: One class per row.
         permutations: Shuffles of the labels, and of the columns for parallel analysis.
-        parallel_analysis: Also count the components that beat shuffled columns. Slow.
+        parallel_analysis: Also count the components above chance. Slow.
         stability: Also find the stable subspaces, by 200 resamples. Slow.
         preprocess: "platonic", "unit" or "zscore", as in `rs.compare`.
         groups, shuffle: For rows that come in groups, as in `collapse`.
@@ -183,7 +188,7 @@ def profile(
         layers, left_out = measure_layers(features, measure)
     notes = gathered({name: layer.notes for name, layer in layers.items()}, len(features))
     adjusted = _adjusted(list(layers.values()))
-    return announced(Profile(features.n, adjusted, notes=(*features.notes, *left_out, *notes)))
+    return announced(Profile(features.n, adjusted, notes=(*input_notes(features), *left_out, *notes)))
 
 
 def _adjusted(layers: list[LayerProfile]) -> tuple[LayerProfile, ...]:

@@ -12,6 +12,7 @@ from repscope._data.checks import one_matrix
 from repscope._errors import InputError, one_of
 from repscope.geometry import _fits
 from repscope.geometry._fits import GROUPS
+from repscope.geometry._matrices import near_one, unit_exponents
 from repscope.geometry._recovery_chance import halves, rotated_scores, shuffled_test
 from repscope.geometry._result import Result, announced, figure
 from repscope.geometry._sampling import ALPHA, draw_count, split_rows
@@ -133,15 +134,21 @@ def recovery(
         raise InputError(f"Blocks were given, but group is {group!r}. Pass group='blocks'.")
     notes += _doubts(h, z, group, int(np.sum(~test)), independent=shuffle is None)
 
-    # Squares of the values must neither overflow nor vanish, and only "orthogonal" sees a relative scale.
-    h, z = h / np.abs(z if group == "orthogonal" else h).max(), z / np.abs(z).max()
+    # Squares of the values must neither overflow nor vanish. Only a rotation sees the columns' units, and
+    # so does the baseline of a linear map that keeps fewer axes than the truth has.
+    whole_truth = near_one(z)
+    if group == "orthogonal":
+        h, z = np.ldexp(h, -unit_exponents(z)), whole_truth
+    else:
+        h, z = near_one(h, axis=0), near_one(z, axis=0)
+    turned = whole_truth if h.shape[1] < z.shape[1] and not spec.keeps_axes else z
     hs, zs = halves(h, test, spec.on_ranks), halves(z, test, spec.on_ranks)
     found = fit(hs)(zs)
     p = chance = rotation_p = math.nan
     if draws:
         halves_units = (None, None) if units is None else (units[~test], units[test])
         p, chance = shuffled_test(fit, hs, zs, draws, halves_units, shuffle, streams)
-    rotated = list(rotated_scores(fit, spec, z, h.shape[1], test, streams))
+    rotated = list(rotated_scores(fit, spec, turned, h.shape[1], test, streams))
     if spec.keeps_axes and len(found.scores) > 1:
         rotation_p = float(pvalue(found.score, np.array(rotated), 1e-12))
     off_diagonal = math.nan
@@ -177,6 +184,13 @@ def _check(h: np.ndarray, z: np.ndarray, test: np.ndarray, group: str) -> None:
             f"estimate has {h.shape[1]:,} columns and truth has {z.shape[1]:,}, but a rotation needs equal "
             "numbers. Use group='linear' or 'affine'."
         )
+    if group == "orthogonal":
+        largest, least = float(max(np.abs(h).max(), np.abs(z).max())), float(np.ptp(z, axis=0).min())
+        if least < 1e-140 * largest:
+            raise InputError(
+                f"The values reach {largest:.3g}, and a column of truth varies by only {least:.3g}. A "
+                "rotation keeps units, and float64 cannot square both. Use group='affine', or rescale."
+            )
 
 
 def _blocks(given: Any, width: int, side: str) -> _fits.Blocks:
@@ -216,5 +230,5 @@ def _doubts(h: np.ndarray, z: np.ndarray, group: str, training: int, independent
 
 def _in_sequence(matrix: np.ndarray) -> bool:
     """Whether the correlations between one row and the next are over four standard errors, on average."""
-    columns = _fits.unit_columns(matrix[:, :32] / np.abs(matrix).max())
+    columns = _fits.unit_columns(near_one(matrix[:, :32], axis=0))
     return bool(len(columns) * np.sum((columns[1:].T @ columns[:-1]) ** 2) > 16 * columns.shape[1] ** 2)

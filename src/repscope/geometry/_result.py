@@ -11,7 +11,7 @@ from repscope._errors import warn
 from repscope._json import plain
 
 
-class Remark(str):
+class Aside(str):
     """A note that says nothing against the data, such as why a value is NaN. It raises no warning."""
 
 
@@ -51,7 +51,7 @@ Measured = TypeVar("Measured", bound=Result)
 
 def cautions(notes: Iterable[str]) -> list[str]:
     """The notes that are warnings."""
-    return [note for note in notes if not isinstance(note, Remark)]
+    return [note for note in notes if not isinstance(note, Aside)]
 
 
 def announced(result: Measured) -> Measured:

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from numba.extending import get_cython_function_address
 from scipy.linalg import blas
 
@@ -90,11 +91,19 @@ def _with_and_without(core: np.ndarray, row: np.ndarray) -> tuple[np.ndarray, np
 
 def _lapack(name: str, *arguments: int | np.ndarray) -> None:
     """Call a routine that SciPy exports to compiled code but does not wrap for Python."""
-    status = np.zeros(1, np.intc)
-    arrays = [np.array([value], np.intc) if isinstance(value, int) else value for value in arguments]
+    integer = _lapack_integer()
+    status = np.zeros(1, integer)
+    arrays = [np.array([value], integer) if isinstance(value, int) else value for value in arguments]
     _routine(name, len(arrays) + 1)(*(array.ctypes.data for array in (*arrays, status)))
     if status[0]:
         raise np.linalg.LinAlgError(f"LAPACK's {name} failed with status {status[0]}.")
+
+
+@cache
+def _lapack_integer() -> type[np.signedinteger]:
+    """The integers that those routines take. From 1.18 on, SciPy can be built with 64-bit ones."""
+    build = scipy.show_config(mode="dicts").get("Build Dependencies", {}).get("blas", {})
+    return np.int64 if build.get("cython blas ilp64") else np.intc
 
 
 @cache

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from repscope._data import as_features
+from repscope._data import RDM, Kernel, as_features
 from repscope._errors import InputError, UndefinedError, whole_number
 from repscope.geometry._classes import Classes, class_means
 from repscope.geometry._cloud import Cloud, one_or_all
 from repscope.geometry._matrices import read_matrix
 from repscope.geometry._noise import components_above_chance, white_noise_spectrum
-from repscope.geometry._result import Remark, Result, announced, figure
+from repscope.geometry._result import Aside, Result, announced, figure
 from repscope.geometry._sampling import draw_count
 from repscope.geometry._singular import above_rounding, singular_values
 from repscope.inference.streams import Streams
@@ -29,15 +29,15 @@ class Spectrum(Result):
     """How variance is spread over directions. Below, s are singular values and l eigenvalues.
 
     Attributes:
-        kind: "features", "class means" or "Jacobian".
-        n, d: The shape of the matrix.
+        kind: "features", "RDM", "kernel", "class means" or "Jacobian".
+        n, d: The shape of the matrix. For an RDM or a kernel, d is the dimension that its points span.
         ceiling: The largest rank that this shape allows.
         singular_values: s, largest first, without those that float64 cannot tell from zero.
         eigenvalues: l = s²/(n − 1) for features, s²/n for n class means, s² for a Jacobian.
         participation_ratio: (Σl)²/Σl². It reads low unless n is far above it.
         participation_ratio_corrected: The same without that bias, for independent rows. May exceed d.
         effective_rank: exp of the entropy of l/Σl.
-        rankme: exp of the entropy of s/Σs, without centring the features.
+        rankme: exp of the entropy of s/Σs, without centring the features. NaN for an RDM.
         stable_rank: Σl/l₁.
         decay_exponent: α of lᵢ ∝ i^(−α), fitted over the ranks `decay_window`, with R² `decay_fit`.
         white_noise: Four of these figures for independent noise of the same shape (features only).
@@ -83,6 +83,8 @@ class Spectrum(Result):
         text = f"Participation ratio {figure(self.participation_ratio)} of at most {self.ceiling:,}"
         if self.white_noise is None:
             text += f" for the {self.kind}"
+            if not math.isnan(self.participation_ratio_corrected):
+                text += f" ({figure(self.participation_ratio_corrected)} corrected for sample size)"
         else:
             text += (
                 f" ({figure(self.participation_ratio_corrected)} corrected for sample size; white noise of "
@@ -90,7 +92,7 @@ class Spectrum(Result):
             )
         text += f". Rank {self.rank_for(0.1):,} keeps 99% of the sum of squares."
         if self.components_above_chance is not None:
-            text += f" Components above shuffled columns: {self.components_above_chance}."
+            text += f" Components above chance: {self.components_above_chance}."
         return text
 
     def plot(self) -> "Figure":
@@ -105,8 +107,8 @@ def spectrum(x: Any, permutations: int = 0, *, window: tuple[int, int] = WINDOW,
     """The covariance spectrum of features, as a `Spectrum`; for several layers, a dict of them by name.
 
     Args:
-        x: An (n, d) array, a list or dict of them, or `Features`.
-        permutations: Shuffles for parallel analysis, which costs one decomposition each. 0 skips it.
+        x: An (n, d) array, a Euclidean `RDM` or a `Kernel`; a list or dict of them, or `Features`.
+        permutations: Draws for parallel analysis, which costs two decompositions each. 0 skips it.
         window: The first and last rank, from 1, over which the decay exponent is fitted.
         rng: An int, a Generator, or None.
     """
@@ -135,6 +137,10 @@ def class_mean_spectrum(x: Any, labels: Any, *, window: tuple[int, int] = WINDOW
 
 def jacobian_spectrum(jacobian: Any, *, window: tuple[int, int] = WINDOW) -> Spectrum:
     """The `Spectrum` of an (outputs, inputs) matrix, which is not centred and has no sampling error."""
+    if isinstance(jacobian, RDM | Kernel):
+        raise InputError(
+            f"jacobian is {jacobian!r}, but must be a plain matrix. For its points use spectrum."
+        )
     matrix, _ = read_matrix(jacobian, "jacobian")
     values = np.linalg.svd(matrix, compute_uv=False)
     if values[0] == 0:
@@ -158,20 +164,21 @@ def measure_spectrum(
             f"With {n:,} rows the participation ratio and the other effective ranks read low. Use "
             "participation_ratio_corrected, and compare the others only at equal n."
         )
-    noise = np.sqrt(white_noise_spectrum(n, d))
-    components = components_above_chance(layer, permutations, streams) if permutations else None
+    components = _components(layer, permutations, streams, notes) if permutations else None
+    white_noise, rankme = _white_noise(layer, window, notes), _rankme(layer, uncentred, notes)
     with np.errstate(over="ignore"):
         singular = values * layer.size
+    eigenvalues = _eigenvalues(singular, n - 1, notes)
     return Spectrum(
-        kind="features",
+        kind="features" if layer.pairs is None else layer.pairs.kind,
         n=n,
         d=d,
         ceiling=min(n - 1, d),
         singular_values=singular,
-        eigenvalues=_eigenvalues(singular, n - 1),
+        eigenvalues=eigenvalues,
         participation_ratio_corrected=corrected,
-        rankme=_entropy_rank(uncentred),
-        white_noise={**_dimensions(noise), "decay_exponent": _decay(noise, window, [])["decay_exponent"]},
+        rankme=rankme,
+        white_noise=white_noise,
         cka_chance=dimensions["participation_ratio"] / (n - 1),
         components_above_chance=components,
         notes=tuple(notes),
@@ -180,18 +187,55 @@ def measure_spectrum(
     )
 
 
+def _components(layer: Cloud, permutations: int, streams: Streams, notes: list[str]) -> int:
+    found = components_above_chance(layer, permutations, streams)
+    if found.above_shuffles > found.above_chance:
+        notes.append(
+            Aside(
+                f"Components that beat shuffled columns: {found.above_shuffles}. Those that also beat "
+                f"flipped signs: {found.above_chance}. The rest could come from rows of unequal length."
+            )
+        )
+    return found.above_chance
+
+
+def _white_noise(layer: Cloud, window: tuple[int, int], notes: list[str]) -> dict[str, float] | None:
+    if layer.pairs is not None:
+        notes.append(
+            Aside(
+                f"The {layer.pairs.kind} does not tell how many columns its points had, so there is no white "
+                "noise to compare with, and d is the dimension that they span."
+            )
+        )
+        return None
+    noise = np.sqrt(white_noise_spectrum(layer.n, layer.d))
+    return {**_dimensions(noise), "decay_exponent": _decay(noise, window, [])["decay_exponent"]}
+
+
+def _rankme(layer: Cloud, uncentred: np.ndarray, notes: list[str]) -> float:
+    if layer.pairs is None:
+        # An offset is taken off only where it dwarfs all the rest.
+        return _entropy_rank(uncentred) if layer.offset is None else 1.0
+    values = layer.pairs.uncentred_singular_values()
+    if values is None:
+        notes.append(Aside(f"rankme is undefined: the {layer.pairs.kind} does not tell where the origin is."))
+        return math.nan
+    return _entropy_rank(values)
+
+
 def _of_matrix(
     kind: str, shape: tuple[int, ...], ceiling: int, values: np.ndarray, divisor: int, window: tuple[int, int]
 ) -> Spectrum:
-    notes: list[str] = [Remark(f"The rows of the {kind} are no sample, so no figure is corrected.")]
+    notes: list[str] = [Aside(f"The rows of the {kind} are no sample, so no figure is corrected.")]
     decay = _decay(values, window, notes)
+    eigenvalues = _eigenvalues(values, divisor, notes)
     return Spectrum(
         kind=kind,
         n=shape[0],
         d=shape[1],
         ceiling=ceiling,
         singular_values=values,
-        eigenvalues=_eigenvalues(values, divisor),
+        eigenvalues=eigenvalues,
         rankme=_entropy_rank(values),
         notes=tuple(notes),
         **_dimensions(values),
@@ -206,9 +250,12 @@ def _window(window: Any) -> tuple[int, int]:
     return first, whole_number("The end of window", window[1], first + 2)
 
 
-def _eigenvalues(values: np.ndarray, divisor: int) -> np.ndarray:
+def _eigenvalues(values: np.ndarray, divisor: int, notes: list[str]) -> np.ndarray:
     with np.errstate(over="ignore"):
-        return values**2 / divisor
+        eigenvalues = values**2 / divisor
+    if eigenvalues[0] == np.inf or eigenvalues[-1] == 0:
+        notes.append(Aside("Some eigenvalues lie beyond float64's range. No ratio or rank is affected."))
+    return eigenvalues
 
 
 def _dimensions(values: np.ndarray) -> dict[str, Any]:
@@ -245,7 +292,7 @@ def _decay(values: np.ndarray, window: tuple[int, int], notes: list[str]) -> dic
     if last - first < 2:
         last = window[1]
         notes.append(
-            Remark(
+            Aside(
                 f"decay_exponent is undefined: it needs 3 eigenvalues from rank {first} on, and there are "
                 f"{len(values)} in all. Pass another window."
             )

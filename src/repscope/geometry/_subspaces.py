@@ -64,7 +64,7 @@ def stable_subspaces(
     """Bootstrap the principal subspaces: `StableSubspaces`, or a dict of them for several layers.
 
     Args:
-        x: An (n, d) array, a list or dict of them, or `Features`.
+        x: An (n, d) array, a Euclidean `RDM` or a `Kernel`; a list or dict of them, or `Features`.
         max_rank: The largest subspace to try.
         resamples: Bootstrap samples, each of which costs one decomposition.
         groups: One label per row, where rows depend on each other. Whole groups are resampled.
@@ -89,7 +89,7 @@ def measure_subspaces(
 ) -> StableSubspaces:
     most, count = min(most, layer.d - 1, layer.n - 1), int(units.max()) + 1
     if most == 0:
-        raise UndefinedError(f"{layer.what} has one column, so it has no subspace that could turn.")
+        raise UndefinedError(f"{layer.what} has one dimension, so it has no subspace that could turn.")
     layer = layer.narrowed()
     values, axes = _leading(layer, np.ones(layer.n), most)
     # Beyond the data's rank the axes are whatever the solver returns, which may well repeat.

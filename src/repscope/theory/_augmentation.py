@@ -9,7 +9,7 @@ import numpy as np
 from repscope._compute import memory
 from repscope._data import Features, label_codes
 from repscope._errors import InputError, warn, whole_number
-from repscope.geometry._matrices import largest_sine, read_matrix, read_vector
+from repscope.geometry._matrices import largest_sine, near_one, read_matrix, read_vector
 from repscope.geometry._result import Result, announced, figure
 
 if TYPE_CHECKING:
@@ -114,9 +114,12 @@ class AugmentationGraph(Result):
     def shortfall(self, f: Any) -> Shortfall:
         """How far features, with one row per view, are from the optimum."""
         features = self._read(f)
-        (attraction, repulsion), k = self._terms(features), features.shape[1]
-        loss, optimum = repulsion - 2 * attraction, self.optimum(k)
-        span, spread, _ = np.linalg.svd(np.sqrt(self.degrees)[:, None] * features, full_matrices=False)
+        k = features.shape[1]
+        loss, optimum = self.loss(features), self.optimum(k)
+        # The best scale and the span do not depend on units, so take them where no square underflows.
+        attraction, repulsion = self._terms(near_one(features))
+        weighted = near_one(np.sqrt(self.degrees)[:, None] * features, axis=0)
+        span, spread, _ = np.linalg.svd(weighted, full_matrices=False)
         result = Shortfall(
             loss=loss,
             optimum=optimum,

@@ -12,13 +12,13 @@ from scipy.stats import ortho_group
 from repscope._data import Features, label_codes
 from repscope._data.checks import one_matrix
 from repscope._errors import InputError, fraction, whole_number
-from repscope.geometry._matrices import read_matrix
-from repscope.geometry._result import Remark, Result, announced
+from repscope.geometry._matrices import read_matrix, unit_exponents
+from repscope.geometry._result import Aside, Result, announced
 from repscope.geometry._sampling import ALPHA, label_shuffles
 from repscope.inference.calibration import pvalue
 from repscope.inference.streams import Streams
 
-ASSUMED = Remark(
+ASSUMED = Aside(
     "The mixing from factors to x must be linear. Targets must be drawn independently, must change their "
     "factor's variance given the past, and must act on no other factor within the same step."
 )
@@ -131,16 +131,20 @@ def _owners(sizes: Any, count: int | None = None) -> np.ndarray:
 
 
 def _whitening(values: np.ndarray, k: int, notes: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    mean = values.mean(axis=0)
-    _, spread, axes = np.linalg.svd(values - mean, full_matrices=False)
-    if (rank := int(np.sum(spread > 1e-7 * spread[0]))) < k:
+    mean = values[0] + (values - values[0]).mean(axis=0)  # exact for a constant column, however large
+    # In x's own units if they show k factors. A factor may also lie in a column of a far smaller unit.
+    for exponents in (unit_exponents(values - mean), unit_exponents(values, axis=0)):
+        _, spread, axes = np.linalg.svd(np.ldexp(values - mean, -exponents), full_matrices=False)
+        if (rank := int(np.sum(spread > 1e-7 * spread[0]))) >= k:
+            break
+    else:
         raise InputError(f"x has rank {rank}, which cannot hold the {k} factors that the targets describe.")
     if (rest := np.sum(spread[k:] ** 2) / np.sum(spread**2)) > 0.01:
         notes.append(
             f"{rest:.0%} of x's variance lies outside its first {k} components, and is dropped. A linear "
             f"mixture of {k} factors has none there: x is noisy, has more factors, or is mixed nonlinearly."
         )
-    return mean, axes[:k].T / spread[:k] * math.sqrt(len(values))
+    return mean, np.ldexp(axes[:k], -exponents).T / spread[:k] * math.sqrt(len(values))
 
 
 def _group_targets(flags: np.ndarray, notes: list[str]) -> tuple[list[list[int]], list[int]]:

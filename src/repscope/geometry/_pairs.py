@@ -1,0 +1,81 @@
+"""An RDM or a kernel, as distances and as the points that have them."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from repscope._compute import memory
+from repscope._compute.pairwise import double_centre
+from repscope._data import Features, Stored
+from repscope._data.checks import check_layer
+from repscope._data.precomputed import features_of, kernel_distances
+from repscope._errors import UndefinedError
+
+KINDS = {"rdm": "RDM", "kernel": "kernel"}
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """A checked matrix, scaled so that its largest entry is 1."""
+
+    matrix: np.ndarray
+    kind: str  # "RDM" or "kernel"
+    size: float  # what a length is multiplied by to be in the user's units again
+    what: str
+
+    @classmethod
+    def read(cls, stored: Stored, what: str) -> "Pairs":
+        memory.require(56 * math.prod(stored.shape), f"The geometry of {what}", "Use fewer items.")
+        matrix = np.asarray(check_layer(stored, what).values, np.float64)
+        largest = float(np.abs(matrix).max())
+        if stored.kind == "rdm" and matrix.min() < 0:
+            raise UndefinedError(
+                f"{what} is an RDM with negative entries (down to {matrix.min():.3g}), but geometry needs "
+                "distances. Pass Euclidean ones, or the features."
+            )
+        size = largest if stored.kind == "rdm" else math.sqrt(largest)
+        return cls(matrix / largest, KINDS[stored.kind], size, what)
+
+    @property
+    def n(self) -> int:
+        return len(self.matrix)
+
+    @cached_property
+    def distances(self) -> np.ndarray:
+        return self.matrix if self.kind == "RDM" else np.sqrt(kernel_distances(self.matrix, "euclidean"))
+
+    def among(self, rows: np.ndarray) -> "Pairs":
+        return replace(self, matrix=self.matrix[np.ix_(rows, rows)])
+
+    def points(self) -> np.ndarray:
+        """Centred points with these distances, in as few columns as hold them (classical scaling)."""
+        try:
+            return features_of(double_centre(self.matrix**2 / -2 if self.kind == "RDM" else self.matrix))
+        except UndefinedError:
+            squared = " If its entries are squares, as 1 - correlation is, pass their square roots."
+            raise UndefinedError(
+                f"{self.what} is not the {self.kind} of any points in a Euclidean space, so only "
+                f"intrinsic_dimension can measure it.{squared if self.kind == 'RDM' else ''}"
+            ) from None
+
+    def uncentred_singular_values(self) -> np.ndarray | None:
+        """Those of the points about their own origin, or None where the matrix does not tell it."""
+        if self.kind == "RDM":
+            return None
+        try:
+            return np.linalg.norm(features_of(self.matrix), axis=0)
+        except UndefinedError:  # it holds inner products only once it is centred
+            return None
+
+
+def input_notes(features: Features) -> tuple[str, ...]:
+    """The features' own notes, and how an RDM among them is read."""
+    if all(stored.kind != "rdm" for stored in features.stored.values()):
+        return features.notes
+    return (
+        *features.notes,
+        "An RDM's entries are read as distances. If they are squares, as 1 - correlation is, pass their "
+        "square roots.",
+    )
