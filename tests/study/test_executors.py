@@ -103,7 +103,8 @@ def test_what_is_no_executor_is_refused(reference, tmp_path):
 
 
 def test_dask_workers_do_the_work(reference, client, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("repscope.study.work.compare_all", None)  # so this process cannot
+    for module in ("run", "executors"):
+        monkeypatch.setattr(f"repscope.study.{module}.do_job", None)  # so this process cannot
     result = cli("study", reference[0], "--out", tmp_path, "--scheduler", client.scheduler.address)
     assert (result.code, csv_bytes(tmp_path)) == (0, reference[1])
 
