@@ -1,8 +1,9 @@
+import sys
+
 import pytest
 from extract import tiny
 
 import repscope as rs
-from repscope._extract import api
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +72,7 @@ def test_bad_input_exits_with_2_and_writes_nothing(extract, tmp_path, options, m
 
 
 def test_without_torch_it_says_what_to_install(extract, monkeypatch):
-    monkeypatch.setattr(api, "find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "torch", None)
     result = extract("--column", "text")
     assert result.code == 2
     assert 'pip install ".[models]"' in result.err

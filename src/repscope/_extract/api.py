@@ -1,13 +1,13 @@
 """The public function."""
 
 from collections.abc import Sequence
-from importlib.util import find_spec
 from typing import Any
 
 from repscope._data import Features
-from repscope._errors import InputError, warn
+from repscope._errors import warn
 from repscope._extract.settings import Settings
 from repscope._files import PathLike
+from repscope._optional import require
 
 
 def extract(
@@ -80,13 +80,3 @@ def extract(
     features = run(model, inputs, settings, ids=ids, out=out, processor=processor)
     warn(features.notes)
     return features
-
-
-def require(*packages: str) -> None:
-    """Refuse, with the way to install them, where these optional packages are absent."""
-    for package in packages:
-        if find_spec(package) is None:
-            raise InputError(
-                f"Extraction needs the package {package}, which is not installed. In the repscope "
-                'folder, run: pip install ".[models]"'
-            )

@@ -15,7 +15,7 @@ import numpy as np
 from repscope._data.ids import is_missing, is_pandas
 from repscope._errors import InputError
 from repscope._extract import media
-from repscope._extract.api import require
+from repscope._optional import require
 from repscope._progress import progress_bar
 
 _SUFFIXES = {

@@ -9,7 +9,6 @@ import torch
 
 from repscope._errors import InputError
 from repscope._extract import signals, towers
-from repscope._extract.api import require
 from repscope._extract.feeds import Feeder
 from repscope._extract.items import Items, kind_of, modality_of
 from repscope._extract.modules import from_module, is_transformer
@@ -17,6 +16,7 @@ from repscope._extract.network import Network
 from repscope._extract.settings import Settings
 from repscope._extract.tensors import TensorFeeder
 from repscope._extract.text import TextFeeder
+from repscope._optional import require
 
 Ids = tuple[str, ...] | None
 _PARTS = {"text": "tokenizer", "audio": "feature_extractor"}

@@ -12,9 +12,9 @@ import torch
 import transformers
 
 from repscope._errors import InputError
-from repscope._extract.api import require
 from repscope._extract.network import Network, as_device, seeded
 from repscope._extract.settings import Settings
+from repscope._optional import require
 
 
 def from_name(model: Any, settings: Settings) -> Network:

@@ -5,9 +5,9 @@ from typing import Any
 
 from repscope._data import Features
 from repscope._errors import warn
-from repscope._extract.api import require
 from repscope._extract.settings import Settings
 from repscope._files import PathLike
+from repscope._optional import require
 from repscope.io.tables import read_column
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from repscope._data import Features
 from repscope._errors import InputError
-from repscope._extract.api import require
 from repscope._extract.table import extract_table
+from repscope._optional import require
 from repscope._version import __version__
 from repscope.io import load
 from repscope.io._source import split_key
