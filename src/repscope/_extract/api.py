@@ -1,6 +1,6 @@
 """The public function."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from repscope._data import Features
@@ -16,6 +16,7 @@ def extract(
     *,
     layers: str | int | Sequence[str | int] | None = None,
     pool: str | None = None,
+    channel_axes: int | Sequence[int] | Mapping[str, int | Sequence[int]] | None = None,
     batch_size: int | None = None,
     device: Any = None,
     dtype: Any = None,
@@ -43,6 +44,8 @@ def extract(
             `named_modules()` can be chosen.
         pool: "mean", "cls", "last" or "flatten". By default the class token for a vision
             transformer that has one, and otherwise the mean over real tokens, frames or pixels.
+        channel_axes: The axis or axes of a layer's output that pooling keeps, such as -1; or a dict from
+            names or patterns of layers to those. By default they are found, with a note where in doubt.
         batch_size: Items per pass: 16, or that of a `DataLoader`. It changes only rounding.
         device: As in torch, or "auto" to spread a named model over all devices. By default a named
             model runs on CUDA where there is one, and a module runs where it is.
@@ -62,6 +65,7 @@ def extract(
     settings = Settings(
         layers=layers,
         pool=pool,
+        channel_axes=channel_axes,
         batch_size=batch_size,
         device=device,
         dtype=dtype,

@@ -22,6 +22,12 @@ class Feed:
     stretch: bool = False  # the mask spans a fixed time, so it fits a layer of any frame rate
     repeats: int = 1  # consecutive entries that belong to one row, such as the frames of a video
 
+    def mask_lengths(self) -> tuple[int, ...]:
+        """The numbers of positions that the mask fits. A model that packs a batch cuts it to its longest."""
+        if self.mask is None:
+            return ()
+        return self.mask.shape[1], int(self.mask.any(dim=0).cumsum(dim=0).argmax()) + 1
+
 
 class Feeder:
     """Turns row numbers into feeds. `order` has the costliest row first, so that memory fails early."""
@@ -29,9 +35,11 @@ class Feeder:
     batch_size: int | None = None  # that of a user's loader
     class_token: bool | None = None  # whether inputs start with one; None leaves it to the model
     repeats = 1
+    mask_inferred = False  # whether the mask was worked out here, and not given as attention_mask
 
     def __init__(self, order: Sequence[int]) -> None:
         self.order = order
+        self.ends = [order[0], order[-1]]  # the longest item and the shortest, as far as is known
         self.copies: dict[int, list[int]] = {}  # rows that are not in `order`, by the row that they repeat
         self.notes: list[str] = []
         self.provenance: dict[str, Any] = {}

@@ -11,15 +11,18 @@ from typing import Any
 import torch
 
 from repscope._errors import InputError, listing
-from repscope._extract.modules import OUTPUT
-from repscope._extract.network import Network
+from repscope._extract.feeds import Feed
+from repscope._extract.network import OUTPUT, Network
+from repscope._extract.ragged import Output
 
 CALL = "#"  # "relu#2" is the second call of "relu" in one pass
+
+Key = tuple[str | int, int]  # a module's name or a hidden state's place, and which call
 
 
 def first_tensor(output: Any) -> Any:
     """The tensor itself, or the first one in a tuple, list or dict; None if there is none."""
-    if isinstance(output, torch.Tensor):
+    if isinstance(output, Output):
         return output
     parts = (
         output.values() if isinstance(output, Mapping) else output if isinstance(output, tuple | list) else ()
@@ -43,14 +46,50 @@ def watching(modules: Mapping[str, Any], see: Callable[[str, int, Any, Any], Non
         yield calls
 
 
+def run_watched(
+    network: Network, feed: Feed, modules: Mapping[str, Any], see: Callable[[Key, Any], None]
+) -> Counter[str]:
+    """One pass, with `see(key, tensor)` for each output of `modules` and each hidden state.
+
+    Returns how often each module ran.
+    """
+    inner = {name: module for name, module in modules.items() if module is not network.root}
+    with watching(inner, lambda name, call, _, tensor: see((name, call), tensor)) as calls:
+        output, states = network(feed)
+    for name in modules.keys() - inner.keys():
+        if (tensor := first_tensor(output)) is not None:
+            see((name, 0), tensor)
+            calls[name] += 1
+    for place, state in enumerate(states):
+        if isinstance(state, torch.Tensor):
+            see((place, 0), state)
+    return calls
+
+
 def parts_of(network: Network) -> dict[str, Any]:
     """Every module that can be watched, by name."""
+    named = {**dict(network.root.named_modules(remove_duplicate=False)), **network.aliases}
     parts = {
         name: module
-        for name, module in network.root.named_modules(remove_duplicate=False)
+        for name, module in named.items()
         if name and not isinstance(module, torch.jit.ScriptModule)
     }
     return parts if network.hidden_states else {OUTPUT: network.root, **parts}
+
+
+def opened(names: list[str], network: Network, feed: Feed) -> list[str]:
+    """These layers, with its parts in place of each that the model loops over or never calls whole."""
+    parts = parts_of(network)
+    listed = {parts[name] for name in names if name in parts}
+    ran = run_watched(network, feed, parts, lambda *_: None)
+
+    def running(name: str) -> list[str]:
+        if ran[name] or name not in parts:
+            return [name]
+        children = [child for child, module in parts[name].named_children() if module not in listed]
+        return [part for child in children for part in running(f"{name}.{child}")]
+
+    return [part for name in names for part in running(name)] or names
 
 
 def choose(

@@ -15,6 +15,7 @@ import numpy as np
 from repscope._data.ids import is_missing, is_pandas
 from repscope._errors import InputError
 from repscope._extract import media
+from repscope._extract.wrappers import is_a
 from repscope._optional import require
 from repscope._progress import progress_bar
 
@@ -33,10 +34,27 @@ def as_list(inputs: Any) -> list[Any] | None:
         raise InputError(f"inputs is the single value {str(inputs)[:60]!r}. Pass a list, one entry per item.")
     if isinstance(inputs, set | frozenset) or is_pandas(inputs, "DataFrame"):
         raise InputError(f"inputs is a {type(inputs).__name__}. Pass a list, an array or one column.")
+    if is_a(inputs, "PackedSequence"):
+        raise InputError("inputs is a PackedSequence. Pass the list that unpack_sequence() makes of it.")
+    if getattr(inputs, "is_nested", False):
+        return list(inputs.unbind())
+    if isinstance(inputs, tuple) and _is_tokens_and_mask(inputs):
+        raise InputError(
+            f"inputs is a tuple of {len(inputs)} arrays, which seem to be tokens and their mask, and not "
+            f"{len(inputs)} items. Pass a dict, such as {{'input_ids': ..., 'attention_mask': ...}}."
+        )
     text_array = isinstance(inputs, np.ndarray) and inputs.dtype.kind in "OUT"
     if text_array or is_pandas(inputs, "Series"):
         return list(inputs.tolist())
     return list(inputs) if isinstance(inputs, Sequence) or hasattr(inputs, "__next__") else None
+
+
+def _is_tokens_and_mask(parts: tuple[Any, ...]) -> bool:
+    if len(parts) not in (2, 3) or any(getattr(part, "ndim", None) != 2 for part in parts[:2]):
+        return False
+    tokens, mask = parts[:2]
+    is_binary = ((mask == 0) | (mask == 1)).all()
+    return bool(str(tokens.dtype).endswith(("int32", "int64")) and tokens.max() > 1 and is_binary)
 
 
 def kind_of(item: Any) -> str | None:

@@ -9,11 +9,9 @@ from typing import Any
 import torch
 
 from repscope._errors import InputError, listing
-from repscope._extract.network import Network, as_device, seeded
+from repscope._extract.network import OUTPUT, Network, as_device, seeded
 from repscope._extract.settings import Settings
 from repscope._extract.tensors import content
-
-OUTPUT = "output"  # the layer that is the module's own result
 
 
 def is_transformer(model: Any) -> bool:
@@ -62,7 +60,7 @@ def _children(module: Any, prefix: str = "") -> Iterator[str]:
     """The direct children; and theirs, where a child is only a list, or is all that the module has."""
     if isinstance(module, torch.jit.ScriptModule):  # it takes no hooks
         return
-    children = list(module.named_children())
+    children = [(name, child) for name, child in module.named_children() if name != "parametrizations"]
     for name, child in children:
         is_list = isinstance(child, torch.nn.ModuleList | torch.nn.ModuleDict)
         inner = list(_children(child, f"{prefix}{name}.")) if is_list or len(children) == 1 else []

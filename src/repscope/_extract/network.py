@@ -2,18 +2,22 @@
 
 import inspect
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-from repscope._errors import InputError
+from repscope._errors import InputError, listing
 from repscope._extract.feeds import Feed
+from repscope._extract.ragged import Output
+from repscope._extract.wrappers import innermost
 
+OUTPUT = "output"  # the layer that is a module's own result
 # Building a model uses torch's one global generator, and transformers patches torch while it loads.
 _BUILDING = threading.Lock()
+_ANY_NUMBER = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _CLASS_TOKENS = ("cls_token", "class_token", "class_embedding")
 # transformers sets this on a model once it has added hooks of its own, which it never removes.
 _HOOKED = "_output_capturing_hooks_installed"
@@ -31,24 +35,31 @@ class Network:
     unloaded: list[str] = field(default_factory=list)  # weights that the checkpoint lacks
     named: bool = False  # loaded here, so that its errors are ours to explain
     notes: list[str] = field(default_factory=list)
+    aliases: dict[str, Any] = field(default_factory=dict)  # modules under names that `root` does not give
 
     def __post_init__(self) -> None:
         weights = [p for p in self.tower.parameters() if p.is_floating_point()]
         self.dtype = weights[0].dtype if weights else None
         # Weights that wait on disk have the device "meta", and the loader's hooks then move the inputs.
         self.device = weights[0].device if weights and not weights[0].is_meta else None
+        self.model_type = str(getattr(getattr(self.tower, "config", None), "model_type", ""))
         self.takes = arguments(self.entry)
+        # A wrapper takes anything and hands it on, so the module within it says what is needed.
+        found = [one for one in _parameters(innermost(self.entry)) if one.kind not in _ANY_NUMBER]
+        self.positional = [one.name for one in found if one.kind is not one.KEYWORD_ONLY]
+        self.required = [one.name for one in found if one.default is one.empty]
+        self.optional = [one.name for one in found if one.default is None]
         self.class_token = any(name.endswith(_CLASS_TOKENS) for name, _ in self.tower.named_parameters())
 
     def __call__(self, feed: Feed) -> tuple[Any, tuple[Any, ...]]:
         """The model's output, and its hidden states if it reports them."""
-        kwargs = {key: self._place(value) for key, value in feed.kwargs.items() if self._wants(key)}
+        kwargs = {key: self._place(value) for key, value in feed.kwargs.items() if self.wants(key)}
         args = [self._place(value) for value in feed.args]
         if not self.hidden_states:
-            return self.entry(*args, **kwargs), ()
+            return self._call_module(args, kwargs), ()
         if "use_cache" in self.takes:
             kwargs["use_cache"] = False
-        if self.tower.config.model_type == "vit_mae":
+        if self.model_type == "vit_mae":
             # It orders patches by this noise even when it masks none.
             pixels, patches = kwargs.get("pixel_values", *args[:1]), self.tower.base_model.embeddings
             count = patches.patch_embeddings.num_patches
@@ -57,26 +68,42 @@ class Network:
         states = getattr(output, "hidden_states", None) or getattr(output, "encoder_hidden_states", None)
         return output, tuple(states or ())
 
-    def _wants(self, key: str) -> bool:
+    def _call_module(self, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        try:
+            return self.entry(*args, **kwargs)
+        except TypeError as error:
+            given = {*self.positional[: len(args)], *kwargs}
+            if missing := [name for name in self.required if name not in given]:
+                raise InputError(
+                    f"The model takes {listing(self.required)}, but the inputs lack {listing(missing)}. Pass "
+                    "a dict with these names, or a dataset of tuples in this order."
+                ) from error
+            raise
+
+    def wants(self, key: str) -> bool:
         """A dataset's labels and ids are not for the model."""
         if key in self.takes or not self.takes:
             return key != "labels" or not self.hidden_states
         return "**" in self.takes and not self.hidden_states and not hasattr(self.root, "timm_model")
 
     def _place(self, value: Any) -> Any:
-        if not isinstance(value, torch.Tensor):
+        if not isinstance(value, Output):
             return value
-        return value.to(device=self.device, dtype=self.dtype if value.is_floating_point() else None)
+        floating = value.data.is_floating_point()
+        return value.to(device=self.device, dtype=self.dtype if floating else None)
+
+    def modules(self) -> list[Any]:
+        return list(self.root.modules())
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
         """Eval mode, without gradients or random masks. Afterwards the model is as it was."""
-        modules = list(self.root.modules())
+        modules = self.modules()
         before = [
             (module.training, set(module._forward_hooks), _HOOKED in vars(module)) for module in modules
         ]
         config: Any = getattr(self.tower, "config", None)
-        masking = {"mask_ratio": config.mask_ratio} if getattr(config, "model_type", "") == "vit_mae" else {}
+        masking = {"mask_ratio": config.mask_ratio} if self.model_type == "vit_mae" else {}
         try:
             self.root.eval()
             for name in masking:
@@ -99,11 +126,14 @@ class Network:
 
 def arguments(entry: Callable[..., Any]) -> set[str]:
     """The names that a module or method takes, with "**" if it takes any; empty where that is unknown."""
+    return {"**" if one.kind is one.VAR_KEYWORD else one.name for one in _parameters(entry)}
+
+
+def _parameters(entry: Callable[..., Any]) -> list[inspect.Parameter]:
     try:
-        found: Mapping[str, Any] = inspect.signature(getattr(entry, "forward", entry)).parameters
+        return list(inspect.signature(getattr(entry, "forward", entry)).parameters.values())
     except (TypeError, ValueError):
-        return set()
-    return {"**" if one.kind is one.VAR_KEYWORD else name for name, one in found.items()}
+        return []
 
 
 @contextmanager

@@ -42,7 +42,8 @@ def set_up(
     network = pretrained.from_name(model, settings) if named else from_module(model, settings)
     if items is None:
         _refuse_unused(settings, None)
-        return towers.choose_tower(network, modality), TensorFeeder(inputs, processor, ids)
+        network = towers.choose_tower(network, modality)
+        return network, TensorFeeder(inputs, processor, ids, network)
     takes = towers.modalities(network.root)
     if items.modality == "video" and takes == ["audio"] and not settings.modality:
         items.modality = "audio"  # the sound track
@@ -77,7 +78,7 @@ def _plain(
     _refuse_unused(settings, modality if visual else None)
     network = from_module(model, settings)
     if not visual:
-        return network, TensorFeeder(inputs, processor, ids)
+        return network, TensorFeeder(inputs, processor, ids, network)
     if processor is None and hasattr(model, "pretrained_cfg"):
         from timm.data import create_transform, resolve_model_data_config
 

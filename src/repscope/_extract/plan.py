@@ -9,12 +9,14 @@ import numpy as np
 import torch
 
 from repscope._errors import InputError, listing
+from repscope._extract.axes import Axes, Layout, find_channels, given_channels
 from repscope._extract.feeds import Feed, Feeder
-from repscope._extract.hooks import CALL, choose, first_tensor, parts_of, watching
-from repscope._extract.network import Network
+from repscope._extract.hooks import CALL, Key, choose, opened, parts_of, run_watched
+from repscope._extract.network import OUTPUT, Network
 from repscope._extract.pooling import PaddingError, Reading, pool
+from repscope._extract.ragged import Output
 from repscope._extract.settings import Settings
-from repscope._extract.survey import Key, Survey, survey
+from repscope._extract.survey import Survey, survey
 
 Rows = dict[str, np.ndarray]
 
@@ -33,23 +35,17 @@ class Plan:
         wanted = {(reading.source, reading.call): reading for reading in self.readings}
         pooled = {}
 
-        def see(source: str | int, call: int, arguments: Any, tensor: torch.Tensor) -> None:
-            if reading := wanted.get((source, call)):
-                pooled[reading.name] = pool(tensor, reading, feed)
+        def see(key: Key, output: Output) -> None:
+            if reading := wanted.get(key):
+                pooled[reading.name] = pool(output, reading, feed)
 
-        own = {name: module for name, module in self.modules.items() if module is not self.network.root}
-        with watching(own, see) as calls:
-            output, states = self.network(feed)
-        for name in own:
+        calls = run_watched(self.network, feed, self.modules, see)
+        for name in self.modules:
             if calls[name] != self.calls[name]:
                 raise InputError(
                     f"The module {name!r} runs {self.calls[name]} times on some inputs and {calls[name]} on "
                     "others, so its calls are not the same layers. Leave it out with layers (--layers)."
                 )
-        for name in self.modules.keys() - own.keys():
-            see(name, 0, (), first_tensor(output))
-        for place, state in enumerate(states):
-            see(place, 0, (), state)
         return {reading.name: pooled[reading.name].cpu().numpy() for reading in self.readings}
 
     def agree(self, one: Rows, other: Rows) -> str | None:
@@ -69,7 +65,7 @@ class Plan:
 
 
 def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
-    row = feeder.order[-1]
+    row = feeder.ends[0]  # the shortest item may have too few positions to show where they are
     single, double = only(feeder, [row]), only(feeder, [row, row])
     states = survey(network, single, {}).states if network.hidden_states else []
     if not states and not network.defaults and settings.layers is None:
@@ -78,10 +74,17 @@ def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
             f"{listing(list(parts_of(network)))}."
         )
     chosen, exact = choose(settings.layers, states, network)
+    notes = []
+    if settings.layers is None and not states:
+        chosen = opened(chosen, network, single)
+        if scripted := [name for name in chosen if name not in parts_of(network)]:
+            notes.append(f"Left out, since TorchScript modules cannot be watched: {listing(scripted)}.")
+            chosen = [name for name in chosen if name not in scripted] or [OUTPUT]
     modules = _modules_of([name for name in chosen if name not in states], exact, network)
     one, two = survey(network, single, modules), survey(network, double, modules)
+    _refuse_items_as_steps(one, two)
     calls = Counter(source for source, _ in one.tensors if isinstance(source, str))
-    readings, found, left_out = [], set(), []
+    layouts, found, left_out = [], set(), []
     for key in one.tensors:
         source, call = key
         base = states[source] if isinstance(source, int) else source
@@ -95,18 +98,43 @@ def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
                 raise InputError(f"Layer {name!r} cannot be read: {problem}. Choose another.")
             left_out.append(name)
         else:
-            readings.append(_reading(name, key, int(axis or 0), two, network, feeder, settings))
-    if idle := sorted(exact - found) or ([] if readings else chosen):
-        ran = f" These ran: {listing([reading.name for reading in readings])}." if readings else ""
+            layouts.append(Layout(name, key, tuple(two.tensors[key].shape), int(axis or 0)))
+    if idle := sorted(exact - found) or ([] if layouts else chosen):
+        ran = f" These ran: {listing([layout.name for layout in layouts])}." if layouts else ""
         raise InputError(
             f"{listing(idle)} gave no tensor with one row per item: the model does not call it on these "
             f"inputs, or it only holds other modules. Choose one of its parts, or another layer.{ran}"
         )
-    notes = (
-        [f"Left out, having no row per item or no trained weights: {listing(left_out)}."] if left_out else []
-    )
-    used = {name: module for name, module in modules.items() if any(r.source == name for r in readings)}
+    if left_out:
+        notes.append(f"Left out, having no row per item or no trained weights: {listing(left_out)}.")
+    sources = {layout.key[0] for layout in layouts}
+    used = {name: module for name, module in modules.items() if name in sources}
+
+    pooled = [layout for layout in layouts if len(layout.shape) > 2 and settings.pool != "flatten"]
+    given = given_channels(pooled, settings.channel_axes or {})
+    unnamed = [layout for layout in pooled if layout.key not in given]
+    channels, doubts = find_channels(unnamed, two, network, double, used)
+    channels |= given
+    readings = [
+        _reading(layout, channels.get(layout.key, ()), two, double, network, feeder, settings)
+        for layout in layouts
+    ]
+    notes += doubts
+    if whole := [reading.name for reading in readings if reading.rank > 2 and not reading.masked]:
+        notes.append(
+            f"The mask was not applied to {listing(whole)}, so their padding is in the features. Pass the "
+            "items as a list, without padding."
+        )
     return Plan(network, readings, used, calls, one.final_norm, notes)
+
+
+def _refuse_items_as_steps(one: Survey, two: Survey) -> None:
+    for name, (steps, sequences, width) in one.stepwise.items():
+        if steps == 1 and sequences > 1 and two.stepwise.get(name) == (2, sequences, width):
+            raise InputError(
+                f"The module {name!r} has batch_first=False, so it takes the items for the steps of one "
+                "sequence. Build it with batch_first=True, or wrap the model to transpose its input."
+            )
 
 
 def _modules_of(names: list[str], exact: set[str], network: Network) -> dict[str, Any]:
@@ -148,14 +176,15 @@ def _problem(name: str, axis: int | None, tensor: torch.Tensor, network: Network
 
 
 def _reading(
-    name: str, key: Key, axis: int, two: Survey, network: Network, feeder: Feeder, settings: Settings
+    layout: Layout, kept: Axes, two: Survey, feed: Feed, network: Network, feeder: Feeder, settings: Settings
 ) -> Reading:
-    shape = tuple(two.tensors[key].movedim(axis, 0).shape)
-    channels_first = len(shape) > 2 and two.channels_first(key, shape)
-    sequence = len(shape) == 3 and not channels_first
+    name, key, shape = layout.name, layout.key, layout.shape
+    positions = [axis for axis in layout.others if axis not in kept]
+    length = math.prod(shape[axis] for axis in positions)
+    sequence = len(positions) == 1 and len(shape) - 1 in kept
     has_class = feeder.class_token
     if has_class is None:  # a patch embedding comes before the class token is added, and is shorter
-        whole = isinstance(key[0], int) or math.prod(shape[:2]) >= two.tokens
+        whole = isinstance(key[0], int) or shape[layout.item_axis] * length >= two.tokens
         has_class = network.class_token and sequence and whole
     how = settings.pool or ("cls" if has_class and feeder.class_token is None else "mean")
     # Only its author knows whether the first token of a plain module is a class token.
@@ -165,17 +194,29 @@ def _reading(
             f"pool is 'cls', but layer {name!r} does not start with a class token. Use 'mean', or 'last' for "
             "a model that reads from left to right."
         )
-    if len(shape) > 3 and how == "last":
+    if len(positions) > 1 and how == "last":
         raise InputError(f"pool is 'last', but layer {name!r} is a grid, not a sequence. Use 'mean'.")
-    return Reading(name, key[0], key[1], len(shape), axis, channels_first, how)
+    # Where the user gave the mask, a layer that it does not fit is refused; an inferred one only yields.
+    fits = key in two.ragged or (how != "flatten" and length in feed.mask_lengths())
+    return Reading(
+        name=name,
+        source=key[0],
+        call=key[1],
+        rank=len(shape),
+        item_axis=layout.item_axis,
+        channel_axes=kept,
+        pool=how,
+        masked=fits or not feeder.mask_inferred,
+    )
 
 
 def rehearse(plan: Plan, feeder: Feeder) -> tuple[Rows, bool]:
-    """The features of the first item; and whether items can share a batch without changing each other.
+    """The features of the longest item; and whether items can share a batch without changing each other.
 
     The longest and the shortest item run alone and together, which is the most padding there can be.
+    They run together in both orders, since some models and loaders sort a batch by length.
     """
-    ends = [feeder.order[0], feeder.order[-1]]
+    ends = feeder.ends
     first, last = (plan.read(only(feeder, [row])) for row in ends)
     for name, values in first.items():
         if values.shape != last[name].shape:
@@ -184,9 +225,9 @@ def rehearse(plan: Plan, feeder: Feeder) -> tuple[Rows, bool]:
                 f"{last[name].shape[1]:,} for {feeder.describe(ends[1])}. Use pool='mean', or another layer."
             )
     try:
-        parts = [plan.read(feed) for feed in feeder.feeds([ends])]
-        together = {name: np.concatenate([part[name] for part in parts]) for name in first}
-        differs = plan.agree({name: np.concatenate([first[name], last[name]]) for name in first}, together)
+        differs = _differs_together(plan, feeder, ends, [first, last])
+        if differs is None and ends[0] != ends[1]:
+            differs = _differs_together(plan, feeder, ends[::-1], [last, first])
     except PaddingError:
         return first, False
     if differs is None:
@@ -199,3 +240,12 @@ def rehearse(plan: Plan, feeder: Feeder) -> tuple[Rows, bool]:
             )
     plan.notes.append(f"Layer {differs!r} changes with the other items of a batch, so each item ran alone.")
     return first, False
+
+
+def _differs_together(plan: Plan, feeder: Feeder, rows: list[int], alone: list[Rows]) -> str | None:
+    together = [plan.read(feed) for feed in feeder.feeds([rows])]
+    expected, found = (
+        {name: np.concatenate([part[name] for part in parts]) for name in alone[0]}
+        for parts in (alone, together)
+    )
+    return plan.agree(expected, found)

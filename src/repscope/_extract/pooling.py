@@ -6,6 +6,7 @@ import torch
 
 from repscope._errors import InputError
 from repscope._extract.feeds import Feed
+from repscope._extract.ragged import Output, padded
 
 
 class PaddingError(InputError):
@@ -21,13 +22,15 @@ class Reading:
     call: int  # which of the module's calls in one pass
     rank: int
     item_axis: int
-    channels_first: bool
+    channel_axes: tuple[int, ...]  # those that are kept
     pool: str
+    masked: bool  # whether the mask of the inputs applies to it
 
 
-def pool(tensor: torch.Tensor, reading: Reading, feed: Feed) -> torch.Tensor:
+def pool(output: Output, reading: Reading, feed: Feed) -> torch.Tensor:
     """A copy of shape (items, width), which no later in-place step of the model can change."""
     count = len(feed.rows) * feed.repeats
+    tensor, own_mask = padded(output)
     if count == 1 and tensor.ndim < reading.rank:  # the model called squeeze()
         tensor = tensor.unsqueeze(reading.item_axis)
     if tensor.ndim != reading.rank or tensor.shape[reading.item_axis] != count:
@@ -35,28 +38,36 @@ def pool(tensor: torch.Tensor, reading: Reading, feed: Feed) -> torch.Tensor:
             f"Layer {reading.name!r} has shape {tuple(tensor.shape)} for a batch of {count}, so its rows are "
             "not the items. Leave it out with layers (--layers)."
         )
+    tensor = tensor.to(torch.float64 if tensor.dtype == torch.float64 else torch.float32)
     values = tensor.movedim(reading.item_axis, 0)
-    values = values.to(torch.float64 if values.dtype == torch.float64 else torch.float32)
-    if values.ndim > 2:
-        values = _over_positions(values, reading, feed)
-    return values.reshape(len(feed.rows), feed.repeats, -1).mean(dim=1)
-
-
-def _over_positions(values: torch.Tensor, reading: Reading, feed: Feed) -> torch.Tensor:
-    tokens = (values.movedim(1, -1) if reading.channels_first else values).flatten(1, -2)
-    mask = _mask(feed, tokens, reading)
-    if reading.pool == "flatten":
-        if mask is not None:
+    if reading.rank > 2 and reading.pool == "flatten":
+        mask = own_mask if own_mask is not None or not reading.masked else feed.mask
+        if mask is not None and not mask.all():
             raise PaddingError(
                 f"pool is 'flatten', but the items differ in length or are padded, so the columns of "
                 f"{reading.name!r} would not line up. Use pool='mean'."
             )
-        return values.flatten(1)
-    if reading.pool == "cls":
+    elif reading.rank > 2:
+        tokens = _as_tokens(tensor, reading)
+        mask = _mask(feed, tokens, reading) if own_mask is None else own_mask.to(tokens.device)
+        values = _over_positions(tokens, mask, reading.pool)
+    return values.reshape(len(feed.rows), feed.repeats, -1).mean(dim=1)
+
+
+def _as_tokens(tensor: torch.Tensor, reading: Reading) -> torch.Tensor:
+    """With the shape (items, positions, channels)."""
+    kept = reading.channel_axes
+    positions = [axis for axis in range(reading.rank) if axis != reading.item_axis and axis not in kept]
+    ordered = tensor.permute(reading.item_axis, *positions, *kept)
+    return ordered.flatten(1, len(positions)).flatten(2)
+
+
+def _over_positions(tokens: torch.Tensor, mask: torch.Tensor | None, how: str) -> torch.Tensor:
+    if how == "cls":
         return tokens[:, 0]
     if mask is None:
-        return tokens[:, -1] if reading.pool == "last" else tokens.mean(dim=1)
-    if reading.pool == "last":
+        return tokens[:, -1] if how == "last" else tokens.mean(dim=1)
+    if how == "last":
         return tokens[torch.arange(len(tokens)), mask.cumsum(dim=1).argmax(dim=1)]
     # Filled, not multiplied: a padded position may hold NaN.
     return tokens.masked_fill(~mask[..., None], 0).sum(dim=1) / mask.sum(dim=1, keepdim=True)
@@ -64,12 +75,14 @@ def _over_positions(values: torch.Tensor, reading: Reading, feed: Feed) -> torch
 
 def _mask(feed: Feed, tokens: torch.Tensor, reading: Reading) -> torch.Tensor | None:
     """Which positions of this layer are real, or None if all are."""
-    if feed.mask is None or feed.mask.all():
+    if feed.mask is None or not reading.masked or feed.mask.all():
         return None
-    given, wanted = feed.mask.shape[1], tokens.shape[1]
-    if given != wanted and not feed.stretch:
+    mask, wanted = feed.mask.to(tokens.device), tokens.shape[1]
+    if feed.stretch:
+        return mask[:, torch.arange(wanted) * mask.shape[1] // wanted]
+    if wanted not in feed.mask_lengths():
         raise PaddingError(
-            f"Layer {reading.name!r} has {wanted:,} positions and the mask has {given:,}, so padding cannot "
-            "be left out of it. Pass the items as a list, without padding."
+            f"Layer {reading.name!r} has {wanted:,} positions and the mask has {mask.shape[1]:,}, so padding "
+            "cannot be left out of it. Pass the items as a list, without padding."
         )
-    return feed.mask.to(tokens.device)[:, torch.arange(wanted) * given // wanted]
+    return mask[:, :wanted]

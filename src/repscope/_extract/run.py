@@ -22,13 +22,16 @@ from repscope._extract.feeds import Feeder
 from repscope._extract.items import as_list
 from repscope._extract.network import Network
 from repscope._extract.pairing import set_up
-from repscope._extract.plan import Plan, Rows, make_plan, rehearse
+from repscope._extract.plan import Plan, Rows, make_plan, only, rehearse
 from repscope._extract.settings import BATCH_SIZE, Settings
 from repscope._extract.tensors import count_items
 from repscope._files import PathLike
 from repscope._progress import progress_bar
 from repscope._version import __version__
 from repscope.io import load
+
+# Raised whenever the same call gives other rows than before, so that no older run is resumed.
+RULES = 2
 
 
 def run(
@@ -55,10 +58,10 @@ def run(
     network, feeder = set_up(model, inputs, settings, ids, processor, folder)
 
     with network.evaluating():
-        with _explaining(network, feeder, [feeder.order[0], feeder.order[-1]]):
+        with _explaining(network, feeder, feeder.ends):
             plan = make_plan(network, feeder, settings)
             sample, batched = rehearse(plan, feeder)
-        _refuse_bad_rows(sample, sample, [feeder.order[0]], feeder)
+        _refuse_bad_rows(sample, sample, feeder.ends[:1], feeder)
         size = (
             max(1, (settings.batch_size or feeder.batch_size or BATCH_SIZE) // feeder.repeats)
             if batched
@@ -78,9 +81,8 @@ def run(
         with spools.resumable(target, _key(plan, feeder, provenance), n, sample) as spool:
             # No key covers the code of a module's forward(), so the first row must come out the same too.
             first = feeder.order[0]
-            if spool.done and plan.agree(
-                sample, {k: v[first : first + 1] for k, v in spool.layers().items()}
-            ):
+            stored = {name: values[first : first + 1] for name, values in spool.layers().items()}
+            if spool.done and plan.agree(plan.read(only(feeder, [first])), stored):
                 spool.done = 0
                 spool.record(now=True)
             _fill(spool, plan, feeder, size, sample, settings)
@@ -161,6 +163,7 @@ def _provenance(plan: Plan, feeder: Feeder, settings: Settings) -> dict[str, Any
         packages.append("timm")
     usual = Counter(pools.values()).most_common(1)[0][0] if pools else None
     others = {name: how for name, how in pools.items() if how != usual}
+    named = {pattern: list(axes) for pattern, axes in (settings.channel_axes or {}).items()}
     return {
         **network.provenance,
         "architecture": type(network.tower).__name__,
@@ -169,6 +172,7 @@ def _provenance(plan: Plan, feeder: Feeder, settings: Settings) -> dict[str, Any
         **({"seed": settings.seed} if settings.untrained else {}),
         **feeder.provenance,
         "pool": usual,
+        **({"channel_axes": named} if named else {}),
         **({"pool_exceptions": others} if others else {}),
         **({"final_norm": plan.final_norm} if plan.final_norm else {}),
         "dtype": None if network.dtype is None else str(network.dtype).removeprefix("torch."),
@@ -178,6 +182,6 @@ def _provenance(plan: Plan, feeder: Feeder, settings: Settings) -> dict[str, Any
 
 def _key(plan: Plan, feeder: Feeder, provenance: Mapping[str, Any]) -> str:
     """All that the rows depend on. The batch size and device are not in it, so a rerun may change them."""
-    content = [provenance, repr(plan.readings), plan.network.fingerprint(), feeder.fingerprint()]
+    content = [RULES, provenance, repr(plan.readings), plan.network.fingerprint(), feeder.fingerprint()]
     order = np.asarray(feeder.order, np.int64).tobytes()
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode() + order).hexdigest()

@@ -1,6 +1,7 @@
 """The options of one extraction, checked before any model is loaded."""
 
 import numbers
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ class Settings:
 
     layers: Any = None
     pool: str | None = None
+    channel_axes: Any = None  # after the check, the axes for each pattern of layers
     batch_size: int | None = None
     device: Any = None
     dtype: Any = None
@@ -32,6 +34,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         self.layers = _layer_choices(self.layers)
+        self.channel_axes = _channel_axes(self.channel_axes)
         self.device = None if self.device is None else str(self.device)
         self.dtype = None if self.dtype is None else str(self.dtype).removeprefix("torch.")
         self.seed = whole_number("seed", self.seed, 0)
@@ -64,3 +67,19 @@ def _layer_choices(layers: Any) -> tuple[str | int, ...] | None:
     if not choices:
         raise InputError("layers is empty. Name at least one layer, or leave it out to get the default ones.")
     return tuple(choices)
+
+
+def _channel_axes(given: Any) -> dict[str, tuple[int, ...]] | None:
+    if given is None:
+        return None
+    found = {}
+    for pattern, value in (given if isinstance(given, Mapping) else {"*": given}).items():
+        axes = tuple(value) if isinstance(value, list | tuple) else (value,)
+        whole = all(isinstance(axis, numbers.Integral) and not isinstance(axis, bool) for axis in axes)
+        if not axes or not whole or not isinstance(pattern, str):
+            raise InputError(
+                f"channel_axes is {given!r}, but must be an axis such as -1, a list of axes, or a dict from "
+                "names or patterns of layers to those."
+            )
+        found[pattern] = tuple(map(int, axes))
+    return found

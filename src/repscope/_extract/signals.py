@@ -35,7 +35,8 @@ class ImageFeeder(ItemFeeder):
 
     def prepare(self, row: int) -> Feed:
         args, kwargs = self.pixels([media.read_image(self.items.values[row])])
-        return Feed([row], kwargs, args)
+        mask = kwargs.get("pixel_attention_mask")  # SigLIP 2 pads every image to one number of patches
+        return Feed([row], kwargs, args, mask=mask.bool() if mask is not None and mask.ndim == 2 else None)
 
 
 class VideoFeeder(ItemFeeder):

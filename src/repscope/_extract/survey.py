@@ -1,5 +1,6 @@
 """One watched pass on an item or two, to learn what a model's layers look like."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,92 +10,125 @@ import torch
 from torch import nn
 
 from repscope._extract.feeds import Feed
-from repscope._extract.hooks import first_tensor, parts_of, watching
+from repscope._extract.hooks import Key, first_tensor, parts_of, run_watched, watching
 from repscope._extract.network import Network
+from repscope._extract.ragged import Output, is_ragged, padded
 
 _CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d)
-_PER_TOKEN = (nn.Linear, nn.LayerNorm, nn.Embedding, nn.RNNBase, nn.MultiheadAttention)
+_PER_TOKEN = (nn.Linear, nn.Embedding, nn.RNNBase, nn.MultiheadAttention)
 
-Key = tuple[str | int, int]  # a module's name or a hidden state's place, and which call
+
+@dataclass(frozen=True)
+class Origin:
+    """One call of a module whose weights set the width of its output."""
+
+    name: str
+    call: int
+    shape: tuple[int, ...]
+    axis: int  # of the channels
+    convolution: bool
+
+    @property
+    def width(self) -> int:
+        return self.shape[self.axis]
+
+    @property
+    def tokens(self) -> int:
+        """The positions of all items together."""
+        return math.prod(self.shape) // self.width
 
 
 @dataclass
 class Survey:
-    tensors: dict[Key, torch.Tensor] = field(default_factory=dict)  # in the order they were computed
-    # At each tensor, the width last set by a module, and whether a 1-D convolution set it.
-    widths: dict[Key, tuple[int | None, bool]] = field(default_factory=dict)
-    all_widths: set[int] = field(default_factory=set)
+    # Only the shapes and types of these are kept, in the order they were computed.
+    tensors: dict[Key, torch.Tensor] = field(default_factory=dict)
+    ragged: set[Key] = field(default_factory=set)
+    origins: dict[Key, Origin] = field(default_factory=dict)  # the last before each module's output
+    widths: set[int] = field(default_factory=set)  # of all origins
+    channels: dict[tuple[int, ...], set[int]] = field(default_factory=dict)  # their axes, by their shapes
+    stepwise: dict[str, tuple[int, ...]] = field(default_factory=dict)  # shapes of sequence-first modules
     tokens: int = 0  # the longest sequence that a per-token module saw
     states: list[str] = field(default_factory=list)  # the names of the hidden states
     final_norm: str | None = None
 
-    def channels_first(self, key: Key, shape: tuple[int, ...]) -> bool:
-        """Whether (items, ...) has its channels next, and not last: the axis of the known width says so."""
-        if isinstance(key[0], int):
-            return len(shape) > 3 and (shape[1] in self.all_widths or shape[-1] not in self.all_widths)
-        width, along_time = self.widths[key]
-        if (shape[1] == width) != (shape[-1] == width):
-            return shape[1] == width
-        return len(shape) > 3 or along_time
+
+def width_setters(network: Network) -> dict[str, Any]:
+    """The modules whose channel axis is known, each under one name."""
+    names = {module: name for name, module in parts_of(network).items() if _sets_width(module)}
+    return {name: module for module, name in names.items()}
+
+
+def _sets_width(module: Any) -> bool:
+    if isinstance(module, nn.LayerNorm):
+        # ConvNeXt's is a subclass that takes its channels first, so it says nothing of the last axis.
+        return type(module) is nn.LayerNorm and len(module.normalized_shape) == 1
+    return isinstance(module, _CONVOLUTIONS + _PER_TOKEN) or type(module).__name__ == "Conv1D"  # GPT-2's
+
+
+def _origin(name: str, call: int, module: Any, shape: tuple[int, ...]) -> Origin | None:
+    if not shape or not math.prod(shape):
+        return None
+    if not isinstance(module, _CONVOLUTIONS):
+        return Origin(name, call, shape, axis=len(shape) - 1, convolution=False)
+    usual = max(0, len(shape) - len(module.kernel_size) - 1)
+    for axis in (usual, len(shape) - 1):  # a subclass may put its channels last
+        if shape[axis] == module.out_channels:
+            return Origin(name, call, shape, axis=axis, convolution=True)
+    return None
 
 
 def survey(network: Network, feed: Feed, modules: Mapping[str, Any]) -> Survey:
-    """Copies of the hidden states and of the outputs of `modules`, with what is needed to read their axes."""
+    """The shapes of the hidden states and of the outputs of `modules`, and what helps to read their axes."""
     found, parts = Survey(), parts_of(network)
-    width: tuple[int | None, bool] = (None, False)
+    latest: Origin | None = None
+    states: dict[Key, torch.Tensor] = {}
     normed: list[tuple[Any, Any]] = []
     blocks: list[tuple[Any, Any]] = []
 
-    def see_width(name: str, call: int, arguments: Any, tensor: torch.Tensor) -> None:
-        nonlocal width
-        module = parts[name]
-        convolution = isinstance(module, _CONVOLUTIONS)
-        if tensor.ndim and not tensor.is_nested:
-            width = (
-                (module.out_channels if convolution else tensor.shape[-1]),
-                convolution and tensor.ndim == 3,
-            )
-            found.all_widths.add(int(width[0] or 0))
-            if not convolution and tensor.ndim == 3:
-                found.tokens = max(found.tokens, tensor.numel() // tensor.shape[-1])
+    def see_width(name: str, call: int, arguments: Any, output: Output) -> None:
+        nonlocal latest
+        origin = _origin(name, call, parts[name], tuple(padded(output)[0].shape))
+        if origin is None:
+            return
+        latest = origin
+        found.widths.add(origin.width)
+        found.channels.setdefault(origin.shape, set()).add(origin.axis)
+        if not origin.convolution and len(origin.shape) == 3:
+            found.tokens = max(found.tokens, origin.tokens)
+            if getattr(parts[name], "batch_first", None) is False and not is_ragged(output):
+                found.stepwise[name] = origin.shape
 
     def see_step(steps: list[Any], name: str, call: int, arguments: Any, tensor: torch.Tensor) -> None:
         steps.append((first_tensor(arguments), tensor))
 
-    def see_layer(name: str, call: int, arguments: Any, tensor: torch.Tensor) -> None:
-        found.tensors[name, call], found.widths[name, call] = tensor.clone(), width
+    def see_layer(key: Key, output: Output) -> None:
+        tensor = padded(output)[0]
+        found.tensors[key] = torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
+        if is_ragged(output):
+            found.ragged.add(key)
+        if isinstance(key[0], int):
+            states[key] = tensor
+        elif latest is not None:
+            found.origins[key] = latest
 
-    # ConvNeXt's LayerNorm is a subclass that takes its channels first, so it says nothing of the last axis.
-    setters = {
-        name: module
-        for name, module in parts.items()
-        if isinstance(module, _CONVOLUTIONS + _PER_TOKEN)
-        and (type(module) is nn.LayerNorm or not isinstance(module, nn.LayerNorm))
-    }
-    own = {name: module for name, module in modules.items() if module is not network.root}
     norms = _outer_norms(parts) if network.hidden_states else {}
     firsts = _first_blocks(parts) if network.hidden_states else {}
     with (
-        watching(setters, see_width),
+        watching(width_setters(network), see_width),
         watching(norms, partial(see_step, normed)),
         watching(firsts, partial(see_step, blocks)),
-        watching(own, see_layer),
     ):
-        output, states = network(feed)
-    for name in modules.keys() - own.keys():
-        if (tensor := first_tensor(output)) is not None:
-            see_layer(name, 0, (), tensor)
+        run_watched(network, feed, modules, see_layer)
+    if not states:
+        return found
+    first, last = states[min(states)], states[max(states)]
     # Most models report what enters the first block; Mamba and MobileNet start with what leaves it.
-    embedded = bool(states) and not any(
-        _same(left, states[0]) and not _same(entered, left) for entered, left in blocks
-    )
-    found.states = ["embedding"] * embedded + [f"layer{place + 1}" for place in range(len(states) - embedded)]
-    hidden: dict[Key, Any] = {
-        (place, 0): state for place, state in enumerate(states) if torch.is_tensor(state)
-    }
-    found.tensors = {**hidden, **found.tensors}
-    if hidden:
-        found.final_norm = _final_norm(list(hidden.values())[-1], normed)
+    embedded = not any(_same(left, first) and not _same(entered, left) for entered, left in blocks)
+    count = int(max(states)[0]) + 1
+    found.states = ["embedding"] if embedded else []
+    found.states += [f"layer{place + 1}" for place in range(count - embedded)]
+    found.tensors = {**{key: found.tensors[key] for key in states}, **found.tensors}
+    found.final_norm = _final_norm(last, normed)
     return found
 
 
@@ -126,4 +160,4 @@ def _final_norm(last: torch.Tensor, normed: list[tuple[Any, Any]]) -> str:
 
 
 def _same(one: Any, other: torch.Tensor) -> bool:
-    return one is not None and one.shape == other.shape and torch.equal(one.to(other), other)
+    return isinstance(one, torch.Tensor) and one.shape == other.shape and torch.equal(one.to(other), other)

@@ -1,17 +1,24 @@
 """Inputs that are already what a model takes: arrays, dicts of them, datasets and loaders."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import groupby
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
-from torch.utils.data import DataLoader, IterableDataset, SequentialSampler, default_collate
+from torch.utils.data import DataLoader, IterableDataset, SequentialSampler
 
-from repscope._errors import InputError
+from repscope._errors import InputError, listing
+from repscope._extract.batches import Batches, Entries
 from repscope._extract.feeds import Feed, Feeder
 from repscope._extract.items import describe_row
+from repscope._extract.network import Network
+from repscope._extract.padding import LengthsRule, MaskRule, Padding, TokenRule, find_padding
+from repscope._extract.ragged import Output, padded
+from repscope._extract.settings import BATCH_SIZE
+
+_SAMPLED_LENGTHS = 256  # rows among which a long and a short one are sought, where the mask is given
+_LABEL = re.compile(r"label|target|^y$")
 
 
 def count_items(inputs: Any) -> int:
@@ -46,57 +53,121 @@ def _refuse_reordering(loader: Any) -> None:
         raise InputError("The DataLoader has drop_last=True, and would lose items. Use drop_last=False.")
 
 
-class _Rows:
-    """Item i of an array, a dict of arrays or a dataset, after the user's function."""
-
-    def __init__(self, source: Any, function: Callable[[Any], Any] | None) -> None:
-        self.source, self.function = source, function
-
-    def __getitem__(self, row: int) -> Any:
-        if isinstance(self.source, Mapping):
-            item: Any = {key: _own(value[row]) for key, value in self.source.items()}
-        else:
-            item = _own(self.source[row])
-        return item if self.function is None else self.function(item)
-
-
-def _own(value: Any) -> Any:
-    """Numbers as a tensor. Copied, because torch takes no read-only or reversed NumPy array."""
-    numbers = isinstance(value, list) and bool(value) and isinstance(value[0], int | float | list)
-    if numbers or (isinstance(value, np.ndarray) and value.dtype.kind in "fiubc"):
-        return torch.from_numpy(np.array(value))
-    return value
-
-
 class TensorFeeder(Feeder):
-    """Of a pair such as (image, label) the model gets the first. A dict becomes keyword arguments."""
+    """A dict becomes keyword arguments. Of a tuple, the model gets as many entries as it requires."""
 
-    def __init__(self, inputs: Any, function: Any, ids: tuple[str, ...] | None) -> None:
+    def __init__(self, inputs: Any, function: Any, ids: tuple[str, ...] | None, network: Network) -> None:
         super().__init__(range(count_items(inputs)))
-        self.ids = ids
-        self.loader = inputs if isinstance(inputs, DataLoader) else None
-        self.rows: Any = _Rows(inputs, function)
-        if self.loader is not None:
-            self.batch_size = self.loader.batch_size
-            self.rows = self.loader.dataset if function is None else _Rows(self.loader.dataset, function)
+        self.ids, self.network = ids, network
+        self.batch_size = inputs.batch_size if isinstance(inputs, DataLoader) else None
+        self.inputs = max(1, sum(name in network.required for name in network.positional))
+        self.batches = Batches(inputs, function, self.inputs)
+        self.padding = Padding()
+        self.argument: str | None = None  # under which the model gets what `padding` found
+
+        _, first = next(self.batches.read([[0]]))
+        if _attention_mask(first) is not None:
+            rows = self.order[:: max(1, len(self.order) // _SAMPLED_LENGTHS)]
+            masks = [_attention_mask(entries) for entries in self._read(rows)]
+            self._choose_ends(rows, [n for mask in masks for n in mask.bool().sum(dim=1).tolist()])
+        else:
+            self._infer_mask(first)
+
+    def _read(self, rows: Sequence[int]) -> Iterator[Entries]:
+        size = self.batch_size or BATCH_SIZE
+        for _, entries in self.batches.read([rows[at : at + size] for at in range(0, len(rows), size)]):
+            yield entries
+
+    def _choose_ends(self, rows: Sequence[int], lengths: list[int]) -> None:
+        if len(set(lengths)) > 1:
+            self.ends = [rows[lengths.index(max(lengths))], rows[lengths.index(min(lengths))]]
+
+    def _infer_mask(self, first: Entries) -> None:
+        names = dict(enumerate(self.network.positional))
+        given = {
+            key: names.get(key, "") if isinstance(key, int) else key
+            for key in first
+            if (key < self.inputs if isinstance(key, int) else self.network.wants(key))
+        }
+        self.padding = find_padding(first, given, self._read(self.order), self.network)
+        self.notes += self.padding.notes
+        rule = self.padding.rule
+        if rule is not None:
+            self.mask_inferred = True
+            self._choose_ends(self.order, self.padding.lengths)
+            if isinstance(rule, TokenRule) or rule.entry not in given:
+                self.argument = self._argument_for_padding(set(given.values()))
+            self.notes.append(self._mask_note(given))
+        self._note_unused(first, given)
+
+    def _argument_for_padding(self, taken: set[str]) -> str | None:
+        rule = self.padding.rule
+        if isinstance(rule, LengthsRule) and isinstance(rule.entry, int):
+            return self.network.positional[rule.entry]
+        free = sorted(name for name in self.network.takes - taken if name.endswith("mask"))
+        known = [name for name in free if name == "attention_mask" or name.endswith("key_padding_mask")]
+        if known:
+            return known[0]
+        # Of any other argument it is not known whether 1 means real, so it gets only the user's own mask.
+        alone = len(free) == 1 and isinstance(rule, MaskRule) and not self.network.hidden_states
+        return free[0] if alone else None
+
+    def _mask_note(self, given: Mapping[str | int, str]) -> str:
+        rule: Any = self.padding.rule
+        entry = f"entry {given.get(rule.entry) or rule.entry!r} of the inputs"
+        if isinstance(rule, TokenRule):
+            source = f"the model's pad token, {rule.token}"
+        elif isinstance(rule, LengthsRule):
+            source = f"the lengths in {entry}"
+        else:
+            source = f"{entry}, where {int(rule.real)} is a real position"
+        note = f"Padding was left out of the pooling, by a mask from {source}."
+        if self.argument:
+            return f"{note} The model got it as {self.argument}."
+        reached = rule.entry in given and not isinstance(rule, TokenRule)
+        return note if reached else f"{note} The model was given no mask."
+
+    def _note_unused(self, first: Entries, given: Mapping[str | int, str]) -> None:
+        """Say so where an entry of a tuple may be an optional input, and not a label."""
+        free = [name for name in self.network.optional if name != self.argument and not _LABEL.search(name)]
+        unused = [
+            key for key in first if isinstance(key, int) and key not in {*given, *self.padding.explained}
+        ]
+        if self.network.hidden_states:  # it always has optional arguments, and they hold one value per token
+            unused = [key for key in unused if getattr(first[key], "shape", None) == first[0].shape]
+        if free and unused:
+            self.notes.append(
+                f"The model was not given entry {unused[0]} of each item, though it also takes "
+                f"{listing(free, 3)}. If that entry is an input, pass a dict that names the arguments."
+            )
 
     def feeds(self, batches: Sequence[Sequence[int]]) -> Iterator[Feed]:
-        if self.loader is None:
-            for rows in batches:
-                for _, run in groupby(((row, self.rows[row]) for row in rows), lambda pair: _shapes(pair[1])):
-                    same, items = zip(*run, strict=True)
-                    yield _as_feed(list(same), _collate(items))
-            return
-        loader = DataLoader(
-            self.rows,
-            batch_sampler=[list(rows) for rows in batches],
-            collate_fn=self.loader.collate_fn,
-            num_workers=self.loader.num_workers if len(batches) > 1 else 0,
-            worker_init_fn=self.loader.worker_init_fn,
-            generator=torch.Generator(),  # a loader otherwise draws from the caller's global one
-        )
-        for rows, batch in zip(batches, loader, strict=True):
-            yield _as_feed(list(rows), batch)
+        for rows, entries in self.batches.read(batches):
+            feed = Feed(
+                rows,
+                kwargs={key: value for key, value in entries.items() if isinstance(key, str)},
+                args=tuple(entries[place] for place in range(self.inputs) if place in entries),
+            )
+            if (mask := _attention_mask(entries)) is not None:
+                feed.mask = mask.bool()
+            elif self.padding.rule is not None:
+                self._add_inferred_mask(feed, entries)
+            yield feed
+
+    def _add_inferred_mask(self, feed: Feed, entries: Entries) -> None:
+        rule: Any = self.padding.rule
+        feed.mask = mask = rule.mask(entries)
+        if mask is None:
+            raise InputError(
+                f"The batch from {self.describe(feed.rows[0])} is not padded at its end, as it was when "
+                "first read. Pass a dict with an attention_mask."
+            )
+        if self.argument == "attention_mask":
+            feed.kwargs[self.argument] = mask.long()
+        elif self.argument and self.argument.endswith("key_padding_mask"):
+            feed.kwargs[self.argument] = ~mask
+        elif self.argument:
+            feed.kwargs[self.argument] = entries[rule.entry]
 
     def describe(self, row: int) -> str:
         return describe_row(row, self.ids)
@@ -106,53 +177,28 @@ class TensorFeeder(Feeder):
         for feed in self.feeds([[row] for row in self.order]):
             for name, value in (*enumerate(feed.args), *feed.kwargs.items()):
                 digest.update(f"{name} ".encode() + content(value))
+            if feed.mask is not None:
+                digest.update(content(feed.mask))
         return digest.hexdigest()
 
 
 def content(value: Any) -> bytes:
     """Bytes that differ for different values."""
+    if isinstance(value, Output):
+        value = padded(value)[0]
     if not isinstance(value, torch.Tensor) or value.is_meta or value.is_quantized or value.is_sparse:
         return repr(value).encode()
     flat = value.detach().cpu().flatten().clone(memory_format=torch.contiguous_format)
     return f"{value.dtype}{tuple(value.shape)}".encode() + flat.view(torch.uint8).numpy().tobytes()
 
 
-def _input_of(item: Any) -> Any:
-    return item[0] if isinstance(item, tuple | list) and item and not np.isscalar(item[0]) else item
-
-
-def _shapes(item: Any) -> Any:
-    item = _input_of(item)
-    parts = item.values() if isinstance(item, Mapping) else [item]
-    return [getattr(part, "shape", None) for part in parts]
-
-
-def _collate(items: Sequence[Any]) -> Any:
-    try:
-        return default_collate([_input_of(item) for item in items])
-    except TypeError as error:
-        raise _not_tensors(items[0]) from error
-
-
-def _not_tensors(item: Any) -> InputError:
-    return InputError(
-        f"The inputs come as {type(_input_of(item)).__name__}, but this model takes tensors. Pass "
-        "processor=, a function from one input to a tensor."
-    )
-
-
-def _as_feed(rows: list[int], batch: Any) -> Feed:
-    batch = _input_of(batch)
-    if not isinstance(batch, Mapping):
-        if not isinstance(batch, torch.Tensor):
-            raise _not_tensors(batch[0] if isinstance(batch, list | tuple) else batch)
-        return Feed(rows, args=(batch,))
-    mask = batch.get("attention_mask")
+def _attention_mask(entries: Entries) -> Any:
+    mask = entries.get("attention_mask")
     if not isinstance(mask, torch.Tensor) or mask.ndim != 2:
-        return Feed(rows, dict(batch))
+        return None
     if not mask[:, 0].all():
         raise InputError(
             "The inputs are padded on the left, which shifts positions by an amount that depends on the "
             "batch. Tokenize with padding_side='right'."
         )
-    return Feed(rows, dict(batch), mask=mask.bool())
+    return mask

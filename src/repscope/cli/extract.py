@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from repscope._errors import InputError
 from repscope.cli._common import printable
 
 
@@ -27,6 +28,13 @@ def command(
         typer.Option(
             metavar="HOW",
             help="mean, cls, last or flatten.  [default: cls for vision transformers, else mean]",
+        ),
+    ] = None,
+    channel_axes: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[PATTERN=]AXES",
+            help="The axes that pooling keeps, such as -1 or 'blocks.*=1,3'.  [default: found by trial]",
         ),
     ] = None,
     batch_size: Annotated[
@@ -73,6 +81,7 @@ def command(
         out,
         layers=layers or None,
         pool=pool,
+        channel_axes=dict(map(_pattern_and_axes, channel_axes)) if channel_axes else None,
         batch_size=batch_size,
         device=device,
         dtype=dtype,
@@ -90,3 +99,13 @@ def command(
     names = f"{len(features)} layers ({first} to {others[-1]})" if others else f"1 layer ({first})"
     pooled = f", pooled by {features.provenance['pool']}," if features.provenance["pool"] else ""
     print(printable(f"Wrote {features.n:,} rows of {names}{pooled} to {out}"))
+
+
+def _pattern_and_axes(text: str) -> tuple[str, list[int]]:
+    pattern, _, axes = text.rpartition("=")
+    try:
+        return pattern or "*", [int(axis) for axis in axes.split(",")]
+    except ValueError:
+        raise InputError(
+            f"--channel-axes is {text!r}, but must be axes such as -1 or 1,3, or PATTERN=AXES."
+        ) from None

@@ -1,0 +1,214 @@
+"""Finding the padding in tensors that come without an `attention_mask`."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from repscope._errors import listing
+from repscope._extract.batches import Entries
+from repscope._extract.network import Network
+from repscope._extract.ragged import is_ragged, leading
+
+_MASK = re.compile(r"masks?$|^pad")
+_OTHER_MASK = re.compile(r"label|loss|target|special|decoder")
+_LENGTHS = re.compile(r"(^|_)len(gth)?s?$")
+_ADVICE = "To say what is padding, pass a dict with an attention_mask."
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One way to read, from an entry of each batch, which positions are real."""
+
+    entry: str | int
+
+    def mask(self, entries: Entries) -> torch.Tensor | None:
+        """(items, positions); or None if, by this rule, the batch is not padded at its end."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class MaskRule(Rule):
+    real: bool  # the value of real positions
+
+    def mask(self, entries: Entries) -> torch.Tensor | None:
+        given = entries[self.entry]
+        if not _is_binary(given):
+            return None
+        mask = given.flatten(1).bool() == self.real
+        is_sequence = mask.shape[1] == max(given.shape[1:])
+        return _if_padded_at_end(mask) if is_sequence or mask.all() else None
+
+
+@dataclass(frozen=True)
+class LengthsRule(Rule):
+    main: str | int
+    axis: int
+
+    def mask(self, entries: Entries) -> torch.Tensor | None:
+        lengths, size = entries[self.entry], entries[self.main].shape[self.axis]
+        return leading(lengths, size) if lengths.min() >= 1 and lengths.max() <= size else None
+
+
+@dataclass(frozen=True)
+class TokenRule(Rule):
+    token: int
+
+    def mask(self, entries: Entries) -> torch.Tensor | None:
+        return _if_padded_at_end(entries[self.entry] != self.token)
+
+
+def _if_padded_at_end(mask: torch.Tensor) -> torch.Tensor | None:
+    fits = mask[:, 0].all() and torch.equal(mask, leading(mask.sum(dim=1), mask.shape[1]))
+    return mask if fits else None
+
+
+def _is_binary(value: Any) -> bool:
+    """A mask that is added to attention scores holds minus infinity in place of 1."""
+    return _is_plain(value) and bool(((value == 0) | (value == 1) | value.isneginf()).all())
+
+
+def _is_plain(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and not (is_ragged(value) or value.is_sparse or value.is_complex())
+
+
+def _is_integer(value: Any, rank: int) -> bool:
+    return _is_plain(value) and value.ndim == rank and value.dtype in (torch.int32, torch.int64)
+
+
+@dataclass
+class Padding:
+    """What was found. `lengths` has one number per item, if there is a rule."""
+
+    rule: Rule | None = None
+    lengths: list[int] = field(default_factory=list)
+    explained: set[str | int] = field(default_factory=set)  # the entries that were taken for masks
+    notes: list[str] = field(default_factory=list)
+
+
+def find_padding(
+    first: Entries, given: dict[str | int, str], batches: Iterable[Entries], network: Network
+) -> Padding:
+    """The rule that holds for every item. `given` names the entries that reach the model."""
+    sequences = [
+        key
+        for key, name in given.items()
+        if _is_plain(first[key]) and first[key].ndim > 1 and not _MASK.search(name)
+    ]
+    if not sequences:
+        return Padding()
+    main = "input_ids" if "input_ids" in sequences else sequences[0]
+    rules = [*_mask_rules(first, given, main), *_lengths_rules(first, given, main, network)]
+    masks = {rule.entry for rule in rules if isinstance(rule, MaskRule)}
+    # SigLIP was trained to attend to its padding.
+    has_tokens = _is_integer(first[main], rank=2) and not network.model_type.startswith("siglip")
+    pad, end = _special_tokens(network) if has_tokens else (None, set())
+    if pad is not None and pad not in end:
+        rules.append(TokenRule(main, pad))
+    if not rules and not has_tokens:
+        return Padding()
+
+    lengths: dict[Rule, list[int]] = {rule: [] for rule in rules}
+    padded, full = set(), set()
+    repeats = _Repeats()
+    for entries in batches:
+        if has_tokens:
+            repeats.add(entries[main])
+        for rule in list(lengths):
+            if (mask := rule.mask(entries)) is None:
+                del lengths[rule]
+                continue
+            lengths[rule] += mask.sum(dim=1).tolist()
+            if not mask.all():
+                padded.add(rule)
+            if mask.all(dim=1).any():
+                full.add(rule)
+
+    def is_credible(rule: Rule) -> bool:
+        """Zeros and then ones may be padding on the left, unless the name or a row of zeros says no."""
+        if not isinstance(rule, MaskRule) or rule.real:
+            return True
+        return rule in full or "pad" in given.get(rule.entry, str(rule.entry))
+
+    valid = [rule for rule in lengths if is_credible(rule)]
+    found = Padding(explained=masks)
+    # An entry that the user wrote outranks the tokens.
+    stated = [rule for rule in valid if not isinstance(rule, TokenRule)]
+    chosen = [rule for rule in stated or valid if rule in padded]
+    if len({tuple(lengths[rule]) for rule in chosen}) > 1:
+        names = listing([given.get(rule.entry, rule.entry) for rule in chosen])
+        found.notes.append(f"The entries {names} mark different padding, so all positions were pooled.")
+    elif chosen:
+        # Lengths may fit several axes of the input. The right one is as long as the longest item.
+        found.rule = next((rule for rule in chosen if rule in full), chosen[0])
+        found.lengths = lengths[found.rule]
+        found.explained.add(found.rule.entry)
+    elif unread := sorted(masks - {rule.entry for rule in valid}, key=str):
+        found.notes.append(
+            f"Entry {unread[0]!r} of the inputs looks like a mask, but not one of padding at the end, so all "
+            f"positions were pooled. {_ADVICE}"
+        )
+    elif not stated and (suspects := repeats.suspects({pad, *end})):
+        found.notes.append(
+            f"Some inputs seem to be padded with token {min(suspects)}, but there is no mask, so it counts "
+            f"as a real token. {_ADVICE}"
+        )
+    return found
+
+
+def _mask_rules(first: Entries, given: dict[str | int, str], main: str | int) -> list[Rule]:
+    rules: list[Rule] = []
+    for key, value in first.items():
+        if key == main or not _is_binary(value) or value.ndim < 2:
+            continue
+        if max(value.shape[1:]) not in first[main].shape[1:]:
+            continue
+        name = given.get(key, str(key))
+        if _MASK.search(name) and (key in given or not _OTHER_MASK.search(name)):
+            rules += [MaskRule(key, real=True), MaskRule(key, real=False)]
+        elif isinstance(key, int) and value.ndim == 2 and first[main].ndim <= 3:
+            rules.append(MaskRule(key, real=True))
+    return rules
+
+
+def _lengths_rules(
+    first: Entries, given: dict[str | int, str], main: str | int, network: Network
+) -> list[Rule]:
+    names = {**dict(enumerate(network.positional)), **given}
+    return [
+        LengthsRule(key, main, axis)
+        for key, value in first.items()
+        if _is_integer(value, rank=1) and _LENGTHS.search(names.get(key, str(key)))
+        for axis in range(1, first[main].ndim)
+    ]
+
+
+def _special_tokens(network: Network) -> tuple[int | None, set[int]]:
+    """The pad token that the model declares, and those that end a text."""
+    if not network.hidden_states:
+        tables = (module for module in network.tower.modules() if isinstance(module, torch.nn.Embedding))
+        return getattr(next(tables, None), "padding_idx", None), set()
+    config = network.tower.config.get_text_config()
+    end = getattr(config, "eos_token_id", None)
+    return getattr(config, "pad_token_id", None), set(end) if isinstance(end, list) else {end} - {None}
+
+
+class _Repeats:
+    """The tokens that stand twice at an end of some row, as padding does."""
+
+    def __init__(self) -> None:
+        self.at_start: set[int] = set()
+        self.at_end: set[int] = set()
+        self.followed: set[int] = set()  # by another token
+
+    def add(self, tokens: torch.Tensor) -> None:
+        if tokens.shape[1] > 2:
+            same = tokens[:, :-1] == tokens[:, 1:]
+            self.at_start.update(tokens[same[:, 0], 0].tolist())
+            self.at_end.update(tokens[same[:, -1], -1].tolist())
+            self.followed.update(tokens[:, :-1][~same].unique().tolist())
+
+    def suspects(self, special: set[int | None]) -> set[int]:
+        return (self.at_end - self.followed) | ((self.at_start | self.at_end) & special)

@@ -1,0 +1,28 @@
+"""Batches whose items differ in length: nested tensors and packed sequences."""
+
+import torch
+from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence, pad_sequence
+
+Output = torch.Tensor | PackedSequence
+
+
+def is_ragged(value: Output) -> bool:
+    return isinstance(value, PackedSequence) or value.is_nested
+
+
+def padded(value: Output) -> tuple[torch.Tensor, torch.Tensor | None]:
+    """An ordinary tensor. A ragged one becomes (items, positions, ...), with the mask of real positions."""
+    if isinstance(value, PackedSequence):
+        tensor, lengths = pad_packed_sequence(value, batch_first=True)
+    elif value.is_nested:
+        items = list(value.unbind())
+        tensor = pad_sequence(items, batch_first=True)
+        lengths = torch.tensor([len(item) for item in items])
+    else:
+        return value, None
+    return tensor, leading(lengths, tensor.shape[1])
+
+
+def leading(lengths: torch.Tensor, size: int) -> torch.Tensor:
+    """A mask of `size` positions, of which each item's first `length` are real."""
+    return torch.arange(size, device=lengths.device) < lengths[:, None]
