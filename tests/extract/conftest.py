@@ -18,3 +18,10 @@ def one_thread():
     torch.set_num_threads(1)
     yield
     torch.set_num_threads(before)
+
+
+@pytest.fixture(autouse=True)
+def seeded_weights():
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(1)
+        yield

@@ -4,36 +4,11 @@ import numpy as np
 import pytest
 import torch
 from extract import tiny
-from extract.tiny import assert_same
+from extract.tiny import Made, assert_same, noise
 from torch import nn
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 import repscope as rs
-
-
-def noise(*shape):
-    return torch.randn(*shape, generator=torch.Generator().manual_seed(0))
-
-
-class Made(nn.Module):
-    """A module from a function and its parts."""
-
-    def __init__(self, function, **parts):
-        super().__init__()
-        self.function = function
-        for name, part in parts.items():
-            setattr(self, name, part)
-        self.requires_grad_(False)
-
-    def forward(self, x):
-        return self.function(self, x)
-
-
-@pytest.fixture(autouse=True)
-def seeded_weights():
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(1)
-        yield
 
 
 @pytest.fixture
@@ -177,6 +152,42 @@ def test_lists_of_blocks_are_opened_by_default():
     assert list(rs.extract(model, X)) == ["blocks.0", "blocks.1"]
 
 
+def test_blocks_that_the_model_loops_over_are_among_the_default_layers():
+    def forward(m, x):
+        for stage in m.stages:
+            for block in stage:
+                x = block(x)
+        return m.head.forward(x)
+
+    stages = nn.Sequential(nn.Sequential(nn.Linear(4, 4), nn.Tanh()), nn.Sequential(nn.ReLU()))
+    model = Made(forward, stages=stages, head=nn.Sequential(nn.Linear(4, 2)), spare=nn.Sequential(nn.ReLU()))
+    features = rs.extract(model, X)
+    assert list(features) == ["stages.0.0", "stages.0.1", "stages.1.0", "head.0"]
+    assert_same(features, [stages[0][0](X), stages[0](X), stages(X), model(X)])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_scripted_part_is_left_out_with_a_note():
+    features = rs.extract(nn.Sequential(nn.Linear(4, 4), torch.jit.trace(nn.Tanh(), X)), X)
+    assert list(features) == ["0"]
+    assert "TorchScript" in features.notes[0]
+
+
+def test_data_parallel_does_not_split_the_batch(mlp, monkeypatch):
+    def as_on_two_devices(self, x):
+        return torch.cat([self.module(part) for part in x.chunk(2)])
+
+    monkeypatch.setattr(nn.DataParallel, "forward", as_on_two_devices)
+    assert_same(rs.extract(nn.DataParallel(mlp), X), steps(mlp))
+
+
+def test_another_name_for_the_models_device_copies_nothing(mlp):
+    ran = []
+    mlp.register_forward_hook(lambda module, *_: ran.append(module))
+    rs.extract(mlp, X, device="cpu:0")
+    assert set(ran) == {mlp}
+
+
 def test_a_random_model_is_refused_and_one_that_mixes_items_runs_them_alone():
     with pytest.raises(rs.InputError, match="different values each time"):
         rs.extract(Made(lambda m, x: nn.functional.dropout(x + 9) + torch.rand(4)), X)
@@ -190,21 +201,6 @@ def test_an_overflow_names_the_layer_and_item(mlp):
     x[3] = 1e6
     with pytest.raises(rs.InputError, match=r"'0' has NaN or infinity for row 3 \(id 'd'\)"):
         rs.extract(mlp, x, dtype="float16", ids=list("abcdefg"))
-
-
-def test_nothing_that_was_learnt_reaches_the_untrained_model(mlp):
-    def model(value):
-        made = Made(
-            lambda m, x: m.mlp(x + m.offset), mlp=copy.deepcopy(mlp), offset=nn.Parameter(torch.ones(4))
-        )
-        for tensor in made.state_dict().values():
-            tensor.fill_(value)
-        return made
-
-    one, other = (rs.extract(model(value), X, untrained=True) for value in (2, 3))
-    assert_same(one, other, 0)
-    assert np.linalg.matrix_rank(one["mlp.4"]) == 3
-    assert "'offset'" in one.notes[0]
 
 
 def test_a_function_prepares_image_files_for_a_plain_module(tmp_path):

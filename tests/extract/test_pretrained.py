@@ -72,14 +72,17 @@ def test_either_tower_is_chosen_by_the_inputs(saved, name):
     model, tokenizer, processor = tiny.build(name)
     pixels = processor(tiny.images(3), return_tensors="pt")
     seen = rs.extract(saved(name), tiny.images(3))
-    states = model.vision_model(**pixels, output_hidden_states=True).hidden_states
+    tower = transformers.CLIPVisionModel if name == "clip" else transformers.SiglipVisionModel
+    with torch.no_grad():
+        states = tower.from_pretrained(saved(name))(**pixels, output_hidden_states=True).hidden_states
     assert_same(seen, [state[:, 0] if name == "clip" else state.mean(1) for state in states])
-    assert seen.provenance["parameters"] == model.vision_model.num_parameters()
+    assert seen.provenance["parameters"] == sum(weight.numel() for weight in model.vision_model.parameters())
 
     # Each as its authors say: SigLIP on text padded to the full length, without a mask.
     tokens = tokenizer(TEXTS, padding="max_length", max_length=12, return_tensors="pt")
     mask = tokens["attention_mask"] if name == "clip" else None
-    shared = model.get_text_features(tokens["input_ids"], mask).pooler_output
+    shared = model.get_text_features(tokens["input_ids"], mask)
+    shared = getattr(shared, "pooler_output", shared)  # transformers 4 returns the tensor itself
     projection = "text_projection" if name == "clip" else "text_model.head"
     assert_same(rs.extract(saved(name), TEXTS, layers=projection), [shared])
 
@@ -155,6 +158,41 @@ def test_a_damaged_folder_is_refused(folder, damage, message):
 def test_bad_options_are_refused(saved, options, message):
     with pytest.raises(rs.InputError, match=message):
         rs.extract(**{"model": saved("gpt2"), "inputs": TEXTS, **options})
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_model_that_does_not_fit_its_device_is_refused(saved, monkeypatch, named):
+    model = saved("gpt2") if named else tiny.build("gpt2")[0]
+
+    def fail(*args, **kwargs):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    monkeypatch.setattr(transformers.PreTrainedModel, "to", fail)
+    with pytest.raises(rs.InputError, match=r"cannot be put on cpu \(CUDA out of memory.\). Use dtype"):
+        rs.extract(model, TEXTS, device="cpu", dtype="float64")
+
+
+@pytest.mark.parametrize(
+    ("name", "layer", "pool"),
+    [
+        ("bert classifier", "classifier", None),
+        ("gpt2 classifier", "score", "last"),
+        ("bart classifier", "classification_head", None),
+    ],
+)
+def test_a_task_head_gives_the_logits(saved, name, layer, pool):
+    model, tokenizer = tiny.build(name)
+    logits = torch.cat([model(torch.tensor([tokenizer(text)["input_ids"]])).logits for text in TEXTS])
+    features = rs.extract(saved(name), TEXTS, layers=["layer1", layer], pool=pool)
+    assert_same(features, [rs.extract(saved(name), TEXTS, pool=pool)["layer1"], logits])
+
+
+def test_the_head_is_loaded_only_when_asked_for_and_leaves_other_names_as_they_are(saved):
+    headless = rs.extract(saved("bert"), TEXTS, layers="*.0.output.dense")
+    assert headless.provenance["architecture"] == "BertModel"
+    both = rs.extract(saved("bert"), TEXTS, layers="encoder.layer.0.output.dense,cls.predictions")
+    assert list(both) == [*headless, "cls.predictions"]
+    assert_same(headless, [both["encoder.layer.0.output.dense"]])
 
 
 def test_a_hub_model_records_its_commit_and_refuses_an_unknown_revision():

@@ -14,6 +14,11 @@ TEXT = dict(**BODY, vocab_size=16, max_position_embeddings=12, pad_token_id=1, b
 VISION = dict(**BODY, image_size=16, patch_size=8)
 GPT2 = dict(vocab_size=16, n_positions=12, n_embd=16, n_layer=2, n_head=2, bos_token_id=2, eos_token_id=3)
 T5 = dict(vocab_size=16, d_model=16, d_kv=8, d_ff=24, num_layers=2, num_heads=2)
+BART = dict(
+    **dict.fromkeys(["d_model", "encoder_ffn_dim", "decoder_ffn_dim", "vocab_size"], 16),
+    **dict.fromkeys(["encoder_layers", "decoder_layers"], 1),
+    eos_token_id=3,
+)
 MAMBA = dict(vocab_size=16, hidden_size=16, num_hidden_layers=2)
 RESNET = dict(embedding_size=8, hidden_sizes=[8, 12], depths=[1, 1])
 WAVES = dict(
@@ -39,25 +44,40 @@ def tokenizer(class_token=False):
     core = Tokenizer(models.WordLevel({name: place for place, name in enumerate(names)}, "[UNK]"))
     core.pre_tokenizer = pre_tokenizers.Whitespace()
     if not class_token:
-        return tf.PreTrainedTokenizerFast(tokenizer_object=core, padding_side="left")
+        inputs = ["input_ids", "attention_mask"]
+        return tf.PreTrainedTokenizerFast(
+            tokenizer_object=core, padding_side="left", model_input_names=inputs
+        )
     core.post_processor = processors.TemplateProcessing(
         "[CLS] $A [SEP]", special_tokens=[("[CLS]", 2), ("[SEP]", 3)]
     )
-    return tf.PreTrainedTokenizerFast(tokenizer_object=core, cls_token="[CLS]", pad_token="[PAD]")
+    return tf.PreTrainedTokenizerFast(
+        tokenizer_object=core, cls_token="[CLS]", sep_token="[SEP]", pad_token="[PAD]"
+    )
+
+
+def pillow_processor(name):
+    """Early releases of transformers have only the class that uses Pillow, under the plain name."""
+    return getattr(tf, f"{name}Pil", None) or getattr(tf, name)
 
 
 def pictures():
-    return tf.ViTImageProcessorPil(size={"height": 16, "width": 16})
+    return pillow_processor("ViTImageProcessor")(size={"height": 16, "width": 16})
 
 
 def clips():
-    return tf.VideoMAEImageProcessorPil(size={"shortest_edge": 16}, crop_size={"height": 16, "width": 16})
+    return pillow_processor("VideoMAEImageProcessor")(
+        size={"shortest_edge": 16}, crop_size={"height": 16, "width": 16}
+    )
 
 
 BUILDERS = {
     "gpt2": lambda: (tf.GPT2LMHeadModel(tf.GPT2Config(**GPT2)), tokenizer()),
     "llama": lambda: (tf.LlamaModel(tf.LlamaConfig(**TEXT)).half(), tokenizer()),
     "bert": lambda: (tf.BertForMaskedLM(tf.BertConfig(**TEXT)), tokenizer(True)),
+    "bert classifier": lambda: (tf.BertForSequenceClassification(tf.BertConfig(**TEXT)), tokenizer(True)),
+    "gpt2 classifier": lambda: (tf.GPT2ForSequenceClassification(tf.GPT2Config(**GPT2)), tokenizer()),
+    "bart classifier": lambda: (tf.BartForSequenceClassification(tf.BartConfig(**BART)), tokenizer(True)),
     "roberta": lambda: (tf.RobertaModel(tf.RobertaConfig(**TEXT)), tokenizer(True)),
     "fnet": lambda: (tf.FNetModel(tf.FNetConfig(**TEXT)), tokenizer(True)),
     "t5": lambda: (tf.T5Model(tf.T5Config(**T5)), tokenizer()),
@@ -93,6 +113,24 @@ def save(name, folder):
     for part in build(name):
         part.save_pretrained(folder)
     return folder
+
+
+def noise(*shape):
+    return torch.randn(*shape, generator=torch.Generator().manual_seed(0))
+
+
+class Made(torch.nn.Module):
+    """A module from a function and its parts."""
+
+    def __init__(self, function, **parts):
+        super().__init__()
+        self.function = function
+        for name, part in parts.items():
+            setattr(self, name, part)
+        self.requires_grad_(False)
+
+    def forward(self, x):
+        return self.function(self, x)
 
 
 def images(count, size=(20, 24)):

@@ -35,13 +35,14 @@ def extract(
     """Run a model on inputs, and return one row per input for each layer.
 
     Args:
-        model: A Hugging Face name or folder, or any `torch.nn.Module`, which is left as it was.
-        inputs: A list of texts, of paths to image, audio or video files, of PIL images, or of
-            `(samples, rate)` pairs. Or what the model's `forward` takes: an array or tensor with one
-            row per item, a dict of them, a `Dataset`, or a `DataLoader` that does not shuffle.
+        model: A Hugging Face name or folder (also of a peft adapter or a sentence-transformers model), or
+            any `torch.nn.Module`, which is left as it was.
+        inputs: A list of texts, of chat conversations, of paths to image, audio or video files, of PIL
+            images, or of `(samples, rate)` pairs. Or what the model's `forward` takes: an array or tensor
+            with one row per item, a dict of them, a `Dataset`, or a `DataLoader` that does not shuffle.
         layers: Names, shell patterns or positions. By default the hidden states of a Hugging Face
             model ("embedding", "layer1", ...) and the direct children of another module. Any name in
-            `named_modules()` can be chosen.
+            `named_modules()` can be chosen, and "sentence_embedding" of a sentence-transformers model.
         pool: "mean", "cls", "last" or "flatten". By default the class token for a vision
             transformer that has one, and otherwise the mean over real tokens, frames or pixels.
         channel_axes: The axis or axes of a layer's output that pooling keeps, such as -1; or a dict from

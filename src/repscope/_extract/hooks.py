@@ -68,7 +68,8 @@ def run_watched(
 
 def parts_of(network: Network) -> dict[str, Any]:
     """Every module that can be watched, by name."""
-    named = {**dict(network.root.named_modules(remove_duplicate=False)), **network.aliases}
+    named = dict(network.root.named_modules(remove_duplicate=False))
+    named |= {name: module for name, module in network.aliases.items() if name not in named}
     parts = {
         name: module
         for name, module in named.items()
@@ -90,6 +91,11 @@ def opened(names: list[str], network: Network, feed: Feed) -> list[str]:
         return [part for child in children for part in running(f"{name}.{child}")]
 
     return [part for name in names for part in running(name)] or names
+
+
+def is_hidden_state(choice: str) -> bool:
+    """Whether a name or pattern could mean a hidden state, in a model of any depth."""
+    return any(fnmatchcase(name, choice) for name in ("embedding", *(f"layer{n}" for n in range(1, 1000))))
 
 
 def choose(

@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,8 @@ def as_list(inputs: Any) -> list[Any] | None:
         raise InputError(f"inputs is a {type(inputs).__name__}. Pass a list, an array or one column.")
     if is_a(inputs, "PackedSequence"):
         raise InputError("inputs is a PackedSequence. Pass the list that unpack_sequence() makes of it.")
+    if is_chat(inputs):
+        raise InputError("inputs is one conversation. Pass a list of them, each a list of messages.")
     if getattr(inputs, "is_nested", False):
         return list(inputs.unbind())
     if isinstance(inputs, tuple) and _is_tokens_and_mask(inputs):
@@ -64,11 +66,23 @@ def kind_of(item: Any) -> str | None:
         return kind or ("text" if isinstance(item, str) else "image")
     if hasattr(item, "getbands"):
         return "image"
+    if is_chat(item):
+        return "text"
     if isinstance(item, np.ndarray) and item.dtype == np.uint8 and item.ndim in (2, 3):
         return "image"
     if isinstance(item, tuple) and len(item) == 2 and isinstance(item[1], numbers.Real):
         return "audio" if np.ndim(item[0]) in (1, 2) and float(item[1]) >= 1000 else None  # else a label
     return None
+
+
+def is_chat(item: Any) -> bool:
+    """Whether an item is a list of messages. A Parquet table gives them as an array."""
+    is_list = isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.ndim == 1)
+    return is_list and len(item) > 0 and all(_is_message(part) for part in item)
+
+
+def _is_message(value: Any) -> bool:
+    return isinstance(value, Mapping) and "role" in value and ("content" in value or "tool_calls" in value)
 
 
 def modality_of(values: Sequence[Any]) -> str | None:
@@ -90,17 +104,21 @@ class Items:
     values: list[Any]
     modality: str
     ids: tuple[str, ...] | None
+    deep: list[tuple[int, int]] = field(default_factory=list)  # the range of each image of over 8 bits
 
     @classmethod
     def of(cls, values: list[Any], modality: str, ids: tuple[str, ...] | None, folder: Path) -> "Items":
         """Make the checks that take no time, so that a typing error does not wait for a download."""
         items = cls(list(values), modality, ids)
         problems = {}
+        chat = is_chat(values[0])
         for row, value in enumerate(values):
             if value == "" if isinstance(value, str) else _is_blank(value):
                 problems[row] = "it is empty"
             elif modality == "text":
-                if not isinstance(value, str):
+                if chat and not is_chat(value):
+                    problems[row] = "it is not a list of messages, as the first input is"
+                elif not chat and not isinstance(value, str):
                     problems[row] = f"it is a {type(value).__name__}, not text"
             elif isinstance(value, str | os.PathLike):
                 items.values[row] = folder / os.path.expanduser(str(value).strip())
@@ -152,6 +170,8 @@ class Items:
             if self.modality == "audio":
                 samples, rate = media.read_audio(value)
                 return len(samples) / rate
+            if (extremes := media.deep_range(value)) is not None:
+                self.deep.append(extremes)
             media.read_image(value)
             return 1
         except Exception as error:  # decoders raise errors of every kind on a damaged file

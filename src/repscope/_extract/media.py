@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,25 @@ def read_image(source: Any) -> Any:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def deep_range(source: Any) -> tuple[int, int] | None:
+    """The darkest and brightest value of an image of over 8 bits, on a scale to 65,535; or else None."""
+    from PIL import Image
+
+    if isinstance(source, os.PathLike):
+        with Image.open(os.fspath(source)) as opened:
+            return deep_range(opened)
+    if isinstance(source, np.ndarray):
+        return None
+    if source.mode.startswith("I"):
+        values = np.asarray(source)
+        return int(values.min()), int(values.max())
+    # Of 16-bit colour Pillow keeps the high byte, and only its plan for decoding tells that there was more.
+    if any(re.search(r"RGBA?;16[BLN]", str(tile[3])) for tile in getattr(source, "tile", ())):
+        values = np.asarray(source.convert("RGB"))
+        return int(values.min()) * 256, int(values.max()) * 256
+    return None
 
 
 def read_audio(source: Any) -> tuple[np.ndarray, int]:

@@ -1,24 +1,24 @@
 """A caller's own torch module as a `Network`. Whatever must change is changed on a copy."""
 
-import copy
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import torch
 
-from repscope._errors import InputError, listing
-from repscope._extract.network import OUTPUT, Network, as_device, seeded
+from repscope._errors import InputError
+from repscope._extract.network import OUTPUT, Network, as_device, move, seeded
 from repscope._extract.settings import Settings
 from repscope._extract.tensors import content
+from repscope._extract.untrained import copy_of, untrained
+from repscope._extract.wrappers import is_a
 
 
-def is_transformer(model: Any) -> bool:
-    return any(kind.__name__ == "PreTrainedModel" for kind in type(model).__mro__)
-
-
-def from_module(model: Any, settings: Settings) -> Network:
+def from_module(
+    model: Any, settings: Settings, renew: Callable[[Any], tuple[Any, list[str]]] = untrained
+) -> Network:
+    """`renew` makes the untrained model."""
     if settings.revision is not None:
         raise InputError(
             f"revision is {settings.revision!r}, but the model is already loaded. Pass its name."
@@ -28,13 +28,14 @@ def from_module(model: Any, settings: Settings) -> Network:
     given = model = getattr(model, "_orig_mod", model)  # hooks added after torch.compile would never run
     notes: list[str] = []
     if settings.untrained:
-        model, notes = _untrained(model, settings.seed)
+        with seeded(settings.seed):
+            model, notes = renew(model)
     weights = [p for p in given.parameters() if p.is_floating_point()]
     if weights:
         device = as_device(settings.device) if settings.device else weights[0].device
         dtype = getattr(torch, settings.dtype) if settings.dtype else weights[0].dtype
         if settings.untrained or (device, dtype) != (weights[0].device, weights[0].dtype):
-            model = (copy.deepcopy(model) if model is given else model).to(device=device, dtype=dtype)
+            model = move(model, device, dtype, copier=copy_of if model is given else None)
         if dtype.itemsize < 4 and not settings.dtype:
             notes.append(
                 f"The model came in {str(dtype).removeprefix('torch.')} and ran in it, which is coarser "
@@ -43,9 +44,9 @@ def from_module(model: Any, settings: Settings) -> Network:
     name = getattr(model, "name_or_path", None) or type(model).__name__
     provenance = {"model": name}
     defaults = timm_stages(model) or list(_children(model)) or [OUTPUT]
-    return Network(
-        model, model, model, partial(_fingerprint, model), provenance, defaults=defaults, notes=notes
-    )
+    # Spread over several devices, each hook would see only a part of the batch.
+    entry = model.module if is_a(model, "DataParallel") else model
+    return Network(model, model, entry, partial(digest_of, model), provenance, defaults=defaults, notes=notes)
 
 
 def timm_stages(model: Any, prefix: str = "") -> list[str]:
@@ -67,28 +68,7 @@ def _children(module: Any, prefix: str = "") -> Iterator[str]:
         yield from inner or [prefix + name]
 
 
-def _untrained(model: Any, seed: int) -> tuple[Any, list[str]]:
-    with seeded(seed), torch.no_grad():
-        if is_transformer(model):
-            return type(model)(copy.deepcopy(model.config)), []
-        fresh = copy.deepcopy(model).cpu()
-        weights = {name: p for name, p in fresh.named_parameters() if p.is_floating_point()}
-        for weight in weights.values():  # marks what no rule reaches, which must not keep its training
-            weight.fill_(torch.nan)
-        for module in reversed(list(fresh.modules())):  # a parent's rule overrides those of its parts
-            for method in ("reset_parameters", "_reset_parameters"):
-                if hasattr(module, method):
-                    getattr(module, method)()
-        missed = [name for name, weight in weights.items() if weight.isnan().any()]
-        for name in missed:
-            weights[name].normal_(std=0.02)
-    note = (
-        f"No reset_parameters() sets {listing(missed)}, so the untrained model draws them from N(0, 0.02²)."
-    )
-    return fresh, [note] if missed else []
-
-
-def _fingerprint(model: Any) -> str:
+def digest_of(model: Any) -> str:
     digest = hashlib.sha256()
     for name, value in model.state_dict().items():
         digest.update(name.encode() + content(value))

@@ -36,6 +36,8 @@ class Network:
     named: bool = False  # loaded here, so that its errors are ours to explain
     notes: list[str] = field(default_factory=list)
     aliases: dict[str, Any] = field(default_factory=dict)  # modules under names that `root` does not give
+    wrapper: Any = None  # a peft model around `root`
+    embedder: Any = None  # makes a sentence embedding of the last hidden state
 
     def __post_init__(self) -> None:
         weights = [p for p in self.tower.parameters() if p.is_floating_point()]
@@ -64,8 +66,13 @@ class Network:
             pixels, patches = kwargs.get("pixel_values", *args[:1]), self.tower.base_model.embeddings
             count = patches.patch_embeddings.num_patches
             kwargs["noise"] = torch.arange(count, device=pixels.device).expand(len(pixels), -1)
-        output = self.entry(*args, **kwargs, output_hidden_states=True, return_dict=True)
+        # Some adapters work in the wrapper, which expects tokens. The others are inside the modules.
+        wrapped = self.wrapper is not None and self.entry is self.root and "input_ids" in self.takes
+        entry = self.wrapper if wrapped else self.entry
+        output = entry(*args, **kwargs, output_hidden_states=True, return_dict=True)
         states = getattr(output, "hidden_states", None) or getattr(output, "encoder_hidden_states", None)
+        if self.embedder is not None:
+            self.embedder(output.last_hidden_state, states, kwargs)
         return output, tuple(states or ())
 
     def _call_module(self, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -92,8 +99,12 @@ class Network:
         floating = value.data.is_floating_point()
         return value.to(device=self.device, dtype=self.dtype if floating else None)
 
+    @property
+    def outermost(self) -> Any:
+        return self.root if self.wrapper is None else self.wrapper
+
     def modules(self) -> list[Any]:
-        return list(self.root.modules())
+        return list(self.outermost.modules())
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
@@ -105,7 +116,7 @@ class Network:
         config: Any = getattr(self.tower, "config", None)
         masking = {"mask_ratio": config.mask_ratio} if self.model_type == "vit_mae" else {}
         try:
-            self.root.eval()
+            self.outermost.eval()
             for name in masking:
                 setattr(config, name, 0.0)
             with torch.no_grad():
@@ -144,14 +155,32 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def as_device(name: str) -> torch.device:
+def move(
+    model: Any, device: torch.device, dtype: Any = None, copier: Callable[[Any], Any] | None = None
+) -> Any:
+    """The model on this device; or a copy of it there, if `copier` is given."""
     try:
-        device = torch.device(name)
-        torch.zeros(1, device=device).cpu()
+        return (copier(model) if copier else model).to(device=device, dtype=dtype)
+    except (RuntimeError, ValueError, TypeError) as error:
+        fix = "Leave device and dtype out, or move the model yourself."
+        if isinstance(error, torch.OutOfMemoryError):
+            fix = "Use dtype bfloat16, another device, or device 'auto' with the model's name."
+        raise InputError(f"The model cannot be put on {device} ({_first_line(error)}). {fix}") from error
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:120]
+
+
+def as_device(name: str) -> torch.device:
+    """The device as its tensors name it: "cuda" is "cuda:0", so that equal devices compare equal."""
+    try:
+        trial = torch.zeros(1, device=name)
+        trial.cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
-        reason = str(error).strip().splitlines()[0][:120]
+        reason = _first_line(error)
         raise InputError(
             f"device is {name!r}, which torch cannot use here ({reason}). Use 'cpu', 'auto', or a device "
             "that this machine has, such as 'cuda:0'."
         ) from error
-    return device
+    return trial.device

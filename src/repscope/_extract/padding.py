@@ -176,7 +176,8 @@ def _mask_rules(first: Entries, given: dict[str | int, str], main: str | int) ->
 def _lengths_rules(
     first: Entries, given: dict[str | int, str], main: str | int, network: Network
 ) -> list[Rule]:
-    names = {**dict(enumerate(network.positional)), **given}
+    names: dict[str | int, str] = dict(enumerate(network.positional))
+    names.update(given)
     return [
         LengthsRule(key, main, axis)
         for key, value in first.items()
@@ -191,8 +192,9 @@ def _special_tokens(network: Network) -> tuple[int | None, set[int]]:
         tables = (module for module in network.tower.modules() if isinstance(module, torch.nn.Embedding))
         return getattr(next(tables, None), "padding_idx", None), set()
     config = network.tower.config.get_text_config()
-    end = getattr(config, "eos_token_id", None)
-    return getattr(config, "pad_token_id", None), set(end) if isinstance(end, list) else {end} - {None}
+    end: Any = getattr(config, "eos_token_id", None)
+    ends = {end} if isinstance(end, int) else set(end or ())
+    return getattr(config, "pad_token_id", None), ends
 
 
 class _Repeats:

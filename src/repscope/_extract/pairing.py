@@ -1,6 +1,7 @@
 """From what the user passed to a model that can run and a source of its inputs."""
 
 import os
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,14 @@ import torch
 from repscope._errors import InputError
 from repscope._extract import signals, towers
 from repscope._extract.feeds import Feeder
-from repscope._extract.items import Items, kind_of, modality_of
-from repscope._extract.modules import from_module, is_transformer
-from repscope._extract.network import Network
+from repscope._extract.hooks import CALL, is_hidden_state
+from repscope._extract.items import Items, is_chat, kind_of, modality_of
+from repscope._extract.modules import from_module
+from repscope._extract.network import OUTPUT, Network
 from repscope._extract.settings import Settings
 from repscope._extract.tensors import TensorFeeder
-from repscope._extract.text import TextFeeder
+from repscope._extract.text import TextFeeder, TextStyle
+from repscope._extract.wrappers import innermost, is_a, is_transformer
 from repscope._optional import require
 
 Ids = tuple[str, ...] | None
@@ -31,18 +34,22 @@ def set_up(
             f"model is a {type(model).__name__}, but must be a Hugging Face name, a folder or a torch module."
         )
     modality = settings.modality or (modality_of(inputs) if isinstance(inputs, list) else None)
-    if not named and not is_transformer(model):
+    chat = isinstance(inputs, list) and is_chat(inputs[0])
+    if chat and processor is not None and not hasattr(processor, "apply_chat_template"):
+        modality = None  # the user's own function turns messages into tensors
+    if not named and not _runs_as_transformer(model, modality, processor, settings):
         return _plain(model, inputs, settings, ids, processor, modality)
     if isinstance(inputs, np.ndarray) and kind_of(inputs[0]) == "image":  # a stack of raw pictures
         inputs, modality = list(inputs), modality or "image"
     items = Items.of(inputs, modality, ids, folder) if modality and isinstance(inputs, list) else None
     require("transformers")
     from repscope._extract import pretrained
+    from repscope._extract.opening import open_transformer
 
-    network = pretrained.from_name(model, settings) if named else from_module(model, settings)
+    network, home, sentences, tokenizer = open_transformer(model, settings)
     if items is None:
         _refuse_unused(settings, None)
-        network = towers.choose_tower(network, modality)
+        network = towers.choose_tower(network, modality, settings.layers)
         return network, TensorFeeder(inputs, processor, ids, network)
     takes = towers.modalities(network.root)
     if items.modality == "video" and takes == ["audio"] and not settings.modality:
@@ -54,13 +61,16 @@ def set_up(
             "say what they are with modality (--modality)."
         )
     _refuse_unused(settings, items.modality)
-    network = towers.choose_tower(network, items.modality)
+    network = towers.choose_tower(network, items.modality, settings.layers)
     if processor is None:
-        processor = pretrained.load_processor(network.root.name_or_path, items.modality, settings)
+        processor = pretrained.load_processor(home, items.modality) if tokenizer is None else tokenizer
     processor = getattr(processor, _PARTS.get(items.modality, "image_processor"), processor)
     feeder: Feeder
     if items.modality == "text":
-        feeder = TextFeeder(items, processor, network.tower, settings.max_length)
+        style = TextStyle() if sentences is None else sentences.style
+        feeder = TextFeeder(items, processor, network.tower, settings.max_length, style)
+        if sentences is not None:
+            network = sentences.attach(network, processor, settings)
     elif items.modality == "audio":
         feeder = signals.AudioFeeder(items, processor, settings.progress)
     else:
@@ -68,6 +78,25 @@ def set_up(
         feeder = _visual(items, wrap(processor), towers.clip_length(network.root), settings)
     feeder.provenance = {"modality": items.modality, **feeder.provenance}
     return network, feeder
+
+
+def _runs_as_transformer(model: Any, modality: str | None, processor: Any, settings: Settings) -> bool:
+    """A wrapped transformer does, unless it gets tensors and `layers` names the wrapper's own modules."""
+    if is_transformer(model):
+        return True
+    if not is_transformer(innermost(model)) and not is_a(innermost(model), "SentenceTransformer"):
+        return False
+    own_function = processor is not None and not hasattr(processor, "save_pretrained")
+    if settings.layers is None or (modality is not None and not own_function):
+        return True
+    names = [OUTPUT, *(name for name, _ in getattr(model, "_orig_mod", model).named_modules())]
+
+    def is_own(choice: str | int) -> bool:
+        if isinstance(choice, int) or is_hidden_state(choice):
+            return False
+        return any(fnmatchcase(name, choice.partition(CALL)[0]) for name in names)
+
+    return not all(map(is_own, settings.layers))
 
 
 def _plain(

@@ -84,27 +84,7 @@ def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
     one, two = survey(network, single, modules), survey(network, double, modules)
     _refuse_items_as_steps(one, two)
     calls = Counter(source for source, _ in one.tensors if isinstance(source, str))
-    layouts, found, left_out = [], set(), []
-    for key in one.tensors:
-        source, call = key
-        base = states[source] if isinstance(source, int) else source
-        name = f"{base}{CALL}{call + 1}" if calls[base] > 1 else base
-        if not (asked := {base, name}.intersection(chosen)):
-            continue
-        found |= asked
-        axis = _item_axis(one.tensors[key], two.tensors.get(key), single.repeats)
-        if problem := _problem(base, axis, one.tensors[key], network):
-            if asked & exact:
-                raise InputError(f"Layer {name!r} cannot be read: {problem}. Choose another.")
-            left_out.append(name)
-        else:
-            layouts.append(Layout(name, key, tuple(two.tensors[key].shape), int(axis or 0)))
-    if idle := sorted(exact - found) or ([] if layouts else chosen):
-        ran = f" These ran: {listing([layout.name for layout in layouts])}." if layouts else ""
-        raise InputError(
-            f"{listing(idle)} gave no tensor with one row per item: the model does not call it on these "
-            f"inputs, or it only holds other modules. Choose one of its parts, or another layer.{ran}"
-        )
+    layouts, left_out = _layouts(chosen, exact, one, two, calls, network, single.repeats)
     if left_out:
         notes.append(f"Left out, having no row per item or no trained weights: {listing(left_out)}.")
     sources = {layout.key[0] for layout in layouts}
@@ -126,6 +106,40 @@ def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
             "items as a list, without padding."
         )
     return Plan(network, readings, used, calls, one.final_norm, notes)
+
+
+def _layouts(
+    chosen: list[str],
+    exact: set[str],
+    one: Survey,
+    two: Survey,
+    calls: Counter[str],
+    network: Network,
+    repeats: int,
+) -> tuple[list[Layout], list[str]]:
+    """The chosen layers that can be read, and the names of those that cannot."""
+    layouts, found, left_out = [], set(), []
+    for key in one.tensors:
+        source, call = key
+        base = one.states[source] if isinstance(source, int) else source
+        name = f"{base}{CALL}{call + 1}" if calls[base] > 1 else base
+        if not (asked := {base, name}.intersection(chosen)):
+            continue
+        found |= asked
+        axis = _item_axis(one.tensors[key], two.tensors.get(key), repeats)
+        if problem := _problem(base, axis, one.tensors[key], network):
+            if asked & exact:
+                raise InputError(f"Layer {name!r} cannot be read: {problem}. Choose another.")
+            left_out.append(name)
+        else:
+            layouts.append(Layout(name, key, tuple(two.tensors[key].shape), int(axis or 0)))
+    if idle := sorted(exact - found) or ([] if layouts else chosen):
+        ran = f" These ran: {listing([layout.name for layout in layouts])}." if layouts else ""
+        raise InputError(
+            f"{listing(idle)} gave no tensor with one row per item: the model does not call it on these "
+            f"inputs, or it only holds other modules. Choose one of its parts, or another layer.{ran}"
+        )
+    return layouts, left_out
 
 
 def _refuse_items_as_steps(one: Survey, two: Survey) -> None:

@@ -1,97 +1,130 @@
 """Loading a transformers model and its processor, by name or from a folder."""
 
-import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import torch
 import transformers
 
 from repscope._errors import InputError
-from repscope._extract.network import Network, as_device, seeded
+from repscope._extract import heads
+from repscope._extract.adapters import ADAPTER_CONFIG, SavedAdapter, is_beside_a_model, unwrap
+from repscope._extract.network import Network, as_device, move, seeded
+from repscope._extract.repository import Repository
 from repscope._extract.settings import Settings
 from repscope._optional import require
 
+_PROCESSOR_FILES = ("tokenizer_config.json", "preprocessor_config.json", "processor_config.json")
 
-def from_name(model: Any, settings: Settings) -> Network:
-    name = _locate(model, settings.revision)
+
+def from_name(repository: Repository, settings: Settings) -> tuple[Network, Repository]:
+    """The model, and the repository that holds its processor."""
     spread = settings.device == "auto"
     if spread:
         require("accelerate")
     else:
         device = as_device(settings.device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    adapter = SavedAdapter.find(repository)
+    base = repository if adapter is None else adapter.base
+    if base.is_folder and not base.file("config.json"):
+        raise InputError(f"The folder {base.name} has no config.json. Give one that save_pretrained() wrote.")
+
+    with base.loading("model"), seeded(settings.seed):
+        config = transformers.AutoConfig.from_pretrained(base.name, **base.options)
+        if adapter is None:
+            kind = heads.class_with_head(config, settings.layers) or _model_class(config)
+        else:
+            kind = adapter.model_class(config) or _model_class(config)
+        loaded, missing = _build(kind, config, base, settings, adapted=base is not repository)
+        if adapter is not None:
+            loaded, missing = adapter.attach(loaded, missing, settings.untrained)
+        if spread and settings.untrained:
+            _spread(loaded)
+    if not spread:
+        move(loaded, device)
+
+    provenance = {
+        "model": repository.name,
+        "revision": settings.revision,
+        "commit": base.commit("config.json"),
+    }
+    home = repository
+    if adapter is not None:
+        provenance["base_model"] = base.name
+        provenance["base_commit"] = provenance["commit"]
+        provenance["commit"] = repository.commit(ADAPTER_CONFIG)
+        if not any(repository.file(name) for name in _PROCESSOR_FILES):
+            home = base
+    network = Network(
+        root=loaded,
+        tower=loaded,
+        entry=loaded,
+        fingerprint=lambda: repository.stamp() + base.stamp(),
+        provenance=provenance,
+        unloaded=missing,
+        named=True,
+    )
+    if is_beside_a_model(repository) and not settings.untrained:
+        applied = "applied" if hasattr(loaded, "peft_config") else "ignored, since peft is not installed"
+        network.notes.append(
+            f"The folder holds an adapter beside a whole model. The adapter was {applied}. If it is already "
+            "merged into the model, move its files away."
+        )
+    return _with_base_names(unwrap(network)), home
+
+
+def _build(
+    kind: Any, config: Any, repository: Repository, settings: Settings, adapted: bool
+) -> tuple[Any, list[str]]:
+    """The model, and the weights that its checkpoint lacks."""
     # Left to itself, transformers takes the checkpoint's type, which is often float16.
     dtype = getattr(torch, settings.dtype or "float32")
-    with _loading(name, "model", settings), seeded(settings.seed):
-        config = transformers.AutoConfig.from_pretrained(name, **_source(settings))
-        kind = _model_class(config)
-        if settings.untrained:
-            auto = {"trust_remote_code": settings.trust_remote_code} if hasattr(kind, "from_config") else {}
-            loaded, missing = (
-                (kind.from_config if auto else kind._from_config)(config, dtype=dtype, **auto),
-                [],
-            )
-            if spread:
-                _spread(loaded)
-        else:
-            options = {**_source(settings), "device_map": "auto" if spread else None}
-            loaded, report = kind.from_pretrained(name, dtype=dtype, output_loading_info=True, **options)
-            missing = sorted(report["missing_keys"])
-        commit = None
-        if not os.path.isdir(name):  # the hub's cache keeps files in a folder named for their commit
-            found = transformers.utils.cached_file(name, "config.json", revision=settings.revision)
-            commit = Path(found).parent.name
-    if not spread:
-        loaded.to(device)
-    provenance = {"model": name, "revision": settings.revision, "commit": commit}
-    fingerprint = partial(_fingerprint, name, commit)
-    return Network(loaded, loaded, loaded, fingerprint, provenance, unloaded=missing, named=True)
+    if not settings.untrained:
+        options = {**repository.options, "device_map": "auto" if settings.device == "auto" else None}
+        if adapted:  # it has the adapter's number of labels
+            options["config"] = config
+        loaded, report = kind.from_pretrained(
+            repository.name, dtype=dtype, output_loading_info=True, **options
+        )
+        return loaded, sorted(report["missing_keys"])
+    if hasattr(kind, "from_config"):
+        return kind.from_config(config, dtype=dtype, trust_remote_code=settings.trust_remote_code), []
+    return kind._from_config(config, dtype=dtype), []
 
 
-def load_processor(name: str, modality: str, settings: Settings) -> Any:
+def _with_base_names(network: Network) -> Network:
+    """The names that work without a task head also work with one."""
+    model = network.root
+    if model.base_model is model:
+        return network
+    config = model.config
+    if heads.is_classifier(model) and getattr(config, "pad_token_id", 0) is None:
+        config.pad_token_id = 0  # without one it refuses a batch; only its own choice of a token uses it
+    prefix = f"{model.base_model_prefix}."
+    unloaded = [*network.unloaded, *(name.removeprefix(prefix) for name in network.unloaded)]
+    aliases = {**dict(model.base_model.named_modules()), **network.aliases}
+    return replace(network, aliases=aliases, unloaded=list(dict.fromkeys(unloaded)))
+
+
+def load_processor(repository: Repository, modality: str) -> Any:
     """The tokenizer, image processor or feature extractor that was saved with a model."""
     what = {"text": "tokenizer", "audio": "feature extractor"}.get(modality, "image processor")
+    name, options = repository.name, repository.options
     if not name:
         raise InputError(f"The model was not loaded from a name or folder. Pass its {what} as processor=.")
-    with _loading(name, what, settings):
+    with repository.loading(what):
         if modality == "audio":
-            return transformers.AutoFeatureExtractor.from_pretrained(name, **_source(settings))
+            return transformers.AutoFeatureExtractor.from_pretrained(name, **options)
         if modality != "text":
             # Always Pillow: torchvision resizes a little differently, and is not always installed.
-            return transformers.AutoImageProcessor.from_pretrained(name, backend="pil", **_source(settings))
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **_source(settings))
+            has_backends = hasattr(transformers, "ViTImageProcessorPil")
+            pillow = {"backend": "pil"} if has_backends else {"use_fast": False}
+            return transformers.AutoImageProcessor.from_pretrained(name, **pillow, **options)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
     # Where the files are absent, transformers builds an empty tokenizer, to which all texts look alike.
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise InputError(f"{name} has no tokenizer files. Save them there with tokenizer.save_pretrained().")
     return tokenizer
-
-
-def _source(settings: Settings) -> dict[str, Any]:
-    # With None in place of False, transformers would ask on the terminal.
-    return {"revision": settings.revision, "trust_remote_code": settings.trust_remote_code}
-
-
-def _locate(model: Any, revision: str | None) -> str:
-    name = os.path.expanduser(os.fspath(model))
-    if os.path.isdir(name):
-        if revision is not None:  # transformers would ignore it, and every checkpoint would be the same
-            raise InputError(
-                f"revision is {revision!r}, but {name} is a folder. Give the checkpoint's folder."
-            )
-        if not os.path.isfile(os.path.join(name, "config.json")):
-            raise InputError(f"The folder {name} has no config.json. Give one that save_pretrained() wrote.")
-    elif os.path.exists(name):
-        raise InputError(
-            f"The model {name} is a file. Give a Hugging Face name or folder, or load the model in Python "
-            "and pass the module to rs.extract."
-        )
-    elif isinstance(model, os.PathLike) or os.path.isabs(name) or name.startswith(".") or name.count("/") > 1:
-        raise InputError(f"There is no folder {name}. Give a model's folder, or its name on the hub.")
-    return name
 
 
 def _model_class(config: Any) -> Any:
@@ -109,47 +142,3 @@ def _spread(model: Any) -> None:
 
     places = infer_auto_device_map(model, no_split_module_classes=list(model._no_split_modules or ()))
     dispatch_model(model, places)
-
-
-def _fingerprint(name: str, commit: str | None) -> str:
-    files = [] if commit else sorted(path for path in Path(name).iterdir() if path.is_file())
-    return commit or repr([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files])
-
-
-@contextmanager
-def _loading(name: str, what: str, settings: Settings) -> Iterator[None]:
-    """Explain failures; and silence the report on unused heads, since missing weights are checked here."""
-    logging = transformers.utils.logging
-    watched = (
-        sys.stderr is not None and sys.stderr.isatty() if settings.progress is None else settings.progress
-    )
-    level, hide_bars = logging.get_verbosity(), logging.is_progress_bar_enabled() and not watched
-    logging.set_verbosity_error()
-    if hide_bars:
-        logging.disable_progress_bar()
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:  # the hub, safetensors, tokenizers and torch each have their own kinds
-        raise InputError(_explain(name, what, settings, error)) from error
-    finally:
-        logging.set_verbosity(level)
-        if hide_bars:
-            logging.enable_progress_bar()
-
-
-def _explain(name: str, what: str, settings: Settings, error: Exception) -> str:
-    reason = " ".join(str(error).split())
-    if "trust_remote_code" in reason:
-        return (
-            f"{name} needs Python code from its own repository, which would run with all your rights. If you "
-            "have read and trust it, pass trust_remote_code=True (--trust-remote-code)."
-        )
-    at = f" at revision {settings.revision!r}" if settings.revision else ""
-    fix = "Check the name, your connection, and that you are logged in if it is private or gated."
-    if isinstance(error, ImportError):
-        fix = "Install what it names."
-    elif os.path.isdir(name):
-        fix = f"Check that the folder holds the whole {what}, as save_pretrained() writes it."
-    return f"Cannot load the {what} of {name}{at}. {fix} The cause: {reason[:400] or type(error).__name__}"

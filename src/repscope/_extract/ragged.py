@@ -1,9 +1,11 @@
 """Batches whose items differ in length: nested tensors and packed sequences."""
 
+from typing import TypeAlias
+
 import torch
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence, pad_sequence
 
-Output = torch.Tensor | PackedSequence
+Output: TypeAlias = torch.Tensor | PackedSequence
 
 
 def is_ragged(value: Output) -> bool:

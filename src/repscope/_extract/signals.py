@@ -11,6 +11,8 @@ from repscope._extract.feeds import Feed, ItemFeeder
 from repscope._extract.items import Items
 
 FRAMES = 8
+_WHITE = 2**16 - 1
+_DIM = 2**14  # cameras and scanners store 10, 12 or 14 bits in 16
 
 # From PIL images to the arguments of a model, with one entry per image along the first axis.
 Pixels = Callable[[list[Any]], tuple[tuple[Any, ...], dict[str, Any]]]
@@ -32,6 +34,17 @@ class ImageFeeder(ItemFeeder):
     def __init__(self, items: Items, pixels: Pixels, progress: bool | None) -> None:
         super().__init__(items, items.measure(progress))
         self.pixels = pixels
+        total = len(items.values)
+        if dim := [high for _, high in items.deep if high < _DIM]:
+            self.notes.append(
+                f"{len(dim):,} of {total:,} images have 16 bits but no value above {max(dim):,} of "
+                f"{_WHITE:,}, so the model saw them dark and coarse. If they hold fewer bits, scale them up."
+            )
+        if clipped := sum(low < 0 or high > _WHITE for low, high in items.deep):
+            self.notes.append(
+                f"{clipped:,} of {total:,} images have values outside 0 to {_WHITE:,}, which were clipped. "
+                "Scale them into that range first."
+            )
 
     def prepare(self, row: int) -> Feed:
         args, kwargs = self.pixels([media.read_image(self.items.values[row])])

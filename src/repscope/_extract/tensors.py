@@ -104,9 +104,11 @@ class TensorFeeder(Feeder):
         rule = self.padding.rule
         if isinstance(rule, LengthsRule) and isinstance(rule.entry, int):
             return self.network.positional[rule.entry]
-        free = sorted(name for name in self.network.takes - taken if name.endswith("mask"))
-        known = [name for name in free if name == "attention_mask" or name.endswith("key_padding_mask")]
-        if known:
+        free = [name for name in self.network.takes - taken if name.endswith("mask")]
+        known = [name for name in free if name.endswith("key_padding_mask")]
+        if "attention_mask" in free:
+            return "attention_mask"
+        if len(known) == 1:
             return known[0]
         # Of any other argument it is not known whether 1 means real, so it gets only the user's own mask.
         alone = len(free) == 1 and isinstance(rule, MaskRule) and not self.network.hidden_states

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,16 +14,35 @@ from repscope._extract.feeds import Feed, ItemFeeder
 from repscope._extract.items import Items
 
 
+@dataclass(frozen=True)
+class TextStyle:
+    """How a model declares that its texts are to be read."""
+
+    max_length: int | None = None
+    lower_case: bool = False
+    prompt: str = ""
+
+    def apply(self, text: str) -> str:
+        text = self.prompt + text
+        return text.lower() if self.lower_case else text
+
+
 class TextFeeder(ItemFeeder):
     """Pads on the right whatever the tokenizer prefers: padding on the left shifts every position."""
 
-    def __init__(self, items: Items, tokenizer: Any, tower: Any, max_length: int | None) -> None:
-        self.tokenizer = tokenizer
-        self.limit = _limit(tokenizer, tower, max_length)
+    def __init__(
+        self, items: Items, tokenizer: Any, tower: Any, max_length: int | None, style: TextStyle
+    ) -> None:
+        chat = not isinstance(items.values[0], str)
+        texts = _rendered(items, tokenizer) if chat else items.values
+        items = replace(items, values=[style.apply(text) for text in texts])
+        # A chat template writes the special tokens itself.
+        self.tokenize = partial(tokenizer, add_special_tokens=not chat, verbose=False)
+        self.limit = _limit(tokenizer, tower, max_length, style.max_length)
         lengths = [
             len(tokens)
             for start in range(0, len(items.values), 1024)
-            for tokens in tokenizer(items.values[start : start + 1024], verbose=False)["input_ids"]
+            for tokens in self.tokenize(items.values[start : start + 1024])["input_ids"]
         ]
         items.refuse({row: "it has no tokens" for row, length in enumerate(lengths) if not length})
         super().__init__(items, lengths)
@@ -29,8 +50,13 @@ class TextFeeder(ItemFeeder):
         self.pad = tokenizer.pad_token_id or 0
         # SigLIP was trained on text padded to its full length, and attends to that padding.
         self.full = self.limit if tower.config.model_type.startswith("siglip") else None
-        self.class_token = tokenizer(items.values[0], verbose=False)["input_ids"][0] == tokenizer.cls_token_id
+        self.class_token = self.tokenize(items.values[0])["input_ids"][0] == tokenizer.cls_token_id
         self.provenance = {"max_length": self.limit}
+        if chat:
+            self.provenance["chat_template"] = True
+        if style.prompt:
+            self.provenance["prompt"] = style.prompt
+            self.notes.append(f"Each text follows the model's default prompt, {style.prompt!r}.")
         if self.limit and (cut := sum(length > self.limit for length in lengths)):
             self.notes.append(
                 f"{cut:,} of {len(lengths):,} texts were truncated to {self.limit:,} tokens; "
@@ -44,7 +70,7 @@ class TextFeeder(ItemFeeder):
 
     def feeds(self, batches: Sequence[Sequence[int]]) -> Iterator[Feed]:
         for rows in batches:
-            encoded = self.tokenizer(
+            encoded = self.tokenize(
                 [self.items.values[row] for row in rows],
                 truncation=self.limit is not None,
                 max_length=self.limit,
@@ -63,15 +89,33 @@ class TextFeeder(ItemFeeder):
         return torch.nn.functional.pad(padded, (0, spare), value=value)
 
 
-def _limit(tokenizer: Any, tower: Any, asked: int | None) -> int | None:
+def _rendered(items: Items, tokenizer: Any) -> list[str]:
+    if not getattr(tokenizer, "chat_template", None):
+        raise InputError(
+            "The inputs are chat messages, but the model's tokenizer has no chat template. Pass plain "
+            "texts, or use a model that was tuned for chat."
+        )
+    texts, problems = [], {}
+    for row, messages in enumerate(items.values):
+        try:
+            texts.append(tokenizer.apply_chat_template(list(messages), tokenize=False))
+        except Exception as error:  # a template raises what it likes, as when the roles do not alternate
+            problems[row] = f"the chat template refuses it: {error}"
+    items.refuse(problems)
+    return texts
+
+
+def _limit(tokenizer: Any, tower: Any, asked: int | None, declared: int | None) -> int | None:
     """The most tokens that a text keeps, or None where the model has no limit."""
     positions = getattr(tower.config.get_text_config(), "max_position_embeddings", None) or -1
-    table: Any = getattr(getattr(tower.base_model, "embeddings", None), "position_embeddings", None)
+    embeddings = getattr(getattr(tower, "base_model", tower), "embeddings", None)
+    table: Any = getattr(embeddings, "position_embeddings", None)
     if getattr(table, "padding_idx", None) is not None:  # RoBERTa counts positions from after its pad token
         positions = table.num_embeddings - table.padding_idx - 1
     if asked is None:
         # A tokenizer without a limit reports 1e30, and a model without one reports -1.
-        return min((int(n) for n in (positions, tokenizer.model_max_length) if 0 < n < 1e9), default=None)
+        limits = (positions, declared or tokenizer.model_max_length)
+        return min((int(n) for n in limits if 0 < n < 1e9), default=None)
     least = tokenizer.num_special_tokens_to_add() + 1
     if asked < least or 0 < positions < asked:
         allowed = f"from {least} to {positions:,}" if positions > 0 else f"at least {least}"

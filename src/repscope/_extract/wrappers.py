@@ -21,6 +21,11 @@ def is_transformer(model: Any) -> bool:
     return is_a(model, "PreTrainedModel")
 
 
+def learns_prompt(model: Any) -> bool:
+    """Whether this is a peft model that adds virtual tokens, and leaves the modules as they are."""
+    return is_a(model, "PeftModel") and model.active_peft_config.is_prompt_learning
+
+
 def unwrapping(model: Any) -> list[Any]:
     """The model, and each that is wrapped in it in turn."""
     for name, attribute in _WRAPPERS.items():
