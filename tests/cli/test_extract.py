@@ -49,6 +49,12 @@ def test_options_reach_the_model_and_notes_go_to_stderr(extract, model, tmp_path
     tiny.assert_same(rs.load(tmp_path / "x.safetensors"), rs.extract(model, tiny.TEXTS, **options), 1e-6)
 
 
+@pytest.mark.parametrize("value", ["1", "layer*=-2"])
+def test_channel_axes_reach_the_pooling(extract, tmp_path, value):
+    assert extract("--column", "image", "--pool", "mean", "--channel-axes", value).code == 0
+    assert rs.load(tmp_path / "x.safetensors")["layer1"].shape == (5, 5)  # a class token and four patches
+
+
 def test_a_column_of_digits_is_text(extract, tmp_path):
     assert extract("--column", "digit").code == 0
     assert rs.load(tmp_path / "x.safetensors").provenance["modality"] == "text"
@@ -60,6 +66,7 @@ def test_a_column_of_digits_is_text(extract, tmp_path):
         ("--column caption", "'text'"),
         ("--column text --layers layr1", "nearest names are 'layer1'"),
         ("--column text --modality image", "there is no such file"),
+        ("--column text --channel-axes last", "PATTERN=AXES"),
         ("--column text --revision v2", "is a folder"),
         ("--column image --frames 2", "frames is for video"),
     ],

@@ -1,3 +1,6 @@
+import struct
+import zlib
+
 import av
 import numpy as np
 import pytest
@@ -67,6 +70,35 @@ def test_every_way_to_store_a_picture_gives_the_same_features(saved, tmp_path):
     *rows, other = rs.extract(saved("vit"), paths)["layer2"]
     np.testing.assert_allclose(rows, [rows[0]] * 7, atol=1e-6)
     assert np.abs(other - rows[0]).max() > 1e-4
+
+
+def write_deep_colour(path, values):
+    """A PNG of 16 bits for each colour, which Pillow cannot write."""
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)
+    header = struct.pack(">IIBBBBB", values.shape[1], len(values), 16, 2, 0, 0, 0)
+    chunks = [b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND"]
+    body = b"".join(struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + body)
+
+
+@pytest.mark.parametrize(
+    ("kind", "low", "high", "note"),
+    [
+        ("uint16", 0, 4095, "no value above 4,095"),
+        ("colour", 0, 4095, "dark and coarse"),
+        ("int32", -1000, 30000, "clipped"),
+        ("uint16", 0, 60000, None),
+        ("colour", 0, 60000, None),
+    ],
+)
+def test_a_deep_image_that_loses_its_range_gets_a_note(saved, tmp_path, kind, low, high, note):
+    values, path = np.linspace(low, high, 48).reshape(4, 12), tmp_path / "scan.tif"
+    if kind == "colour":
+        write_deep_colour(path := tmp_path / "scan.png", values.reshape(4, 4, 3))
+    else:
+        Image.fromarray(values.astype(kind)).save(path)
+    notes = rs.extract(saved("vit"), [path, *tiny.images(1)]).notes
+    assert [note in found and "1 of 2" in found for found in notes] == ([True] if note else [])
 
 
 def test_every_unreadable_file_is_named_before_the_model_runs(saved, tmp_path, monkeypatch):

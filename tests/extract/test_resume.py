@@ -68,6 +68,13 @@ def test_a_damaged_partial_run_starts_over(interrupted, name):
     assert_same(rs.extract(Scaled(), X, out=interrupted), [2 * X], 0)
 
 
+def test_a_partial_run_under_other_rules_of_pooling_starts_over(interrupted, monkeypatch):
+    monkeypatch.setattr("repscope._extract.run.RULES", 1)
+    model = Scaled()
+    assert_same(rs.extract(model, X, out=interrupted), [2 * X], 0)
+    assert model.seen == set(range(40))
+
+
 def test_a_partial_run_of_a_newer_format_is_refused(interrupted):
     (interrupted.parent / "x.safetensors.partial" / "state.json").write_text('{"format": 2}')
     with pytest.raises(rs.InputError, match="newer repscope"):

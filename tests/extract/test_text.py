@@ -149,6 +149,42 @@ def test_tokenized_input_is_pooled_by_its_mask_and_left_padding_is_refused(saved
         rs.extract(saved("bert"), tokenizer(TEXTS, padding=True, padding_side="left", return_tensors="pt"))
 
 
+def chat(text):
+    return [{"role": "the", "content": text}, {"role": "a", "content": "dog"}]
+
+
+def test_messages_go_through_the_chat_template_which_alone_adds_special_tokens():
+    model, tokenizer = tiny.build("bert")
+    tokenizer.chat_template = "[CLS] {% for m in messages %}{{ m.role }} {{ m.content }} {% endfor %}[SEP]"
+    features = rs.extract(model, [chat("cat sat"), np.array(chat("mat"))], processor=tokenizer)
+    assert_same(features, reference("bert", texts=["the cat sat a dog", "the mat a dog"]))
+
+
+@pytest.mark.parametrize(
+    ("template", "inputs", "message"),
+    [
+        (None, [chat("cat")], "has no chat template"),
+        ("{{ raise_exception('roles must alternate') }}", [chat("cat")], "row 0: .*roles must alternate"),
+        ("a", chat("cat"), "one conversation"),
+        ("a", [chat("cat"), "a cat"], "row 1: it is not a list of messages"),
+    ],
+)
+def test_messages_that_cannot_be_rendered_are_refused(template, inputs, message):
+    model, tokenizer = tiny.build("gpt2")
+    tokenizer.chat_template = template
+    with pytest.raises(rs.InputError, match=message):
+        rs.extract(model, inputs, processor=tokenizer)
+
+
+def test_a_function_may_turn_messages_into_tensors():
+    model, tokenizer = tiny.build("gpt2")
+
+    def first_turn(messages):
+        return torch.tensor(tokenizer(messages[0]["content"])["input_ids"])
+
+    assert_same(rs.extract(model, [chat(text) for text in TEXTS], processor=first_turn), reference("gpt2"))
+
+
 def test_a_loaded_transformer_is_left_as_it_was():
     model, tokenizer = tiny.build("gpt2")
     assert_same(rs.extract(model.train(), TEXTS, processor=tokenizer), reference("gpt2"))
