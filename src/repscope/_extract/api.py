@@ -1,13 +1,13 @@
 """The public function."""
 
-from collections.abc import Sequence
-from importlib.util import find_spec
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from repscope._data import Features
-from repscope._errors import InputError, warn
+from repscope._errors import warn
 from repscope._extract.settings import Settings
 from repscope._files import PathLike
+from repscope._optional import require
 
 
 def extract(
@@ -16,6 +16,7 @@ def extract(
     *,
     layers: str | int | Sequence[str | int] | None = None,
     pool: str | None = None,
+    channel_axes: int | Sequence[int] | Mapping[str, int | Sequence[int]] | None = None,
     batch_size: int | None = None,
     device: Any = None,
     dtype: Any = None,
@@ -34,15 +35,18 @@ def extract(
     """Run a model on inputs, and return one row per input for each layer.
 
     Args:
-        model: A Hugging Face name or folder, or any `torch.nn.Module`, which is left as it was.
-        inputs: A list of texts, of paths to image, audio or video files, of PIL images, or of
-            `(samples, rate)` pairs. Or what the model's `forward` takes: an array or tensor with one
-            row per item, a dict of them, a `Dataset`, or a `DataLoader` that does not shuffle.
+        model: A Hugging Face name or folder (also of a peft adapter or a sentence-transformers model), or
+            any `torch.nn.Module`, which is left as it was.
+        inputs: A list of texts, of chat conversations, of paths to image, audio or video files, of PIL
+            images, or of `(samples, rate)` pairs. Or what the model's `forward` takes: an array or tensor
+            with one row per item, a dict of them, a `Dataset`, or a `DataLoader` that does not shuffle.
         layers: Names, shell patterns or positions. By default the hidden states of a Hugging Face
             model ("embedding", "layer1", ...) and the direct children of another module. Any name in
-            `named_modules()` can be chosen.
+            `named_modules()` can be chosen, and "sentence_embedding" of a sentence-transformers model.
         pool: "mean", "cls", "last" or "flatten". By default the class token for a vision
             transformer that has one, and otherwise the mean over real tokens, frames or pixels.
+        channel_axes: The axis or axes of a layer's output that pooling keeps, such as -1; or a dict from
+            names or patterns of layers to those. By default they are found, with a note where in doubt.
         batch_size: Items per pass: 16, or that of a `DataLoader`. It changes only rounding.
         device: As in torch, or "auto" to spread a named model over all devices. By default a named
             model runs on CUDA where there is one, and a module runs where it is.
@@ -62,6 +66,7 @@ def extract(
     settings = Settings(
         layers=layers,
         pool=pool,
+        channel_axes=channel_axes,
         batch_size=batch_size,
         device=device,
         dtype=dtype,
@@ -80,13 +85,3 @@ def extract(
     features = run(model, inputs, settings, ids=ids, out=out, processor=processor)
     warn(features.notes)
     return features
-
-
-def require(*packages: str) -> None:
-    """Refuse, with the way to install them, where these optional packages are absent."""
-    for package in packages:
-        if find_spec(package) is None:
-            raise InputError(
-                f"Extraction needs the package {package}, which is not installed. In the repscope "
-                'folder, run: pip install ".[models]"'
-            )

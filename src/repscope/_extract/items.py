@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,8 @@ import numpy as np
 from repscope._data.ids import is_missing, is_pandas
 from repscope._errors import InputError
 from repscope._extract import media
-from repscope._extract.api import require
+from repscope._extract.wrappers import is_a
+from repscope._optional import require
 from repscope._progress import progress_bar
 
 _SUFFIXES = {
@@ -33,10 +34,29 @@ def as_list(inputs: Any) -> list[Any] | None:
         raise InputError(f"inputs is the single value {str(inputs)[:60]!r}. Pass a list, one entry per item.")
     if isinstance(inputs, set | frozenset) or is_pandas(inputs, "DataFrame"):
         raise InputError(f"inputs is a {type(inputs).__name__}. Pass a list, an array or one column.")
+    if is_a(inputs, "PackedSequence"):
+        raise InputError("inputs is a PackedSequence. Pass the list that unpack_sequence() makes of it.")
+    if is_chat(inputs):
+        raise InputError("inputs is one conversation. Pass a list of them, each a list of messages.")
+    if getattr(inputs, "is_nested", False):
+        return list(inputs.unbind())
+    if isinstance(inputs, tuple) and _is_tokens_and_mask(inputs):
+        raise InputError(
+            f"inputs is a tuple of {len(inputs)} arrays, which seem to be tokens and their mask, and not "
+            f"{len(inputs)} items. Pass a dict, such as {{'input_ids': ..., 'attention_mask': ...}}."
+        )
     text_array = isinstance(inputs, np.ndarray) and inputs.dtype.kind in "OUT"
     if text_array or is_pandas(inputs, "Series"):
         return list(inputs.tolist())
     return list(inputs) if isinstance(inputs, Sequence) or hasattr(inputs, "__next__") else None
+
+
+def _is_tokens_and_mask(parts: tuple[Any, ...]) -> bool:
+    if len(parts) not in (2, 3) or any(getattr(part, "ndim", None) != 2 for part in parts[:2]):
+        return False
+    tokens, mask = parts[:2]
+    is_binary = ((mask == 0) | (mask == 1)).all()
+    return bool(str(tokens.dtype).endswith(("int32", "int64")) and tokens.max() > 1 and is_binary)
 
 
 def kind_of(item: Any) -> str | None:
@@ -46,11 +66,23 @@ def kind_of(item: Any) -> str | None:
         return kind or ("text" if isinstance(item, str) else "image")
     if hasattr(item, "getbands"):
         return "image"
+    if is_chat(item):
+        return "text"
     if isinstance(item, np.ndarray) and item.dtype == np.uint8 and item.ndim in (2, 3):
         return "image"
     if isinstance(item, tuple) and len(item) == 2 and isinstance(item[1], numbers.Real):
         return "audio" if np.ndim(item[0]) in (1, 2) and float(item[1]) >= 1000 else None  # else a label
     return None
+
+
+def is_chat(item: Any) -> bool:
+    """Whether an item is a list of messages. A Parquet table gives them as an array."""
+    is_list = isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.ndim == 1)
+    return is_list and len(item) > 0 and all(_is_message(part) for part in item)
+
+
+def _is_message(value: Any) -> bool:
+    return isinstance(value, Mapping) and "role" in value and ("content" in value or "tool_calls" in value)
 
 
 def modality_of(values: Sequence[Any]) -> str | None:
@@ -72,17 +104,21 @@ class Items:
     values: list[Any]
     modality: str
     ids: tuple[str, ...] | None
+    deep: list[tuple[int, int]] = field(default_factory=list)  # the range of each image of over 8 bits
 
     @classmethod
     def of(cls, values: list[Any], modality: str, ids: tuple[str, ...] | None, folder: Path) -> "Items":
         """Make the checks that take no time, so that a typing error does not wait for a download."""
         items = cls(list(values), modality, ids)
         problems = {}
+        chat = is_chat(values[0])
         for row, value in enumerate(values):
             if value == "" if isinstance(value, str) else _is_blank(value):
                 problems[row] = "it is empty"
             elif modality == "text":
-                if not isinstance(value, str):
+                if chat and not is_chat(value):
+                    problems[row] = "it is not a list of messages, as the first input is"
+                elif not chat and not isinstance(value, str):
                     problems[row] = f"it is a {type(value).__name__}, not text"
             elif isinstance(value, str | os.PathLike):
                 items.values[row] = folder / os.path.expanduser(str(value).strip())
@@ -134,6 +170,8 @@ class Items:
             if self.modality == "audio":
                 samples, rate = media.read_audio(value)
                 return len(samples) / rate
+            if (extremes := media.deep_range(value)) is not None:
+                self.deep.append(extremes)
             media.read_image(value)
             return 1
         except Exception as error:  # decoders raise errors of every kind on a damaged file

@@ -2,18 +2,22 @@
 
 import inspect
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-from repscope._errors import InputError
+from repscope._errors import InputError, listing
 from repscope._extract.feeds import Feed
+from repscope._extract.ragged import Output
+from repscope._extract.wrappers import innermost
 
+OUTPUT = "output"  # the layer that is a module's own result
 # Building a model uses torch's one global generator, and transformers patches torch while it loads.
 _BUILDING = threading.Lock()
+_ANY_NUMBER = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _CLASS_TOKENS = ("cls_token", "class_token", "class_embedding")
 # transformers sets this on a model once it has added hooks of its own, which it never removes.
 _HOOKED = "_output_capturing_hooks_installed"
@@ -31,54 +35,88 @@ class Network:
     unloaded: list[str] = field(default_factory=list)  # weights that the checkpoint lacks
     named: bool = False  # loaded here, so that its errors are ours to explain
     notes: list[str] = field(default_factory=list)
+    aliases: dict[str, Any] = field(default_factory=dict)  # modules under names that `root` does not give
+    wrapper: Any = None  # a peft model around `root`
+    embedder: Any = None  # makes a sentence embedding of the last hidden state
 
     def __post_init__(self) -> None:
         weights = [p for p in self.tower.parameters() if p.is_floating_point()]
         self.dtype = weights[0].dtype if weights else None
         # Weights that wait on disk have the device "meta", and the loader's hooks then move the inputs.
         self.device = weights[0].device if weights and not weights[0].is_meta else None
+        self.model_type = str(getattr(getattr(self.tower, "config", None), "model_type", ""))
         self.takes = arguments(self.entry)
+        # A wrapper takes anything and hands it on, so the module within it says what is needed.
+        found = [one for one in _parameters(innermost(self.entry)) if one.kind not in _ANY_NUMBER]
+        self.positional = [one.name for one in found if one.kind is not one.KEYWORD_ONLY]
+        self.required = [one.name for one in found if one.default is one.empty]
+        self.optional = [one.name for one in found if one.default is None]
         self.class_token = any(name.endswith(_CLASS_TOKENS) for name, _ in self.tower.named_parameters())
 
     def __call__(self, feed: Feed) -> tuple[Any, tuple[Any, ...]]:
         """The model's output, and its hidden states if it reports them."""
-        kwargs = {key: self._place(value) for key, value in feed.kwargs.items() if self._wants(key)}
+        kwargs = {key: self._place(value) for key, value in feed.kwargs.items() if self.wants(key)}
         args = [self._place(value) for value in feed.args]
         if not self.hidden_states:
-            return self.entry(*args, **kwargs), ()
+            return self._call_module(args, kwargs), ()
         if "use_cache" in self.takes:
             kwargs["use_cache"] = False
-        if self.tower.config.model_type == "vit_mae":
+        if self.model_type == "vit_mae":
             # It orders patches by this noise even when it masks none.
             pixels, patches = kwargs.get("pixel_values", *args[:1]), self.tower.base_model.embeddings
             count = patches.patch_embeddings.num_patches
             kwargs["noise"] = torch.arange(count, device=pixels.device).expand(len(pixels), -1)
-        output = self.entry(*args, **kwargs, output_hidden_states=True, return_dict=True)
+        # Some adapters work in the wrapper, which expects tokens. The others are inside the modules.
+        wrapped = self.wrapper is not None and self.entry is self.root and "input_ids" in self.takes
+        entry = self.wrapper if wrapped else self.entry
+        output = entry(*args, **kwargs, output_hidden_states=True, return_dict=True)
         states = getattr(output, "hidden_states", None) or getattr(output, "encoder_hidden_states", None)
+        if self.embedder is not None:
+            self.embedder(output.last_hidden_state, states, kwargs)
         return output, tuple(states or ())
 
-    def _wants(self, key: str) -> bool:
+    def _call_module(self, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        try:
+            return self.entry(*args, **kwargs)
+        except TypeError as error:
+            given = {*self.positional[: len(args)], *kwargs}
+            if missing := [name for name in self.required if name not in given]:
+                raise InputError(
+                    f"The model takes {listing(self.required)}, but the inputs lack {listing(missing)}. Pass "
+                    "a dict with these names, or a dataset of tuples in this order."
+                ) from error
+            raise
+
+    def wants(self, key: str) -> bool:
         """A dataset's labels and ids are not for the model."""
         if key in self.takes or not self.takes:
             return key != "labels" or not self.hidden_states
         return "**" in self.takes and not self.hidden_states and not hasattr(self.root, "timm_model")
 
     def _place(self, value: Any) -> Any:
-        if not isinstance(value, torch.Tensor):
+        if not isinstance(value, Output):
             return value
-        return value.to(device=self.device, dtype=self.dtype if value.is_floating_point() else None)
+        floating = value.data.is_floating_point()
+        return value.to(device=self.device, dtype=self.dtype if floating else None)
+
+    @property
+    def outermost(self) -> Any:
+        return self.root if self.wrapper is None else self.wrapper
+
+    def modules(self) -> list[Any]:
+        return list(self.outermost.modules())
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
         """Eval mode, without gradients or random masks. Afterwards the model is as it was."""
-        modules = list(self.root.modules())
+        modules = self.modules()
         before = [
             (module.training, set(module._forward_hooks), _HOOKED in vars(module)) for module in modules
         ]
         config: Any = getattr(self.tower, "config", None)
-        masking = {"mask_ratio": config.mask_ratio} if getattr(config, "model_type", "") == "vit_mae" else {}
+        masking = {"mask_ratio": config.mask_ratio} if self.model_type == "vit_mae" else {}
         try:
-            self.root.eval()
+            self.outermost.eval()
             for name in masking:
                 setattr(config, name, 0.0)
             with torch.no_grad():
@@ -99,11 +137,14 @@ class Network:
 
 def arguments(entry: Callable[..., Any]) -> set[str]:
     """The names that a module or method takes, with "**" if it takes any; empty where that is unknown."""
+    return {"**" if one.kind is one.VAR_KEYWORD else one.name for one in _parameters(entry)}
+
+
+def _parameters(entry: Callable[..., Any]) -> list[inspect.Parameter]:
     try:
-        found: Mapping[str, Any] = inspect.signature(getattr(entry, "forward", entry)).parameters
+        return list(inspect.signature(getattr(entry, "forward", entry)).parameters.values())
     except (TypeError, ValueError):
-        return set()
-    return {"**" if one.kind is one.VAR_KEYWORD else name for name, one in found.items()}
+        return []
 
 
 @contextmanager
@@ -114,14 +155,32 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def as_device(name: str) -> torch.device:
+def move(
+    model: Any, device: torch.device, dtype: Any = None, copier: Callable[[Any], Any] | None = None
+) -> Any:
+    """The model on this device; or a copy of it there, if `copier` is given."""
     try:
-        device = torch.device(name)
-        torch.zeros(1, device=device).cpu()
+        return (copier(model) if copier else model).to(device=device, dtype=dtype)
+    except (RuntimeError, ValueError, TypeError) as error:
+        fix = "Leave device and dtype out, or move the model yourself."
+        if isinstance(error, torch.OutOfMemoryError):
+            fix = "Use dtype bfloat16, another device, or device 'auto' with the model's name."
+        raise InputError(f"The model cannot be put on {device} ({_first_line(error)}). {fix}") from error
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:120]
+
+
+def as_device(name: str) -> torch.device:
+    """The device as its tensors name it: "cuda" is "cuda:0", so that equal devices compare equal."""
+    try:
+        trial = torch.zeros(1, device=name)
+        trial.cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
-        reason = str(error).strip().splitlines()[0][:120]
+        reason = _first_line(error)
         raise InputError(
             f"device is {name!r}, which torch cannot use here ({reason}). Use 'cpu', 'auto', or a device "
             "that this machine has, such as 'cuda:0'."
         ) from error
-    return device
+    return trial.device
