@@ -15,10 +15,11 @@ def require(*modules: str, extra: str | None = "models", purpose: str = "Extract
     for module in modules:
         try:
             imported.append(import_module(module))
-        except (ImportError, OSError) as error:  # a package whose shared library is absent raises OSError
+        # A package whose shared library is absent raises OSError, and one built for another NumPy ValueError.
+        except (ImportError, OSError, ValueError) as error:
             package = module.partition(".")[0]
             if extra is None:
-                fix = f"Run: pip install {package}"
+                fix = f"Run: pip install --upgrade {package}"
             else:
                 fix = f'In the repscope folder, run: pip install ".[{extra}]"'
             raise InputError(

@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.spatial.distance import cdist, squareform
 
 from repscope._compute import bilinear, graph, pairwise
-from repscope._compute.columns import centre, survey
+from repscope._compute.columns import centre, column_stats
 from repscope._compute.ranks import concordance, rank, spread
 from repscope._compute.search import nearest, search_distances, search_points, unit_scale
 from repscope._progress import silent
@@ -62,7 +62,7 @@ def test_long_sums_of_equal_terms_stay_within_the_declared_rounding(layers):
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int64, ">f4"])
 def test_survey_and_centre(dtype):
     x = (np.random.default_rng(0).standard_normal((50, 7)) * 9 + 1000).astype(dtype)
-    columns, wide = survey(x), x.astype(float)
+    columns, wide = column_stats(x), x.astype(float)
     np.testing.assert_array_equal([columns.low, columns.high], [wide.min(0), wide.max(0)])
     np.testing.assert_allclose([columns.mean, columns.scatter], [wide.mean(0), 50 * wide.var(0)], rtol=1e-12)
     np.testing.assert_allclose(centre(x, columns, 2.0, np.float64), 2 * (wide - wide.mean(0)), atol=1e-10)
@@ -84,7 +84,7 @@ def test_a_tiled_gram_matrix():
 
 
 def search(x, k, cosine, seed=0):
-    columns = survey(x)
+    columns = column_stats(x)
     return search_points(x, columns, unit_scale(columns, len(x)), k, cosine, seed)
 
 

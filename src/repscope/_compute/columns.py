@@ -46,8 +46,8 @@ def _accumulate(x: np.ndarray, unit: float, origin: np.ndarray, totals: np.ndarr
             squares[j] += step * step
 
 
-def survey(x: np.ndarray, unit: float = 1.0) -> Columns:
-    """Survey the columns in one pass, converting only a few rows at a time."""
+def column_stats(x: np.ndarray, unit: float = 1.0) -> Columns:
+    """The figures of each column, in one pass, converting only a few rows at a time."""
     totals = np.zeros((4, x.shape[1]))
     totals[0], totals[1] = np.inf, -np.inf
     origin = x[0].astype(np.float64) * unit  # sums about a real row do not cancel under a large offset
@@ -56,7 +56,7 @@ def survey(x: np.ndarray, unit: float = 1.0) -> Columns:
     low, high, sums, squares = totals
     largest = float(np.abs(totals[:2]).max())
     if unit == 1 and 0 < largest < np.inf and not 1e-60 < largest < 1e60:
-        return survey(x, 2.0 ** min(1000, -np.frexp(largest)[1].item()))
+        return column_stats(x, 2.0 ** min(1000, -np.frexp(largest)[1].item()))
     with np.errstate(invalid="ignore", over="ignore"):
         return Columns(low, high, origin + sums / len(x), (squares - sums**2 / len(x)).clip(min=0), unit)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from repscope._compute.columns import Columns, as_floats, centre, row_terms, survey
+from repscope._compute.columns import Columns, as_floats, centre, column_stats, row_terms
 from repscope._compute.jit import kernel, readonly, summing_kernel
 from repscope._compute.pairwise import TIE, listed_distances, squared_distance
 from repscope._compute.pool import parallel_map, spans
@@ -212,7 +212,7 @@ def unit_scale(columns: Columns, n: int) -> float:
 def nearest(points: np.ndarray, k: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """Each finite row's k nearest other rows (k < n), nearest first, and their Euclidean distances."""
     points = as_floats(points)
-    columns = survey(points)
+    columns = column_stats(points)
     indices = search_points(points, columns, unit_scale(columns, len(points)), k, False, seed).indices
     rows = np.repeat(np.arange(len(points)), k)
     squares = listed_distances(points, rows, indices.ravel().astype(np.int64), columns.unit)

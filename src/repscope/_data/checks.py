@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from repscope._compute import memory
-from repscope._compute.columns import Columns, survey
+from repscope._compute.columns import Columns, column_stats
 from repscope._data.arrays import Stored, refuse_non_finite
 from repscope._data.features import as_features
 from repscope._errors import InputError, UndefinedError, listing
@@ -64,7 +64,7 @@ def vast_constants(columns: Columns) -> np.ndarray:
 
 def check_values(values: np.ndarray, rounding: float, what: str, rows: np.ndarray | None = None) -> Checked:
     """Refuse NaN and infinity with `InputError`, and a constant layer with `UndefinedError`."""
-    columns = survey(values)
+    columns = column_stats(values)
     if not np.isfinite(columns.scatter).all():
         refuse_non_finite(values, what, rows)
     if is_constant(columns, rounding):

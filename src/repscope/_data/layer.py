@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from repscope._compute import pairwise
-from repscope._compute.columns import Columns, as_floats, centre, row_terms, survey
+from repscope._compute.columns import Columns, as_floats, centre, column_stats, row_terms
 from repscope._compute.pool import spans
 from repscope._compute.search import Neighbours, search_distances, search_points, unit_scale
 from repscope._data.arrays import Kind, Stored
@@ -75,7 +75,7 @@ class Layer:
         vast = vast_constants(columns) if stored.kind == "features" else np.empty(0, int)
         if len(vast):
             stored = stored.then(partial(_with_zeros, vast), stored.shape)
-            columns = survey(stored.read())
+            columns = column_stats(stored.read())
         return cls(stored=stored, columns=columns, dropped=tuple(vast.tolist()))
 
     @property
@@ -300,7 +300,7 @@ class Layer:
     def _search(self, k: int, distance: str) -> Neighbours:
         if self.kind == "features" and distance == "cosine" and self._has_faint_rows():
             rescaled = Stored.of(unit_rows(self.values()))
-            return Layer(stored=rescaled, columns=survey(rescaled.read()), seed=self.seed)._search(
+            return Layer(stored=rescaled, columns=column_stats(rescaled.read()), seed=self.seed)._search(
                 k, distance
             )
         if self.kind == "features":

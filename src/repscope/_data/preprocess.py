@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from repscope._compute.columns import survey
+from repscope._compute.columns import column_stats
 from repscope._compute.pool import parallel_map, spans
 from repscope._data.arrays import Stored
 from repscope._data.checks import constant_columns, is_constant
@@ -36,7 +36,7 @@ def preprocess(features: Features, name: str | None, side: str = "x") -> Feature
 
 def _apply(layer: Stored, name: str, limit: float | None) -> np.ndarray:
     values = np.array(layer.read(), dtype=np.float64, order="C")
-    columns = survey(values)
+    columns = column_stats(values)
     if not np.isfinite(columns.scatter).all():
         return values  # refused by the checks, which name the place
     if is_constant(columns, layer.rounding):

@@ -10,15 +10,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
-from repscope._data.features import Features
 from repscope._data.source import Source
 from repscope._errors import InputError, listing
 from repscope._files import PathLike, atomic
 from repscope._json import plain
+
+if TYPE_CHECKING:
+    from repscope._data.features import Features
 
 FORMAT = 1
 PREFIX = "repscope."
@@ -30,7 +32,7 @@ _CHUNK = 2**24
 _OTHER_FORMATS = ".npy .npz .pt .pth .h5 .hdf5 .mat .csv .tsv .txt .xlsx .parquet .jsonl .json .pkl"
 
 
-def save(features: Features, path: PathLike) -> None:
+def save(features: "Features", path: PathLike) -> None:
     """Write the layers one at a time, so that lazy ones are never all in memory."""
     if (suffix := Path(path).suffix.lower()) in _OTHER_FORMATS.split():
         raise InputError(
@@ -93,7 +95,7 @@ def _reader(source: Source, entry: dict[str, Any], origin: int) -> Callable[[], 
     return partial(source.map, origin + entry["data_offsets"][0], tuple(entry["shape"]), dtype)
 
 
-def _metadata(features: Features) -> dict[str, str]:
+def _metadata(features: "Features") -> dict[str, str]:
     layers = [{"name": name, "kind": s.kind, "dtype": s.dtype} for name, s in features.stored.items()]
     notes, names = list(features.notes), features.row_names
     if names is not None and names.ids is None and not names.in_order:

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from repscope._compute import memory, pairwise
-from repscope._compute.columns import Columns, centre, survey
+from repscope._compute.columns import Columns, centre, column_stats
 from repscope._compute.pool import parallel_map
 from repscope._data.arrays import Stored
 from repscope._data.cache import Content
@@ -114,7 +114,7 @@ def _of_features(layer: Layer, residuals: Residuals, what: str) -> tuple[np.ndar
         values = residuals.apply(centre(source, before, 1.0, dtype))
         if layer.unit != 1:
             values /= layer.unit
-        after = survey(values)
+        after = column_stats(values)
         if after.scatter.sum() > _FLOAT32_SHARE * before.scatter.sum():
             break
     # What is left of a column that the control explains is rounding, which a metric might scale up.
@@ -122,7 +122,7 @@ def _of_features(layer: Layer, residuals: Residuals, what: str) -> tuple[np.ndar
     explained = after.high / 2 - after.low / 2 <= noise + layer.stored.rounding * before.sizes()
     if np.any(explained & (after.sizes() > 0)):
         values[:, explained] = 0
-        after = survey(values)
+        after = column_stats(values)
     return values, after
 
 
@@ -138,7 +138,7 @@ def _of_matrix(layer: Layer, residuals: Residuals, what: str) -> tuple[np.ndarra
     if layer.kind == "rdm":
         values = np.sqrt(kernel_distances(values, "sqeuclidean"))
     values /= layer.unit
-    return values, survey(values)
+    return values, column_stats(values)
 
 
 def _refuse_non_euclidean(layer: Layer, what: str) -> None:

@@ -32,6 +32,7 @@ LayerAxis = Annotated[
 Pool = Annotated[
     str | None, typer.Option(metavar="HOW", help="flatten or mean, for layers with tokens or pixels.")
 ]
+AllRdm = Annotated[bool, typer.Option("--rdm", help="Read each array as a dissimilarity matrix.")]
 Ids = Annotated[str | None, typer.Option(metavar="FILE[:COLUMN]", help="One id per row, from a second file.")]
 Stack = Annotated[
     str | None, typer.Option(metavar="HOW", help="batches or items, for pieces of one layer's rows.")

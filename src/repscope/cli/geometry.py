@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from repscope.cli._common import (
+    AllRdm,
     File,
     Ids,
     Json,
@@ -44,7 +45,7 @@ def command(
     ] = 200,
     parallel_analysis: Annotated[
         bool,
-        typer.Option("--parallel-analysis", help="Count the components that beat shuffled columns. Slow."),
+        typer.Option("--parallel-analysis", help="Count the components that beat chance. Slow."),
     ] = False,
     stability: Annotated[
         bool, typer.Option("--stability", help="Find the subspaces that survive resampling. Slow.")
@@ -52,6 +53,7 @@ def command(
     layers: Layers = None,
     layer_axis: LayerAxis = None,
     pool: Pool = None,
+    rdm: AllRdm = False,
     ids: Ids = None,
     stack: Stack = None,
     preprocess: Preprocess = None,
@@ -70,7 +72,7 @@ def command(
     from repscope.io.labels import load_labels
 
     check_outputs(plot, report)
-    features = load(file, layers=layers, layer_axis=layer_axis, pool=pool, ids=ids, stack=stack)
+    features = load(file, layers=layers, layer_axis=layer_axis, pool=pool, rdm=rdm, ids=ids, stack=stack)
     with threads(workers):
         result = profile(
             features,

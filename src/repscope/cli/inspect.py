@@ -1,10 +1,7 @@
 """`repscope inspect`."""
 
-from typing import Annotated
-
-import typer
-
 from repscope.cli._common import (
+    AllRdm,
     File,
     Ids,
     Json,
@@ -23,7 +20,7 @@ def command(
     layers: Layers = None,
     layer_axis: LayerAxis = None,
     pool: Pool = None,
-    rdm: Annotated[bool, typer.Option("--rdm", help="Read each array as a dissimilarity matrix.")] = False,
+    rdm: AllRdm = False,
     ids: Ids = None,
     stack: Stack = None,
     json: Json = False,

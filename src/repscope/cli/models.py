@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from repscope.cli._common import (
+    AllRdm,
     Csv,
     Json,
     LayerAxis,
@@ -58,7 +59,7 @@ def command(
     control: ControlFiles = None,
     control_rdm: ControlRdms = None,
     control_rank: ControlRank = None,
-    rdm: Annotated[bool, typer.Option("--rdm", help="Read each array as a dissimilarity matrix.")] = False,
+    rdm: AllRdm = False,
     layers: Layers = None,
     layer_axis: LayerAxis = None,
     pool: Pool = None,

@@ -35,6 +35,7 @@ FORMATS = {
     "torch": Format("a PyTorch file", (".pt", ".pth"), "_torch:read_torch"),
     "hdf5": Format("an HDF5 file", (".h5", ".hdf5", ".h5ad"), "_hdf5:read_hdf5"),
     "netcdf": Format("a netCDF file", (".nc",), "_netcdf:read_netcdf"),
+    "netcdf4": Format("a netCDF file", (), "_hdf5:read_netcdf_in_hdf5"),
     "matlab": Format("a MATLAB file", (".mat",), "_matlab:read_matlab"),
     "text": Format("a text table", (".csv", ".tsv", ".txt", ".vec"), "tables._text:read_text", table=True),
     "excel": Format("an Excel workbook", (".xlsx",), "tables._excel:read_excel", table=True),
@@ -102,7 +103,7 @@ def identify(path: Path) -> Format:
     suffix = split_name(path)[1]
     named, found = BY_SUFFIX.get(suffix), _by_content(path, head)
     if found is not None and suffix in _LOOSE_SUFFIXES:
-        return FORMATS["netcdf" if (named, found) == ("netcdf", "hdf5") else found]
+        return FORMATS["netcdf4" if (named, found) == ("netcdf", "hdf5") else found]
     if named is None:
         if found is None:
             raise InputError(

@@ -35,6 +35,10 @@ def opened(source: Source) -> Iterator[Any]:
             yield file
 
 
+def read_netcdf_in_hdf5(source: Source) -> Contents:
+    return read_hdf5(source, netcdf=True)
+
+
 def read_hdf5(source: Source, netcdf: bool = False) -> Contents:
     with opened(source) as file:
         walk = _Walk(source)

@@ -28,16 +28,11 @@ class Variable:
 
 
 def read_netcdf(source: Source) -> Contents:
-    """Version 4 is HDF5. The older ones are read whole."""
+    """The versions before 4, which are read whole."""
+    from scipy.io import netcdf_file
+
     with source.open() as stream:
-        if stream.read(3) != b"CDF":
-            from repscope.io._hdf5 import read_hdf5
-
-            return read_hdf5(source, netcdf=True)
-        from scipy.io import netcdf_file
-
         memory.require(2 * source.size, "Reading it", MAPPABLE)
-        stream.seek(0)
         with netcdf_file(stream, mmap=False) as file:
             variables = {}
             for name, found in file.variables.items():

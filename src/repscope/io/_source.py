@@ -6,7 +6,6 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -17,6 +16,7 @@ from repscope._data.features import MAX_LAYERS
 from repscope._data.source import Source
 from repscope._errors import InputError
 from repscope._files import PathLike
+from repscope._optional import require
 
 MAX_ARRAYS = 2 * MAX_LAYERS  # beside its layers, a file may hold labels and ids
 
@@ -43,15 +43,7 @@ def split_key(given: PathLike) -> tuple[Path, str | None]:
 
 def optional(module: str, extra: str | None = None) -> Any:
     """A library that only some formats need. With no `extra`, it is installed with repscope itself."""
-    try:
-        return import_module(module)
-    except (ImportError, ValueError, OSError) as error:  # one built for another NumPy raises ValueError
-        package = module.partition(".")[0]
-        fix = f'In the repscope folder, run: pip install ".[{extra}]"'
-        raise InputError(
-            f"Reading this format needs {package}, which cannot be imported ({error}). "
-            f"{fix if extra else f'Run: pip install --upgrade {package}'}"
-        ) from error
+    return require(module, extra=extra, purpose="Reading this format")
 
 
 def refuse_many_arrays(source: Source, count: int) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 from repscope._compute.memory import capping_group
 from repscope._compute.pool import allowed_cores, available_cores
 from repscope._errors import InputError
+from repscope._optional import require
 from repscope._progress import Advance
 from repscope._version import __version__
 from repscope.study.schedule import Job, share_out
@@ -67,13 +68,7 @@ def connect(executor: Any, tell: Callable[[str], None]) -> Iterator[Workers | No
 
 
 def _client(address: str) -> Any:
-    try:
-        import distributed
-    except ImportError:
-        raise InputError(
-            "A scheduler needs Dask, which is not installed. In the repscope folder, run: "
-            'pip install ".[cluster]"'
-        ) from None
+    distributed = require("distributed", extra="cluster", purpose="A Dask scheduler")
     try:
         return distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -57,17 +57,17 @@ def find_source(
 ) -> Source | None:
     """Extracts into `folder` what is not there yet, and tells of it; or, with no `tell`, returns None."""
     if entry.path is not None:
-        return _survey(entry.path, entry.options)
+        return _as_found(entry.path, entry.options)
     target = folder / _file_name(entry.options)
     if not target.is_file():
         if tell is None:
             return None
         tell(f"Extracting {entry.name}")
         _extract(entry, target, progress)
-    return _survey(str(target), {})
+    return _as_found(str(target), {})
 
 
-def _survey(path: str, options: dict[str, Any]) -> Source:
+def _as_found(path: str, options: dict[str, Any]) -> Source:
     before, features = _stamp(path), load(path, **options)
     widths = {name: layer.shape[1] for name, layer in features.stored.items()}
     return Source(path, options, features_key(features), before, features.n, widths, features.provenance)
