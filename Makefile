@@ -26,6 +26,8 @@ bench: .venv/installed
 	.venv/bin/python benchmarks/scale.py
 	.venv/bin/python benchmarks/study.py
 	.venv/bin/python benchmarks/geometry.py
+	.venv/bin/python benchmarks/questions.py
+	.venv/bin/python benchmarks/loading.py
 
 .venv-demo/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-demo
