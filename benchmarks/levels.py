@@ -47,7 +47,7 @@ def conditions(trials: int) -> None:
     print(f"\n{'':<36}{'gap':>8}{'shift':>8}{'spread':>8}")
     cases = {"no difference": {}, "one is only noisier": {"noisier": 2.0}, "a real shift": {"shift": 0.3}}
     for name, options in cases.items():
-        for sizes in ((5, 5), (4, 8)):
+        for sizes in ((5, 5), (4, 8), (8, 4)):
             results = [simulations.compared(seed, sizes, **options) for seed in range(trials)]
             rates = [
                 rate(map(simulations.usual_gap_pvalue, results)),

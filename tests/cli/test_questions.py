@@ -1,6 +1,8 @@
 """`--control`, `repscope models` and `repscope items`, and the flags that load ids and pieces."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -36,7 +38,7 @@ CONTROLS = [
     (["--control", "arrays.npz:size"], {"control": Z[:, 0]}),
     *(
         (["--control", name], {"control": [Z[:, 0], KINDS]})
-        for name in ("items.csv", "german.csv", "items.parquet")
+        for name in ("items.csv", "german.csv", "items.parquet", "items.csv:size,kind", "items.csv:*")
     ),
     (["--control", "arrays.npz:kind", "--control", "matrix.csv"], {"control": [KINDS, Z]}),
     (
@@ -86,6 +88,9 @@ def test_a_column_of_numbers_with_a_bad_cell_never_becomes_classes(cli, cell, me
         (["items.csv:kind", {"path": "model.safetensors", "layers": "layer0"}], [KINDS, Z]),
         ({"path": "arrays.npz:pairs", "rdm": True}, rs.RDM(pdist(Z))),
         (KINDS.tolist(), KINDS),
+        ({"path": "arrays.npz:size", "ids": IDS}, Z[:, 0]),
+        ({"path": "items.csv:size", "ids": "items.csv"}, Z[:, 0]),
+        ({"path": KINDS}, KINDS),
     ],
 )
 def test_a_study_takes_a_control(control, expected):
@@ -198,6 +203,68 @@ def test_models_matches_conditions_by_name_and_writes_every_output(cli, tmp_path
         in cli("models", *paths, "x.safetensors", "--conditions", "runs.csv:recipe").err
     )
     assert "more than once" in cli("models", *paths, paths[0]).err
+
+
+def test_models_are_found_in_any_column_and_never_by_position_once_a_column_names_some(cli, tmp_path):
+    models, labels = conditions(0, (4, 4), shift=0.5)
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+    for number, model in enumerate(models.values()):
+        np.save(f"{number}.npy", model)
+        np.save(f"{'ab'[number // 4]}/seed{number % 4}.npy", model)
+    numbered = [f"{number}.npy" for number in range(8)]
+    in_folders = [f"{folder}/seed{seed}.npy" for folder in "ab" for seed in range(4)]
+
+    def run(paths, **columns):
+        pd.DataFrame(columns).iloc[[0, 4, 1, 5, 2, 6, 3, 7]].to_csv("runs.csv", index=False)
+        return cli("models", *paths, "--conditions", "runs.csv:recipe", "--json")
+
+    for done in (
+        run(numbered, model=range(8), recipe=labels),
+        run(numbered, recipe=labels, seed=[*range(4)] * 2, file=numbered),
+        run(in_folders, recipe=labels, file=in_folders),
+    ):
+        assert json.loads(done.out)["conditions"] == list("00001111")
+    assert (
+        "no row for a/seed0.npy"
+        in run(in_folders, model=["seed0", "seed1", "seed2", "seed3"] * 2, recipe=labels).err
+    )
+
+
+@pytest.mark.parametrize(("command", "sides"), [("models", 2), ("items", 2), ("difference", 3)])
+def test_a_second_metric_is_refused_where_one_is_taken(cli, command, sides):
+    paths = ["x.safetensors", "y.safetensors", "model.safetensors"][:sides]
+    assert "takes one" in cli(command, *paths, "-m", "cka", "-m", "rsa").err
+
+
+def test_what_is_said_of_a_control_file_can_be_followed(cli, tmp_path):
+    sides = ["compare", "x.safetensors", "y.safetensors", "-K", 19]
+    done = cli(*sides, "--control-rdm", "arrays.npz:pairs", "--json")
+    assert [result["metric"] for result in json.loads(done.out)["results"]] == [
+        "cka",
+        str(rs.metrics.get("rsa")),
+    ]
+    pd.DataFrame({"image_id": np.arange(N) * 7, "size": Z[:, 0]}).to_csv("coded.csv", index=False)
+    assert "Name it 'id'" in cli(*sides, "--control", "coded.csv").err
+    np.savez("pieces.npz", batch0=Z[:30], batch1=Z[30:])
+    assert "do not apply to a control" in cli(*sides, "--control", "pieces.npz").err
+
+
+def test_files_are_written_even_if_nothing_reads_the_output(tmp_path):
+    command = [
+        sys.executable,
+        "-u",
+        "-m",
+        "repscope",
+        "items",
+        "x.safetensors",
+        "y.safetensors",
+        "--csv",
+        "out.csv",
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert process.returncode == 0 and len(pd.read_csv("out.csv")) == N
 
 
 def test_two_models_give_a_curve_with_intervals(cli):

@@ -111,7 +111,7 @@ def test_several_controls_come_as_a_list_a_dict_or_a_frame_and_overlap_freely():
     results = [rs.compare(X, Y, control=form, **QUICK) for form in forms]
     assert {result.n for result in results} == {N - 8}
     assert [result.raw for result in results] == pytest.approx([results[0].raw] * 4, abs=1e-6)
-    assert results[2].settings["control"] == "size (a cubic spline), kind (2 classes)"
+    assert results[2].settings["control"] == "size (a cubic spline) and kind (2 classes)"
 
 
 def test_a_model_enters_by_the_leading_components_of_its_layers_at_equal_weight():
@@ -252,6 +252,13 @@ def test_difference_asks_which_model_is_closer_beyond_the_control():
     assert "x is closer to y2, beyond the control" in str(controlled)
 
 
+def test_a_sample_curve_names_its_control():
+    curve = rs.sample_curve(X, Y, control={"size": Z[:, 0]}, **QUICK)
+    assert "beyond size (a cubic spline)" in repr(curve) and curve.to_dict()["control"] == curve.control
+    with pytest.raises(rs.InputError, match="73 rows that the control leaves"):
+        rs.sample_curve(X, Y, sizes=[N], control=Z[:, 0])
+
+
 def with_gap(values, gap):
     values = np.array(values, dtype=object if gap is None else None)
     values[7] = gap
@@ -276,17 +283,22 @@ GROUPS = {"groups": np.arange(N) // 2}
         (np.ones(N), {}, "in every row"),
         (np.ones((N, 2)), {}, "control is constant"),
         ([], {}, "empty"),
-        ("items.csv", {}, r"rs\.load"),
+        ("items.csv", {}, "not a path"),
+        (["items.csv", "more.csv"], {}, "not a path"),
+        (pd.DataFrame({"image_id": np.arange(N) * 7, "size": Z[:, 0]}), {}, "'image_id' looks like ids"),
+        (pd.Series(pd.date_range("2020-01-01", periods=N)), {}, "holds times"),
+        (np.arange(N).astype("timedelta64[ns]"), {}, "holds times"),
+        (rs.Kernel(Z @ Z.T), {"metric": "rsa:distance=correlation"}, "control is a kernel, from which"),
         (5, {}, "control"),
         ([f"item{row}" for row in range(N)], {}, "80 different values"),
-        (pd.DataFrame(np.c_[X, Y]), {}, "each column being one variable"),
+        (pd.DataFrame(np.c_[X, Y]), {}, "each column of a table being one variable.*to_numpy"),
         (related(N, [200], seed=1)[0], {"control_rank": 78}, "too few of the 80 rows"),
         (Z, {"control_rank": 0}, "whole number"),
         (Z[:, 0], {"control_rank": 2}, "no control is a matrix"),
         (None, {"control_rank": 2}, "no control is a matrix"),
         (Z, {"shuffle": "shift"}, "not known to be valid"),
         (Z, {"shuffle": "between", **GROUPS}, "not known to be valid"),
-        (Z[:, 0], {"shuffle": "within", **GROUPS}, "control takes 46 rows"),
+        (Z[:, 0], {"shuffle": "within", **GROUPS}, "groups of two"),
         (Z, {"shuffle": "within", **GROUPS}, "already take 40 directions"),
         (Z, {"permutations": np.tile(np.arange(N), (19, 1))}, "Give a count"),
         ([RDM, Z], {}, "mixes an RDM"),

@@ -109,6 +109,66 @@ def test_an_rdm_as_a_control_holds_the_level_if_the_model_is_the_control_plus_so
     assert sum(trial(seed, bend=np.square) for seed in range(40)) > at_most(40, 0.05)  # as its note warns
 
 
+def through_the_control(way, seed):
+    """Sides that are independent given the control, in ways that removing it does not mend."""
+    generator = np.random.default_rng(seed)
+    z = generator.random(200)
+
+    def side():
+        noise = generator.standard_normal((200, 20))
+        if way == "clusters":
+            return generator.standard_normal((5, 20))[generator.integers(0, 5, 200)] + 0.1 * noise
+        if way == "a wave":
+            return np.sin(6 * np.pi * z)[:, None] + noise
+        return 4 * z[:, None] + noise
+
+    return side(), side(), z
+
+
+@pytest.mark.parametrize(
+    ("way", "metric", "options"),
+    [
+        ("clusters", "mknn", {}),
+        ("clusters", "mknn", {"block": 100}),
+        ("clusters", "mknn", {"groups": np.arange(200) % 2, "shuffle": "within"}),
+        ("a wave", "cka", {}),
+        ("a wave", "shape-distance", {}),
+        ("a line", "rsa", {"preprocess": "unit"}),
+    ],
+)
+def test_agreement_that_still_runs_through_the_control_is_noted(way, metric, options):
+    results = []
+    for seed in range(20):
+        x, y, z = through_the_control(way, seed)
+        results.append(rs.compare(x, y, metric, control=z, rng=seed, **QUICK, **options))
+    wrong = [result for result in results if result.pvalue <= 0.05]
+    assert len(wrong) > at_most(20, 0.05)
+    assert sum("still agree" not in " ".join(result.notes) for result in wrong) <= at_most(20, 0.05)
+
+
+def test_the_note_reaches_a_difference_and_its_advice_holds_the_level():
+    x, y, z = through_the_control("clusters", 0)
+    result = rs.difference(
+        x, y, np.random.default_rng(1).standard_normal(y.shape), "mknn", control=z, **QUICK
+    )
+    assert [note[:8] for note in result.notes if "still agree" in note] == ["x and y1"]
+
+    def trial(way, metric, seed):
+        x, y, z = through_the_control(way, seed)
+        control = np.sin(6 * np.pi * z) if way == "a wave" else z
+        return rs.compare(x, y, metric, control=control, rng=seed, **QUICK).pvalue <= 0.05
+
+    for way, metric in (("clusters", "cka"), ("a wave", "cka"), ("a line", "rsa")):
+        assert sum(trial(way, metric, seed) for seed in range(40)) <= at_most(40, 0.05)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_agreement_beyond_the_control_seldom_gets_that_note(metric):
+    results = [controlled(*confounded((2, 20, "gaussian"), seed, 0.5), metric, seed) for seed in range(40)]
+    assert all(result.pvalue <= 0.05 for result in results)
+    assert sum("still agree" in " ".join(result.notes) for result in results) <= at_most(40, 0.01)
+
+
 def test_intervals_under_a_control_cover_the_mean_score():
     def result(seed):
         generator = np.random.default_rng(seed)

@@ -2,6 +2,7 @@ import json
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 import reference
 from bounds import POOL, assert_level, at_most, pooled
@@ -47,7 +48,14 @@ def test_scores_and_ranks_match_their_definition(metric, width, monkeypatch):
     x, y = related(70, [width, 8], seed=1, noise=1.5)
     profiles = [MATRICES[metric](side) * (1 - np.eye(70)) for side in (x, y)]
     first, second = (each / np.linalg.norm(each, axis=1, keepdims=True) for each in profiles)
-    fits = first @ second.T
+
+    def fit(item, rival):
+        """The item's score once its row of y has changed places with the rival's."""
+        order = np.arange(70)
+        order[[item, rival]] = rival, item
+        return first[item] @ second[rival, order]
+
+    fits = np.array([[fit(item, rival) for rival in range(70)] for item in range(70)])
     ranks = (fits >= fits.diagonal()[:, None] - 1e-9).sum(axis=1)
     result = rs.compare_items(x, y, metric)
     table = result.to_frame()
@@ -83,15 +91,36 @@ def test_a_row_with_no_profile_has_the_last_rank():
 
 
 def test_a_mispaired_item_passes_at_most_alpha_of_the_time():
-    found = pooled([("cka", 400), ("mknn:k=5", 400)], mispaired_pvalues, total=POOL // 20)
-    assert_level({case: np.concatenate(pvalues) <= 0.05 for case, pvalues in found.items()})
+    for cases, total in (
+        ([("cka", 400), ("mknn:k=5", 400)], POOL // 20),
+        ([("cka", 40), ("mknn:k=5", 40)], POOL // 2),
+    ):
+        found = pooled(cases, mispaired_pvalues, total=total)
+        assert_level({case: np.concatenate(pvalues) <= 0.05 for case, pvalues in found.items()})
 
 
-def test_few_items_are_noted_where_they_make_the_pvalues_too_small():
-    assert "can be too small" in rs.compare_items(X, Y).notes[0]
-    assert not rs.compare_items(X, Y, "mknn").notes
-    found = pooled([("mknn:k=5", 40)], mispaired_pvalues, total=POOL // 2)
-    assert_level({case: np.concatenate(pvalues) <= 0.05 for case, pvalues in found.items()})
+@pytest.mark.parametrize("metric", ["cka", "cka-unbiased", "cka-rbf", "dcor", "rsa", "rsa:corr=cosine"])
+def test_a_partner_has_no_advantage_over_its_copies_or_its_class(metric):
+    generator, classes = np.random.default_rng(0), np.arange(200) % 10
+    x, y = (generator.standard_normal((10, 8))[classes] for _ in "xy")
+    assert rs.compare_items(x, y, metric).ranks.min() >= 20
+    x, y = (side + 0.05 * generator.standard_normal(side.shape) for side in (x, y))
+    assert np.sum(rs.compare_items(x, y, metric).ranks == 1) <= at_most(200, 1 / 20)
+    unrelated = generator.standard_normal((2, 200, 30))
+    assert np.sum(rs.compare_items(*unrelated, metric).ranks == 1) <= at_most(200, 1 / 200)
+
+
+def test_a_layer_pair_that_chance_made_the_best_is_noted():
+    wide = np.random.default_rng(0).standard_normal((2, 70, 2000))
+    result = rs.compare_items({"wide": wide[0], "good": X}, {"wide": wide[1], "good": Y})
+    assert result.layers == ("wide", "wide") and "'good' with 'good'" in " ".join(result.notes)
+
+
+@pytest.mark.parametrize("index", [range(100, 170), range(1, 71), range(69, -1, -1)])
+def test_items_of_a_table_go_by_its_index(index):
+    x, y = (pd.DataFrame(side, index=index) for side in (X, Y))
+    for sides in ((x, y), (X, y)):
+        assert list(map(int, rs.compare_items(*sides).ids)) == list(index)
 
 
 @pytest.mark.parametrize("metric", ["cka", "cka-unbiased", "mknn"])
@@ -127,8 +156,9 @@ def test_known_values_on_images_and_captions(data):
     )
     result = rs.compare_items(x, y)
     assert result.scores[:3] == pytest.approx([0.24865, 0.22137, 0.45633], abs=1e-5)
-    assert result.ranks[:3].tolist() == [95, 92, 48]
-    assert (result.scores.mean(), result.top1) == (pytest.approx(0.33103, abs=1e-5), 0.084)
+    assert result.scores.mean() == pytest.approx(0.33103, abs=1e-5)
+    # From a float64 version of the definition. Without the rival's last term they are 95, 92, 48 and 0.084.
+    assert (result.ranks[:3].tolist(), result.top1) == ([95, 94, 48], 0.05)
 
     swapped = np.random.default_rng(0).permutation(1000)[:50]
     order = np.arange(1000)

@@ -1,3 +1,4 @@
+import functools
 import itertools
 import json
 from collections import Counter
@@ -8,6 +9,7 @@ import pytest
 import reference
 from bounds import assert_level, at_least, at_most, pooled
 from reference import related
+from scipy.optimize import fsolve
 from scipy.spatial.distance import pdist, squareform
 from simulations import compared, conditions, usual_gap_pvalue
 
@@ -34,6 +36,7 @@ def test_scores_match_the_definition_and_are_exactly_symmetric_if_the_metric_is(
     np.testing.assert_allclose(result.scores, expected, atol=1e-5)
     symmetric = rs.metrics.get(metric).symmetric
     assert np.array_equal(result.scores, result.scores.mT) == symmetric
+    assert noted(result, "not symmetric") != symmetric
     assert len(result.to_frame()) == 2 * (3 if symmetric else 6)
     assert result.shift is None and "no test" in " ".join(str(result).split())
 
@@ -98,12 +101,40 @@ def test_the_map_is_exact_for_three_models():
     np.testing.assert_allclose(pdist(result.embedding), squareform(distances, checks=False), atol=1e-6)
 
 
-def statistics(table, labels):
-    kinds = [np.flatnonzero(np.array(labels) == label) for label in sorted(set(labels))]
-    within = [np.mean([table[i, j] for i, j in itertools.combinations(kind, 2)]) for kind in kinds]
-    pairs = itertools.combinations(range(len(kinds)), 2)
-    shifts = [1 - table[np.ix_(kinds[a], kinds[b])].mean() / np.sqrt(within[a] * within[b]) for a, b in pairs]
-    return np.mean(shifts), np.ptp(within)
+def statistics(table, labels, seeds):
+    """The shift, the spread, and the statistic of the shift's test. Models of one seed are not compared."""
+    pairs = [(i, j) for i, j in itertools.combinations(range(len(labels)), 2) if seeds[i] != seeds[j]]
+
+    def scores(values, *kinds):
+        return np.array([values[i, j] for i, j in pairs if {labels[i], labels[j]} == set(kinds)])
+
+    def shift(values, a, b):
+        return 1 - scores(values, a, b).mean() / np.sqrt(scores(values, a).mean() * scores(values, b).mean())
+
+    def variance(*kinds):
+        return np.sum(scores(table - noise_alone, *kinds) ** 2) / len(scores(table, *kinds)) ** 2
+
+    def shift_variance(a, b):
+        first, second = scores(table, a).mean(), scores(table, b).mean()
+        return (
+            variance(a, b) / (first * second)
+            + variance(a) / (2 * first) ** 2
+            + variance(b) / (2 * second) ** 2
+        )
+
+    noise_alone = products_with_the_same_sums(table.tobytes(), tuple(seeds))
+    twos = list(itertools.combinations(sorted(set(labels)), 2))
+    plain, predicted = (np.mean([shift(values, *two) for two in twos]) for values in (table, noise_alone))
+    error = np.sqrt(np.mean([shift_variance(*two) for two in twos]))
+    return plain, np.ptp([scores(table, kind).mean() for kind in set(labels)]), (plain - predicted) / error
+
+
+@functools.cache
+def products_with_the_same_sums(table, seeds):
+    counted = np.not_equal.outer(seeds, seeds)
+    sums = (np.frombuffer(table).reshape(counted.shape) * counted).sum(axis=1)
+    found = fsolve(lambda r: r * (counted @ r) - sums, np.sqrt(sums / counted.sum(axis=1)), xtol=1e-12)
+    return np.outer(found, found)
 
 
 @pytest.mark.parametrize(
@@ -117,12 +148,13 @@ def test_shift_and_spread_match_a_test_by_brute_force(labels, paired, metric):
     every = set(itertools.permutations(labels))
     if paired:
         every = {each for each in every if all(each[seed] != each[seed + 4] for seed in range(4))}
-    null = np.array([[statistics(table, each) for table in adjusted] for each in every])
-    observed = np.array([statistics(table, labels) for table in adjusted])
+    seeds = paired or range(8)
+    null = np.array([[statistics(table, each, seeds) for table in adjusted] for each in every])
+    observed = np.array([statistics(table, labels, seeds) for table in adjusted])
     largest = ((null - null.mean(0)) / null.std(0)).max(axis=1, keepdims=True)
     pvalues = (largest >= (observed - null.mean(0)) / null.std(0) - 1e-7).mean(axis=0)
-    np.testing.assert_allclose([result.shift, result.spread], observed.T, atol=1e-9)
-    np.testing.assert_allclose([result.shift_pvalues, result.spread_pvalues], pvalues.T)
+    np.testing.assert_allclose([result.shift, result.spread], observed.T[:2], atol=1e-9)
+    np.testing.assert_allclose([result.spread_pvalues, result.shift_pvalues], pvalues.T[1:])
     assert result.settings["labellings"] == len(every)
 
 
@@ -150,14 +182,46 @@ def test_equal_conditions_are_told_apart_at_most_alpha_of_the_time():
         )
 
 
-@pytest.mark.parametrize("sizes", [(5, 5), (4, 8)])
+@pytest.mark.parametrize("sizes", [(5, 5), (4, 8), (8, 4)])
 def test_a_noisier_condition_differs_in_spread_where_the_usual_gap_claims_a_difference(sizes):
-    results = [compared(seed, sizes, noisier=2) for seed in range(60)]
+    results = [compared(seed, sizes, noisier=2, rows=200) for seed in range(60)]
     assert sum(result.spread_pvalues[0] <= 0.05 for result in results) >= at_least(60, 0.98)
     assert sum(usual_gap_pvalue(result) <= 0.05 for result in results) >= at_least(60, 0.8)
-    assert sum(result.shift_pvalues[0] <= 0.05 for result in results) <= at_most(60, 0.2)  # approximate here
+    assert sum(result.shift_pvalues[0] <= 0.05 for result in results) <= at_most(60, 0.05)
     both = compared(0, sizes, noisier=3, shift=1)
-    assert "approximate" in str(both)
+    assert "approximate" in str(both) and "noise alone" not in " ".join(str(both).split())
+
+
+def test_a_metric_under_which_noise_gives_a_shift_says_so():
+    models, labels = conditions(0, (5, 5), noisier=2, shift=1)
+    assert "noise alone can give a shift" in " ".join(str(rs.compare_models(models, "mknn", labels)).split())
+
+
+def test_shared_seeds_give_no_shift_of_their_own():
+    generator = np.random.default_rng(0)
+    shared, own, *seeds = generator.standard_normal((8, 300, 6))
+
+    def result(effect):
+        models = {
+            f"{label}{number}": shared
+            + seed
+            + label * effect * own
+            + 0.2 * generator.standard_normal(seed.shape)
+            for label in (0, 1)
+            for number, seed in enumerate(seeds)
+        }
+        return rs.compare_models(models, conditions=[0] * 6 + [1] * 6, paired=[*range(6)] * 2)
+
+    assert abs(result(0).shift[0]) < 0.01  # with the pairs of one seed it would be about -0.4
+    assert result(0.5).shift_pvalues[0] <= 0.05
+
+
+def test_a_verdict_that_rests_on_one_marginal_test_of_two_says_so():
+    for sizes, marginal in (((4, 4), True), ((5, 5), False)):
+        models, labels = conditions(0, sizes, shift=1)
+        assert (
+            "two tests" in " ".join(str(rs.compare_models(models, conditions=labels)).split())
+        ) == marginal
 
 
 @pytest.mark.parametrize("sizes", [(5, 5), (4, 8)])
@@ -176,8 +240,20 @@ def test_the_shift_is_found_only_at_the_layer_that_has_it_and_is_undefined_at_ch
     assert "in position at 'moved'" in " ".join(str(result).split())
     noise = {name: list(generator.standard_normal((6, 60, 4))) for name in same}
     result = rs.compare_models(noise, conditions=labels)
-    assert np.isnan(result.shift).tolist() == (result.within <= 0).any(axis=1).tolist()
+    assert np.isnan(result.shift).all() and "shift undefined" in str(result)
     assert noted(result, "shift is undefined") and set(result.shift_pvalues[np.isnan(result.shift)]) == {1}
+
+
+def test_long_names_that_differ_only_in_the_middle_keep_labels_of_their_own():
+    def named(part):
+        return f"resnet50_imagenet_{part}_seed0_epoch90"
+
+    models = {
+        named(name): {named(key): layer for key, layer in model.items()} for name, model in THREE.items()
+    }
+    depth, table, *_ = rs.compare_models(models).plot().axes
+    assert [label.get_text() for label in depth.get_xticklabels()] == ["…early…", "…late…"]
+    assert [label.get_text() for label in table.get_xticklabels()] == ["…a…", "…b…", "…c…"]
 
 
 def test_cka_over_unequal_widths_and_a_model_given_twice_are_noted():
@@ -195,10 +271,12 @@ def test_cka_over_unequal_widths_and_a_model_given_twice_are_noted():
         ({"a": THREE["a"]}, {}, "from 2"),
         ({"a": THREE["a"], "b": list(THREE["b"].values())}, {}, "no layer name in common.*'early'.*'layer0'"),
         ({"a": THREE["a"]["late"], "b": THREE["b"]["late"][:40]}, {}, "model 'b' has 40"),
-        ({"a": THREE["a"]["late"], "b": np.full((50, 2), np.nan)}, {}, "model 'b' has a missing value"),
+        ({"a": THREE["a"]["late"], "b": np.full((50, 2), np.nan)}, {}, "model 'b' has only missing values"),
         ({"a": THREE["a"]["late"], "b": np.eye(50)}, {}, "undefined for model 'b'"),
         (THREE, {"aggregate": "mean"}, "does not take aggregate="),
         (THREE, {"intervall": 0.9}, "Did you mean 'interval'"),
+        (THREE, {"condition": HALVES}, "Did you mean 'conditions'"),
+        (MODELS, {"conditions": pd.DataFrame({"recipe": HALVES})}, "Pass one column"),
         (THREE, {"paired": [1, 2, 3]}, "needs conditions"),
         (MODELS, {"conditions": HALVES[1:]}, "7 entries.*8 models"),
         (MODELS, {"conditions": "xxxxyyyy"}, "one label for each"),

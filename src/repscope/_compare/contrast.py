@@ -10,6 +10,7 @@ from repscope import metrics
 from repscope._compare import notes, row_notes
 from repscope._compare.display import Result, distinct, frame, settings_of
 from repscope._compare.interval import HALF_DRAWS, WHOLE_SHARE, score_half
+from repscope._compare.lookalikes import on_lookalikes
 from repscope._compute.pool import threads
 from repscope._errors import fraction, warn
 from repscope._progress import Advance, portion, progress_bar
@@ -34,7 +35,7 @@ def difference(
     gain nothing by luck. The other keyword arguments are those of `compare`.
     """
     chosen = metrics.get(metric)
-    settings = Options(interval=fraction("interval", interval, 0.95), **options)
+    settings = Options.of("difference", options, interval=fraction("interval", interval, 0.95))
     aggregate = Aggregate.of(settings.aggregate)
     with threads(settings.workers), progress_bar("Comparing", 2, settings.progress) as advance:
         inputs = check_inputs({"x": x, "y1": y1, "y2": y2}, [chosen], settings)
@@ -106,6 +107,7 @@ def _notes(inputs: Inputs, wholes: list[Scored], aggregate: Aggregate, totals: l
         yield from notes.on_scoring(whole)
         yield from row_notes.on_rows(whole.x, whole.y, whole.design, halved=True)
         yield from notes.on_aggregate(whole, aggregate, total.best)
+        yield from on_lookalikes(whole, total.best, inputs)
         yield from notes.on_room(whole.metric, whole.metric.bound, chances[-1])
     if notes.is_same_model(inputs["y1"], inputs["y2"]):
         yield "y1 and y2 are the same model: every layer is identical."

@@ -32,7 +32,7 @@ _SMALLEST_SAMPLE = 16
 class SampleCurve:
     """The fields of `Comparison`, as arrays with one entry for each of `sizes`.
 
-    `intervals` has shape (sizes, 2), or is None if none was asked for.
+    `intervals` has shape (sizes, 2), or is None if none was asked for. `control` says what was taken out.
     """
 
     metric: str
@@ -43,6 +43,7 @@ class SampleCurve:
     pvalues: np.ndarray
     intervals: np.ndarray | None
     notes: tuple[str, ...]
+    control: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return plain(self)
@@ -64,7 +65,7 @@ class SampleCurve:
     def __repr__(self) -> str:
         columns = zip(self.sizes, self.raw, self.chance, self.calibrated, self.pvalues, strict=True)
         lines = [
-            f"{self.metric} by number of rows",
+            f"{self.metric} by number of rows" + (f", beyond {self.control}" if self.control else ""),
             f"{'rows':>11}{'raw':>10}{'chance':>10}{'calibrated':>12}{'p':>9}",
         ]
         lines += ["{:>11,}{:>10.5f}{:>10.5f}{:>12.5f}{:>9.3g}".format(*row) for row in columns]
@@ -81,7 +82,7 @@ def sample_curve(
             Samples keep groups whole and time series in order, so a size may be met only roughly.
         options: The keyword arguments of `compare`.
     """
-    chosen, settings = metrics.get(metric), Options(**options)
+    chosen, settings = metrics.get(metric), Options.of("sample_curve", options, own=["sizes"])
     if not isinstance(settings.permutations, numbers.Integral):
         raise InputError(
             "permutations is an array, but each sample needs permutations of its own size. Give a count."
@@ -89,7 +90,7 @@ def sample_curve(
     with threads(settings.workers), progress_bar("Sampling", 1, settings.progress) as advance:
         inputs = check_inputs({"x": x, "y": y}, [chosen], settings, resampled=True)
         stream = inputs.design.streams.child("sample")
-        wanted = _sizes(sizes, inputs.n)
+        wanted = _sizes(sizes, inputs.n, inputs.control.removed)
         results: dict[int, Comparison] = {}
         found: list[str] = []
         for size in wanted:
@@ -117,10 +118,11 @@ def sample_curve(
         pvalues=np.array([result.pvalue for result in ordered]),
         intervals=None if settings.interval is None else np.array([result.interval for result in ordered]),
         notes=tuple(found),
+        control=inputs.control.description,
     )
 
 
-def _sizes(sizes: Iterable[int] | None, n: int) -> list[int]:
+def _sizes(sizes: Iterable[int] | None, n: int, removed: int) -> list[int]:
     """Largest first."""
     if sizes is None:
         halved = [n >> halvings for halvings in range(1, _MOST_HALVINGS + 1)]
@@ -128,7 +130,8 @@ def _sizes(sizes: Iterable[int] | None, n: int) -> list[int]:
     listed = list(sizes) if isinstance(sizes, Iterable) else []
     wanted = sorted({whole_number("Each of sizes", size, MIN_ROWS) for size in listed}, reverse=True)
     if not wanted or wanted[0] > n:
+        there = "that the control leaves" if removed else "there are"
         raise InputError(
-            f"sizes is {sizes!r}, but must be a list of numbers from {MIN_ROWS} to the {n:,} rows there are."
+            f"sizes is {sizes!r}, but must be a list of numbers from {MIN_ROWS} to the {n:,} rows {there}."
         )
     return wanted

@@ -1,6 +1,6 @@
 """Which items agree?"""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,13 +12,17 @@ from repscope._compare.display import Result, distinct, frame, settings_of
 from repscope._compute import memory
 from repscope._compute.pool import parallel_map, spans, threads
 from repscope._data.cache import Content
+from repscope._data.features import Features, as_features
+from repscope._data.ids import is_pandas
 from repscope._data.layer import Layer
+from repscope._data.names import Trust
 from repscope._errors import listing, warn
 from repscope._progress import Advance, portion, progress_bar
-from repscope._scoring import Options, Scored, check_inputs, score
+from repscope._scoring import Inputs, Options, Scored, check_inputs, score
 from repscope._scoring.sweep import tie_seed
 from repscope.inference.aggregates import Aggregate
-from repscope.metrics import Bilinear, Metric
+from repscope.inference.designs import Design
+from repscope.inference.multiple import family_wise
 from repscope.metrics._profiles import BLOCK_ENTRIES, Fits, fits, refuse_without_profiles
 
 if TYPE_CHECKING:
@@ -39,7 +43,7 @@ _REFUSED = (
 _CHOOSING_SHARE = 0.4  # of the progress bar
 _FEWEST_BLOCK_ROWS = 32  # of fewer, a matrix product is bound by memory
 _NAMED_ITEMS = 5
-_FEW_ITEMS = 300
+_DRAWS = 19
 
 
 def compare_items(x: Any, y: Any, metric: Any = "cka", **options: Any) -> "ItemComparison":
@@ -53,24 +57,20 @@ def compare_items(x: Any, y: Any, metric: Any = "cka", **options: Any) -> "ItemC
     """
     chosen, settings = metrics.get(metric), Options.of("compare_items", options, _REFUSED)
     refuse_without_profiles(chosen)
+    sides = {"x": as_features(x, "x"), "y": as_features(y, "y")}
     with threads(settings.workers), progress_bar("Ranking", 1, settings.progress) as advance:
-        inputs = check_inputs({"x": x, "y": y}, [chosen], settings, null=False, keep=[Content.NEIGHBOURS])
-        choosing = portion(advance, _CHOOSING_SHARE)
-        scored = score(
-            chosen, inputs["x"], inputs["y"], inputs.design, budget=inputs.budget, advance=choosing
-        )
+        inputs = check_inputs(sides, [chosen], settings, null=False, keep=[Content.NEIGHBOURS])
+        design, choosing = _design(inputs), portion(advance, _CHOOSING_SHARE)
+        scored = score(chosen, inputs["x"], inputs["y"], design, budget=inputs.budget, advance=choosing)
         best = Aggregate("max").totals(scored.tables).best
         found = fits(chosen, *_layers_of(scored, best))
         scores, ranks = _ranked(found, inputs.n, portion(advance, 1 - _CHOOSING_SHARE))
-        on_pair = notes.on_aggregate(scored, Aggregate("max"), best, advice="Select the layers to look at")
-        all_notes = distinct(
-            [*inputs.notes, *notes.on_scoring(scored), *on_pair, *_on_size(chosen, inputs.n)]
-        )
+        all_notes = distinct([*inputs.notes, *notes.on_scoring(scored), *_on_pair(scored, best)])
     warn(all_notes)
     return ItemComparison(
         metric=str(chosen),
         layers=scored.names_of(best),
-        ids=tuple(range(inputs.n) if inputs.ids is None else inputs.ids),
+        ids=tuple(inputs.ids or _index_of(x, sides["x"]) or _index_of(y, sides["y"]) or range(inputs.n)),
         scores=scores,
         ranks=ranks,
         pvalues=ranks / inputs.n,
@@ -82,13 +82,29 @@ def compare_items(x: Any, y: Any, metric: Any = "cka", **options: Any) -> "ItemC
     )
 
 
-def _on_size(metric: Metric, n: int) -> list[str]:
-    if n >= _FEW_ITEMS or not isinstance(metric, Bilinear):
-        return []
-    return [
-        f"With {n} items the p-values can be too small. An item's own partner is compared over one more "
-        "row than the others are, which matters when there are few."
-    ]
+def _design(inputs: Inputs) -> Design:
+    """A few shuffled pairings, if there are layers to choose from, to see whether chance made the choice."""
+    if all(len(side.layers) == 1 for side in inputs.sides.values()):
+        return inputs.design
+    draws = replace(inputs.design.orders, draws=_DRAWS, streams=inputs.design.streams.child("permutations"))
+    return replace(inputs.design, orders=draws)
+
+
+def _on_pair(scored: Scored, best: tuple[int, int]) -> Iterator[str]:
+    advice = "Select the layers to look at"
+    yield from notes.on_aggregate(scored, Aggregate("max"), best, advice)
+    if scored.design.draws:
+        significant = family_wise(scored.tables, scored.design.denominator) <= 1 / scored.design.denominator
+        yield from notes.on_hidden_pair(scored, best, significant, advice)
+
+
+def _index_of(given: Any, features: Features) -> Sequence[str | int]:
+    """What the user looks rows up by, where that was too doubtful to count as ids."""
+    if features.row_names is not None and features.row_names.trust >= Trust.POSSIBLE:
+        return features.row_names.values
+    if is_pandas(given, "DataFrame") and given.index.is_unique and given.index.dtype.kind in "iu":
+        return given.index.tolist()
+    return ()
 
 
 def _layers_of(scored: Scored, cell: tuple[int, int]) -> list[Layer]:
@@ -121,7 +137,7 @@ class ItemComparison(Result):
 
     Attributes:
         layers: The names of the layer of x and the layer of y that were used.
-        ids: Each item's id, or its row number if no input has ids.
+        ids: Each item's id; or else its label in a table's index, or its row number.
         scores: The agreement of the item's relations to the other items, in x and in y.
         ranks: How many rows of y fit the item at least as well as its own, which counts too.
         pvalues: The rank over the number of items. They are not adjusted for that number.

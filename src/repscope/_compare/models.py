@@ -21,7 +21,7 @@ from repscope._progress import Advance, portion, progress_bar
 from repscope._scoring import Inputs, Options, Side, check_inputs, score
 from repscope._scoring.scored import Findings, NoScoreError, Slot
 from repscope.inference import subsets
-from repscope.inference.conditions import ConditionTests, condition_tests, labellings
+from repscope.inference.conditions import ConditionTests, Labellings, condition_tests, labellings
 from repscope.inference.designs import check_count
 from repscope.inference.streams import Streams
 from repscope.metrics import Metric
@@ -60,11 +60,13 @@ def compare_models(
         permutations: Of the models' conditions. If there are no more than this, each is used once.
         options: Those of `compare`, but for `aggregate`.
     """
+    features, layers, found = common_layers(models)
     chosen = metrics.get(metric)
-    settings = Options.of("compare_models", options, refused=["aggregate"], alpha=_LENIENT_ALPHA)
+    settings = Options.of(
+        "compare_models", options, refused=["aggregate"], own=["conditions", "paired"], alpha=_LENIENT_ALPHA
+    )
     if settings.shuffle != "shift":
         settings = replace(settings, permutations=HALF_DRAWS)
-    features, layers, found = common_layers(models)
     given = read_conditions(conditions, paired, list(features))
     draws, alpha = check_count(permutations), fraction("alpha", alpha, 0.05)
     labelled = None
@@ -81,7 +83,7 @@ def compare_models(
         found += _notes(chosen, inputs, layers, scored, complete)
 
     mutual = adjusted / 2 + adjusted.mT / 2
-    tests = None if labelled is None else _tests(mutual, complete, labelled.codes)
+    tests = None if labelled is None else _tests(mutual, complete, labelled)
     all_notes = distinct([*found, *_on_tests(tests, given, layers, complete)])
     warn(all_notes)
     return ModelComparison(
@@ -178,7 +180,7 @@ def _intervals(raw: np.ndarray, margin: np.ndarray, metric: Metric, inputs: Inpu
     return np.stack(within_range(raw, margin, metric.bound, worst, metric.lower_is_closer), axis=-1)
 
 
-def _tests(mutual: np.ndarray, complete: np.ndarray, codes: np.ndarray) -> ConditionTests:
+def _tests(mutual: np.ndarray, complete: np.ndarray, labelled: Labellings) -> ConditionTests:
     """The tests of the complete layers, and NaN for the others."""
 
     def spread_out(values: np.ndarray) -> np.ndarray:
@@ -186,7 +188,7 @@ def _tests(mutual: np.ndarray, complete: np.ndarray, codes: np.ndarray) -> Condi
         whole[complete] = values
         return whole
 
-    return ConditionTests(*map(spread_out, condition_tests(mutual[complete], codes)))
+    return ConditionTests(*map(spread_out, condition_tests(mutual[complete], labelled)))
 
 
 def classical_scaling(scores: np.ndarray) -> np.ndarray:
@@ -226,6 +228,11 @@ def _notes(
     found += notes.on_room(
         metric, metric.bound, sign * max((sign * each.chance[pairs]).max() for _, each in whole)
     )
+    if not metric.symmetric:
+        found.append(
+            f"{metric} is not symmetric. The means, the map and any test average its two directions; the "
+            "table has both, with the first model as x."
+        )
     if not complete.all():
         lacking = [name for name, kept in zip(layers, complete, strict=True) if not kept]
         found.append(

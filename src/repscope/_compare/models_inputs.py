@@ -36,7 +36,10 @@ def common_layers(models: Any) -> tuple[dict[str, Features], tuple[str, ...], li
             "features, such as {'base': x, 'tuned': y}."
         )
     if not 2 <= len(models) <= MAX_MODELS:
-        raise InputError(f"models has {len(models):,} entries, but must have from 2 to {MAX_MODELS:,}.")
+        raise InputError(
+            f"The number of models is {len(models):,}, but must be from 2 to {MAX_MODELS:,}. For a folder "
+            "with a file for each model, give its files, as in FOLDER/*."
+        )
     features = {str(name): as_features(model, label_of(str(name))) for name, model in models.items()}
     if len(features) < len(models):
         raise InputError(f"Two models have the same name as text, among {listing(list(models))}. Rename one.")
@@ -86,6 +89,11 @@ def read_conditions(conditions: Any, paired: Any, names: list[str]) -> Condition
 
 def _labels(given: Any, what: str, names: list[str]) -> tuple[str, ...]:
     """One label of text for each model, from a list, or from a dict or a pandas Series by name."""
+    if is_pandas(given, "DataFrame"):
+        raise InputError(
+            f"{what} is a DataFrame with the columns {listing(list(given.columns))}. Pass one column, with "
+            "the models' names as its index."
+        )
     if is_pandas(given, "Series") and (
         given.index.dtype.kind != "i" or set(map(str, given.index)) == set(names)
     ):

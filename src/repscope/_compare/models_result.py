@@ -1,6 +1,6 @@
 """The result of `compare_models`."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,9 @@ _TESTS = {
     "spread_pvalue": "spread_pvalues",
 }
 _MOST_LAYER_LINES = 50
+_SCALED_BY_NOISE = (
+    "cka-unbiased"  # a model's noise lowers all its scores by one factor, and so gives no shift
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -29,7 +32,7 @@ class ModelComparison(Result):
 
     Attributes:
         names, layers: The models, and the layers that they have in common.
-        scores: Raw scores, shape (layers, models, models); NaN where a model's layer was left out.
+        scores: Raw scores, shape (layers, models as x, models as y); NaN where a layer was left out.
         chance_scores: Their means under shuffled pairing.
         intervals: `(low, high)` for each raw score on a last axis, if an interval was asked for.
         embedding: A map, shape (models, 2), on which models that agree lie close.
@@ -142,14 +145,20 @@ class ModelComparison(Result):
                 "not show them to be the same"
             )
         lead = f"the conditions differ by more than seeds do{self._beyond()}"
-        if not spread:
-            return f"{lead}, in position{at(shifted)}. No difference in spread was shown"
-        if not shifted:
-            return f"{lead}, in spread{at(spread)}: some are noisier. No difference in position was shown"
-        return (
-            f"{lead}, in position{at(shifted)}, and in spread{at(spread)}. Where the spread differs, the "
-            "p-value of the shift in position is approximate"
-        )
+        if shifted and spread:
+            found = (
+                f"in position{at(shifted)}, and in spread{at(spread)}. Where the spread differs, the p-value "
+                "of the shift in position is approximate"
+            )
+            if self.metric != _SCALED_BY_NOISE:
+                found += f", and under {self.metric} noise alone can give a shift: check it with cka-unbiased"
+        elif shifted:
+            found = f"in position{at(shifted)}. No difference in spread was shown"
+        else:
+            found = f"in spread{at(spread)}: some are noisier. No difference in position was shown"
+        if np.nanmin(np.array([self.shift_pvalues, self.spread_pvalues])) > self.alpha / 2:
+            found += ". These are two tests, and neither would pass at half of alpha"
+        return f"{lead}, {found}"
 
     def _lines(self) -> list[tuple[str, str]]:
         columns = self._by_layer()
@@ -169,13 +178,20 @@ class ModelComparison(Result):
             text += f" ({100 * self.settings['interval']:g}% interval {row['low']:.3f} to {row['high']:.3f})"
         if self.conditions is None:
             return f"{text}, chance {row['chance']:z.3f}"
-        tests = (f"{name} {row[name]:z.3f} (p = {row[name + '_pvalue']:.3g})" for name in ("shift", "spread"))
-        return ", ".join([text, *tests])
+        for name in ("shift", "spread"):
+            value, pvalue = row[name], row[f"{name}_pvalue"]
+            text += f", {name} undefined" if np.isnan(value) else f", {name} {value:z.3f} (p = {pvalue:.3g})"
+        return text
 
     def _method_lines(self) -> list[tuple[str, str]]:
         lines = [("models", f"{listing(self.names)}, on {self.n:,} rows"), *self._control_lines()]
         if self.conditions is not None:
-            sizes = " and ".join(f"{count} of {label!r}" for label, count in Counter(self.conditions).items())
+            members = defaultdict(list)
+            for name, label in zip(self.names, self.conditions, strict=True):
+                members[label].append(name)
+            sizes = " and ".join(
+                f"{len(names)} of {label!r} ({listing(names)})" for label, names in members.items()
+            )
             count = self.settings["labellings"]
             draws = (
                 f"all {count:,} labellings"

@@ -151,19 +151,28 @@ def is_same_model(x: Side, y: Side) -> bool:
 
 def on_chance(scored: Scored, aggregate: Aggregate, totals: Totals, significant: np.ndarray) -> Iterator[str]:
     """A chance level that leaves no room, and a raw maximum that hides a better layer pair."""
-    tables, metric = scored.tables, scored.metric
-    yield from on_room(metric, totals.bound, float(totals.scores[1:].mean()))
-    if aggregate.is_named("max") and significant.any():
-        adjusted = chance_adjusted(tables)(tables.scores[0])
-        row, column = np.unravel_index(np.where(significant, adjusted, -np.inf).argmax(), adjusted.shape)
-        better = adjusted[row, column]
-        if adjusted[totals.best] < min(0.75 * better, better - 0.02):
-            first, second = scored.names_of((int(row), int(column)))
-            yield (
-                f"The best raw layer pair of {metric} owes its place to a high chance level: adjusted for "
-                f"chance it scores {adjusted[totals.best]:z.3f}, while {first!r} with {second!r} scores "
-                f"{better:.3f}. Use aggregate='max-adjusted' (--aggregate)."
-            )
+    yield from on_room(scored.metric, totals.bound, float(totals.scores[1:].mean()))
+    if aggregate.is_named("max"):
+        yield from on_hidden_pair(
+            scored, totals.best, significant, "Use aggregate='max-adjusted' (--aggregate)"
+        )
+
+
+def on_hidden_pair(
+    scored: Scored, best: tuple[int, int], significant: np.ndarray, advice: str
+) -> Iterator[str]:
+    if not significant.any():
+        return
+    adjusted = chance_adjusted(scored.tables)(scored.tables.scores[0])
+    row, column = np.unravel_index(np.where(significant, adjusted, -np.inf).argmax(), adjusted.shape)
+    better = adjusted[row, column]
+    if adjusted[best] < min(0.75 * better, better - 0.02):
+        first, second = scored.names_of((int(row), int(column)))
+        yield (
+            f"The best raw layer pair of {scored.metric} owes its place to a high chance level: adjusted for "
+            f"chance it scores {adjusted[best]:z.3f}, while {first!r} with {second!r} scores "
+            f"{better:.3f}. {advice}."
+        )
 
 
 def on_room(metric: Metric, best: float | None, chance: float) -> Iterator[str]:
@@ -182,9 +191,11 @@ def on_ranking(metric: Metric, chances: Sequence[float] | np.ndarray, widths: It
     if metric._width_effect is None:
         return
     low, high = float(np.min(chances)), float(np.max(chances))
-    if high - low > (_CHANCE_GAP if len(set(widths)) == 1 else _SMALL_CHANCE_GAP):
+    one_width = len(set(widths)) == 1
+    if high - low > (_CHANCE_GAP if one_width else _SMALL_CHANCE_GAP):
+        cause = "the number of dimensions that each uses" if one_width else "width"
         yield (
             f"The chance level of {metric} differs between the models ({low:.3f} to {high:.3f}), as it does "
             f"between unequal widths. Unequal widths {metric._width_effect} {metric} even after chance is "
-            "taken off, so this ranking may reflect width. Rank models by cka-unbiased."
+            f"taken off, so this ranking may reflect {cause}. Rank models by cka-unbiased."
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from repscope._compare import notes, row_notes
 from repscope._compare.display import distinct, settings_of
 from repscope._compare.interval import raw_interval
+from repscope._compare.lookalikes import on_lookalikes
 from repscope._compare.result import Comparison
 from repscope._scoring import Inputs, Scored
 from repscope.inference.aggregates import Aggregate
@@ -36,6 +37,8 @@ def summarise(
         *notes.on_aggregate(scored, aggregate, totals.best),
         *notes.on_chance(scored, aggregate, totals, significant=pvalues <= alpha),
     ]
+    if calibration.pvalue <= alpha:
+        found += on_lookalikes(scored, totals.best, inputs)
     return Comparison(
         metric=str(scored.metric),
         raw=raw,

@@ -1,7 +1,9 @@
 """What users pass as `control=`, sorted into variables and representations."""
 
+import datetime
 import numbers
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +17,8 @@ from repscope._data.matching import Labels, values_and_names
 from repscope._data.matrices import Pairwise
 from repscope._data.tables import split_names
 from repscope._errors import InputError
+
+_ENDS_IN_ID = re.compile(r"(?i:.*[\W_]ids?)|.*[a-z]I[dD]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +67,15 @@ def _controls(value: Any, name: str | None) -> list[Control]:
     what = "control" if name is None else f"control {name!r}"
     if isinstance(value, Control):
         return [value]
+    if isinstance(value, str | os.PathLike):
+        raise _path_error(what, value)
     if isinstance(value, Features | Pairwise) or holds_rdm(value):
         return [Control(name, as_features(value, what))]
     if is_pandas(value, "DataFrame"):
-        columns, _, ids = split_names(value)
-        return [
-            _variable(str(column), columns.iloc[:, place], ids)
-            for place, column in enumerate(columns.columns)
-        ]
+        frame, columns, ids = split_names(value)
+        for place, column in enumerate(columns):
+            refuse_ids_as_variable(column.name, frame.iloc[:, place].tolist())
+        return [_variable(column.name, frame.iloc[:, place], ids) for place, column in enumerate(columns)]
     if isinstance(value, Mapping) and not _holds_single_values(value.values()):
         return [control for key, each in value.items() for control in _controls(each, str(key))]
     if isinstance(value, list | tuple) and not _holds_single_values(value):
@@ -83,6 +88,18 @@ def _controls(value: Any, name: str | None) -> list[Control]:
             name = str(value.name)
         return [_variable(name, value, None)]
     return [Control(name, as_features(value, what))]
+
+
+def refuse_ids_as_variable(name: str, values: Sequence[Any]) -> None:
+    """For a column that came with a whole table, and was not picked."""
+    whole = all(
+        isinstance(value, str) or (isinstance(value, numbers.Real) and value % 1 == 0) for value in values
+    )
+    if _ENDS_IN_ID.fullmatch(name) and whole and len(set(values)) == len(values):
+        raise InputError(
+            f"The control's column {name!r} looks like ids, and would be taken for a variable. Name it 'id' "
+            "to match rows by it, or pick the other columns."
+        )
 
 
 def _holds_single_values(values: Any) -> bool:
@@ -113,11 +130,23 @@ def _variable(name: str | None, given: Any, ids: Any) -> Control:
     if len(values) == 0:
         raise InputError(f"{what} is empty. Give one value per row.")
     if len(values) < 4 and all(isinstance(value, str) and os.path.splitext(value)[1] for value in values):
+        raise _path_error(what, values[0])
+    if getattr(getattr(given, "dtype", None), "kind", "") in ("m", "M") or isinstance(
+        values[0], datetime.date | datetime.timedelta
+    ):
         raise InputError(
-            f"{what} holds the path {values[0]!r}, but must be values. Pass rs.load({values[0]!r})."
+            f"{what} holds times, such as {values[0]!r}. Give them as numbers, such as the days since the "
+            "first, or as text if they are classes."
         )
     rows = Features(np.zeros((len(values), 1), np.int8), ids=own_ids if ids is None else ids)
     return Control(name, rows, values, categorical=str(getattr(given, "dtype", "")) == "category")
+
+
+def _path_error(what: str, path: Any) -> InputError:
+    return InputError(
+        f"{what} is {path!r}, but must be values and not a path. Read a table of variables with pandas, or a "
+        "vector with NumPy. rs.load gives a matrix of features, of which only straight lines are removed."
+    )
 
 
 def refuse_missing(control: Control, rows: np.ndarray) -> None:

@@ -10,7 +10,7 @@ from matplotlib.axis import Axis
 from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 
-from repscope._plots.style import BLUE, GREY, ORANGE, VERMILION, literal, new_figure
+from repscope._plots.style import BLUE, GREY, ORANGE, VERMILION, literal, literals, new_figure
 
 if TYPE_CHECKING:
     from repscope._compare.curve import SampleCurve
@@ -75,7 +75,7 @@ def draw_table(axes: Axes, result: "Comparison", sides: tuple[str, str] = ("x", 
 
 def name_ticks(axis: Axis, names: Sequence[str]) -> None:
     shown = range(0, len(names), -(-len(names) // 18))
-    axis.set_ticks(shown, [literal(names[place], 20) for place in shown], fontsize=8)
+    axis.set_ticks(shown, literals(names, 20)[:: shown.step], fontsize=8)
 
 
 def draw_null(axes: Axes, result: "Comparison") -> None:
@@ -95,7 +95,9 @@ def draw_null(axes: Axes, result: "Comparison") -> None:
         )
     over = f", {literal(result.settings['aggregate'])} over layer pairs" if result.scores.size > 1 else ""
     axes.set(xlabel=f"{literal(result.metric)}{over}", ylabel="number of pairings")
-    axes.set_title(f"calibrated {result.calibrated:.3f}, p = {result.pvalue:.3g}", fontsize=10)
+    axes.set_title(
+        f"calibrated {result.calibrated:.3f}, p = {result.pvalue:.3g}{result._beyond()}", fontsize=10
+    )
     axes.legend(fontsize=8)
     axes.spines[["top", "right"]].set_visible(False)
 

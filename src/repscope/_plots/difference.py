@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 from matplotlib.figure import Figure
 
-from repscope._plots.style import BLUE, GREY, ORANGE, literal, new_figure
+from repscope._plots.style import BLUE, GREY, ORANGE, literal, literals, new_figure
 
 if TYPE_CHECKING:
     from repscope._compare.contrast import Difference
 
 
 def difference_figure(result: "Difference", names: Sequence[str] = ("x", "y1", "y2")) -> Figure:
-    x, first, second = (literal(name, 24) for name in names)
+    x, first, second = literals(names, 24)
     figure = new_figure(8.4, 3.2)
     scores, gap = figure.subplots(1, 2)
 
@@ -22,7 +22,7 @@ def difference_figure(result: "Difference", names: Sequence[str] = ("x", "y1", "
     scores.set_yticks([1, 0], [first, second])
     scores.margins(x=0.2, y=0.25)
     scores.set_xlabel(f"{literal(result.metric)}, chance-adjusted (0 is chance)")
-    scores.set_title(f"Agreement with {x}", fontsize=10)
+    scores.set_title(f"Agreement with {x}{result._beyond()}", fontsize=10)
 
     low, high = result.interval
     span = 1.2 * max(abs(low), abs(high)) or 1

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from repscope._plots.comparison import name_ticks, score_colours
-from repscope._plots.style import BLUE, GREY, PALETTE, literal, new_figure
+from repscope._plots.style import BLUE, GREY, PALETTE, literal, literals, new_figure
 
 if TYPE_CHECKING:
     from repscope._compare.models_result import ModelComparison
@@ -49,8 +49,9 @@ def draw_depth(axes: Axes, result: "ModelComparison") -> None:
 def _draw_pairs(axes: Axes, result: "ModelComparison") -> None:
     depth, (first, second) = np.arange(len(result.layers)), result._pairs()
     if len(first) <= _MOST_NAMED_PAIRS:
+        names = literals(result.names, 20)
         for a, b, colour in zip(first, second, PALETTE, strict=False):
-            label = f"{literal(result.names[a], 20)} with {literal(result.names[b], 20)}"
+            label = f"{names[a]} with {names[b]}"
             axes.plot(depth, result.scores[:, a, b], "o-", color=colour, markersize=4, label=label)
             if result.intervals is not None:
                 axes.vlines(depth, *result.intervals[:, a, b].T, color=colour, linewidth=5, alpha=0.3)
@@ -62,15 +63,15 @@ def _draw_pairs(axes: Axes, result: "ModelComparison") -> None:
     axes.set_ylabel(literal(result.metric))
     has_bars = result.intervals is not None and len(first) <= _MOST_NAMED_PAIRS
     bars = f"\nbars: {100 * result.settings['interval']:g}% intervals" if has_bars else ""
-    axes.set_title(f"Agreement over depth{bars}", fontsize=10)
+    axes.set_title(f"Agreement over depth{result._beyond()}{bars}", fontsize=10)
 
 
 def _draw_conditions(axes: Axes, result: "ModelComparison") -> None:
     assert result.conditions is not None and result.within is not None and result.between is not None
     depth = np.arange(len(result.layers))
-    for number, label in enumerate(dict.fromkeys(result.conditions)):
+    for number, label in enumerate(literals(list(dict.fromkeys(result.conditions)), 20)):
         colour, marker = _look(number)
-        name = f"within {literal(label, 20)}"
+        name = f"within {label}"
         axes.plot(depth, result.within[:, number], color=colour, marker=marker, markersize=4, label=name)
     axes.plot(depth, result.between, "x--", color="black", markersize=4, label="between conditions")
     axes.axhline(0, color=GREY, linestyle=":", label="chance")
@@ -81,7 +82,7 @@ def _draw_conditions(axes: Axes, result: "ModelComparison") -> None:
             level = np.full(len(passing), high + height * (high - low))
             axes.plot(passing, level, marker, color="black", label=f"{name}: adjusted p ≤ {result.alpha:g}")
     axes.set_ylabel(f"{literal(result.metric)}, chance-adjusted")
-    axes.set_title("Agreement over depth", fontsize=10)
+    axes.set_title(f"Agreement over depth{result._beyond()}", fontsize=10)
 
 
 def draw_models_table(axes: Axes, result: "ModelComparison") -> None:
@@ -109,16 +110,17 @@ def draw_models_table(axes: Axes, result: "ModelComparison") -> None:
 
 def draw_map(axes: Axes, result: "ModelComparison") -> None:
     labels = result.conditions or ("",) * len(result.names)
-    for number, label in enumerate(dict.fromkeys(labels)):
+    kinds = list(dict.fromkeys(labels))
+    for number, (label, shown) in enumerate(zip(kinds, literals(kinds, 20), strict=True)):
         colour, marker = _look(number)
         points = result.embedding[[each == label for each in labels]]
         # The space keeps matplotlib from hiding a label that begins with an underscore.
-        axes.scatter(*points.T, color=colour, marker=marker, label=f" {literal(label, 20)}")
+        axes.scatter(*points.T, color=colour, marker=marker, label=f" {shown}")
     if result.conditions is not None:
         axes.legend(fontsize=8)
     elif len(result.names) <= _MOST_NAMED_MODELS:
-        for name, point in zip(result.names, result.embedding, strict=True):
-            axes.annotate(literal(name, 20), point, xytext=(4, 4), textcoords="offset points", fontsize=7)
+        for name, point in zip(literals(result.names, 20), result.embedding, strict=True):
+            axes.annotate(name, point, xytext=(4, 4), textcoords="offset points", fontsize=7)
     axes.set_aspect("equal", adjustable="datalim")
     axes.margins(0.2)
     axes.set(xlabel="first coordinate", ylabel="second coordinate")

@@ -2,6 +2,8 @@
 
 import re
 import warnings
+from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +67,21 @@ def literal(text: Any, longest: int = 40) -> str:
     if len(name) > longest:
         name = f"{name[: longest // 2 - 1]}…{name[-(longest // 2) :]}"
     return name.replace("$", r"\$")
+
+
+def literals(names: Sequence[str], longest: int) -> list[str]:
+    """Labels for several names. If shortening would make some alike, the ends that all share are cut."""
+    labels = [literal(name, longest) for name in names]
+    if len(set(labels)) == len(set(names)):
+        return labels
+    start = _shared_length(names)
+    end = _shared_length([name[start:][::-1] for name in names])
+    before, after = ("…" if start else ""), ("…" if end else "")
+    return [literal(f"{before}{name[start : len(name) - end]}{after}", longest) for name in names]
+
+
+def _shared_length(names: Sequence[str]) -> int:
+    return len(list(takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))))
 
 
 def plot_format(path: PathLike) -> str:

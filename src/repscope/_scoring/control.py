@@ -17,14 +17,13 @@ from repscope._scoring.partial import refuse_unless_bilinear
 from repscope._scoring.residuals import Residuals, without
 from repscope._scoring.sides import Side, check_side, digest
 from repscope.metrics._base import Metric
-from repscope.metrics._table import refuse_kind
 
 _MANY_DIRECTIONS = 0.05  # as a share of the rows
 _FEW_ROWS_LEFT = 0.5
 _HEAVY_TAILS = 1.6  # the fourth moment of the rows' lengths, over that of white Gaussian rows
 _APPROXIMATE = (
-    "With a control that is an RDM or a kernel, the score is a partial correlation of matrices and its "
-    "p-value is approximate. It can be far too small if both sides depend on the control in ways that one "
+    "With a control that is an RDM or a kernel, the score is a partial correlation of matrices and any test "
+    "is approximate. A p-value can be far too small if both sides depend on the control in ways that one "
     "matrix does not capture. Where you have the control's features or variables, pass those instead."
 )
 
@@ -37,12 +36,14 @@ class Controlled:
         description: The controls in words, or None if there are none.
         removed: The number of directions that were removed, and so of rows that were dropped.
         kept: The rows that remain; None for all.
+        basis: The directions, with one row for each row that there was before.
         partial: Whether the controls are RDMs or kernels, which scoring takes out.
     """
 
     description: str | None = None
     removed: int = 0
     kept: np.ndarray | None = None
+    basis: np.ndarray | None = None
     partial: bool = False
     notes: list[str] = field(default_factory=list)
 
@@ -72,7 +73,11 @@ def refuse_unfit_controls(
     for metric in metrics:
         refuse_unless_bilinear(metric, n)
         for kind in sorted(kinds):
-            refuse_kind(metric, kind, "control")
+            if kind not in metric.accepts:
+                raise InputError(
+                    f"control is {'an RDM' if kind == 'rdm' else 'a kernel'}, from which {metric} cannot be "
+                    "computed. Give it as the other kind of matrix, or use the metric's default distance."
+                )
 
 
 def take_out(
@@ -90,9 +95,7 @@ def take_out(
             check_side(each.label, each.features, rows, None, cache) for each, rows in controls.items()
         ]
         layers = tuple(layer for side in checked for layer in side.layers.values())
-        names = " and ".join(
-            control.name or _unnamed(side) for control, side in zip(controls, checked, strict=True)
-        )
+        names = " and ".join(_named(control, side) for control, side in zip(controls, checked, strict=True))
         found = Controlled(description=f"{names} (partial correlation)", partial=True, notes=[_APPROXIMATE])
         return {label: replace(side, controls=layers) for label, side in sides.items()}, found
 
@@ -102,11 +105,17 @@ def take_out(
     n, removed = directions.basis.shape
     notes = [*directions.notes, *_on_residuals(left, n, removed)]
     return left, Controlled(
-        description=directions.description, removed=removed, kept=residuals.kept, notes=notes
+        description=directions.description,
+        removed=removed,
+        kept=residuals.kept,
+        basis=directions.basis,
+        notes=notes,
     )
 
 
-def _unnamed(side: Side) -> str:
+def _named(control: Control, side: Side) -> str:
+    if control.name is not None and not control.name.isdigit():  # a number is only its place in a list
+        return control.name
     if len(side.layers) > 1:
         return f"{len(side.layers):,} matrices"
     return "an RDM" if next(iter(side.layers.values())).kind == "rdm" else "a kernel"
@@ -140,7 +149,8 @@ def _on_residuals(sides: dict[str, Side], n: int, removed: int) -> Iterator[str]
         yield (
             f"The rows differ widely in length on both sides, and the control takes {removed:,} directions "
             f"of {n:,}. The p-value can then be too small, most of all for neighbour metrics. Use "
-            "preprocess='unit' (--preprocess), or a smaller control."
+            "cka, or a smaller control. If the lengths are only a scale of whole rows, use "
+            "preprocess='unit' (--preprocess)."
         )
 
 

@@ -83,7 +83,10 @@ def _are_consecutive(distinct: Sequence[Any]) -> bool:
 def _indicators(values: Sequence[Any], what: str) -> np.ndarray:
     codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
     refuse_too_many(
-        len(codes), len(values), f"{what} has {len(codes):,} different values, and each is a class"
+        len(codes),
+        len(values),
+        f"{what} has {len(codes):,} different values, and each is a class",
+        "Give a quantity as numbers.",
     )
     columns = np.zeros((len(values), len(codes)))
     columns[np.arange(len(values)), [codes[value] for value in values]] = 1
@@ -100,12 +103,11 @@ def _spline(values: np.ndarray) -> np.ndarray:
     return BSpline.design_matrix(values, np.pad(knots, _DEGREE, mode="edge"), _DEGREE).toarray()
 
 
-def refuse_too_many(count: int, n: int, cause: str) -> None:
+def refuse_too_many(count: int, n: int, cause: str, fix: str) -> None:
     if count > _MOST_SHARE * n or n - count < _FEWEST_ROWS_LEFT:
         raise InputError(
             f"{cause}. Removing {count:,} directions would leave too few of the {n:,} rows to compare. "
-            "Control for less, or use more rows. A matrix of features can be capped with control_rank= "
-            "(--control-rank)."
+            f"Control for less, or use more rows. {fix}"
         )
     memory.require(40 * n * count, f"A control of {count:,} directions", "Use control_rank=, or fewer rows.")
 
@@ -122,7 +124,11 @@ def directions_of(
         terms = [*terms, Term(_indicators(groups.tolist(), "groups"), "the groups", [])]
     width = sum(term.columns.shape[1] - 1 for term in terms) + 1
     refuse_too_many(
-        width, n, f"The variables of control take {width:,} directions, each column being one variable"
+        width,
+        n,
+        f"The variables of control take {width:,} directions, each column of a table being one variable",
+        "If the table is a matrix of features, pass frame.to_numpy(), or save it with no header. If it is "
+        "an RDM, wrap it in rs.RDM (--control-rdm).",
     )
     basis = _span([np.ones((n, 1)), *(term.columns for term in terms)])
     descriptions = [term.description for term in terms]
@@ -131,14 +137,23 @@ def directions_of(
         layers = [layer for _, side in matrices for layer in side.layers.values()]
         components = _components(layers, rank or _default_rank(n, basis.shape[1]))
         count = basis.shape[1] + components.shape[1]
-        refuse_too_many(count, n, f"control has {components.shape[1]:,} components")
+        refuse_too_many(
+            count,
+            n,
+            f"control has {components.shape[1]:,} components",
+            "Cap them with control_rank= (--control-rank).",
+        )
         basis = _span([basis, components])
         names = " and ".join(control.name or _unnamed(side) for control, side in matrices)
         descriptions.append(
             f"{names} ({components.shape[1]:,} linear component{'s' * (components.shape[1] > 1)})"
         )
         notes += [note for _, side in matrices for note in _on_matrix(side, basis)]
-    return Directions(basis, ", ".join(descriptions), notes)
+    return Directions(basis, _joined(descriptions), notes)
+
+
+def _joined(terms: list[str]) -> str:
+    return terms[0] if len(terms) == 1 else f"{', '.join(terms[:-1])} and {terms[-1]}"
 
 
 def _unnamed(side: Side) -> str:
@@ -194,7 +209,7 @@ def _on_matrix(side: Side, basis: np.ndarray) -> Iterator[str]:
     if len(side.names) == 1 and layer.width == 1:
         yield (
             f"{side.label} is a matrix of one column, so only a straight line in it is removed. Pass it as a "
-            "vector to remove any smooth effect."
+            "vector to remove a spline in it."
         )
     if layer.n == layer.width and rdm_doubt(side.names[place], layer.source()):
         yield (

@@ -159,6 +159,11 @@ def _after_control(
     try:
         return design_of(n, groups)
     except InputError as error:
+        if groups is not None and np.bincount(groups).max() == 1:
+            raise InputError(
+                "Under a control each group gives up one row, which leaves nothing to shuffle within groups "
+                "of two. Use larger groups, or leave out control."
+            ) from None
         raise InputError(
             f"The control takes {control.removed:,} rows, and on the {n:,} left: {error}"
         ) from None

@@ -64,10 +64,15 @@ class Options:
 
     @classmethod
     def of(
-        cls, function: str, given: Mapping[str, Any], refused: Collection[str] = (), **fixed: Any
+        cls,
+        function: str,
+        given: Mapping[str, Any],
+        refused: Collection[str] = (),
+        own: Collection[str] = (),
+        **fixed: Any,
     ) -> "Options":
-        """From the keyword arguments of a function that takes all but the `refused` ones."""
-        allowed = [field.name for field in fields(cls) if field.name not in refused]
+        """From the keyword arguments of a function that takes all but the `refused` ones, and its `own`."""
+        allowed = [*own, *(field.name for field in fields(cls) if field.name not in refused)]
         for name in given:
             if name in refused:
                 raise InputError(f"{function} does not take {name}=. Its options are: {', '.join(allowed)}.")
@@ -77,7 +82,8 @@ class Options:
     def _refuse_design_under_control(self, counted: bool) -> None:
         if not counted:
             raise InputError(
-                "permutations is an array, but control= leaves fewer rows to permute. Give a count."
+                "permutations is an array, but control= draws its own, of the rows that it keeps. Give a "
+                "count."
             )
         if self.shuffle not in (None, "within"):
             raise InputError(

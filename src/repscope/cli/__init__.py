@@ -10,8 +10,9 @@ import sys
 import threading
 import time
 import warnings
+from contextlib import suppress
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any, TextIO
 
 import typer
 
@@ -80,6 +81,25 @@ def _watch_for_ctrl_c() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+class _Output:
+    """Standard output that outlasts its reader, as in `| head`, so that files are still written."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        with suppress(BrokenPipeError):
+            return self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with suppress(BrokenPipeError):
+            self._stream.flush()
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. Exits with 0 when done, 2 on bad input and 130 on Ctrl-C."""
     for stream in (sys.stdout, sys.stderr):
@@ -87,6 +107,7 @@ def main(arguments: list[str] | None = None) -> None:
             stream.reconfigure(errors="backslashreplace")
     if arguments is None:
         _watch_for_ctrl_c()
+        sys.stdout = _Output(sys.stdout)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DataWarning)  # each command prints its result's notes itself

@@ -1,18 +1,21 @@
 """The options that the commands which compare representations share."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from repscope._errors import one_of
+from repscope._errors import InputError, listing, one_of
 
 if TYPE_CHECKING:
     from repscope._data import Features
 
 _AGGREGATES = "max, mean, row-max, column-max, top:k=5, diagonal, matched or max-adjusted"
 
-OneMetric = Annotated[str, typer.Option("--metric", "-m", metavar="METRIC", help="As in mknn:k=20.")]
+OneMetric = Annotated[
+    list[str], typer.Option("--metric", "-m", metavar="METRIC", help="One, as in mknn:k=20.")
+]
 Permutations = Annotated[int, typer.Option("--permutations", "-K", metavar="N", help="Shuffled pairings.")]
 Alpha = Annotated[float, typer.Option(metavar="A", help="The false-positive rate to allow.")]
 Aggregate = Annotated[str, typer.Option(metavar="NAME", help=f"Over layer pairs: {_AGGREGATES}.")]
@@ -43,12 +46,29 @@ ControlRank = Annotated[
 ]
 
 
+def only_metric(given: Sequence[str]) -> str:
+    """The option is a list only so that a repeat is refused, and does not replace the first."""
+    if len(given) > 1:
+        raise InputError(
+            f"--metric is given as {listing(given)}, but this command takes one. Run it for each."
+        )
+    return given[0]
+
+
 def controls_in(files: list[str] | None, rdms: list[str] | None) -> Any:
     """What `control=` takes, or None."""
     from repscope.io.controls import load_controls
 
-    found = [control for source in files or [] for control in load_controls(source)]
-    found += [control for source in rdms or [] for control in load_controls(source, rdm=True)]
+    try:
+        found = [control for source in files or [] for control in load_controls(source)]
+        found += [control for source in rdms or [] for control in load_controls(source, rdm=True)]
+    except InputError as error:
+        if not re.search("--(rdm|stack|pool|layer|ids)", str(error)):
+            raise
+        raise InputError(
+            f"{error} Those flags do not apply to a control. Give an RDM with --control-rdm; and read "
+            "anything else with rs.load and its options, and save it as one file."
+        ) from None
     return found or None
 
 

@@ -56,7 +56,8 @@ def command(
             "--metric",
             "-m",
             metavar="METRIC",
-            help="As in mknn:k=20; repeat for several.  [default: cka and mknn]",
+            help="As in mknn:k=20; repeat for several.  [default: cka and mknn; with --control-rdm, "
+            "cka and rsa]",
         ),
     ] = None,
     permutations: Permutations = 200,
@@ -95,7 +96,8 @@ def command(
     from repscope._compare.workflow import compare_all
     from repscope._scoring import Options
 
-    chosen = [metrics.get(name) for name in metric or ["cka", "mknn"]]
+    usual = ["cka", "rsa"] if control_rdm else ["cka", "mknn"]  # mknn has no partial correlation
+    chosen = [metrics.get(name) for name in metric or usual]
     outputs = Outputs(json=json, csv=csv, plot=plot, report=report)
     options = Options(
         permutations=permutations,

@@ -35,6 +35,7 @@ from repscope.cli._comparing import (
     Shuffle,
     controls_in,
     load_sides,
+    only_metric,
 )
 
 _SIDES = ("x", "y1", "y2")
@@ -44,7 +45,7 @@ def command(
     x: Annotated[str, typer.Argument(metavar="X", help="A file, FILE:KEY or folder of features.")],
     y1: Annotated[str, typer.Argument(metavar="Y1", help="The same items in another representation.")],
     y2: Annotated[str, typer.Argument(metavar="Y2", help="Its rival.")],
-    metric: OneMetric = "cka-unbiased",
+    metric: OneMetric = ["cka-unbiased"],  # noqa: B006  (never changed)
     interval: Annotated[float, typer.Option(metavar="LEVEL", help="The level of the interval.")] = 0.95,
     permutations: Permutations = 200,
     aggregate: Aggregate = "max",
@@ -97,7 +98,7 @@ def command(
         sides[0],
         sides[1],
         sides[2],
-        metric,
+        only_metric(metric),
         interval=interval,
         permutations=permutations,
         aggregate=aggregate,

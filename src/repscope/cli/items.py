@@ -25,6 +25,7 @@ from repscope.cli._comparing import (
     SideA,
     SideB,
     load_sides,
+    only_metric,
     rdm_sides,
 )
 
@@ -32,7 +33,7 @@ from repscope.cli._comparing import (
 def command(
     a: SideA,
     b: SideB,
-    metric: OneMetric = "cka",
+    metric: OneMetric = ["cka"],  # noqa: B006  (never changed)
     preprocess: Preprocess = None,
     rdm: Rdm = None,
     layers_a: LayersA = None,
@@ -57,7 +58,9 @@ def command(
     outputs = Outputs(json=json, csv=csv, plot=plot, report=report)
     own = {"layers": (layers_a, layers_b), "ids": (ids_a, ids_b), "stack": (stack_a, stack_b)}
     x, y = load_sides((a, b), {**own, "rdm": rdm_sides(rdm)}, layer_axis=layer_axis, pool=pool)
-    result = compare_items(x, y, metric, preprocess=preprocess, rng=seed, workers=workers, memory=memory)
+    result = compare_items(
+        x, y, only_metric(metric), preprocess=preprocess, rng=seed, workers=workers, memory=memory
+    )
     outputs.show(result, {"x": a, "y": b})
     if plot is not None:
         outputs.draw(result.plot())

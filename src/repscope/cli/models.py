@@ -31,6 +31,7 @@ from repscope.cli._comparing import (
     OneMetric,
     Shuffle,
     controls_in,
+    only_metric,
 )
 
 
@@ -38,7 +39,7 @@ def command(
     files: Annotated[
         list[str], typer.Argument(metavar="FILE...", help="One file or folder of features for each model.")
     ],
-    metric: OneMetric = "cka-unbiased",
+    metric: OneMetric = ["cka-unbiased"],  # noqa: B006  (never changed)
     conditions: Annotated[
         str | None, typer.Option(metavar="FILE[:COLUMN]", help="A label per model, such as its recipe.")
     ] = None,
@@ -85,7 +86,7 @@ def command(
     }
     result = compare_models(
         models,
-        metric,
+        only_metric(metric),
         conditions=None if conditions is None else load_model_labels(conditions, paths),
         paired=None if paired is None else load_model_labels(paired, paths),
         permutations=permutations,

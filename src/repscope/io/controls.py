@@ -1,9 +1,12 @@
 """Controls from files: the columns of a table, a vector, or features."""
 
+import os
 from pathlib import Path
 from typing import Any
 
+from repscope._data import Labels
 from repscope._data.controls import Control, as_controls
+from repscope._data.names import RowNames
 from repscope._data.source import reading
 from repscope._files import PathLike
 from repscope.io._choose import by_key, is_ids
@@ -11,21 +14,27 @@ from repscope.io._formats import identify
 from repscope.io._load import load
 from repscope.io._open import open_file
 from repscope.io._source import split_key
-from repscope.io.labels import load_labels
+from repscope.io.labels import load_ids, load_labels
 from repscope.io.tables._variables import variables_of
 
 
 def load_controls(given: PathLike, **options: Any) -> tuple[Control, ...]:
-    """The controls in "FILE[:KEY]". With any of the `options` of `load`, it holds features or RDMs."""
+    """The controls in "FILE[:KEY]". With `options` of `load` other than `ids`, it holds features or RDMs."""
     path, key = split_key(given)
     name = path.name if key is None else f"{path.name}:{key}"
-    if not options and not path.is_dir():
+    variables = {}
+    if options.keys() <= {"ids"} and not path.is_dir():
         if identify(path).table:
-            if variables := variables_of(path, key):
-                return as_controls(variables)
+            variables = variables_of(path, key)
         elif _is_one_vector(path, key):
-            return as_controls({name: load_labels(given)})
-    return as_controls({name: load(given, **options)})
+            variables = {name: load_labels(given)}
+    if not variables:
+        return as_controls({name: load(given, **options)})
+    if (ids := options.get("ids")) is not None:
+        n = len(next(iter(variables.values())).values)
+        names = load_ids(ids, n) if isinstance(ids, str | os.PathLike) else RowNames.given(ids, n)
+        variables = {name: Labels(each.values, names.values) for name, each in variables.items()}
+    return as_controls(variables)
 
 
 def _is_one_vector(path: Path, key: str | None) -> bool:

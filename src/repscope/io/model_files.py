@@ -6,9 +6,10 @@ from typing import Any
 
 from repscope._errors import InputError, listing
 from repscope.io._contents import natural
-from repscope.io._formats import split_name
+from repscope.io._formats import identify, split_name
 from repscope.io._source import split_key
 from repscope.io.labels import load_labels
+from repscope.io.tables._column import read_texts
 
 
 def name_files(files: Sequence[str]) -> dict[str, str]:
@@ -26,28 +27,55 @@ def _short_name(file: str) -> str:
 
 
 def load_model_labels(given: str, files: Mapping[str, str]) -> Sequence[Any]:
-    """One label for each file, from "FILE[:COLUMN]": by the table's ids if it has any, and else in order."""
+    """One label for each file, from "FILE[:COLUMN]": by a column that names the models, and else in order."""
     labels = load_labels(given)
-    names = labels.ids or (labels.row_names and labels.row_names.ids)
-    if not names:
-        # A shell lists m10 before m2, so an order that looks safe is not.
-        if list(files.values()) == sorted(files.values()) != natural(files.values()):
-            raise InputError(
-                f"{given} does not name the models, and the files are in the order of the alphabet "
-                f"({listing(list(files), 4)}), not of their numbers. Name each model in a first column."
-            )
+    spellings = {file: _spellings(name, file) for name, file in files.items()}
+    ids = labels.ids or (labels.row_names and labels.row_names.ids)
+    stems = set(map(_short_name, files.values()))
+    known = stems.union(*spellings.values())
+    naming = [names for names in _other_columns(given) if known.intersection(names)]
+    if not naming and not ids:
+        _refuse_order_of_the_alphabet(given, files)
         return labels.values
-    if len(set(names)) < len(names):
+
+    def named(names: Sequence[str]) -> int:
+        return sum(not set(names).isdisjoint(each) for each in spellings.values())
+
+    names = max([ids, *naming] if ids else naming, key=named)
+    if named(names) == len(files) and len(set(names)) < len(names):
         raise InputError(f"{given} names a model more than once. Give each model one row.")
     by_name = dict(zip(names, labels.values, strict=True))
 
     def label(name: str, file: str) -> Any:
-        found = [spelling for spelling in (file, name, Path(file).name) if spelling in by_name]
+        found = [spelling for spelling in spellings[file] if spelling in by_name]
         if not found:
             raise InputError(
-                f"{given} has no row for {file}. Its ids are {listing(names, 4)}. Name each model in a "
-                f"first column, as {name!r} or by its file."
+                f"{given} has no row for {file}. Its names are {listing(names, 4)}. Name each model in a "
+                f"column, as {name!r} or by its file."
             )
         return by_name[found[0]]
 
     return [label(name, file) for name, file in files.items()]
+
+
+def _spellings(name: str, file: str) -> list[str]:
+    """The ways to name a model. Where files in two folders share a name, only their paths will do."""
+    return [file] if name == file else [file, name, Path(file).name]
+
+
+def _other_columns(given: str) -> list[list[str]]:
+    path, key = split_key(given)
+    if not identify(path).table:
+        return []
+    found = read_texts(path, key)
+    others = [column for column in found.columns if column is not found.pick() and column.rank < 2]
+    return [[text.strip() for text in found.labels(column).values] for column in others]
+
+
+def _refuse_order_of_the_alphabet(given: str, files: Mapping[str, str]) -> None:
+    """A shell lists m10 before m2, so an order that looks safe is not."""
+    if list(files.values()) == sorted(files.values()) != natural(files.values()):
+        raise InputError(
+            f"{given} does not name the models, and the files are in the order of the alphabet "
+            f"({listing(list(files), 4)}), not of their numbers. Name each model in a column."
+        )

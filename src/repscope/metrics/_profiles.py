@@ -1,7 +1,10 @@
 """How well each row of x fits each row of y, when all other rows stay paired.
 
 A row's profile is its row of the metric's matrix without the diagonal, or its neighbour indicators, at length
-1. A fit is the inner product of two profiles. Fits come a few rows of x at a time.
+1. The fit of row i with its partner is the inner product of their profiles A and B. Its fit with another
+row j is what that would be if rows i and j of y changed places, (AB′)ᵢⱼ + AᵢⱼBⱼᵢ. Without that last term the
+partner would have one term more than any rival, and would beat even its own copy. Fits come a few rows of x
+at a time.
 """
 
 from collections.abc import Callable
@@ -56,7 +59,7 @@ def fits(metric: Metric, x: Layer, y: Layer) -> Fits:
         unbiased = isinstance(metric, UnbiasedCKA)
         return _of_factors(_factors(x, unbiased), _factors(y, unbiased))
     first, second = _profiles(metric, x), _profiles(metric, y)
-    return Fits(lambda rows: first[rows] @ second.T, tolerance=1e-6)
+    return Fits(lambda rows: first[rows] @ second.T + first[rows] * second.T[rows], tolerance=1e-6)
 
 
 def _of_neighbours(metric: MutualKNN | Jaccard, x: Layer, y: Layer) -> Fits:
@@ -69,7 +72,11 @@ def _of_neighbours(metric: MutualKNN | Jaccard, x: Layer, y: Layer) -> Fits:
 
     first, second = indicators(x), indicators(y).T.tocsr()
     credit = np.asarray(metric.credit(np.arange(metric.k + 1)), np.float64)
-    return Fits(lambda rows: credit[(first[rows] @ second).toarray()], tolerance=0.0)
+
+    def block(rows: slice) -> np.ndarray:
+        return credit[(first[rows] @ second + first[rows] * second[rows]).toarray()]
+
+    return Fits(block, tolerance=0.0)
 
 
 def _profiles(metric: Bilinear, layer: Layer) -> np.ndarray:
@@ -98,14 +105,14 @@ def _factors(layer: Layer, unbiased: bool) -> _Factors:
 
 
 def _of_factors(x: _Factors, y: _Factors) -> Fits:
-    """With K and L the matrices and D their diagonals, (K − Dₖ)(L − Dₗ) = KL − DₖL − K Dₗ + DₖDₗ."""
+    """For matrices K and L, the fit of rows i and j is (KL)ᵢⱼ − KᵢᵢLᵢⱼ + Kᵢⱼ(Lᵢⱼ − Lⱼⱼ), over lengths."""
     cross = x.right.T @ y.left
 
     def block(rows: slice) -> np.ndarray:
-        values = (x.left[rows] @ cross - x.diagonal[rows, None] * y.left[rows]) @ y.right.T
-        values -= (x.left[rows] @ x.right.T) * y.diagonal
-        own = np.arange(rows.start, rows.stop)
-        values[own - rows.start, own] += x.diagonal[rows] * y.diagonal[rows]
+        values = y.left[rows] @ y.right.T
+        values -= y.diagonal
+        values *= x.left[rows] @ x.right.T
+        values += (x.left[rows] @ cross - x.diagonal[rows, None] * y.left[rows]) @ y.right.T
         values /= x.lengths[rows, None]
         values /= y.lengths
         return values

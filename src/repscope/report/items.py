@@ -40,7 +40,8 @@ def _methods(result: ItemComparison) -> Iterator[str]:
     yield (
         "Each item was described by its profile over the other items: its row of the metric's matrix without "
         "the diagonal, or its nearest neighbours. Its score is the agreement of its two profiles. Its rank "
-        "is the number of profiles of the second representation that agree at least as well with its first, "
-        "and its p-value is that rank over the number of items, with no adjustment."
+        "is the number of rows of the second representation that would score at least as well if they "
+        "changed places with its partner, and its p-value is that rank over the number of items, with no "
+        "adjustment."
     )
     yield software([result])

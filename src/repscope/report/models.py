@@ -58,10 +58,13 @@ def _methods(result: ModelComparison) -> Iterator[str]:
     if result.conditions is not None:
         count = settings["labellings"]
         draws = f"all {count:,} assignments" if settings["all_labellings"] else f"{count - 1:,} permutations"
+        if settings["paired"]:
+            yield "Pairs of models that share a seed were left out of the means, where others remained."
         yield (
             "With w the mean chance-adjusted score within a condition and b that between two, the shift is "
-            "the mean of 1 − b / √(w₁w₂) over pairs of conditions, and the spread is the range of w. "
-            f"P-values come from {draws} of the conditions to the "
+            "the mean of 1 − b / √(w₁w₂) over pairs of conditions, and the spread is the range of w. The "
+            "shift was tested less the value that each model's noise alone predicts, and over its standard "
+            f"error. P-values come from {draws} of the conditions to the "
             f"models{', within pairs' if settings['paired'] else ''}, and were adjusted over layers by the "
             "largest standardised value (Westfall and Young 1993)."
         )

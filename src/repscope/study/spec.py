@@ -143,7 +143,7 @@ def _controls(given: Any, folder: Path) -> tuple[Control, ...]:
     """From files or from values. They are read now, so that workers get what the study's keys are of."""
 
     def is_file(value: Any) -> bool:
-        return isinstance(value, str | os.PathLike) or (isinstance(value, Mapping) and "path" in value)
+        return isinstance(value.get("path") if isinstance(value, Mapping) else value, str | os.PathLike)
 
     def read(value: Any) -> tuple[Control, ...]:
         if not isinstance(value, Mapping):

@@ -6,7 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from repscope._data import Labels
+from repscope._data.controls import refuse_ids_as_variable
+from repscope._data.features import matching_names
 from repscope._data.source import reading
+from repscope._data.tables import Column
 from repscope._errors import InputError
 from repscope.io.tables._column import TextTable, read_texts
 from repscope.io.tables._numbers import Numbers, is_gap, looks_numeric
@@ -14,10 +17,10 @@ from repscope.io.tables._table import shown
 
 
 def variables_of(path: Path, key: str | None) -> dict[str, Labels]:
-    """The column that `key` names, or all of them. Empty if the table holds a matrix of features instead."""
+    """The columns that `key` names, or all. Empty if the table holds a matrix of features instead."""
     with reading(path):
         found = read_texts(path, key)
-        columns = found.others() if found.table.key is None else [found.pick()]
+        columns = _chosen(found)
         unnamed = len(columns) > 1 and all(re.fullmatch(r"column\d+", column.name) for column in columns)
         if unnamed or any(column.rank > 1 for column in columns):
             return {}
@@ -25,7 +28,21 @@ def variables_of(path: Path, key: str | None) -> dict[str, Labels]:
         if repeated := [name for name in names if names.count(name) > 1]:
             raise InputError(f"It has more than one column named {repeated[0]!r}. Rename all but one.")
         labels = {column.name: found.labels(column) for column in columns}
-        return {name: replace(each, values=_typed(each, name, found)) for name, each in labels.items()}
+        variables = {name: replace(each, values=_typed(each, name, found)) for name, each in labels.items()}
+        if found.table.key is None:
+            for name, variable in variables.items():
+                refuse_ids_as_variable(name, variable.values)
+        return variables
+
+
+def _chosen(found: TextTable) -> list[Column]:
+    key, others = found.table.key, found.others()
+    if key is None:
+        return others
+    if not re.search(r"[,*?]", key) or any(column.name == key for column in found.columns):
+        return [found.pick()]
+    names = matching_names([column.name for column in others], key)
+    return [column for column in others if column.name in names]
 
 
 def _typed(labels: Labels, name: str, found: TextTable) -> list[Any]:
