@@ -53,8 +53,9 @@ def test_the_encoder_of_an_adapted_model_runs(saved):
 
 def test_modules_go_by_their_names_in_the_wrapper_or_in_the_transformer(saved):
     model, long = lora(saved), "base_model.model.transformer.h.0"
-    for name in (long, "transformer.h.0"):
+    for name in (long, "transformer.h.0", "h.0"):
         assert_same(rs.extract(model, TEXTS, layers=name), expected(model)[1:2])
+    assert_same(rs.extract(model.get_base_model(), TEXTS, layers="h.0"), expected(model)[1:2])
     ids = torch.tensor([[4, 5, 6], [7, 8, 9]])
     output = model(ids, output_hidden_states=True)
     wanted = [output.hidden_states[1].mean(1).detach(), output.logits.mean(1).detach()]

@@ -2,12 +2,14 @@
 
 import copy
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
 import torch
 
 from repscope._extract.hooks import CALL, is_hidden_state
+from repscope._extract.network import Network
 
 Choices = Sequence[str | int] | None
 
@@ -49,6 +51,11 @@ def asks_for_head(model: Any, layers: Choices) -> bool:
     beneath = set(base.values())
     head = [name for name, module in model.named_modules() if name and module not in beneath]
     return any(_matches(choice, head) and not _matches(choice, base) for choice in _module_choices(layers))
+
+
+def with_base_names(network: Network) -> Network:
+    """The names that work without a task head also work with one."""
+    return replace(network, aliases={**dict(network.root.base_model.named_modules()), **network.aliases})
 
 
 def is_classifier(model: Any) -> bool:

@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from repscope._extract import adapters, pretrained, sentences
+from repscope._extract import adapters, heads, pretrained, sentences
 from repscope._extract.modules import from_module
 from repscope._extract.network import Network
 from repscope._extract.repository import Repository
@@ -33,4 +33,5 @@ def open_transformer(model: Any, settings: Settings) -> Opened:
     *wrappers, inner = unwrapping(model)
     model = next((one for one in wrappers if is_a(one, "PeftModel", "PeftMixedModel")), inner)
     network = adapters.unwrap(from_module(model, settings, renew=adapters.untrained_with_adapter))
+    network = heads.with_base_names(network)
     return Opened(network, Repository(inner.name_or_path, None, settings), rest, tokenizer)

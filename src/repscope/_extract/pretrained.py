@@ -70,7 +70,7 @@ def from_name(repository: Repository, settings: Settings) -> tuple[Network, Repo
             f"The folder holds an adapter beside a whole model. The adapter was {applied}. If it is already "
             "merged into the model, move its files away."
         )
-    return _with_base_names(unwrap(network)), home
+    return _with_head(unwrap(network)), home
 
 
 def _build(
@@ -92,8 +92,8 @@ def _build(
     return kind._from_config(config, dtype=dtype), []
 
 
-def _with_base_names(network: Network) -> Network:
-    """The names that work without a task head also work with one."""
+def _with_head(network: Network) -> Network:
+    """A model with a task head takes the same inputs and names as one without."""
     model = network.root
     if model.base_model is model:
         return network
@@ -102,8 +102,7 @@ def _with_base_names(network: Network) -> Network:
         config.pad_token_id = 0  # without one it refuses a batch; only its own choice of a token uses it
     prefix = f"{model.base_model_prefix}."
     unloaded = [*network.unloaded, *(name.removeprefix(prefix) for name in network.unloaded)]
-    aliases = {**dict(model.base_model.named_modules()), **network.aliases}
-    return replace(network, aliases=aliases, unloaded=list(dict.fromkeys(unloaded)))
+    return replace(heads.with_base_names(network), unloaded=list(dict.fromkeys(unloaded)))
 
 
 def load_processor(repository: Repository, modality: str) -> Any:
