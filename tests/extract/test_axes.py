@@ -166,3 +166,10 @@ def test_windows_that_are_stacked_as_items_are_refused():
 def test_a_model_that_takes_the_items_for_steps_is_refused():
     with pytest.raises(rs.InputError, match="batch_first=False"):
         rs.extract(nn.LSTM(4, 3), noise(3, 5, 4))
+
+
+def test_channel_axes_for_a_module_holds_for_each_of_its_calls():
+    model, x = Made(lambda m, x: m.b(m.b(x)), b=nn.Tanh()), noise(6, 5, 4)
+    first, second = x.tanh(), x.tanh().tanh()
+    assert_same(rs.extract(model, x, channel_axes={"b": 1}), [first.mean(2), second.mean(2)])
+    assert_same(rs.extract(model, x, channel_axes={"b#2": 2, "b": 1}), [first.mean(2), second.mean(1)])

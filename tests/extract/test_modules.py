@@ -101,7 +101,9 @@ def test_a_module_that_runs_twice_gives_one_layer_per_call():
     assert list(rs.extract(model, X)) == ["a", "act#1", "b", "act#2"]
     assert_same(rs.extract(model, X, layers="act"), [model.a(X).tanh(), model(X)])
     assert_same(rs.extract(model, X, layers="act#2"), [model(X)])
-    with pytest.raises(rs.InputError, match="'act#3' gave no tensor"):
+    for layers in ("act", "act#*", "ac*#[12]"):
+        assert_same(rs.extract(model, X, layers=layers), [model.act(model.a(X)), model(X)])
+    with pytest.raises(rs.InputError, match="'act#3' gave no tensor, since the model calls 'act' 2 times"):
         rs.extract(model, X, layers="act#3")
 
 

@@ -87,7 +87,15 @@ def test_tokens_and_a_mask_are_not_two_items():
 
 @pytest.mark.filterwarnings("ignore:.*nested tensors")
 @pytest.mark.parametrize("layer", ["layers.0", "layers.1.linear1", "output"])
-@pytest.mark.parametrize("inputs", [{"src": X, "src_key_padding_mask": ~MASK}, TensorDataset(X, MASK)])
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        {"src": X, "src_key_padding_mask": ~MASK},
+        {"src": X, "attention_mask": MASK},
+        TensorDataset(X, MASK),
+        TensorDataset(X, ~MASK),
+    ],
+)
 def test_an_encoder_that_nests_its_batch_is_pooled_over_real_tokens(layer, inputs):
     model = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), 2).eval()
     seen = []
@@ -96,6 +104,17 @@ def test_an_encoder_that_nests_its_batch_is_pooled_over_real_tokens(layer, input
     expected = alone(lambda item: (model(item), seen[-1])[1])
     hook.remove()
     assert_same(rs.extract(model, inputs, layers=layer), expected)
+
+
+def test_a_mask_of_padding_in_a_tuple_needs_a_full_item_or_the_name_of_its_argument():
+    class Named(nn.Module):
+        def forward(self, x, src_key_padding_mask=None):
+            return x
+
+    short = LENGTHS < 7
+    inputs = TensorDataset(X[short], ~MASK[short])
+    assert_same(rs.extract(Named(), inputs), [alone(lambda item: item)[0][short]])
+    assert "does not clearly mark padding" in rs.extract(nn.Tanh(), inputs).notes[0]
 
 
 class Recurrent(nn.Module):

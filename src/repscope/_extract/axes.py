@@ -8,7 +8,7 @@ from typing import Any
 from repscope._errors import InputError, listing
 from repscope._extract import probes
 from repscope._extract.feeds import Feed
-from repscope._extract.hooks import Key
+from repscope._extract.hooks import CALL, Key
 from repscope._extract.network import Network
 from repscope._extract.survey import Origin, Survey
 
@@ -40,9 +40,7 @@ def given_channels(layouts: list[Layout], given: Mapping[str, Axes]) -> dict[Key
     """The axes that the user named. The first pattern that matches a layer holds."""
     found: dict[Key, Axes] = {}
     for pattern, axes in given.items():
-        matches = [
-            layout for layout in layouts if layout.name == pattern or fnmatchcase(layout.name, pattern)
-        ]
+        matches = [layout for layout in layouts if _is_named(layout, pattern)]
         if not matches:
             names = listing([layout.name for layout in layouts]) or "none"
             raise InputError(
@@ -53,6 +51,15 @@ def given_channels(layouts: list[Layout], given: Mapping[str, Axes]) -> dict[Key
             if layout.key not in found:
                 found[layout.key] = _checked(axes, layout)
     return found
+
+
+def _is_named(layout: Layout, pattern: str) -> bool:
+    """A module's name means each of its calls."""
+    source, call = layout.key
+    names = [layout.name]
+    if isinstance(source, str):
+        names.append(f"{source}{CALL}{call + 1}" if CALL in pattern else source)
+    return any(name == pattern or fnmatchcase(name, pattern) for name in names)
 
 
 def _checked(axes: Axes, layout: Layout) -> Axes:

@@ -25,6 +25,7 @@ class Batches:
     def __init__(self, source: Any, function: Callable[[Any], Any] | None, inputs: int) -> None:
         self.source = source
         self.loader: Any = None
+        self.may_pad = isinstance(source, DataLoader) and source.collate_fn is not default_collate
         if not isinstance(source, DataLoader):
             self.collate = _Collate(function, _stack, inputs)
             return

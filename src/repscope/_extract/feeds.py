@@ -1,7 +1,7 @@
 """What goes into one pass of a model, and what every source of such passes offers."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,8 @@ from typing import Any
 import torch
 
 from repscope._extract.items import Items
+
+Entry = str | int  # a part of a batch: of a dict by its name, or of a tuple by its place
 
 
 @dataclass
@@ -21,12 +23,31 @@ class Feed:
     mask: torch.Tensor | None = None  # (items, positions): true where a position is not padding
     stretch: bool = False  # the mask spans a fixed time, so it fits a layer of any frame rate
     repeats: int = 1  # consecutive entries that belong to one row, such as the frames of a video
+    masks: dict[Entry, torch.Tensor] = field(default_factory=dict)  # of each padded input, if it has `Padded`
+
+    def entries(self) -> dict[Entry, Any]:
+        return dict((*enumerate(self.args), *self.kwargs.items()))
+
+    def of(self, key: Entry | None) -> "Feed":
+        """With the mask of this input as `mask`. None leaves it as it is."""
+        return self if key is None else replace(self, mask=self.masks[key])
 
     def mask_lengths(self) -> tuple[int, ...]:
         """The numbers of positions that the mask fits. A model that packs a batch cuts it to its longest."""
         if self.mask is None:
             return ()
         return self.mask.shape[1], int(self.mask.any(dim=0).cumsum(dim=0).argmax()) + 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Padded:
+    """One of the user's tensors that has a mask."""
+
+    key: Entry
+    entries: set[Entry]  # those that tell the model of its padding
+    ends: list[int]  # the rows of its longest item and its shortest, as far as is known
+    seen: bool  # whether some item was seen to be padded
+    guessed: bool  # whether the mask may be that of another input
 
 
 class Feeder:
@@ -36,11 +57,14 @@ class Feeder:
     class_token: bool | None = None  # whether inputs start with one; None leaves it to the model
     repeats = 1
     mask_inferred = False  # whether the mask was worked out here, and not given as attention_mask
+    may_pad = False  # whether a user's loader may pad the items of a batch to each other's size
+    several_inputs = False  # whether the model gets more than one tensor that may have positions
 
     def __init__(self, order: Sequence[int]) -> None:
         self.order = order
         self.ends = [order[0], order[-1]]  # the longest item and the shortest, as far as is known
         self.copies: dict[int, list[int]] = {}  # rows that are not in `order`, by the row that they repeat
+        self.padded: dict[Entry, Padded] = {}
         self.notes: list[str] = []
         self.provenance: dict[str, Any] = {}
 

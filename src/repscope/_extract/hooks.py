@@ -93,6 +93,12 @@ def opened(names: list[str], network: Network, feed: Feed) -> list[str]:
     return [part for name in names for part in running(name)] or names
 
 
+def means_call(choice: str, module: str, call: int) -> bool:
+    """Whether a name such as "relu", "relu#2" or "relu#*" means this call, counted from 0, of a module."""
+    name, _, calls = choice.rpartition(CALL)
+    return choice == module or (name == module and fnmatchcase(str(call + 1), calls))
+
+
 def is_hidden_state(choice: str) -> bool:
     """Whether a name or pattern could mean a hidden state, in a model of any depth."""
     return any(fnmatchcase(name, choice) for name in ("embedding", *(f"layer{n}" for n in range(1, 1000))))
@@ -117,14 +123,15 @@ def choose(
                     f"layers holds {choice}, but there are {len(defaults)}: {listing(defaults)}."
                 )
             choice = defaults[choice]
-        if choice in states or choice in parts or choice.rpartition(CALL)[0] in parts:
+        module, mark, call = choice.rpartition(CALL)
+        if choice in states or choice in parts or module in parts:
             found = [choice]
             exact.add(choice)
         else:
+            inner = [name for name in parts if parts[name] is not network.root]
             found = [name for name in states if fnmatchcase(name, choice)]
-            found = found or [
-                name for name in parts if fnmatchcase(name, choice) and parts[name] is not network.root
-            ]
+            found = found or [name for name in inner if fnmatchcase(name, choice)]
+            found = found or [name + mark + call for name in inner if fnmatchcase(name, module)]
         if not found:
             close = get_close_matches(choice, [*states, *parts], n=3, cutoff=0.5)
             hint = f" The nearest names are {listing(close)}." if close else ""

@@ -1,16 +1,19 @@
-"""Finding the padding in tensors that come without an `attention_mask`."""
+"""Finding the padding of one input among a user's tensors."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-from repscope._errors import listing
+from repscope._errors import InputError, listing
 from repscope._extract.batches import Entries
+from repscope._extract.feeds import Entry
 from repscope._extract.network import Network
 from repscope._extract.ragged import is_ragged, leading
+
+ATTENTION_MASK = "attention_mask"
 
 _MASK = re.compile(r"masks?$|^pad")
 _OTHER_MASK = re.compile(r"label|loss|target|special|decoder")
@@ -22,11 +25,18 @@ _ADVICE = "To say what is padding, pass a dict with an attention_mask."
 class Rule:
     """One way to read, from an entry of each batch, which positions are real."""
 
-    entry: str | int
+    entry: Entry
 
     def mask(self, entries: Entries) -> torch.Tensor | None:
         """(items, positions); or None if, by this rule, the batch is not padded at its end."""
         raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class AttentionRule(Rule):
+    def mask(self, entries: Entries) -> torch.Tensor | None:
+        given = attention_mask(entries)
+        return None if given is None else given.bool()
 
 
 @dataclass(frozen=True)
@@ -44,7 +54,7 @@ class MaskRule(Rule):
 
 @dataclass(frozen=True)
 class LengthsRule(Rule):
-    main: str | int
+    main: Entry
     axis: int
 
     def mask(self, entries: Entries) -> torch.Tensor | None:
@@ -60,6 +70,18 @@ class TokenRule(Rule):
         return _if_padded_at_end(entries[self.entry] != self.token)
 
 
+def attention_mask(entries: Entries) -> torch.Tensor | None:
+    mask = entries.get(ATTENTION_MASK)
+    if not isinstance(mask, torch.Tensor) or mask.ndim != 2:
+        return None
+    if not mask[:, 0].all():
+        raise InputError(
+            "The inputs are padded on the left, which shifts positions by an amount that depends on the "
+            "batch. Tokenize with padding_side='right'."
+        )
+    return mask
+
+
 def _if_padded_at_end(mask: torch.Tensor) -> torch.Tensor | None:
     fits = mask[:, 0].all() and torch.equal(mask, leading(mask.sum(dim=1), mask.shape[1]))
     return mask if fits else None
@@ -67,45 +89,66 @@ def _if_padded_at_end(mask: torch.Tensor) -> torch.Tensor | None:
 
 def _is_binary(value: Any) -> bool:
     """A mask that is added to attention scores holds minus infinity in place of 1."""
-    return _is_plain(value) and bool(((value == 0) | (value == 1) | value.isneginf()).all())
+    return is_plain(value) and bool(((value == 0) | (value == 1) | value.isneginf()).all())
 
 
-def _is_plain(value: Any) -> bool:
+def is_plain(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and not (is_ragged(value) or value.is_sparse or value.is_complex())
 
 
 def _is_integer(value: Any, rank: int) -> bool:
-    return _is_plain(value) and value.ndim == rank and value.dtype in (torch.int32, torch.int64)
+    return is_plain(value) and value.ndim == rank and value.dtype in (torch.int32, torch.int64)
 
 
 @dataclass
 class Padding:
-    """What was found. `lengths` has one number per item, if there is a rule."""
+    """What was found. `ends` and `seen` are those of `Padded`, if there is a rule."""
 
     rule: Rule | None = None
-    lengths: list[int] = field(default_factory=list)
-    explained: set[str | int] = field(default_factory=set)  # the entries that were taken for masks
+    ends: list[int] = field(default_factory=list)
+    seen: bool = True
+    explained: set[Entry] = field(default_factory=set)  # the entries that were taken for masks
     notes: list[str] = field(default_factory=list)
 
 
+def sequences(first: Entries, given: dict[Entry, str]) -> dict[Entry, str]:
+    """The inputs that may have positions, with their names. The main one comes first."""
+    keys = [key for key in given if is_plain(first[key]) and first[key].ndim > 1]
+    keys.sort(key=lambda key: given[key] != "input_ids")
+    return {key: given[key] for key in keys if not _MASK.search(given[key])}
+
+
+def _ends(rows: Sequence[int], lengths: list[int]) -> list[int]:
+    if len(set(lengths)) == 1:
+        return [rows[0], rows[-1]]
+    return [rows[lengths.index(max(lengths))], rows[lengths.index(min(lengths))]]
+
+
+def given_padding(rows: Sequence[int], batches: Iterable[Entries]) -> Padding:
+    """What the `attention_mask` of these rows says."""
+    rule = AttentionRule(ATTENTION_MASK)
+    masks = [mask for entries in batches if (mask := rule.mask(entries)) is not None]
+    lengths = [length for mask in masks for length in mask.sum(dim=1).tolist()]
+    seen = not all(mask.all() for mask in masks)
+    return Padding(rule, ends=_ends(rows, lengths), seen=seen, explained={ATTENTION_MASK})
+
+
 def find_padding(
-    first: Entries, given: dict[str | int, str], batches: Iterable[Entries], network: Network
+    first: Entries,
+    given: dict[Entry, str],
+    main: Entry,
+    batches: Iterable[Entries],
+    network: Network,
+    *,
+    pad: int | None,
+    end: set[int],
 ) -> Padding:
-    """The rule that holds for every item. `given` names the entries that reach the model."""
-    sequences = [
-        key
-        for key, name in given.items()
-        if _is_plain(first[key]) and first[key].ndim > 1 and not _MASK.search(name)
-    ]
-    if not sequences:
-        return Padding()
-    main = "input_ids" if "input_ids" in sequences else sequences[0]
-    rules = [*_mask_rules(first, given, main), *_lengths_rules(first, given, main, network)]
+    """The rule that holds for input `main` of every item, by the entries of `first` or the `pad` token."""
+    rules = stated_rules(first, given, main, network)
     masks = {rule.entry for rule in rules if isinstance(rule, MaskRule)}
     # SigLIP was trained to attend to its padding.
     has_tokens = _is_integer(first[main], rank=2) and not network.model_type.startswith("siglip")
-    pad, end = _special_tokens(network) if has_tokens else (None, set())
-    if pad is not None and pad not in end:
+    if has_tokens and pad is not None and pad not in end:
         rules.append(TokenRule(main, pad))
     if not rules and not has_tokens:
         return Padding()
@@ -130,7 +173,7 @@ def find_padding(
         """Zeros and then ones may be padding on the left, unless the name or a row of zeros says no."""
         if not isinstance(rule, MaskRule) or rule.real:
             return True
-        return rule in full or "pad" in given.get(rule.entry, str(rule.entry))
+        return rule in full or "pad" in _names(given, network).get(rule.entry, str(rule.entry))
 
     valid = [rule for rule in lengths if is_credible(rule)]
     found = Padding(explained=masks)
@@ -143,12 +186,12 @@ def find_padding(
     elif chosen:
         # Lengths may fit several axes of the input. The right one is as long as the longest item.
         found.rule = next((rule for rule in chosen if rule in full), chosen[0])
-        found.lengths = lengths[found.rule]
+        found.ends = _ends(range(len(lengths[found.rule])), lengths[found.rule])
         found.explained.add(found.rule.entry)
     elif unread := sorted(masks - {rule.entry for rule in valid}, key=str):
         found.notes.append(
-            f"Entry {unread[0]!r} of the inputs looks like a mask, but not one of padding at the end, so all "
-            f"positions were pooled. {_ADVICE}"
+            f"Entry {unread[0]!r} of the inputs looks like a mask, but does not clearly mark padding at the "
+            f"end, so all positions were pooled. {_ADVICE}"
         )
     elif not stated and (suspects := repeats.suspects({pad, *end})):
         found.notes.append(
@@ -158,7 +201,18 @@ def find_padding(
     return found
 
 
-def _mask_rules(first: Entries, given: dict[str | int, str], main: str | int) -> list[Rule]:
+def stated_rules(first: Entries, given: dict[Entry, str], main: Entry, network: Network) -> list[Rule]:
+    """The ways in which the other entries may tell the padding of input `main`."""
+    return [*_mask_rules(first, given, main), *_lengths_rules(first, given, main, network)]
+
+
+def _names(given: dict[Entry, str], network: Network) -> dict[Entry, str]:
+    """An entry of a tuple that the model does not require has the name of the argument in its place."""
+    names: dict[Entry, str] = dict(enumerate(network.positional))
+    return names | given
+
+
+def _mask_rules(first: Entries, given: dict[Entry, str], main: Entry) -> list[Rule]:
     rules: list[Rule] = []
     for key, value in first.items():
         if key == main or not _is_binary(value) or value.ndim < 2:
@@ -166,18 +220,17 @@ def _mask_rules(first: Entries, given: dict[str | int, str], main: str | int) ->
         if max(value.shape[1:]) not in first[main].shape[1:]:
             continue
         name = given.get(key, str(key))
-        if _MASK.search(name) and (key in given or not _OTHER_MASK.search(name)):
+        by_name = _MASK.search(name) and (key in given or not _OTHER_MASK.search(name))
+        by_place = isinstance(key, int) and value.ndim == 2 and first[main].ndim <= 3
+        if by_name or (by_place and key not in given):
             rules += [MaskRule(key, real=True), MaskRule(key, real=False)]
-        elif isinstance(key, int) and value.ndim == 2 and first[main].ndim <= 3:
+        elif by_place:  # zeros and then ones in an input of another name may be the types of tokens
             rules.append(MaskRule(key, real=True))
     return rules
 
 
-def _lengths_rules(
-    first: Entries, given: dict[str | int, str], main: str | int, network: Network
-) -> list[Rule]:
-    names: dict[str | int, str] = dict(enumerate(network.positional))
-    names.update(given)
+def _lengths_rules(first: Entries, given: dict[Entry, str], main: Entry, network: Network) -> list[Rule]:
+    names = _names(given, network)
     return [
         LengthsRule(key, main, axis)
         for key, value in first.items()
@@ -186,7 +239,7 @@ def _lengths_rules(
     ]
 
 
-def _special_tokens(network: Network) -> tuple[int | None, set[int]]:
+def special_tokens(network: Network) -> tuple[int | None, set[int]]:
     """The pad token that the model declares, and those that end a text."""
     if not network.hidden_states:
         tables = (module for module in network.tower.modules() if isinstance(module, torch.nn.Embedding))

@@ -11,11 +11,12 @@ import torch
 from repscope._errors import InputError, listing
 from repscope._extract.axes import Axes, Layout, find_channels, given_channels
 from repscope._extract.feeds import Feed, Feeder
-from repscope._extract.hooks import CALL, Key, choose, opened, parts_of, run_watched
+from repscope._extract.hooks import CALL, Key, choose, means_call, opened, parts_of, run_watched
 from repscope._extract.network import OUTPUT, Network
 from repscope._extract.pooling import PaddingError, Reading, pool
 from repscope._extract.ragged import Output
 from repscope._extract.settings import Settings
+from repscope._extract.sources import with_masks
 from repscope._extract.survey import Survey, survey
 
 Rows = dict[str, np.ndarray]
@@ -96,15 +97,11 @@ def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
     channels, doubts = find_channels(unnamed, two, network, double, used)
     channels |= given
     readings = [
-        _reading(layout, channels.get(layout.key, ()), two, double, network, feeder, settings)
-        for layout in layouts
+        _reading(layout, channels.get(layout.key, ()), two, network, feeder, settings) for layout in layouts
     ]
     notes += doubts
-    if whole := [reading.name for reading in readings if reading.rank > 2 and not reading.masked]:
-        notes.append(
-            f"The mask was not applied to {listing(whole)}, so their padding is in the features. Pass the "
-            "items as a list, without padding."
-        )
+    readings, doubts = with_masks(dict(zip(layouts, readings, strict=True)), two, network, feeder, used)
+    notes += doubts
     return Plan(network, readings, used, calls, one.final_norm, notes)
 
 
@@ -123,7 +120,7 @@ def _layouts(
         source, call = key
         base = one.states[source] if isinstance(source, int) else source
         name = f"{base}{CALL}{call + 1}" if calls[base] > 1 else base
-        if not (asked := {base, name}.intersection(chosen)):
+        if not (asked := {choice for choice in chosen if means_call(choice, base, call)}):
             continue
         found |= asked
         axis = _item_axis(one.tensors[key], two.tensors.get(key), repeats)
@@ -134,6 +131,14 @@ def _layouts(
         else:
             layouts.append(Layout(name, key, tuple(two.tensors[key].shape), int(axis or 0)))
     if idle := sorted(exact - found) or ([] if layouts else chosen):
+        for choice in idle:
+            module = choice.rpartition(CALL)[0]
+            if count := calls[module]:
+                times = "once" if count == 1 else f"{count} times"
+                raise InputError(
+                    f"{choice!r} gave no tensor, since the model calls {module!r} {times} in a pass. Calls "
+                    f"count from {CALL}1, and {module!r} gives them all."
+                )
         ran = f" These ran: {listing([layout.name for layout in layouts])}." if layouts else ""
         raise InputError(
             f"{listing(idle)} gave no tensor with one row per item: the model does not call it on these "
@@ -190,7 +195,7 @@ def _problem(name: str, axis: int | None, tensor: torch.Tensor, network: Network
 
 
 def _reading(
-    layout: Layout, kept: Axes, two: Survey, feed: Feed, network: Network, feeder: Feeder, settings: Settings
+    layout: Layout, kept: Axes, two: Survey, network: Network, feeder: Feeder, settings: Settings
 ) -> Reading:
     name, key, shape = layout.name, layout.key, layout.shape
     positions = [axis for axis in layout.others if axis not in kept]
@@ -210,8 +215,6 @@ def _reading(
         )
     if len(positions) > 1 and how == "last":
         raise InputError(f"pool is 'last', but layer {name!r} is a grid, not a sequence. Use 'mean'.")
-    # Where the user gave the mask, a layer that it does not fit is refused; an inferred one only yields.
-    fits = key in two.ragged or (how != "flatten" and length in feed.mask_lengths())
     return Reading(
         name=name,
         source=key[0],
@@ -220,7 +223,6 @@ def _reading(
         item_axis=layout.item_axis,
         channel_axes=kept,
         pool=how,
-        masked=fits or not feeder.mask_inferred,
     )
 
 
@@ -238,6 +240,9 @@ def rehearse(plan: Plan, feeder: Feeder) -> tuple[Rows, bool]:
                 f"Layer {name!r} has {values.shape[1]:,} columns for {feeder.describe(ends[0])} and "
                 f"{last[name].shape[1]:,} for {feeder.describe(ends[1])}. Use pool='mean', or another layer."
             )
+    main = next(iter(feeder.padded), None)
+    if feeder.may_pad and not all(one.masked and one.input in (None, main) for one in plan.readings):
+        return first, False  # these two items need not differ in the length of any other input
     try:
         differs = _differs_together(plan, feeder, ends, [first, last])
         if differs is None and ends[0] != ends[1]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from repscope._errors import InputError
-from repscope._extract.feeds import Feed
+from repscope._extract.feeds import Entry, Feed
 from repscope._extract.ragged import Output, padded
 
 
@@ -24,11 +24,13 @@ class Reading:
     item_axis: int
     channel_axes: tuple[int, ...]  # those that are kept
     pool: str
-    masked: bool  # whether the mask of the inputs applies to it
+    masked: bool = True  # whether the mask of the inputs applies to it
+    input: Entry | None = None  # whose mask that is, where a feed has one for each input
 
 
 def pool(output: Output, reading: Reading, feed: Feed) -> torch.Tensor:
     """A copy of shape (items, width), which no later in-place step of the model can change."""
+    feed = feed.of(reading.input)
     count = len(feed.rows) * feed.repeats
     tensor, own_mask = padded(output)
     if count == 1 and tensor.ndim < reading.rank:  # the model called squeeze()
@@ -75,7 +77,7 @@ def _over_positions(tokens: torch.Tensor, mask: torch.Tensor | None, how: str) -
 
 def _mask(feed: Feed, tokens: torch.Tensor, reading: Reading) -> torch.Tensor | None:
     """Which positions of this layer are real, or None if all are."""
-    if feed.mask is None or not reading.masked or feed.mask.all():
+    if feed.mask is None or not reading.masked or reading.pool == "cls" or feed.mask.all():
         return None
     mask, wanted = feed.mask.to(tokens.device), tokens.shape[1]
     if feed.stretch:

@@ -1,4 +1,4 @@
-"""Two experiments that tell a layer's channels from its positions."""
+"""Experiments on a model, which tell a layer's channels from its positions, and how its inputs are read."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from repscope._extract.feeds import Feed
-from repscope._extract.hooks import Key, run_watched, watching
+from repscope._extract.feeds import Entry, Feed
+from repscope._extract.hooks import Key, first_tensor, parts_of, run_watched, watching
 from repscope._extract.network import Network
 from repscope._extract.ragged import Output, is_ragged, padded
 from repscope._extract.survey import Origin, width_setters
@@ -85,16 +85,47 @@ def _halved(feed: Feed, axis: int, size: int) -> Feed:
 
 def _shapes(network: Network, feed: Feed, modules: Mapping[str, Any]) -> dict[Key, tuple[int, ...]]:
     """A pass that fails late, as at a classifier of fixed size, counts if some weights took the input."""
+    with watching(width_setters(network), lambda *_: None) as calls:
+        shapes, finished = shapes_in(network, feed, modules)
+    return shapes if finished or calls else {}
+
+
+def shapes_in(
+    network: Network, feed: Feed, modules: Mapping[str, Any]
+) -> tuple[dict[Key, tuple[int, ...]], bool]:
+    """The layers' shapes as far as a pass gets, and whether it finished."""
     shapes = {}
     finished = False
 
     def see(key: Key, output: Output) -> None:
         shapes[key] = tuple(padded(output)[0].shape)
 
-    with watching(width_setters(network), lambda *_: None) as calls, _experiment(network):
+    with _experiment(network):
         run_watched(network, feed, modules, see)
         finished = True
-    return shapes if finished or calls else {}
+    return shapes, finished
+
+
+def pad_tokens(network: Network, feed: Feed) -> dict[Entry, int | None]:
+    """The `padding_idx` of an embedding that each input goes into unchanged, or None if it has none."""
+    tables = {name: part for name, part in parts_of(network).items() if isinstance(part, torch.nn.Embedding)}
+    entries = {key: value for key, value in feed.entries().items() if isinstance(value, torch.Tensor)}
+    found: dict[Entry, int | None] = {}
+
+    def see(name: str, call: int, arguments: Any, output: Output) -> None:
+        tokens = first_tensor(arguments)
+        for key, value in entries.items():
+            if found.get(key) is not None:
+                continue
+            # One item is in the same order whether the model takes its sequences first or its items.
+            if tokens is not None and torch.equal(value.flatten(), tokens.flatten().to(value.device)):
+                found[key] = tables[name].padding_idx
+
+    if any(table.padding_idx is not None for table in tables.values()):
+        # In this order, the hooks that transformers adds go before the mark that it has added them.
+        with _experiment(network), network.evaluating(), watching(tables, see):
+            network(feed)
+    return found
 
 
 @contextmanager
