@@ -43,6 +43,25 @@ def controls(trials: int) -> None:
         print(f"{name:<36}{''.join(rates)}", flush=True)
 
 
+def leftovers(trials: int) -> None:
+    print(f"\n{'':<36}{'rejected':>8}{'no note':>8}")
+    cases = {
+        "mknn, clustered rows": ("clusters", 1, "mknn", None),
+        "the same, 20 controls": ("clusters", 20, "mknn", None),
+        "cka, clustered rows": ("clusters", 1, "cka", None),
+        "cka, a wave": ("a wave", 1, "cka", None),
+        "rsa, a line, preprocess='unit'": ("a line", 1, "rsa", "unit"),
+    }
+    for name, (way, columns, metric, preprocess) in cases.items():
+        pvalues, unnoted = [], []
+        for seed in range(trials):
+            x, y, z = simulations.through_the_control(way, seed, columns)
+            result = rs.compare(x, y, metric, control=z, preprocess=preprocess, rng=seed, **simulations.QUICK)
+            pvalues.append(result.pvalue)
+            unnoted.append(1 if "still agree" in " ".join(result.notes) else result.pvalue)
+        print(f"{name:<36}{rate(pvalues)}{rate(unnoted)}", flush=True)
+
+
 def conditions(trials: int) -> None:
     print(f"\n{'':<36}{'gap':>8}{'shift':>8}{'spread':>8}")
     cases = {"no difference": {}, "one is only noisier": {"noisier": 2.0}, "a real shift": {"shift": 0.3}}
@@ -70,5 +89,5 @@ def items(trials: int) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rs.DataWarning)
-    for table in (controls, conditions, items):
+    for table in (controls, leftovers, conditions, items):
         table(int(sys.argv[1]) if len(sys.argv) > 1 else 1000)

@@ -35,6 +35,22 @@ def confounded(case, seed, signal=0.0):
     return side(), side(), z
 
 
+def through_the_control(way, seed, columns=1):
+    """x, y and z. The sides are independent given z, in ways that removing it does not always mend."""
+    generator = np.random.default_rng(seed)
+    z = generator.random((200, columns))
+
+    def side():
+        noise = generator.standard_normal((200, 20))
+        if way == "clusters":
+            return generator.standard_normal((5, 20))[generator.integers(0, 5, 200)] + 0.1 * noise
+        if way == "a wave":
+            return np.sin(6 * np.pi * z) + noise
+        return 4 * z + noise
+
+    return side(), side(), z[:, 0] if columns == 1 else z
+
+
 def controlled(x, y, z, metric, seed, **options):
     return rs.compare(x, y, metric, control=z, control_rank=z.shape[1], rng=seed, **QUICK, **options)
 

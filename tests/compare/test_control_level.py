@@ -14,6 +14,7 @@ from simulations import (
     controlled,
     partial_gram,
     plain_residuals,
+    through_the_control,
 )
 
 import repscope as rs
@@ -107,22 +108,6 @@ def test_an_rdm_as_a_control_holds_the_level_if_the_model_is_the_control_plus_so
 
     assert_level(pooled([()], trial))
     assert sum(trial(seed, bend=np.square) for seed in range(40)) > at_most(40, 0.05)  # as its note warns
-
-
-def through_the_control(way, seed):
-    """Sides that are independent given the control, in ways that removing it does not mend."""
-    generator = np.random.default_rng(seed)
-    z = generator.random(200)
-
-    def side():
-        noise = generator.standard_normal((200, 20))
-        if way == "clusters":
-            return generator.standard_normal((5, 20))[generator.integers(0, 5, 200)] + 0.1 * noise
-        if way == "a wave":
-            return np.sin(6 * np.pi * z)[:, None] + noise
-        return 4 * z[:, None] + noise
-
-    return side(), side(), z
 
 
 @pytest.mark.parametrize(

@@ -139,5 +139,5 @@ def test_an_adapter_beside_a_whole_model_gets_a_note(saved, tmp_path):
 def test_without_peft_it_says_what_to_install(saved, tmp_path, monkeypatch):
     lora(saved).save_pretrained(tmp_path)
     monkeypatch.setitem(sys.modules, "peft", None)
-    with pytest.raises(rs.InputError, match="pip install peft"):
+    with pytest.raises(rs.InputError, match="pip install --upgrade peft"):
         rs.extract(tmp_path, TEXTS)

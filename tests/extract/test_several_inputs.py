@@ -180,3 +180,15 @@ def test_the_types_of_tokens_share_their_mask_and_the_trials_leave_no_hook():
     states = model(**inputs, output_hidden_states=True).hidden_states
     assert_same(features, [real_mean(state).detach() for state in states])
     assert features.notes == ()
+
+
+def test_a_class_token_that_may_be_another_inputs_is_noted():
+    def forward(m, image, text):
+        return m.vision(image + m.cls_token).mean(1) + m.words(text).mean(1)
+
+    model = made(forward, cls_token=nn.Parameter(noise(4)), vision=nn.Linear(4, 4), words=nn.Linear(4, 4))
+    inputs = {"image": X, "text": X.flip(0)}
+    assert any(
+        "first token was taken of 'vision', 'words'" in note for note in rs.extract(model, inputs).notes
+    )
+    assert not rs.extract(model, inputs, pool="mean").notes

@@ -102,6 +102,12 @@ def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
     notes += doubts
     readings, doubts = with_masks(dict(zip(layouts, readings, strict=True)), two, network, feeder, used)
     notes += doubts
+    firsts = [reading.name for reading in readings if reading.rank > 2 and reading.pool == "cls"]
+    if firsts and settings.pool is None and feeder.several_inputs and not network.hidden_states:
+        notes.append(
+            f"The model has a class token, so the first token was taken of {listing(firsts)}. It has several "
+            "inputs: for the layers of one with no class token, use pool='mean' or 'last'."
+        )
     return Plan(network, readings, used, calls, one.final_norm, notes)
 
 
