@@ -123,7 +123,7 @@ def test_a_broken_h5py_is_blamed_and_not_the_file(tmp_path, monkeypatch, save, x
     for module in ("h5py", "repscope.io._hdf5"):
         monkeypatch.delitem(sys.modules, module, raising=False)
     for name in ("a.mat", "a.h5"):
-        with pytest.raises(rs.InputError, match=r"needs h5py, which cannot be imported.*--upgrade h5py"):
+        with pytest.raises(rs.InputError, match=r"package h5py, which cannot be imported.*--upgrade h5py"):
             rs.load(tmp_path / name)
 
 

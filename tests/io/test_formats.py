@@ -144,6 +144,18 @@ def test_hdf5_links_are_followed_and_make_no_layer_twice(tmp_path, save, x):
     assert "'far' is left out" in rs.load(path, ids=range(12)).notes[0]
 
 
+@pytest.mark.parametrize("inside", ["", "/x"])
+def test_a_layer_is_found_under_each_name_that_hard_links_give_it(tmp_path, x, inside):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file[f"layer1{inside}"], file[f"layer12{inside}"] = x, 2 * x
+        file["final"] = file["layer12"]
+    for path, prefix in ((tmp_path / "a.h5", ""), (tmp_path, "a/")):
+        assert len(rs.load(path)) == len(rs.load(path, layers="*")) == 2
+        assert_array_equal(list(rs.load(path, layers=f"{prefix}layer*").values()), [x, 2 * x])
+        for name in (f"{prefix}layer12{inside}", f"{prefix}final{inside}"):
+            assert_array_equal(rs.load(path, layers=name)[name], 2 * x)
+
+
 def test_links_in_a_circle_of_files_end_and_none_is_followed_through_gzip(tmp_path, x):
     for name, following in ("ab", "bc", "cb"):
         with h5py.File(tmp_path / f"{name}.h5", "w") as file:

@@ -1,5 +1,6 @@
 """Pieces of a layer are not taken for layers, nor an RDM for features."""
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +11,8 @@ from numpy.testing import assert_array_equal
 from scipy.spatial.distance import pdist
 
 import repscope as rs
+from repscope._data import label_codes
+from repscope.io.labels import load_labels
 
 NAMES = [f"image_{row}" for row in range(12)]
 JOB = "3f2a9c1e-77aa-4b0c-9d11-0123456789ab-c000.snappy"
@@ -181,8 +184,169 @@ def test_items_without_an_axis_for_them_are_stacked_on_request(tmp_path, x):
         assert features.ids == tuple(ids)
         assert_array_equal(features["layer0"], x)
     np.save(folder / NAMES[3], x)
-    with pytest.raises(rs.InputError, match=r"'image_3' has shape \(12, 5\).*pool items"):
-        rs.load(folder, stack="items", pool="mean")
+    np.save(folder / NAMES[4], x[4:5])
+    expected = np.vstack([x[:3], x.mean(axis=0), x[4:]])
+    assert_array_equal(rs.load(folder, stack="items", pool="mean")["layer0"], expected)
+    with pytest.raises(rs.InputError, match=r"'image_3' has shape \(12, 5\).*pool='mean'"):
+        rs.load(folder, stack="items", pool="flatten")
+
+
+def save_items(folder, names, x):
+    for name, row in zip(names, x, strict=True):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        np.save(folder / f"{name}.npy", row)
+
+
+@pytest.mark.parametrize("spelling", ["{}", "pictures/{}.jpg"])
+def test_ids_that_are_the_names_of_the_items_order_them_and_rename_none(tmp_path, x, spelling):
+    save_items(tmp_path, NAMES, x)
+    rows = np.argsort(NAMES)  # image_10 before image_2
+    ids = [spelling.format(NAMES[row]) for row in rows]
+    given = rs.load(tmp_path, stack="items", ids=ids)
+    (tmp_path / "ids.txt").write_text("\n".join(ids))
+    for features in (given, rs.load(tmp_path, stack="items")):
+        assert features.ids == tuple(ids)
+        assert_array_equal(features["layer0"], x[rows])
+
+
+def test_other_ids_go_to_the_items_in_turn_unless_they_clash_with_their_names(tmp_path, x):
+    save_items(named := tmp_path / "named", NAMES, x)
+    save_items(numbered := tmp_path / "numbered", list(map(str, range(12))), x)
+    for folder, ids in ((named, list("lkjihgfedcba")), (numbered, range(12, 0, -1))):
+        assert_array_equal(rs.load(folder, stack="items", ids=ids)["layer0"], x)
+    for folder, ids in ((named, [*NAMES[1:], "new"]), (numbered, range(11, -1, -1))):
+        with pytest.raises(rs.InputError, match="another item has that name"):
+            rs.load(folder, stack="items", ids=ids)
+
+
+@pytest.mark.parametrize("form", ["npz", "pt", "mat", "h5"])
+def test_an_item_is_named_by_the_id_inside_it(tmp_path, save, x, form):
+    ids, path = NAMES[::-1], tmp_path
+    for place, (name, row) in enumerate(zip(ids, x, strict=True)):
+        file = tmp_path / f"{place}.{form}"
+        if form == "npz":
+            np.savez(file, x=row, id=name)
+        elif form == "pt":
+            torch.save({"x": torch.tensor(row), "id": name}, file)
+        elif form == "mat":
+            scipy.io.savemat(file, {"x": row, "id": name})
+        else:
+            with h5py.File(path := tmp_path / "a.h5", "a") as store:
+                store[f"{place}/x"], store[f"{place}/id"] = row, name
+    features = rs.load(path, stack="items")
+    assert (features.ids, features.notes) == (tuple(ids), ())
+    assert_array_equal(list(features.values()), [x])
+    assert_array_equal(list(rs.load(path, stack="items", ids=NAMES).values()), [x[::-1]])
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2, -3])
+@pytest.mark.parametrize("names", [["batch0", "batch1", "batch2"], ["f_0-5", "f_5-10", "f_10-12"]])
+def test_the_layer_axis_of_batches_is_not_the_one_that_is_joined(tmp_path, x, axis, names):
+    for name, rows in zip(names, np.split(np.arange(12), [5, 10]), strict=True):
+        np.savez(tmp_path / name, x=np.stack([x[rows], 2 * x[rows]], axis), ids=7 * rows)
+    features = rs.load(tmp_path, stack="batches" if "batch0" in names else None, layer_axis=axis)
+    assert_array_equal(list(features.values()), [x, 2 * x])
+    assert features.ids == tuple(str(7 * row) for row in range(12))
+
+
+def test_the_layer_axis_of_items_is_one_of_their_own(tmp_path, x):
+    both = np.stack([x, 2 * x], axis=1)
+    save_items(plain := tmp_path / "plain", NAMES, both)
+    # As torch.stack gives the hidden states of one sentence: layers, 1, tokens, width.
+    ragged = [np.repeat(item[:, None, None], 1 + row % 3, axis=2) for row, item in enumerate(both)]
+    save_items(tokens := tmp_path / "tokens", NAMES, ragged)
+    for folder, axis in ((plain, 0), (plain, -2), (tokens, 0)):
+        features = rs.load(folder, stack="items", layer_axis=axis, pool="mean")
+        assert_array_equal(list(features.values()), [x, 2 * x])
+    with pytest.raises(rs.InputError, match="-2 for the axis of length 2"):
+        rs.load(plain, stack="items", layer_axis=1)
+
+
+@pytest.mark.parametrize(
+    ("layers", "cuts", "guessed"),
+    [
+        (("conv", "fc"), [4, 8], False),
+        (("layer0", "layer1"), [4, 8], False),
+        (("early", "late"), [5, 10], False),  # the short batch shows it
+        (("early", "late"), [4, 8], True),
+    ],
+)
+def test_lists_of_batches_under_the_names_of_layers(tmp_path, x, layers, cuts, guessed):
+    hooked = {name: list(torch.tensor(k * x).tensor_split(cuts)) for k, name in enumerate(layers, 1)}
+    torch.save({"acts": hooked}, tmp_path / "a.pt")
+    (folder := tmp_path / "each").mkdir()
+    for name, batches in hooked.items():
+        torch.save(batches, folder / f"{name}.pt")
+    for path in (tmp_path / "a.pt", folder):
+        features = rs.load(path, stack="batches")
+        assert tuple(features) == layers and bool(features.notes) == guessed
+        assert_array_equal(list(features.values()), [x, 2 * x])
+
+
+@pytest.mark.parametrize("layout", ["{layer}/{item}", "{item}/{layer}", "net/{layer}/{item}"])
+@pytest.mark.parametrize(
+    ("layers", "items", "sure"),
+    [
+        (["conv1", "conv2", "fc6", "pool"], ["ant", "block", "cup"], True),
+        (["a", "b", "c", "d"], NAMES[:3], True),
+        (["early", "late"], ["ant", "bee", "cup"], False),
+    ],
+)
+def test_items_are_found_at_either_level(tmp_path, save, x, layout, layers, items, sure):
+    arrays = {
+        layout.format(layer=layer, item=item): k * x[row]
+        for k, layer in enumerate(layers, 1)
+        for row, item in enumerate(items)
+    }
+    save_items(tmp_path / "folder", list(arrays), arrays.values())
+    save.hdf5(tmp_path / "a.h5", arrays)
+    for path in (tmp_path / "folder", tmp_path / "a.h5"):
+        features = rs.load(path, stack="items")
+        assert (list(features), features.ids) == (layers, tuple(items))
+        assert_array_equal(features[layers[1]], 2 * x[:3])
+        assert bool(features.notes) == (not sure and layout.endswith("{item}"))
+
+
+def test_folders_of_different_items_are_classes_of_one_layer(tmp_path, x):
+    names = [f"{('ant', 'pool', 'wasp')[row // 4]}/{name}" for row, name in enumerate(NAMES)]
+    save_items(tmp_path, names, x)
+    features = rs.load(tmp_path, stack="items")
+    assert features.ids == tuple(names)
+    assert_array_equal(list(features.values()), [x])
+
+
+def test_a_layer_in_the_name_of_each_item_is_found(tmp_path, x):
+    save_items(tmp_path, [f"{name}_{layer}" for layer in ("conv", "fc") for name in NAMES], [*x, *(2 * x)])
+    assert_array_equal(rs.load(tmp_path, stack="items")["fc"], 2 * x)
+
+
+@pytest.mark.parametrize("name", ["rank{}_batch{}", "gpu{}/batch{}", "fold{}_batch{}"])
+def test_the_batches_of_several_workers_are_one_layer_and_other_splits_are_noted(tmp_path, x, name):
+    save_items(tmp_path, [name.format(a, b) for a in range(2) for b in range(3)], np.split(x, 6))
+    features = rs.load(tmp_path, stack="batches")
+    assert_array_equal(list(features.values()), np.split(x, 2) if "fold" in name else [x])
+    assert ("named like pieces" in "".join(features.notes)) == ("fold" in name)
+
+
+def test_a_link_to_a_batch_is_not_stacked_again(tmp_path, x):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["batch0"], file["batch1"], file["latest"] = x[:6], x[6:], h5py.SoftLink("/batch1")
+    assert_array_equal(list(rs.load(tmp_path / "a.h5", stack="batches").values()), [x])
+
+
+def test_labels_are_read_from_a_folder_of_batches(tmp_path, x):
+    kinds = np.array(list("aaaaabbbbccc"))
+    for place, rows in enumerate(np.split(np.arange(12)[::-1], 12)):
+        np.savez(tmp_path / f"batch{place}", x=x[rows], ids=np.array(NAMES)[rows], label=kinds[rows])
+    codes, labels = label_codes(load_labels(f"{tmp_path}:label"), "groups", rs.Features(x, NAMES))
+    assert [labels[code] for code in codes] == list(kinds)
+    with pytest.raises(rs.InputError, match=r"is a folder.*FOLDER:KEY"):
+        load_labels(tmp_path)
+    np.savez(tmp_path / "batch3", x=x[:1], label=kinds[:1])
+    with pytest.raises(rs.InputError, match=r"batch3\.npz has no ids"):
+        load_labels(f"{tmp_path}:label")
+    np.save(tmp_path / "label.npy", kinds)
+    assert load_labels(f"{tmp_path}:label").values == list(kinds)
 
 
 def test_the_layers_of_one_input_are_not_items(tmp_path, x):

@@ -167,6 +167,136 @@ def test_the_time_bins_of_an_assembly_are_pooled_or_are_layers(x):
     assert layers.ids == tuple(NAMES)
 
 
+def held_and_loaded(value, folder, **options):
+    """An object of xarray or rsatoolbox as features, from memory and from its file."""
+    path = folder / f"{len(list(folder.iterdir()))}.{'nc' if hasattr(value, 'dims') else 'h5'}"
+    value.to_netcdf(path, engine="scipy") if hasattr(value, "dims") else value.save(str(path), "hdf5")
+    return rs.Features(value, **options), rs.load(path, **options)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2), (2, 0, 1), (1, 2, 0)])
+def test_layer_axis_counts_the_stored_dimensions_whose_names_name_the_layers(tmp_path, x, order):
+    dims = ("presentation", "neuroid", "roi")
+    coordinates = {"stimulus_id": ("presentation", NAMES), "roi": ["v1", "it"]}
+    array = pytest.importorskip("xarray").DataArray(np.stack([x, 3 * x], 2), coordinates, dims)
+    array = array.transpose(*(dims[axis] for axis in order))
+    for features in held_and_loaded(array, tmp_path, layer_axis=order.index(2)):
+        assert (list(features), features.ids) == (["v1", "it"], tuple(NAMES))
+        assert_array_equal(list(features.values()), [x, 3 * x])
+
+
+def test_condensed_rdms_in_netcdf_are_named_by_their_coordinate(tmp_path, x):
+    names = list("abcdefghijkl")  # as many as there are items
+    pairs = np.outer(ROWS + 1, pdist(x))
+    array = pytest.importorskip("xarray").DataArray(pairs, {"roi": names}, ("roi", "pair"))
+    array.to_netcdf(tmp_path / "a.nc", engine="scipy")
+    features = rs.load(tmp_path / "a.nc", rdm=True, layer_axis=0)
+    assert (list(features), features.ids) == (names, None)
+    assert_array_equal(features["b"].matrix, squareform(2 * pdist(x)))
+
+
+@pytest.mark.parametrize("tool", ["rsatoolbox", "xarray"])
+def test_the_mean_of_a_time_course_is_over_its_times(tmp_path, x, tool):
+    values = np.stack([x, 3 * x], 2)
+    if tool == "xarray":
+        course = pytest.importorskip("xarray").DataArray(values, dims=("trial", "channel", "time"))
+    else:
+        course = pytest.importorskip("rsatoolbox.data").TemporalDataset(values)
+    for options, expected in [
+        ({"pool": "mean"}, [2 * x]),
+        ({"pool": "flatten"}, [values.reshape(12, -1)]),
+        ({"pool": "mean", "layer_axis": 2}, [x, 3 * x]),
+    ]:
+        for features in held_and_loaded(course, tmp_path, **options):
+            assert_array_equal(list(features.values()), expected)
+
+
+def described(tool, x, descriptors):
+    if tool == "rsatoolbox":
+        return pytest.importorskip("rsatoolbox.data").Dataset(x, obs_descriptors=descriptors)
+    coordinates = {name: ("row", values) for name, values in descriptors.items()}
+    return pytest.importorskip("xarray").DataArray(x, coordinates, ("row", "unit"))
+
+
+@pytest.mark.parametrize("tool", ["rsatoolbox", "xarray"])
+@pytest.mark.parametrize(
+    ("winner", "values", "loser"),
+    [
+        ("stimulus", NAMES, "presentation_id"),
+        ("stimulus", NAMES, "name"),
+        ("stimulus", 100 + 3 * ROWS, "event_id"),
+        ("stimulus", ROWS, "trial_id"),
+        ("thing", NAMES, "trial_name"),
+        ("a", NAMES, "b"),
+    ],
+)
+def test_the_stimulus_comes_before_the_trial_and_the_choice_is_noted(
+    tmp_path, x, tool, winner, values, loser
+):
+    trials = np.array([f"t{row}" for row in ROWS])
+    first = held_and_loaded(described(tool, x, {loser: trials, winner: values}), tmp_path)
+    second = held_and_loaded(described(tool, x[ORDER], {winner: values[ORDER], loser: trials}), tmp_path)
+    first[0].save(tmp_path / "a.safetensors")
+    for a in (*first, rs.load(tmp_path / "a.safetensors")):
+        for b in second:
+            rows, notes = matched(a, b)
+            assert rows == [list(ROWS), list(np.argsort(ORDER))]
+            assert f"disagree with that: {loser!r} of x" in notes
+    agreeing = described(tool, x[ORDER], {winner: values[ORDER], loser: trials[ORDER]})
+    assert "disagree" not in matched(first[0], agreeing)[1]
+
+
+def test_trials_that_show_different_repeated_stimuli_are_noted(x):
+    a, b = (
+        described("xarray", x, {"trial_id": NAMES, "stimulus": NAMES[rows // 2]}) for rows in (ROWS, ORDER)
+    )
+    assert "disagree with that: 'stimulus' of x" in matched(a, b)[1]
+
+
+def test_an_index_that_can_match_rows_still_does_after_saving(tmp_path, x):
+    rs.Features(pd.DataFrame(x[ORDER], 100 + 3 * ORDER)).save(tmp_path / "a.safetensors")
+    saved = rs.load(tmp_path / "a.safetensors")
+    assert (saved.ids, saved.notes) == (None, ())
+    assert matched(rs.Features(x, 100 + 3 * ROWS), saved)[0][1] == list(np.argsort(ORDER))
+    assert "by position" in matched(rs.Features(x, NAMES), saved)[1]
+
+
+def test_the_input_that_lacks_ids_is_named_with_a_fix_of_its_own(x):
+    a, b, z = rs.Features(x, ROWS), rs.Features(x[ORDER] ** 2, ORDER), ROWS % 2 == 0
+    shuffled = pd.Series(z).iloc[ORDER]
+    for control, fix in [
+        (z, "control has none.*an 'id' column"),
+        (shuffled, r'the index of control, with rename_axis\("id"\)'),
+        (shuffled.to_frame("z"), "name the index of control 'z'"),
+    ]:
+        with pytest.raises(rs.InputError, match=fix) as refusal:
+            rs.compare(a, b, control=control)
+        assert "--ids" not in str(refusal.value)
+    expected = rs.compare(x, x**2, control=z).raw
+    assert rs.compare(a, b, control=shuffled.rename_axis("id")).raw == pytest.approx(expected)
+    named = rs.Features(x, NAMES)
+    (note,) = align({"x": named, "y": named, "control": rs.Features(z)})[1]
+    assert "give ids to control: an 'id' column" in note and "--ids" not in note
+    assert "to y, with ids= (--ids-a, --ids-b)" in matched(named, x)[1]
+    with pytest.raises(rs.InputError, match="model 'c' has none"):
+        rs.compare_models({"a": a, "b": b, "c": x})
+
+
+def test_a_transpose_is_advised_in_words_where_the_label_is_no_variable(x):
+    with pytest.raises(rs.InputError, match=r"items of model 'b' are its columns, pass its transpose\.$"):
+        rs.compare_models({"a": x, "b": x.T})
+
+
+def test_a_named_index_of_numbers_in_a_text_table_gets_a_fix_that_works(tmp_path, x):
+    frame = pd.DataFrame(x, pd.Index(3 * ORDER, name="stim")).add_prefix("f")
+    frame.to_csv(tmp_path / "a.csv")
+    assert "If 'stim' identifies the rows, name it 'id'" in rs.load(tmp_path / "a.csv").notes[0]
+    frame.rename_axis("id").to_csv(tmp_path / "b.csv")
+    assert (
+        rs.load(tmp_path / "b.csv").ids == rs.load(f"{tmp_path / 'a.csv'}:f*").ids == rs.Features(frame).ids
+    )
+
+
 def test_embeddings_and_labels_of_an_h5ad_file_keep_its_names(tmp_path, x):
     write_h5ad(path := tmp_path / "a.h5ad", x[ORDER], NAMES[ORDER])
     assert rs.load(f"{path}:obsm/X_pca").ids == tuple(NAMES[ORDER])

@@ -4,13 +4,26 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from repscope._errors import InputError
 
 Kind = Literal["features", "rdm", "kernel"]
+
+
+class Axes(NamedTuple):
+    """What the user said about arrays of three or more dimensions."""
+
+    layer_axis: Any = None
+    pool: str | None = None
+
+    def layers_in(self, shape: tuple[int, ...], least_rank: int = 3) -> int | None:
+        """`layer_axis` counted from the first axis, or None if an array of this shape has no such axis."""
+        axis, rank = self.layer_axis, len(shape)
+        is_whole = isinstance(axis, int | np.integer) and not isinstance(axis, bool)
+        return int(axis) % rank if rank >= least_rank and is_whole and -rank <= axis < rank else None
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from repscope._data.arrays import Stored, as_stored
-from repscope._data.labelled import holds_rdm, is_dataset, is_rdms, rdm_names, unlabel
+from repscope._data.arrays import Axes, Stored, as_stored
+from repscope._data.labelled import Labelled, holds_rdm, is_dataset, is_rdms, rdm_names, unlabel
 from repscope._data.matrices import RDM, Kernel, Pairwise
 from repscope._data.names import RowNames, best, best_descriptor, can_match
 from repscope._errors import InputError, listing, one_of
@@ -60,9 +60,10 @@ class Features(Mapping[str, Any]):
         named, own_names, notes = _name_layers(layers), {}, list(notes)
         for name, value in named.items():
             what = "The array" if len(named) == 1 else f"Layer {name!r}"
-            stored, own_names[name], own_notes = _store(value, what, layer_axis)
+            stored, own_names[name], own_notes, parts = _store(value, what, Axes(layer_axis, pool))
             notes += [note for note in own_notes if note not in notes]
-            for part, layer in _unstack(name, stored, layer_axis, alone=len(named) == 1).items():
+            axis = layer_axis if parts is None else 1
+            for part, layer in _unstack(name, stored, axis, alone=len(named) == 1, parts=parts).items():
                 self.stored[part] = _as_matrix(layer, pool, what)
         self.n: int = _common_rows(self.stored)
         self.row_names: RowNames | None = None
@@ -230,37 +231,33 @@ def refuse_many_layers(count: int) -> None:
         )
 
 
-def _store(value: Any, what: str, layer_axis: Any) -> tuple[Stored, RowNames | None, Sequence[str]]:
-    """One layer, the names that it has for its rows, and notes."""
+def _store(value: Any, what: str, axes: Axes) -> Labelled:
+    """One layer, with `Stored` values."""
     if holds_rdm(value):
         value = RDM(value)
     if isinstance(value, Pairwise):
-        return Stored.of(value.matrix, kind=value.kind), value.row_names, ()
-    values, names, notes = unlabel(value, what, layer_axis)
-    return as_stored(values, what), names, notes
+        return Labelled(Stored.of(value.matrix, kind=value.kind), value.row_names)
+    found = unlabel(value, what, axes)
+    return found._replace(values=as_stored(found.values, what))
 
 
-def _unstack(name: str, stored: Stored, axis: Any, alone: bool) -> dict[str, Stored]:
-    rank = len(stored.shape)
-    if axis is None or (rank < 3 and not alone):
+def _unstack(
+    name: str, stored: Stored, given: Any, alone: bool, parts: Sequence[str] | None = None
+) -> dict[str, Stored]:
+    """The layers along an axis, which are named by `parts`, or else by their places."""
+    if given is None or (len(stored.shape) < 3 and not alone):
         return {name: stored}
-    if (
-        rank < 3
-        or isinstance(axis, bool)
-        or not isinstance(axis, int | np.integer)
-        or not -rank <= axis < rank
-    ):
+    if (axis := Axes(given).layers_in(stored.shape)) is None:
         raise InputError(
-            f"layer_axis is {axis!r}, but the array has shape {stored.shape}. It must be one of the axes "
+            f"layer_axis is {given!r}, but the array has shape {stored.shape}. It must be one of the axes "
             "of an array with three or more dimensions."
         )
-    axis = int(axis) % rank
     refuse_many_layers(stored.shape[axis])
     shape, prefix = stored.shape[:axis] + stored.shape[axis + 1 :], "" if alone else f"{name}."
     whole = Stored.of(stored.read(), stored.dtype)  # read once, not once for each of its layers
     return {
-        f"{prefix}layer{place}": whole.then(partial(_index, (*[slice(None)] * axis, place)), shape)
-        for place in range(stored.shape[axis])
+        prefix + part: whole.then(partial(_index, (*[slice(None)] * axis, place)), shape)
+        for place, part in enumerate(rdm_names(parts or (), stored.shape[axis]))
     }
 
 
@@ -273,7 +270,7 @@ def _as_matrix(stored: Stored, pool: str | None, what: str) -> Stored:
     if len(shape) == 1 or pool == "flatten":
         return stored.then(_flatten, (shape[0], math.prod(shape[1:])))
     if pool == "mean":
-        return stored.then(_mean, (shape[0], shape[2] if len(shape) == 3 else shape[1]))
+        return stored.then(pooled, pooled_shape(shape))
     raise InputError(
         f"{what} has shape {shape}, and which axis is which is never guessed. If one axis counts layers, "
         "say so with rs.Features(array, layer_axis=N) (--layer-axis N). If axis 0 counts items and the "
@@ -285,7 +282,12 @@ def _flatten(array: np.ndarray) -> np.ndarray:
     return array.reshape(len(array), -1)
 
 
-def _mean(array: np.ndarray) -> np.ndarray:
+def pooled_shape(shape: tuple[int, ...]) -> tuple[int, int]:
+    return shape[0], shape[2] if len(shape) == 3 else shape[1]
+
+
+def pooled(array: np.ndarray) -> np.ndarray:
+    """The mean over the tokens or pixels."""
     with np.errstate(invalid="ignore"):  # opposite infinities give NaN, which is refused by name later
         return array.mean(axis=1 if array.ndim == 3 else tuple(range(2, array.ndim)), dtype=np.float64)
 

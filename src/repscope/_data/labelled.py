@@ -8,19 +8,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from repscope._data.arrays import Axes
 from repscope._data.ids import id_text, is_instance, is_pandas
-from repscope._data.names import RowNames, best, best_descriptor, index_names, judge
+from repscope._data.names import RowNames, best_descriptor, choose, index_names, judge
 from repscope._data.tables import split_frame
 from repscope._errors import InputError
 
 # Brain-Score's names for the axes of an assembly, and for its ids.
 _ITEMS, _UNITS, _TIME, _IDS = "presentation", "neuroid", "time_bin", "stimulus_id"
+_TIMES = (_TIME, "time", "times")
+_NOTHING_SAID = Axes()
 
 
 class Labelled(NamedTuple):
     values: Any
     names: RowNames | None = None
     notes: Sequence[str] = ()
+    layer_names: Sequence[str] | None = None  # if given, axis 1 counts the layers, whichever did before
 
 
 def is_rdms(value: Any) -> bool:
@@ -35,7 +39,7 @@ def is_dataset(value: Any) -> bool:
     return is_instance(value, "rsatoolbox", "DatasetBase")
 
 
-def unlabel(value: Any, what: str, layer_axis: Any = None) -> Labelled:
+def unlabel(value: Any, what: str, axes: Axes = _NOTHING_SAID) -> Labelled:
     """One layer without its wrapping. Anything that is not known here comes back as it is."""
     if is_instance(value, "polars", "DataFrame") or is_instance(value, "pyarrow", "Table"):
         value = _as_frame(value)
@@ -44,11 +48,14 @@ def unlabel(value: Any, what: str, layer_axis: Any = None) -> Labelled:
     if is_pandas(value, "Series"):
         return Labelled(value, index_names(value.index))
     if is_instance(value, "xarray", "DataArray"):
-        return _data_array(value, layer_axis)
+        return _data_array(value, axes)
     if is_instance(value, "anndata", "AnnData"):
         return _annotated(value, what)
     if is_dataset(value):
-        return Labelled(value.measurements, best_descriptor(value.obs_descriptors))
+        values = value.measurements
+        if is_instance(value, "rsatoolbox", "TemporalDataset") and is_time_pooled(axes):
+            values = values.swapaxes(1, 2)
+        return Labelled(values, best_descriptor(value.obs_descriptors))
     if is_rdms(value):
         if value.n_rdm != 1:
             raise InputError(f"{what} holds {value.n_rdm:,} RDMs. Pass them as a side, or pick one: rdms[0].")
@@ -65,19 +72,34 @@ def rdm_names(given: Sequence[Any], count: int) -> list[str]:
     return names if len(set(names)) == len(names) == count else [f"layer{place}" for place in range(count)]
 
 
-def axis_order(dims: Sequence[str], shape: Sequence[int], along: Mapping[str, str]) -> list[int]:
-    """The axes of an array with named dimensions, with the items first and a lone time bin left out.
+def is_time_pooled(axes: Axes) -> bool:
+    """Whether the (items, channels, times) of rsatoolbox need their times on axis 1, which is averaged."""
+    return axes.pool == "mean" and axes.layer_axis is None
 
-    `along` gives the dimension of each coordinate.
+
+def axis_order(
+    dims: Sequence[str], shape: tuple[int, ...], along: Mapping[str, str], axes: Axes
+) -> list[int]:
+    """The axes of an array with named dimensions: the items, the layers if it stacks any, and the rest.
+
+    `along` gives the dimension of each coordinate. A lone time bin is left out.
     """
-    order = list(range(len(dims)))
+    stacked = axes.layers_in(shape)
+    order = [axis for axis in range(len(dims)) if axis != stacked]
     items = _ITEMS if _ITEMS in dims else along.get(_IDS)
-    if items not in dims:
-        return order
-    if len(dims) > 2:
-        order = [axis for axis in order if (dims[axis], shape[axis]) != (_TIME, 1)]
-    # With the units last, pooling averages over time and not over them.
-    return sorted(order, key=lambda axis: (dims[axis] != items, len(order) == 3 and dims[axis] == _UNITS))
+    if items in dims:
+        order.sort(key=lambda axis: dims[axis] != items)
+        if len(order) > 2:
+            order = [axis for axis in order if (dims[axis], shape[axis]) != (_TIME, 1)]
+    if axes.pool == "mean" and len(order) == 3 and (dims[order[1]] == _UNITS or dims[order[2]] in _TIMES):
+        order = [order[0], order[2], order[1]]  # so that the mean is over time, and not over the units
+    return order if stacked is None else [order[0], stacked, *order[1:]]
+
+
+def names_of_layers(found: RowNames | None, count: int) -> list[str]:
+    """The names along the axis that counts layers, if they are text that tells the layers apart."""
+    given = () if found is None or found.ids is None else found.ids
+    return rdm_names(() if all(name.isdecimal() for name in given) else given, count)
 
 
 def observation_names(index: Any, index_name: str, columns: Mapping[str, Any]) -> RowNames | None:
@@ -85,28 +107,28 @@ def observation_names(index: Any, index_name: str, columns: Mapping[str, Any]) -
     names = judge(index_name, index, "index", "obs_names")
     if names is not None and names.ids is not None:
         return names
-    return best([names, *(judge(str(name), values, "nearby") for name, values in columns.items())])
+    nearby = [judge(str(name), columns[name], "nearby") for name in sorted(columns, key=str)]
+    return choose([names, *nearby])
 
 
-def _data_array(array: Any, layer_axis: Any) -> Labelled:
+def _data_array(array: Any, axes: Axes) -> Labelled:
     dims, values = [str(dim) for dim in array.dims], array.values
     if not dims:
         return Labelled(values)
     coordinates = {str(name): found for name, found in array.coords.items() if found.ndim == 1}
     along = {name: str(found.dims[0]) for name, found in coordinates.items()}
-    order = axis_order(dims, array.shape, along)
-    items = order[0]
-    if len(dims) > 2 and isinstance(layer_axis, int | np.integer):
-        # The caller counted the axes as they are, so the one of layers stays in its place.
-        stacked = int(layer_axis) % len(dims)
-        order = [axis for axis in dict.fromkeys([*order, *range(len(dims))]) if axis != stacked]
-        items = order[0]
-        order.insert(stacked, stacked)
-    descriptors = {name: found.values for name, found in coordinates.items() if along[name] == dims[items]}
-    own = descriptors.get(dims[items])
-    if own is not None and len(own) and isinstance(own[0], tuple):  # a MultiIndex, whose levels are there too
-        del descriptors[dims[items]]
-    return Labelled(arranged(values, order), best_descriptor(descriptors, index=dims[items]))
+
+    def names_along(dim: str) -> RowNames | None:
+        descriptors = {name: found.values for name, found in coordinates.items() if along[name] == dim}
+        own = descriptors.get(dim)
+        if own is not None and len(own) and isinstance(own[0], tuple):
+            del descriptors[dim]  # a MultiIndex, whose levels are there too
+        return best_descriptor(descriptors, index=dim)
+
+    order, layer_names = axis_order(dims, array.shape, along, axes), None
+    if axes.layers_in(array.shape) is not None:
+        layer_names = names_of_layers(names_along(dims[order[1]]), array.shape[order[1]])
+    return Labelled(arranged(values, order), names_along(dims[order[0]]), layer_names=layer_names)
 
 
 def arranged(values: np.ndarray, order: Sequence[int]) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,10 @@ import numpy as np
 from repscope._data.features import Features
 from repscope._data.ids import is_missing, is_pandas, positions, unboxed
 from repscope._data.matrices import RDM_FIX, condensed_doubt, is_condensed, items_of
-from repscope._data.names import RowNames, Trust, can_match, index_names, judge
+from repscope._data.names import INDEX, RowNames, Trust, can_match, index_names, judge
 from repscope._errors import InputError, listing
 
-_GIVE_IDS = "give every input ids, with ids= (--ids-a, --ids-b)"
+_ID_FLAGS = {"y": " (--ids-a, --ids-b)", "y1": " (--ids-x, --ids-y1, --ids-y2)"}  # by a side of the command
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,11 @@ def align(sides: Mapping[str, Features]) -> tuple[list[np.ndarray], list[str]]:
     named = {label: side.row_names for label, side in sides.items() if side.row_names is not None}
     if len(named) == len(sides) and can_match(list(named.values())):
         return _by_id(named)
-    _refuse_different_orders(named)
+    _refuse_different_orders(named, list(sides))
     (first, reference), *others = sides.items()
     for label, side in others:
         if side.n != reference.n:
-            raise _row_count_error(first, reference, label, side)
+            raise _row_count_error(first, label, sides)
     return [np.arange(reference.n)] * len(sides), [*_passed_over(named, list(sides)), *_condensed(sides)]
 
 
@@ -67,17 +67,63 @@ def _by_id(named: dict[str, RowNames]) -> tuple[list[np.ndarray], list[str]]:
             f"Rows were matched by id, and {len(common):,} are used. Dropped, having no match: "
             f"{' and '.join(dropped)}."
         )
-    return [np.array([rows[item] for item in common]) for rows in places.values()], notes
+    matched = [np.array([rows[item] for item in common]) for rows in places.values()]
+    return matched, [*notes, *_contradicted(named, matched)]
 
 
-def _refuse_different_orders(named: dict[str, RowNames]) -> None:
+def _contradicted(named: dict[str, RowNames], matched: list[np.ndarray]) -> list[str]:
+    """A note if names that were passed over say that the matched rows are different items."""
+    if not any(names.rivals for names in named.values()):
+        return []
+    paired = {label: named[label].take(rows) for label, rows in zip(named, matched, strict=True)}
+    for (first, a), (second, b) in combinations(paired.items(), 2):
+        for own, other in product((a, *a.rivals), (b, *b.rivals)):
+            same_name = own.source == other.source and not own.distinct.isdisjoint(other.distinct)
+            if (same_name or own.distinct == other.distinct) and own.values != other.values:
+                return [
+                    f"Rows were matched by {a.source} of {first} and {b.source} of {second}. Passed over, "
+                    f"although they disagree with that: {_described({first: own, second: other})}. If those "
+                    "name the items, give them as ids=."
+                ]
+    return []
+
+
+def _refuse_different_orders(named: dict[str, RowNames], labels: list[str]) -> None:
     """Positions are wrong for at least one of two inputs whose ids say so."""
     for (first, a), (second, b) in combinations(named.items(), 2):
         if a.values != b.values and can_match([a, b]):
+            others = [label for label in labels if label not in (first, second)]
+            lacking = [label for label in others if label not in named or not can_match([a, b, named[label]])]
+            label = (lacking or others)[0]
+            found = f" Passed over: {_described({label: named[label]})}." if label in named else ""
             raise InputError(
-                f"{first} and {second} have different ids or orders, and another input has none that match, "
-                "so its rows cannot be placed. Give ids to all the inputs, or put all in one order."
+                f"{first} and {second} have different ids or orders, and {label} has none that match, so "
+                f"its rows cannot be placed.{found} Put all the inputs in one order, or "
+                f"{_give_ids(lacking or others, named, labels)}."
             )
+
+
+def _give_ids(lacking: list[str], named: Mapping[str, RowNames], labels: list[str]) -> str:
+    """How these inputs, among all the `labels`, can get ids."""
+    flags = "".join(_ID_FLAGS.get(label, "") for label in labels)
+    by_fix: dict[str, list[str]] = {}
+    for label in lacking:
+        if label in named and named[label].source == INDEX:
+            fix = 'name the index of {}, with rename_axis("id")'
+        elif label.startswith("control"):
+            fix = (
+                "give ids to {}: an 'id' column or an 'ids' array in its file, or in Python a named index, "
+                "a dict by id or rs.Features(values, ids=...)"
+            )
+        else:
+            fix = "give ids to {}, with ids=" + (flags or " or in its file")
+        by_fix.setdefault(fix, []).append(label)
+    return "; and ".join(fix.format(" and ".join(group)) for fix, group in by_fix.items())
+
+
+def _without_ids(named: Mapping[str, RowNames], labels: list[str]) -> list[str]:
+    """The inputs that have no ids, or else all, since their ids do not match."""
+    return [label for label in labels if label not in named or named[label].ids is None] or labels
 
 
 def _passed_over(named: dict[str, RowNames], labels: list[str]) -> list[str]:
@@ -90,7 +136,7 @@ def _passed_over(named: dict[str, RowNames], labels: list[str]) -> list[str]:
     reason = f"nothing names the rows of {' and '.join(bare)}" if bare else "their names cannot match them"
     return [
         f"Rows were matched by position, as {reason}. Passed over: {_described(named)}. Check that the items "
-        f"are in the same order, or {_GIVE_IDS}."
+        f"are in the same order, or {_give_ids(_without_ids(named, labels), named, labels)}."
     ]
 
 
@@ -110,7 +156,8 @@ def _condensed(sides: Mapping[str, Features]) -> list[str]:
     return [f"{label}: {doubt}" for label, doubt in doubts.items() if doubt]
 
 
-def _row_count_error(first: str, a: Features, second: str, b: Features) -> InputError:
+def _row_count_error(first: str, second: str, sides: Mapping[str, Features]) -> InputError:
+    a, b = sides[first], sides[second]
     shapes = [next(iter(side.stored.values())).shape for side in (a, b)]
     message = (
         f"{first} has {a.n:,} rows (shape {shapes[0]}) and {second} has {b.n:,} (shape {shapes[1]}). "
@@ -120,15 +167,24 @@ def _row_count_error(first: str, a: Features, second: str, b: Features) -> Input
     if is_condensed(max(a.n, b.n)) and items_of(max(a.n, b.n)) == min(a.n, b.n):
         message += f" If {pairs} is a condensed RDM of the items of {items}, {RDM_FIX}."
     elif a.row_names is not None and b.row_names is not None:
+        named = {label: side.row_names for label, side in sides.items() if side.row_names is not None}
         found = _described({first: a.row_names, second: b.row_names})
-        message += f" They cannot be matched by {found}. To use the items in common, {_GIVE_IDS}."
+        fix = _give_ids(_without_ids(named, list(sides)), named, list(sides))
+        message += f" They cannot be matched by {found}. To use the items in common, {fix}."
     if shapes[1][1] == a.n:
-        message += f" If the items of {second} are its columns, pass its transpose, {second}.T."
+        message += f" If the items of {second} are its columns, pass its transpose{_as_code(second)}."
     elif shapes[0][1] == b.n:
-        message += f" If the items of {first} are its columns, pass its transpose, {first}.T."
+        message += f" If the items of {first} are its columns, pass its transpose{_as_code(first)}."
     elif shapes[0][1] == shapes[1][1] > 1:
-        message += f" If items are columns in both, pass the transposes, {first}.T and {second}.T."
+        message += f" If items are columns in both, pass the transposes{_as_code(first, second)}."
     return InputError(message)
+
+
+def _as_code(*labels: str) -> str:
+    """The transposes as they are typed, where the labels are the names of arguments."""
+    if not all(label.isidentifier() for label in labels):
+        return ""
+    return ", " + " and ".join(f"{label}.T" for label in labels)
 
 
 def label_codes(
@@ -213,7 +269,7 @@ def values_and_names(labels: Any, what: str) -> tuple[Sequence[Any], RowNames | 
     elif is_pandas(labels, "Series"):
         names = index_names(labels.index)
     elif is_pandas(labels, "DataFrame"):
-        names = judge(str(labels.index.name or ""), labels.index, "index")
+        names = judge(str(labels.index.name or ""), labels.index, "index", "" if labels.index.name else INDEX)
         labels = labels.to_numpy()
     shape = tuple(getattr(labels, "shape", ()))
     if len(shape) == 2 and shape[1] == 1:

@@ -131,7 +131,7 @@ def _without_labels(value: Any, what: str) -> tuple[Any, RowNames | None]:
     if is_pandas(value, "Series") or (is_pandas(value, "DataFrame") and 1 in value.shape):
         return value, None  # the index labels pairs
     if not is_pandas(value, "DataFrame"):
-        values, names, _ = unlabel(value, what)
+        values, names, *_ = unlabel(value, what)
         shape = np.shape(values) if names is not None else ()
         labels_pairs = names is not None and len(names.values) == math.prod(shape)
         return values, None if labels_pairs else names

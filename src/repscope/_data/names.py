@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, Literal
@@ -14,6 +14,7 @@ from repscope._data.ids import as_ids, id_text, index_ids, is_missing, unboxed
 # Where a vector was found: as a table's index, among a format's facts about its rows, or just nearby.
 Role = Literal["index", "descriptor", "nearby"]
 
+INDEX = "the index"  # the source of names that are an unnamed index
 UNNAMED_INDEX = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1")
 PANDAS_INDEX = re.compile(r"(?i)_?index|level_0")
 ROW_NUMBER = re.compile(r"(?i)idx|row([ _]?(nr|no|num|number|index))?|#|no\.?|nr\.?")
@@ -26,6 +27,8 @@ _NAMING = re.compile(
     r"|(file|row|stim|image|img)(name|path|id)s?|images?|imgs?|sentences?|concepts?"
     r"|(stim|stimulus|image|item|cond|condition)[\W_]?(index|idx|indices|numbers?|labels?)"
 )
+_OF_STIMULI = re.compile(r"(?i)(?<![a-z])(stim|image|img|cond|item|word|sentence|concept|object)")
+_OF_TRIALS = re.compile(r"(?i)(?<![a-z])(trial|presentation|repetition|event|epoch)")
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?")  # 007 is a name
 
 
@@ -38,11 +41,15 @@ class Trust(IntEnum):
 
 @dataclass(frozen=True)
 class RowNames:
-    """One text per row, or none if they cannot be read. `source` says where they are, for a message."""
+    """One text per row, or none if they cannot be read. `source` says where they are, for a message.
+
+    `rivals` are other names of the same rows, which were passed over for these.
+    """
 
     values: tuple[str, ...]
     source: str = "the ids"
     trust: Trust = Trust.GIVEN
+    rivals: tuple["RowNames", ...] = field(default=(), compare=False)
 
     @classmethod
     def given(cls, ids: Any, n: int, what: str = "ids") -> "RowNames":
@@ -72,7 +79,10 @@ class RowNames:
         return all(name == str(number) for number, name in enumerate(self.values, int(self.values[0])))
 
     def take(self, rows: np.ndarray) -> "RowNames":
-        return replace(self, values=tuple(self.values[row] for row in rows.tolist())) if self.values else self
+        if not self.values:
+            return self
+        values = tuple(self.values[row] for row in rows.tolist())
+        return replace(self, values=values, rivals=tuple(rival.take(rows) for rival in self.rivals))
 
 
 def unreadable(source: str) -> RowNames:
@@ -95,7 +105,7 @@ def index_names(index: Any) -> RowNames | None:
         return RowNames.given(index, len(index))
     if index.name is None and getattr(index, "start", None) == 0 and index.step == 1:
         return None
-    return judge("", index, "index", "the index")
+    return judge("", index, "index", INDEX)
 
 
 def judge(name: str, values: Any, role: Role, source: str = "") -> RowNames | None:
@@ -126,19 +136,50 @@ def best(found: Iterable[RowNames | None]) -> RowNames | None:
     """The names that are most likely to be the same ones in another input."""
 
     def merit(names: RowNames) -> tuple[Any, ...]:
-        name = re.split(r"[ /]", names.source)[-1].strip("'")
-        trust = names.trust if names.ids is not None else min(names.trust, Trust.POSSIBLE)
+        name = _own_name(names)
+        of_stimuli = _OF_STIMULI.search(name) is not None
+        # Two sessions give their trials the same names, whatever each trial showed.
+        of_trials = _OF_TRIALS.search(name) is not None and not of_stimuli and names.trust != Trust.GIVEN
+        trust = min(names.trust, Trust.POSSIBLE) if names.ids is None or of_trials else names.trust
         text = bool(names.values) and not _NUMBER.fullmatch(names.values[0])
-        return trust, name == "stimulus_id", text, is_naming(name), len(names.distinct)
+        return (
+            trust,
+            name == "stimulus_id",
+            not of_trials,
+            text,
+            of_stimuli,
+            is_naming(name),
+            len(names.distinct),
+        )
 
     return max(filter(None, found), key=merit, default=None)
 
 
+def _own_name(names: RowNames) -> str:
+    return re.split(r"[ /]", names.source)[-1].strip("'")
+
+
+def choose(found: Iterable[RowNames | None]) -> RowNames | None:
+    """The best of several names for the same rows. Others that could tell the items become its rivals."""
+    candidates = [each for names in found if names for each in (replace(names, rivals=()), *names.rivals)]
+    chosen = best(candidates)
+    if chosen is None or chosen.trust == Trust.GIVEN:
+        return chosen
+    rivals = [
+        names
+        for names in candidates
+        if names.values != chosen.values
+        and len(names.values) == len(chosen.values)
+        and (_OF_STIMULI.search(_own_name(names)) or (names.trust != Trust.NONE and not names.in_order))
+    ]
+    return replace(chosen, rivals=tuple(dict.fromkeys(rivals)))
+
+
 def best_descriptor(descriptors: Mapping[str, Any], index: str | None = None) -> RowNames | None:
     """The best of a format's vectors about its rows. `index` is the one that it keeps as their labels."""
-    return best(
-        judge(str(name), values, "index" if name == index else "descriptor")
-        for name, values in descriptors.items()
+    return choose(
+        judge(str(name), descriptors[name], "index" if name == index else "descriptor")
+        for name in sorted(descriptors, key=str)  # a file does not keep their order
     )
 
 

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from repscope._compute import memory
+from repscope._data.arrays import Axes
 from repscope._errors import InputError
 
 FEWER = "Pick fewer layers (layers=, --layers-a, --layers-b), or save a sample of the rows."
@@ -48,6 +49,7 @@ class Source:
 
     plain = True  # whether a library can open it by its name
     whole = False  # whether every array in it is to be a layer
+    axes = Axes()  # for a format that knows what its axes are
 
     def __init__(self, path: Path, written_as: Path | None = None) -> None:
         """`written_as` is a finished file that is about to be moved to `path`."""

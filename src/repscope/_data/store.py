@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
+from repscope._data.names import RowNames, Trust
 from repscope._data.source import Source
 from repscope._errors import InputError, listing
 from repscope._files import PathLike, atomic
@@ -98,12 +99,15 @@ def _reader(source: Source, entry: dict[str, Any], origin: int) -> Callable[[], 
 def _metadata(features: "Features") -> dict[str, str]:
     layers = [{"name": name, "kind": s.kind, "dtype": s.dtype} for name, s in features.stored.items()]
     notes, names = list(features.notes), features.row_names
-    if names is not None and names.ids is None and not names.in_order:
+    others = _other_names(names)
+    if names is not None and names.ids is None and not others and not names.in_order:
         notes.append(
             f"Its rows are matched by position: {names.source} ({listing(names.values, 3) or 'not read'}) "
             "could name them, but was not saved as ids."
         )
     content = {"format": FORMAT, "layers": layers, "provenance": features.provenance, "notes": notes}
+    if others:
+        content["row_names"] = others
     try:
         json.dumps(list(features), ensure_ascii=False).encode()
         return {PREFIX + key: json.dumps(plain(value), default=_path_text) for key, value in content.items()}
@@ -111,6 +115,17 @@ def _metadata(features: "Features") -> dict[str, str]:
         raise InputError(
             f"The layer names or provenance cannot be saved: {error}. Use text, numbers, lists and dicts."
         ) from error
+
+
+def _other_names(names: RowNames | None) -> list[dict[str, Any]]:
+    """What can match the rows but is not their ids, best first, if the header has room for it."""
+    if names is None or names.trust == Trust.NONE:
+        return []
+    others = [
+        {"source": each.source, "trust": each.trust.name.lower(), "values": each.values}
+        for each in (names.rivals if names.ids is not None else (names, *names.rivals))
+    ]
+    return others if len(json.dumps(others)) <= _INLINE_IDS else []
 
 
 def _path_text(value: Any) -> str:

@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 
 from repscope._data.ids import is_missing
-from repscope._data.names import PANDAS_INDEX, ROW_NUMBER, UNNAMED_INDEX, RowNames, best, index_names, judge
+from repscope._data.names import (
+    INDEX,
+    PANDAS_INDEX,
+    ROW_NUMBER,
+    UNNAMED_INDEX,
+    RowNames,
+    choose,
+    index_names,
+    judge,
+)
 from repscope._errors import InputError, listing
 
 _LIKE_AN_ID = re.compile(
@@ -89,12 +98,12 @@ def find_id_column(columns: list[Column]) -> Column | None:
 
 def names_among(unused: list[Column]) -> RowNames | None:
     """The best names for the rows in the columns that are neither the ids nor features."""
-    return best(
+    return choose(
         judge(
             column.name,
             column.values,
             "index" if column.is_index else "nearby",
-            "the index" if UNNAMED_INDEX.fullmatch(column.name) else "",
+            INDEX if UNNAMED_INDEX.fullmatch(column.name) else "",
         )
         for column in unused
         if column.rank < 2 and not column.problem
@@ -119,7 +128,10 @@ def suspect_columns(columns: list[Column]) -> tuple[list[Column], list[Column]]:
 
 def suspect_note(columns: list[Column]) -> str:
     names = listing([column.name for column in columns])
-    return f"Used as features, although they hold whole numbers like labels or ids: {names}."
+    note = f"Used as features, although they hold whole numbers like labels or ids: {names}."
+    if distinct := [column.name for column in columns if _is_distinct(column)]:
+        note += f" If {distinct[0]!r} identifies the rows, name it 'id'."
+    return note
 
 
 def split_names(frame: Any) -> tuple[Any, list[Column], RowNames | None]:
@@ -132,7 +144,7 @@ def split_names(frame: Any) -> tuple[Any, list[Column], RowNames | None]:
         names: RowNames | None = RowNames.given(frame.iloc[:, id_column.slot], len(frame))
         columns.remove(id_column)
     else:
-        names = best([index_names(frame.index), names_among(index)])
+        names = choose([index_names(frame.index), names_among(index)])
     if len(columns) < frame.shape[1]:
         frame = frame.iloc[:, [column.slot for column in columns]]
     return frame, columns, names

@@ -1,6 +1,7 @@
 """Which of a file's arrays are its layers."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from repscope._errors import InputError, listing
@@ -41,8 +42,27 @@ def inventory(contents: Contents, most: int = 20) -> str:
     return f"It holds {', '.join(found[:most]) or 'nothing'}{more}."
 
 
-def candidates(contents: Contents, key: str | None) -> dict[str, Entry]:
-    """The arrays that may be layers."""
+def one_name_each(
+    contents: Contents, names: list[str], pattern: str | Sequence[str] | None = None, prefix: str = ""
+) -> list[str]:
+    """Of the names that links give to one array, one that the pattern asks for, or else its own."""
+
+    def merit(name: str) -> tuple[bool, bool]:
+        return pattern is not None and matches(prefix + name, pattern), name not in contents.aliases
+
+    if not contents.aliases:
+        return names
+    by_array: dict[str, list[str]] = {}
+    for name in names:
+        by_array.setdefault(contents.aliases.get(name, name), []).append(name)
+    kept = {max(group, key=merit) for group in by_array.values()}
+    return [name for name in names if name in kept]
+
+
+def candidates(
+    contents: Contents, key: str | None, pattern: str | Sequence[str] | None = None, prefix: str = ""
+) -> dict[str, Entry]:
+    """The arrays that may be layers. `pattern` will choose among them, by their names after `prefix`."""
     if key is not None:
         entries = by_key(contents, key)
     else:
@@ -53,7 +73,7 @@ def candidates(contents: Contents, key: str | None) -> dict[str, Entry]:
         for name, entry in entries.items()
         if holds_numbers(entry) and entry.shape and (name in declared or name == key or not is_ids(name))
     }
-    usable = {name: entry for name, entry in usable.items() if contents.aliases.get(name) not in usable}
+    usable = {name: usable[name] for name in one_name_each(contents, list(usable), pattern, prefix)}
     odd = [name for name, entry in entries.items() if entry.dtype.startswith("complex")]
     if odd and (key is not None or not usable or any(len(entries[name].shape) > 1 for name in odd)):
         raise InputError(

@@ -29,6 +29,8 @@ class Entry:
     fetch: Callable[[Index], np.ndarray]
     kind: Kind = "features"
     copied: bool = False  # whether reading takes memory, being neither mapped nor there already
+    layer_axis: int | None = None  # where the user's `layer_axis` is now, if the axes were moved
+    layer_names: Sequence[str] | None = None  # along the axis that counts layers
 
     @classmethod
     def of(cls, array: np.ndarray) -> "Entry":
@@ -66,6 +68,7 @@ class Contents:
     layers: list[str] | None = None  # the entries that are layers, where the format says so
     layer_axis: int | None = None
     aliases: dict[str, str] = field(default_factory=dict)  # entries that are links to another entry
+    places: set[str] = field(default_factory=set)  # names that were made up for the places in a list
     headers: dict[str, list[str]] = field(default_factory=dict)  # the names of a table's columns
     row_names: RowNames | None = None  # of the rows of every entry
     names: dict[str, FindNames] = field(default_factory=dict)  # of the rows of single entries
@@ -73,6 +76,7 @@ class Contents:
     unreadable: set[str] = field(default_factory=set)  # the skipped that may hold a value per row
     labelled: bool = False  # whether the format itself says what describes the rows
     is_folder: bool = False
+    are_items: bool = False  # whether each row was an array of its own, with a name
     provenance: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # notes on what may be misread: problems, to `inspect`
@@ -97,6 +101,8 @@ class Contents:
             self.skipped[name or "its content"] = value.what
             if not value.is_single:
                 self.unreadable.add(name)
+        elif isinstance(value, str | int) and name.rpartition("/")[2].lower() == "id":
+            self.add(name, np.array(value))
         else:
             self.skipped[name or "its content"] = repr(value)[:40]
 
@@ -118,7 +124,9 @@ class Contents:
                 array = np.array(rows)
                 self.add(name, Entry(array.shape, dtype or dtype_name(array.dtype), array.__getitem__))
         else:
-            self.add(name, {f"layer{place}": item for place, item in enumerate(items)})
+            by_place = {f"layer{place}": item for place, item in enumerate(items)}
+            self.places.update(f"{name}/{place}" if name else place for place in by_place)
+            self.add(name, by_place)
 
 
 @dataclass(frozen=True)

@@ -6,20 +6,23 @@ from pathlib import Path
 
 import numpy as np
 
+from repscope._data.arrays import Axes
 from repscope._data.features import MAX_LAYERS
 from repscope._data.names import RowNames, is_naming, judge, unreadable
 from repscope._data.source import reading
 from repscope._errors import InputError, listing
 from repscope.io._choose import EXTRAS, candidates, is_ids
 from repscope.io._contents import NOT_SELECTED, Contents, Entry, is_vector, matches, natural
-from repscope.io._formats import BY_SUFFIX, FORMATS, split_name
+from repscope.io._formats import BY_SUFFIX, FORMATS, holds_data, listed, split_name
 from repscope.io._open import open_file
 from repscope.io._pieces import STACK_FIX
 from repscope.io._row_names import find_names
 from repscope.io.labels import is_list_of_names, read_ids
 
 
-def open_folder(folder: Path, pattern: str | Sequence[str] | None, rdm: bool, stack: str | None) -> Contents:
+def open_folder(
+    folder: Path, pattern: str | Sequence[str] | None, rdm: bool, stack: str | None, axes: Axes
+) -> Contents:
     """One entry per file, or per array of a file that has several."""
     contents = Contents(how=["Read as a folder, with its files in natural order."], is_folder=True)
     files = _data_files(folder, contents, stack)
@@ -33,19 +36,19 @@ def open_folder(folder: Path, pattern: str | Sequence[str] | None, rdm: bool, st
         if is_ids(stem):
             contents.add(stem, np.array(read_ids(path), dtype=object))
         else:
-            _add_file(contents, stem, path, pattern, rdm)
+            _add_file(contents, stem, path, pattern, rdm, axes)
     contents.notes = list(dict.fromkeys(contents.notes))
     return contents
 
 
 def _data_files(folder: Path, contents: Contents, stack: str | None) -> list[tuple[str, Path]]:
     """Each file with its name as an entry. Only pieces to stack are looked for in folders inside."""
-    paths = _listed(folder)
-    files = [(split_name(path)[0], path) for path in paths if _holds_data(path)]
+    paths = listed(folder)
+    files = [(split_name(path)[0], path) for path in paths if holds_data(path)]
     if not files and stack is not None:
         inside = natural(path.relative_to(folder).as_posix() for path in folder.rglob("*"))
         visible = [name for name in inside if not any(part[0] in "._" for part in name.split("/"))]
-        files = [(_nested_stem(Path(name)), folder / name) for name in visible if _holds_data(folder / name)]
+        files = [(_nested_stem(Path(name)), folder / name) for name in visible if holds_data(folder / name)]
     if not files:
         deeper = f" Give one of the folders inside. {STACK_FIX}" if any(map(Path.is_dir, paths)) else ""
         raise InputError(
@@ -58,27 +61,14 @@ def _data_files(folder: Path, contents: Contents, stack: str | None) -> list[tup
     return files
 
 
-def _listed(folder: Path) -> list[Path]:
-    with reading(folder):
-        names = natural(path.name for path in folder.iterdir())
-    return [folder / name for name in names if not name.startswith((".", "~$"))]
-
-
 def _nested_stem(path: Path) -> str:
     """A partition's folder, such as split=train, is part of a piece's name, and no level of its own."""
     folders = "".join(part + ("," if "=" in part else "/") for part in path.parts[:-1])
     return folders + split_name(path)[0]
 
 
-def _holds_data(path: Path) -> bool:
-    stem, suffix = split_name(path)
-    prose = stem.lower() in ("readme", "license", "licence")
-    unpacked_too = path.suffix.lower() == ".gz" and path.with_suffix("").exists()
-    return suffix in BY_SUFFIX and not prose and not unpacked_too and not path.is_dir()
-
-
 def _add_file(
-    contents: Contents, stem: str, path: Path, pattern: str | Sequence[str] | None, rdm: bool
+    contents: Contents, stem: str, path: Path, pattern: str | Sequence[str] | None, rdm: bool, axes: Axes
 ) -> None:
     wanted = pattern is None or matches(stem, pattern)
     is_table = FORMATS[BY_SUFFIX[split_name(path)[1]]].table
@@ -90,13 +80,13 @@ def _add_file(
         contents.skipped[stem] = NOT_SELECTED
         return
     try:
-        inner, _ = open_file(path, None, rdm)
+        inner, _ = open_file(path, None, rdm, axes=axes)
         only = next(iter(inner.entries.values())) if len(inner.entries) == 1 else None
         if only is not None and is_vector(only) and (only.dtype == "text" or (naming and not wanted)):
             contents.add(stem, only)
             return
         with reading(path):
-            entries = candidates(inner, None)
+            entries = candidates(inner, None, pattern, prefix=f"{stem}/")
     except InputError:
         if wanted:
             raise
@@ -120,6 +110,7 @@ def _add_arrays(
         contents.names[full] = partial(_names_of_array, find, name if name in matrices else matrices[0])
         if name in inner.headers:
             contents.headers[full] = inner.headers[name]
+    contents.places.update(f"{stem}/{name}" for name in inner.places)
     contents.notes += inner.notes
     contents.doubts += inner.doubts
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from repscope._data.source import Source, reading
 from repscope._errors import InputError
+from repscope.io._contents import natural
 from repscope.io._source import Gzipped
 
 
@@ -79,6 +80,19 @@ def split_name(path: Path) -> tuple[str, str]:
     return inner.stem, inner.suffix.lower()
 
 
+def listed(folder: Path) -> list[Path]:
+    with reading(folder):
+        names = natural(path.name for path in folder.iterdir())
+    return [folder / name for name in names if not name.startswith((".", "~$"))]
+
+
+def holds_data(path: Path) -> bool:
+    stem, suffix = split_name(path)
+    prose = stem.lower() in ("readme", "license", "licence")
+    unpacked_too = path.suffix.lower() == ".gz" and path.with_suffix("").exists()
+    return suffix in BY_SUFFIX and not prose and not unpacked_too and not path.is_dir()
+
+
 def source_of(path: Path, form: Format) -> Source:
     if _is_gzipped(path):
         return Gzipped(path, streamed=form in (FORMATS["text"], FORMATS["jsonl"]))
@@ -94,6 +108,8 @@ def _is_gzipped(path: Path) -> bool:
 
 def identify(path: Path) -> Format:
     """The format of a file, by its name, unless its first bytes say otherwise."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, but must be one file here. Give the file in it that is meant.")
     if not path.is_file():
         raise InputError(f"{path} is not a plain file. Save the data to a file, and give its name.")
     with reading(path), gzip.open(path) if _is_gzipped(path) else open(path, "rb") as file:

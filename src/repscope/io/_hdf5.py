@@ -15,7 +15,7 @@ from repscope._data.names import OF_COLUMNS, RowNames, is_naming, judge
 from repscope._data.source import Source
 from repscope._errors import InputError
 from repscope.io._choose import is_ids
-from repscope.io._contents import Contents, Entry, Index, Other, dtype_name, numbers, require_room
+from repscope.io._contents import Contents, Entry, Index, Other, dtype_name, natural, numbers, require_room
 from repscope.io._hdf5_tools import read_anndata, read_rsatoolbox
 from repscope.io._netcdf import read_netcdf4
 from repscope.io._source import optional, refuse_many_arrays
@@ -45,21 +45,36 @@ def read_hdf5(source: Source, netcdf: bool = False) -> Contents:
         walk.run(file)
         contents = None
         if "rsatoolbox_version" in file.attrs:
-            contents = read_rsatoolbox(file, walk.found)
+            contents = read_rsatoolbox(file, walk.found, source.axes)
         elif "obs" in walk.groups and "_index" in file["obs"].attrs:
             contents = read_anndata(file, walk.found, walk.groups[::-1])
         elif netcdf or "_NCProperties" in file.attrs:
-            contents = read_netcdf4(file, walk.found)
+            contents = read_netcdf4(file, walk.found, source.axes)
     if contents is None:
         contents = Contents(aliases=walk.aliases)
         contents.add("", walk.found)
         contents.side_names = [partial(_attribute_names, *found) for found in walk.attributes]
         for alias, group in walk.group_aliases.items():
             contents.groups[alias] = [name for name in contents.entries if name.startswith(group)]
+        _add_second_names(contents, walk.group_aliases)
     for name in walk.lost:
         if name in contents.skipped and not is_ids(name):  # lost ids are refused, where they are needed
             contents.doubts.append(f"{name!r} is left out: it is {contents.skipped[name]}.")
     return contents
+
+
+def _add_second_names(contents: Contents, group_aliases: dict[str, str]) -> None:
+    """The arrays of a group under its other names too, which a pattern may ask for."""
+    entries = dict(contents.entries)
+    for alias, group in group_aliases.items():
+        if alias.startswith(group):  # a circle
+            continue
+        for name in contents.groups[alias]:
+            second = f"{alias}/{name.removeprefix(group)}"
+            entries[second] = entries[name]
+            contents.aliases[second] = contents.aliases.get(name, name)
+    if len(entries) > len(contents.entries):
+        contents.entries = {name: entries[name] for name in natural(entries)}
 
 
 @dataclass

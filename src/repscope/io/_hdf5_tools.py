@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from repscope._data.labelled import observation_names, rdm_names
+from repscope._data.arrays import Axes
+from repscope._data.labelled import is_time_pooled, observation_names, rdm_names
 from repscope._data.names import RowNames, best_descriptor
 from repscope._errors import InputError
 from repscope.io._contents import Contents, Entry, Other, Whole, is_vector, require_room
@@ -15,7 +16,7 @@ from repscope.io._contents import Contents, Entry, Other, Whole, is_vector, requ
 Found = dict[str, Entry | Other]
 
 
-def read_rsatoolbox(file: Any, found: Found) -> Contents | None:
+def read_rsatoolbox(file: Any, found: Found, axes: Axes) -> Contents | None:
     """What `RDMs.save` and `Dataset.save` write."""
     if isinstance(stack := found.get("dissimilarities"), Entry):
         given = _descriptors(file, found, "rdm_descriptors").get("name", ())
@@ -31,6 +32,11 @@ def read_rsatoolbox(file: Any, found: Found) -> Contents | None:
         return None
     contents = Contents(layers=["measurements"], how=["A dataset saved by rsatoolbox."], labelled=True)
     contents.add("", found)
+    if "time_descriptors" in file and is_time_pooled(axes):
+        stored = contents.entries["measurements"]
+        items, channels, times = stored.shape
+        swapped = Whole(lambda: stored.read().swapaxes(1, 2))
+        contents.entries["measurements"] = replace(stored, shape=(items, times, channels), fetch=swapped)
     rows = best_descriptor(_descriptors(file, found, "obs_descriptors"))
     contents.names = {name: partial(_if_as_long, lambda: rows) for name in found if _of_observations(name)}
     return contents

@@ -14,7 +14,9 @@ import numpy as np
 
 from repscope._compute import memory
 from repscope._data import RDM, Features, Kernel, Stored
+from repscope._data.arrays import Axes
 from repscope._data.features import _unstack, matching_names, refuse_many_layers
+from repscope._data.labelled import rdm_names
 from repscope._data.matrices import is_condensed, items_of, rdm_doubt
 from repscope._data.names import RowNames
 from repscope._data.source import MAPPABLE, reading
@@ -25,7 +27,7 @@ from repscope.io._contents import NOT_SELECTED, Contents, Entry, Whole, matches
 from repscope.io._folder import open_folder
 from repscope.io._open import open_file
 from repscope.io._pieces import MODES, STACK_FIX, stack_pieces
-from repscope.io._row_names import beside, find_names, line_up
+from repscope.io._row_names import beside, find_names, line_up, place_items
 from repscope.io._source import split_key
 from repscope.io.labels import load_ids
 
@@ -51,6 +53,10 @@ class Options:
             )
         if self.stack is not None:
             one_of("stack", self.stack, MODES)
+
+    @property
+    def axes(self) -> Axes:
+        return Axes(self.layer_axis, self.pool)
 
 
 class Loaded(NamedTuple):
@@ -92,10 +98,12 @@ def load_explained(given: PathLike, options: Options) -> Loaded:
     path, key = split_key(given)
     pattern = options.layers
     if path.is_dir():
-        contents = open_folder(path, pattern if key is None else key, options.rdm, options.stack)
+        contents = open_folder(
+            path, pattern if key is None else key, options.rdm, options.stack, options.axes
+        )
     else:
         whole = key is None and pattern is None and options.stack is None
-        contents, key = open_file(path, key, options.rdm, hold=True, whole=whole)
+        contents, key = open_file(path, key, options.rdm, hold=True, whole=whole, axes=options.axes)
         contents.side_names.append(lambda n: beside(path))
     with reading(path):
         contents, key, pattern = _with_pieces_stacked(contents, key, options)
@@ -113,6 +121,9 @@ def load_explained(given: PathLike, options: Options) -> Loaded:
         names = RowNames.given(options.ids, n)
     notes = [*contents.notes, *dict.fromkeys(contents.doubts)]
     with reading(path):
+        if contents.are_items and names is not None:
+            own = next((contents.names[name](n) for name in used if name in contents.names), None)
+            place_items(layers, own, names)
         features = Features(layers, names, pool=options.pool, provenance=contents.provenance, notes=notes)
     return Loaded(features, _explained(contents, names, used), list(dict.fromkeys(contents.doubts)))
 
@@ -131,7 +142,7 @@ def _with_pieces_stacked(
             names, later_key = list(by_key(contents, key)), None
     if pattern is not None and (matching := [name for name in names if matches(name, pattern)]):
         names, later_pattern = matching, None
-    stacked = stack_pieces(contents, names, stack, one_row=options.layer_axis != 0)
+    stacked = stack_pieces(contents, names, stack, options.axes)
     return (contents, key, pattern) if stacked is None else (stacked, later_key, later_pattern)
 
 
@@ -140,7 +151,7 @@ def _chosen_layers(
 ) -> tuple[dict[str, Stored], dict[str, str]]:
     if pattern is not None and not contents.entries and contents.skipped:
         _select([], contents, pattern)
-    entries, layer_axis = candidates(contents, key), options.layer_axis
+    entries, layer_axis = candidates(contents, key, pattern), options.layer_axis
     unsorted = key is not None or contents.layers is None
     if pattern is None and not options.rdm and unsorted and not _is_pattern(key):
         entries = without_extras(entries, contents)
@@ -149,6 +160,9 @@ def _chosen_layers(
         known = options.pool is None or "num_params" in {*contents.skipped, *contents.entries}
         layer_axis = contents.layer_axis if known else None
     layers, origins = _layers(entries, layer_axis, options.rdm)
+    for name, entry in entries.items():
+        if options.rdm and len(entry.shape) == 2 and entry.layer_names and name not in layers:
+            contents.names.pop(name, None)  # they name its RDMs, and not the items
     if pattern is not None:
         layers = {name: layers[name] for name in _select([*layers], contents, pattern)}
     refuse_many_layers(len(layers))
@@ -193,6 +207,8 @@ def _explained(contents: Contents, names: RowNames | None, used: Collection[str]
         how.append(f"Not taken as ids: {names.source}.")
     elif names is not None and names.source != RowNames.source:
         how.append(f"Ids are {names.source}.")
+    if names is not None and names.rivals:
+        how.append(f"Could also name the rows: {', '.join(rival.source for rival in names.rivals)}.")
     left = [name for name in (*contents.entries, *contents.skipped) if name not in used and not is_ids(name)]
     left = [name for name in left if names is None or repr(name) not in names.source]
     return [*how, f"Left out: {listing(left)}."] if left else how
@@ -212,7 +228,8 @@ def _layers(
         if axis is not None and len(entry.shape) > 2:
             # An entry is indexed like an array, so each layer reads only its own slice.
             stack = Stored.of(cast(Any, entry), entry.dtype)
-            parts = _unstack(name, stack, axis, alone=len(entries) == 1)
+            own_axis = axis if entry.layer_axis is None else entry.layer_axis
+            parts = _unstack(name, stack, own_axis, alone=len(entries) == 1, parts=entry.layer_names)
             parts = {part: replace(layer, kind=entry.kind) for part, layer in parts.items()}
         elif axis in (0, 1) and rdm and len(set(entry.shape)) == 2 and 1 not in entry.shape:
             parts = _condensed_stack(name if len(entries) > 1 else "", entry, axis)
@@ -224,10 +241,10 @@ def _layers(
 def _condensed_stack(name: str, entry: Entry, axis: int) -> dict[str, Stored]:
     whole, shape = Whole(entry.read), (entry.shape[1 - axis],)
     return {
-        f"{name and name + '.'}layer{place}": Stored(
+        f"{name and name + '.'}{part}": Stored(
             shape, entry.dtype, partial(whole, (*[slice(None)] * axis, place))
         )
-        for place in range(entry.shape[axis])
+        for place, part in enumerate(rdm_names(entry.layer_names or (), entry.shape[axis]))
     }
 
 

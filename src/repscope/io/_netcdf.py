@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from repscope._compute import memory
-from repscope._data.labelled import arranged, axis_order
+from repscope._data.arrays import Axes
+from repscope._data.labelled import arranged, axis_order, names_of_layers
 from repscope._data.names import RowNames, best_descriptor
 from repscope._data.source import MAPPABLE, Source
 from repscope.io._contents import Contents, Entry, Index, Other, Whole, holds_numbers, numbers
@@ -40,10 +41,10 @@ def read_netcdf(source: Source) -> Contents:
                 coding = {key: getattr(found, key) for key in _CODING if hasattr(found, key)}
                 entry = Entry.of(found.data if text else numbers(found.data, name))
                 variables[name] = Variable(entry, found.dimensions, coding, text)
-    return _contents(variables)
+    return _contents(variables, source.axes)
 
 
-def read_netcdf4(file: Any, found: Mapping[str, Entry | Other]) -> Contents:
+def read_netcdf4(file: Any, found: Mapping[str, Entry | Other], axes: Axes) -> Contents:
     variables = {}
     for name, entry in found.items():
         node = file[name] if isinstance(entry, Entry) else None
@@ -53,10 +54,10 @@ def read_netcdf4(file: Any, found: Mapping[str, Entry | Other]) -> Contents:
         coding = {key: node.attrs[key] for key in _CODING if key in node.attrs}
         assert isinstance(entry, Entry)
         variables[name] = Variable(entry, tuple(dims), coding, node.dtype == "S1")
-    return _contents(variables)
+    return _contents(variables, axes)
 
 
-def _contents(variables: dict[str, Variable]) -> Contents:
+def _contents(variables: dict[str, Variable], axes: Axes) -> Contents:
     variables = {name: _decoded(variable) for name, variable in variables.items()}
     coordinates = {name: variable for name, variable in variables.items() if len(variable.dims) == 1}
     contents = Contents(how=["Its netCDF coordinates describe the rows."], labelled=True)
@@ -72,13 +73,17 @@ def _contents(variables: dict[str, Variable]) -> Contents:
     along = {_leaf(name): _leaf(variable.dims[0]) for name, variable in coordinates.items()}
     for name, variable in variables.items():
         entry, name = variable.entry, "layer0" if name == _UNNAMED else name
-        order = axis_order([_leaf(dim) for dim in variable.dims], entry.shape, along)
-        if order != list(range(len(entry.shape))):
-            shape = tuple(entry.shape[axis] for axis in order)
+        dims, stored = variable.dims, entry.shape
+        order = axis_order([_leaf(dim) for dim in dims], stored, along, axes)
+        if order != list(range(len(stored))):
+            shape = tuple(stored[axis] for axis in order)
             entry = replace(entry, shape=shape, fetch=Whole(partial(_arranged, entry, order)))
-            contents.how.append(f"The rows of {name!r} are its dimension {variable.dims[order[0]]!r}.")
+            contents.how.append(f"The rows of {name!r} are its dimension {dims[order[0]]!r}.")
+        if (axis := axes.layers_in(stored, least_rank=2)) is not None:  # a matrix may be condensed RDMs
+            parts = names_of_layers(names_along(dims[axis]), stored[axis])
+            entry = replace(entry, layer_axis=1 if len(dims) > 2 else None, layer_names=parts)
         contents.add(name, entry)
-        contents.names[name] = partial(names_of, [(variable.dims[a], variable.entry.shape[a]) for a in order])
+        contents.names[name] = partial(names_of, [(dims[axis], stored[axis]) for axis in order])
     layers = [
         name for name, entry in contents.entries.items() if len(entry.shape) > 1 and holds_numbers(entry)
     ]

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from repscope._data.arrays import Axes
 from repscope._data.matrices import is_condensed
 from repscope._data.source import Source, reading
 from repscope._errors import InputError
@@ -13,7 +14,7 @@ from repscope.io.tables._words import NotWordsError, read_words
 
 
 def open_file(
-    path: Path, key: str | None, rdm: bool, hold: bool = False, whole: bool = False
+    path: Path, key: str | None, rdm: bool, hold: bool = False, whole: bool = False, axes: Axes = Source.axes
 ) -> tuple[Contents, str | None]:
     """The contents, and the key if it is still to be applied: a table applies its own.
 
@@ -22,7 +23,7 @@ def open_file(
     form = identify(path)
     with reading(path, form.name):
         source = source_of(path, form)
-        source.whole = whole
+        source.whole, source.axes = whole, axes
         if form.table:
             contents, key = _read_table(form, source, key, rdm), None
         else:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from repscope._data.names import (
     Trust,
     best,
     can_match,
+    choose,
     is_naming,
     judge,
     may_number,
@@ -44,6 +45,8 @@ def find_names(contents: Contents, chosen: Sequence[str], n: int) -> dict[str, R
 
     @cache
     def given(group: str) -> RowNames | None:
+        if n == 1 and (single := single_id(contents, group)):
+            return single
         if group in ids:
             rows = contents.entries[ids[group]].shape[0]
             if rows == n:
@@ -72,9 +75,18 @@ def find_names(contents: Contents, chosen: Sequence[str], n: int) -> dict[str, R
             names = given(_group(name)) or names
         if names is None or names.trust != Trust.GIVEN:
             near = [] if contents.labelled else [nearby().get(_group(name)), nearby().get(None)]
-            names = best([names, *others(), *near])
+            names = choose([names, *others(), *near])
         found[name] = names
     return found
+
+
+def single_id(contents: Contents, group: str) -> RowNames | None:
+    """The one id that a group holds beside the arrays of one item."""
+    for name in (group + leaf for leaf in ("id", "ID", "Id", "ids")):
+        if name in contents.entries and contents.entries[name].shape in ((), (1,), (1, 1)):
+            value = np.ravel(contents.entries[name].read())
+            return replace(RowNames.given(value, 1), source="the ids inside the items")
+    return None
 
 
 def _group(name: str) -> str:
@@ -102,7 +114,7 @@ def _nearby(
         elif entry is not None and entry.shape[0] == n and (entry.dtype == "text" or may_number(leaf)):
             names = judge(leaf, entry.read().ravel(), "nearby", repr(name))
         found[_group(name) if _group(name) in groups else None].append(names)
-    return {group: best(candidates) for group, candidates in found.items()}
+    return {group: choose(candidates) for group, candidates in found.items()}
 
 
 def _words(name: str) -> set[str]:
@@ -115,6 +127,29 @@ def beside(path: Path) -> RowNames | None:
         if path.name != name and path.suffix.lower() in suffixes and path.with_name(name).is_file():
             return unreadable(f"the neighbouring file {name}")
     return None
+
+
+def place_items(layers: dict[str, Stored], own: RowNames | None, given: RowNames) -> None:
+    """Put items that have names of their own in the order of the given ids, if those are the same names."""
+    if own is None or len(own.distinct) != len(given.values) or own.values == given.values:
+        return
+    names, ids = own.values, given.values
+    if own.distinct.isdisjoint(ids):  # images/cat.jpg names the item in cat.npy
+        names, ids = (tuple(PurePosixPath(name).stem for name in each) for each in (names, ids))
+    places = {name: place for place, name in enumerate(names)}
+    moved = [place for place, item in enumerate(ids) if places.get(item, place) != place]
+    if not moved or len(places) < len(names):
+        return
+    same = places.keys() == set(ids)
+    if same and not own.counts:
+        rows = np.array([places[item] for item in ids])
+        layers.update({name: take_layer_rows(layer, rows) for name, layer in layers.items()})
+    elif same or not own.counts:  # items 0 to n-1 may just be numbered in the order of other ids
+        raise InputError(
+            f"By its place among {given.source}, {given.values[moved[0]]!r} is the item "
+            f"{own.values[moved[0]]!r}, but another item has that name. Leave the ids out to keep the items' "
+            "own names. To rename them in their natural order, use rs.Features(features, ids=...) afterwards."
+        )
 
 
 def line_up(

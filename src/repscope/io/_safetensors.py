@@ -15,7 +15,7 @@ import numpy as np
 from safetensors import safe_open
 
 from repscope._compute import memory
-from repscope._data.names import OF_COLUMNS, RowNames, is_naming, unreadable
+from repscope._data.names import OF_COLUMNS, RowNames, Trust, is_naming, unreadable
 from repscope._data.source import Source
 from repscope._data.store import FORMAT, IDS_TENSOR, MAX_HEADER, PREFIX
 from repscope._errors import InputError, refuse_newer
@@ -93,6 +93,16 @@ def _ids(text: str | bytes) -> RowNames:
     return RowNames(tuple(ids)) if plain else RowNames.given(ids, len(ids))
 
 
+def _with_other_names(ids: RowNames | None, text: str) -> RowNames | None:
+    found = [] if ids is None else [ids]
+    for saved in json.loads(text):
+        values = tuple(map(str, saved["values"]))
+        found.append(RowNames(values, str(saved["source"]), Trust[saved["trust"].upper()]))
+    if len({len(names.values) for names in found}) > 1:
+        raise ValueError("the names of its rows differ in number")
+    return replace(found[0], rivals=tuple(found[1:])) if found else None
+
+
 def _ours(found: dict[str, Any], metadata: dict[str, str], version: int) -> Contents:
     contents = Contents(
         provenance=dict(json.loads(metadata[PREFIX + "provenance"])),
@@ -103,6 +113,7 @@ def _ours(found: dict[str, Any], metadata: dict[str, str], version: int) -> Cont
         contents.row_names = _ids(found.pop(IDS_TENSOR).read().tobytes())
     elif IDS_TENSOR in metadata:
         contents.row_names = _ids(metadata[IDS_TENSOR])
+    contents.row_names = _with_other_names(contents.row_names, metadata.get(PREFIX + "row_names", "[]"))
     layers = json.loads(metadata[PREFIX + "layers"])
     if {layer["name"] for layer in layers} != found.keys():
         raise InputError(

@@ -14,7 +14,7 @@ from repscope._errors import InputError, listing
 from repscope._files import PathLike
 from repscope.io._choose import by_key, inventory, is_ids
 from repscope.io._contents import Contents, is_vector
-from repscope.io._formats import FORMATS, identify, source_of, split_name
+from repscope.io._formats import FORMATS, holds_data, identify, listed, source_of, split_name
 from repscope.io._open import open_file
 from repscope.io._row_names import find_names
 from repscope.io._source import split_key
@@ -24,8 +24,32 @@ from repscope.io.tables._text import encoding, lines
 
 
 def load_labels(given: PathLike) -> Labels:
-    """The labels in "FILE[:COLUMN]", with their rows' ids if the file has any."""
+    """The labels in "FILE[:COLUMN]" or "FOLDER:KEY", with their rows' ids if the file has any."""
     path, key = split_key(given)
+    return _in_folder(path, key) if path.is_dir() else _in_file(path, key)
+
+
+def _in_folder(folder: Path, key: str | None) -> Labels:
+    """Those of the file that the key names, or else those of each batch, one after another."""
+    files = [path for path in listed(folder) if holds_data(path)]
+    if named := [path for path in files if split_name(path)[0] == key]:
+        return _in_file(named[0], None)
+    if key is None or not files:
+        raise InputError(
+            f"{folder} is a folder. Give the file in it that holds the labels, or FOLDER:KEY if each of its "
+            "files is a batch of rows with labels under that key."
+        )
+    batches = [_in_file(path, key) for path in files]
+    values = [value for batch in batches for value in batch.values]
+    ids = [batch.ids if batch.row_names is None else batch.row_names.ids for batch in batches]
+    if not any(ids):
+        return Labels(values)
+    if None in ids:
+        raise InputError(f"{files[ids.index(None)]} has no ids, but other batches do. Save ids with each.")
+    return Labels(values, tuple(item for own in ids for item in own or ()))
+
+
+def _in_file(path: Path, key: str | None) -> Labels:
     if identify(path).table:
         found = column_of(path, key)
         # "cat " is a slip of the hand, not a class of its own.

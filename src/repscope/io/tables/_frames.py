@@ -153,7 +153,7 @@ def _column(name: str, values: list[Any], numbers: Any, unit: str) -> Column:
                 return Column(name, np.empty((len(values), 0)), problem)
         return Column(name, np.stack(values))
     numeric = sum(isinstance(value, int | float) for value in present)
-    if is_id(name) or 2 * numeric <= len(present):
+    if is_id(name) or (present and 2 * numeric <= len(present)):
         return Column(name, values)
     for number, value in zip(numbers, values, strict=True):
         if not isinstance(value, int | float | None):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,14 @@ from repscope._data.tables import Column, find_id_column, leading_index, names_a
 from repscope._errors import InputError, listing
 from repscope.io._contents import Contents, Entry, matches
 from repscope.io.tables._parse import parse
-from repscope.io.tables._square import as_square
+from repscope.io.tables._square import as_square, with_triangle_marked
 from repscope.io.tables._suspects import check_columns, refuse_axis_row, refuse_summary_row
 from repscope.io.tables._table import Sheet, Table, shown
 
 
 def read_layers(found: Sheet | Table, rdm: bool) -> Contents:
+    if rdm and isinstance(found, Sheet):
+        found = with_triangle_marked(found)
     table = parse(found) if isinstance(found, Sheet) else found
     if not len(table.lines):
         raise InputError("It has no rows of data. Save it again.")
@@ -46,14 +49,17 @@ def read_layers(found: Sheet | Table, rdm: bool) -> Contents:
             contents.add(column.name if table.headed else "layer0", column.values)
     else:
         matrix = _matrix(columns, table)
+        layer_names = None
         if rdm:
             source = source if ids is not None else "the names of the columns"
             matrix, ids = as_square(matrix, [column.name for column in columns], index, ids, table)
+            if len(matrix) != matrix.shape[1]:  # the labels of condensed RDMs name pairs, or whole RDMs
+                layer_names, ids = ids if len(matrix) < matrix.shape[1] else None, None
         else:
             refuse_summary_row(matrix, ids, table)
             refuse_axis_row(matrix, table)
             check_columns(columns, table)
-        contents.entries["layer0"] = Entry.of(matrix)
+        contents.entries["layer0"] = replace(Entry.of(matrix), layer_names=layer_names)
         if table.headed:
             contents.headers["layer0"] = [column.name for column in columns]
     if ids is not None:
