@@ -175,13 +175,13 @@ def held_and_loaded(value, folder, **options):
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2), (2, 0, 1), (1, 2, 0)])
-def test_layer_axis_counts_the_stored_dimensions_whose_names_name_the_layers(tmp_path, x, order):
+def test_layer_axis_counts_the_stored_dimensions(tmp_path, x, order):
     dims = ("presentation", "neuroid", "roi")
     coordinates = {"stimulus_id": ("presentation", NAMES), "roi": ["v1", "it"]}
     array = pytest.importorskip("xarray").DataArray(np.stack([x, 3 * x], 2), coordinates, dims)
     array = array.transpose(*(dims[axis] for axis in order))
     for features in held_and_loaded(array, tmp_path, layer_axis=order.index(2)):
-        assert (list(features), features.ids) == (["v1", "it"], tuple(NAMES))
+        assert (list(features), features.ids) == (["layer0", "layer1"], tuple(NAMES))
         assert_array_equal(list(features.values()), [x, 3 * x])
 
 

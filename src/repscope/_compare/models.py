@@ -105,6 +105,7 @@ def compare_models(
             bound=chosen.bound,
             lower_is_closer=chosen.lower_is_closer,
             symmetric=bool(chosen.symmetric),
+            noise_can_shift=not isinstance(chosen, metrics.UnbiasedCKA),  # which noise only scales
             paired=given and given.paired_labels,
             labellings=labelled and len(labelled.codes),
             all_labellings=labelled and labelled.exact,

@@ -21,9 +21,6 @@ _TESTS = {
     "spread_pvalue": "spread_pvalues",
 }
 _MOST_LAYER_LINES = 50
-_SCALED_BY_NOISE = (
-    "cka-unbiased"  # a model's noise lowers all its scores by one factor, and so gives no shift
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -150,7 +147,7 @@ class ModelComparison(Result):
                 f"in position{at(shifted)}, and in spread{at(spread)}. Where the spread differs, the p-value "
                 "of the shift in position is approximate"
             )
-            if self.metric != _SCALED_BY_NOISE:
+            if self.settings["noise_can_shift"]:
                 found += f", and under {self.metric} noise alone can give a shift: check it with cka-unbiased"
         elif shifted:
             found = f"in position{at(shifted)}. No difference in spread was shown"

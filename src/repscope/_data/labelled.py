@@ -127,7 +127,7 @@ def _data_array(array: Any, axes: Axes) -> Labelled:
 
     order, layer_names = axis_order(dims, array.shape, along, axes), None
     if axes.layers_in(array.shape) is not None:
-        layer_names = names_of_layers(names_along(dims[order[1]]), array.shape[order[1]])
+        layer_names = rdm_names((), array.shape[order[1]])  # by place, as for any stacked array
     return Labelled(arranged(values, order), names_along(dims[order[0]]), layer_names=layer_names)
 
 

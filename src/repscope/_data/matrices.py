@@ -12,7 +12,7 @@ from repscope._data.labelled import unlabel
 from repscope._data.names import RowNames, index_names
 from repscope._errors import InputError
 
-RDM_FIX = "add --rdm (rdm=True), or wrap it in rs.RDM"
+RDM_FIX = "add --rdm (rdm=True; for a control, --control-rdm), or wrap it in rs.RDM"
 
 
 class Pairwise:

@@ -80,7 +80,7 @@ def _contents(variables: dict[str, Variable], axes: Axes) -> Contents:
             entry = replace(entry, shape=shape, fetch=Whole(partial(_arranged, entry, order)))
             contents.how.append(f"The rows of {name!r} are its dimension {dims[order[0]]!r}.")
         if (axis := axes.layers_in(stored, least_rank=2)) is not None:  # a matrix may be condensed RDMs
-            parts = names_of_layers(names_along(dims[axis]), stored[axis])
+            parts = names_of_layers(names_along(dims[axis]) if len(dims) == 2 else None, stored[axis])
             entry = replace(entry, layer_axis=1 if len(dims) > 2 else None, layer_names=parts)
         contents.add(name, entry)
         contents.names[name] = partial(names_of, [(dims[axis], stored[axis]) for axis in order])
