@@ -41,7 +41,7 @@ class _Parent(NamedTuple):
     rows: np.ndarray
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)  # not frozen, as a user's metric may set `folds`
 class Layer:
     """One layer as a metric sees it: finite, not constant, with rows in the order of the comparison.
 
