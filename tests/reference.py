@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy import linalg, stats
 from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist, pdist
+from scipy.spatial.distance import cdist, pdist, squareform
 
 
 def centre(x):
@@ -155,6 +155,19 @@ def predictivity(x, y, folds):
     return 1 - error / np.sum(centre(y) ** 2)
 
 
+def rho_a(a, b):
+    return 12 * centre(stats.rankdata(a)) @ centre(stats.rankdata(b)) / (len(a) ** 3 - len(a))
+
+
+def whitened_cosine(a, b):
+    """The cosine under the inverse covariance of the distances between items of white noise."""
+    n = len(squareform(a))
+    first, second = np.triu_indices(n, 1)
+    contrasts = np.eye(n)[first] - np.eye(n)[second]
+    solved_a, solved_b = np.linalg.solve((contrasts @ contrasts.T) ** 2, np.column_stack([a, b])).T
+    return a @ solved_b / np.sqrt((a @ solved_a) * (b @ solved_b))
+
+
 DEFINITIONS = {
     "cka": cka,
     "cka-unbiased": lambda x, y: unbiased(gram(x), gram(y)),
@@ -172,6 +185,9 @@ DEFINITIONS = {
     "rsa:distance=sqeuclidean,corr=cosine": partial(rsa, distance="sqeuclidean", corr=cos),
     "rsa:corr=kendall": partial(rsa, corr=lambda a, b: stats.kendalltau(a, b)[0]),
     "rsa:corr=kendall-a": partial(rsa, corr=tau_a),
+    "rsa:corr=rho-a": partial(rsa, corr=rho_a),
+    "rsa:corr=whitened-cosine": partial(rsa, corr=whitened_cosine),
+    "rsa:corr=whitened-pearson": partial(rsa, corr=lambda a, b: whitened_cosine(centre(a), centre(b))),
     "mknn": mknn,
     "mknn:k=3,distance=euclidean": partial(mknn, k=3, distance="euclidean"),
     "jaccard": by_row(lambda a, b: len(set(a) & set(b)) / len(set(a) | set(b))),

@@ -72,7 +72,9 @@ def test_json_is_all_that_is_printed_and_every_flag_reaches_the_library(cli, fil
     }
     x, y = rs.load(files[0]).select("late"), rs.load(files[1])
     expected = rs.compare(x, y, "rsa", groups=groups, interval=0.9, block=30, rng=4, **options)
-    assert json.loads(run.out) == {"format": 1, "results": [expected.to_dict()]}
+    printed = json.loads(run.out)
+    assert "groups was matched to the rows by position" in printed["results"][0]["notes"].pop(0)
+    assert printed == {"format": 1, "results": [expected.to_dict()]}
 
 
 def test_rdms_square_or_condensed(cli, files, tmp_path):

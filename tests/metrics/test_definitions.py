@@ -106,6 +106,9 @@ def test_predictivity_does_not_train_on_the_group_that_it_tests():
         ("cosine", "cosine"),
         ("kendall", "tau-b"),
         ("kendall-a", "tau-a"),
+        ("rho-a", "rho-a"),
+        ("whitened-cosine", "cosine_cov"),
+        ("whitened-pearson", "corr_cov"),
     ],
 )
 def test_rsa_agrees_with_rsatoolbox_on_a_model_rdm_with_ties(corr, method):

@@ -119,7 +119,7 @@ def _jaccard(metric: Any, n: int, widths: Pair, layers: Pair) -> _Law:
 
 def _rsa(metric: Any, n: int, widths: Pair, layers: Pair) -> _Law | None:
     # With one column, correlation distances do not exist: the simulation then says so.
-    return None if metric.corr == "cosine" or min(widths) == 1 else _Law(0.0)
+    return _Law(0.0) if metric._has_zero_chance and min(widths) > 1 else None
 
 
 _LAWS: dict[type, Callable[[Any, int, Pair, Pair], _Law | None]] = {

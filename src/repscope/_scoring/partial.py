@@ -27,8 +27,8 @@ def refuse_unless_bilinear(metric: Metric, n: int) -> None:
     if not isinstance(metric.engine(workload), Bilinear) or metric.bound != 1:
         raise InputError(
             f"A control that is an RDM or a kernel gives a partial correlation of matrices, which {metric} "
-            "does not have. Use rsa, cka, cka-unbiased, cka-rbf or dcor (--metric), or give the control as "
-            "features."
+            "does not have. Use rsa with Spearman's or Pearson's correlation, cka, cka-unbiased, cka-rbf or "
+            "dcor (--metric), or give the control as features."
         )
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from repscope._compute import memory, pairwise
 from repscope._compute.columns import Columns, centre, column_stats
-from repscope._compute.pool import parallel_map
+from repscope._compute.pool import parallel_map, spans
 from repscope._data.arrays import Stored
 from repscope._data.cache import Content
 from repscope._data.layer import Address, Layer
@@ -23,6 +23,7 @@ from repscope._scoring.sides import Side
 
 _EXPLAINED = 3e-5  # of a column's range: what the rounding of the basis can leave
 _PREFERENCE = 1e-6
+_BAND_ROWS, _BAND_ENTRIES = 64, 2**17  # of the rows that are subtracted at once, and stay in the cache
 _FLOAT32_SHARE = 0.01  # of the variance: if less is left, float32 has lost too many of its digits
 _FLOAT32_LARGEST = 1e30
 _NEGATIVE = 1e-4  # of the trace: an eigenvalue below minus this is no rounding
@@ -64,8 +65,10 @@ class Residuals:
     def apply(self, values: np.ndarray) -> np.ndarray:
         """In the precision of `values`."""
         fitted = self.weights.astype(values.dtype, copy=False) @ values
-        residuals = values.take(self.kept, axis=0)
-        residuals -= self.kept_basis.astype(values.dtype, copy=False) @ fitted
+        basis = self.kept_basis.astype(values.dtype, copy=False)
+        residuals = np.empty((len(self.kept), values.shape[1]), values.dtype)
+        for rows in spans(len(self.kept), max(_BAND_ROWS, _BAND_ENTRIES // values.shape[1])):
+            np.subtract(values[self.kept[rows]], basis[rows] @ fitted, out=residuals[rows])
         return residuals
 
 

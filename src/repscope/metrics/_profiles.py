@@ -46,7 +46,8 @@ def refuse_without_profiles(metric: Metric) -> None:
     if not isinstance(metric.engine(workload), Bilinear | MutualKNN | Jaccard):
         raise InputError(
             f"{metric} does not describe an item by its relations to the others, so it cannot score items. "
-            "Use cka, cka-unbiased, cka-rbf, dcor, rsa, mknn or jaccard."
+            "Use cka, cka-unbiased, cka-rbf, dcor, mknn, jaccard, or rsa with Spearman's or Pearson's "
+            "correlation."
         )
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from repscope._compute.pairwise import TIE
+from repscope._compute.pairwise import TIE, double_centre
 from repscope._compute.pool import parallel_map
 from repscope._compute.ranks import concordance, rank, spread
 from repscope._data.cache import Same
@@ -25,6 +25,10 @@ from repscope.metrics._base import (
 )
 from repscope.metrics._bilinear import Bilinear
 
+RANKED = ("spearman", "rho-a", "kendall", "kendall-a")
+CENTRED = ("pearson", "whitened-pearson")
+UNCENTRED = ("cosine", "whitened-cosine")
+
 
 def _fold(matrix: np.ndarray) -> np.ndarray:
     """A square to its condensed vector, and back."""
@@ -33,14 +37,20 @@ def _fold(matrix: np.ndarray) -> np.ndarray:
     return squareform(matrix, checks=False)
 
 
+def _centred_ranks(values: np.ndarray) -> np.ndarray:
+    ranking = rank(values)
+    return spread(ranking, (ranking.bounds[:-1] + ranking.bounds[1:] - len(values)) / 2)
+
+
 @dataclass(frozen=True)
 class RSA(Bilinear):
     """The correlation of two layers' pairwise distances (Kriegeskorte et al. 2008).
 
     Args:
         distance: "euclidean", "sqeuclidean", "correlation" or "cosine". An RDM is used as it is.
-        corr: "spearman", "pearson", "cosine", "kendall" (tau-b) or "kendall-a" (tau-a, for model
-            RDMs that predict ties).
+        corr: "spearman", "pearson", "cosine" or "kendall" (tau-b); "rho-a" or "kendall-a", which do not
+            reward a model RDM for predicting ties; or "whitened-cosine" or "whitened-pearson", which
+            allow for the covariance of distances that share an item.
     """
 
     distance: str = "euclidean"
@@ -53,7 +63,7 @@ class RSA(Bilinear):
 
     def __post_init__(self) -> None:
         one_of("The distance of rsa", self.distance, DISTANCES)
-        one_of("The corr of rsa", self.corr, ("spearman", "pearson", "cosine", "kendall", "kendall-a"))
+        one_of("The corr of rsa", self.corr, (*RANKED, *CENTRED, *UNCENTRED))
 
     @property
     def invariant_to(self) -> frozenset[str]:  # type: ignore[override]
@@ -66,31 +76,61 @@ class RSA(Bilinear):
 
     @property
     def _has_zero_chance(self) -> bool:
-        return type(self) is RSA and self.corr != "cosine"
+        return type(self) is RSA and self.corr not in UNCENTRED
 
     def pairs(self, layer: Layer) -> np.ndarray:
         """The distances of all pairs, condensed."""
         values = _fold(layer.distances("euclidean" if layer.kind == "rdm" else self.distance))
-        if self.corr != "cosine" and np.ptp(values) <= TIE * np.abs(values).max():
+        if self.corr not in UNCENTRED and np.ptp(values) <= TIE * np.abs(values).max():
             raise UndefinedError(
                 f"all its distances are equal ({values[0]:.3g}), so they correlate with nothing."
             )
         return values
 
-    def matrix(self, layer: Layer) -> np.ndarray:
+    def _scored_pairs(self, layer: Layer) -> np.ndarray:
+        """`pairs` as the score sees them: as ranks, less their mean, or as they are."""
         values = self.pairs(layer)
-        if self.corr == "spearman":
-            ranking = rank(values)
-            values = spread(ranking, (ranking.bounds[:-1] + ranking.bounds[1:] - len(values)) / 2)
-        elif self.corr == "pearson":
-            values -= values.mean()
-        return _fold(values)
+        if self.corr in RANKED:
+            return _centred_ranks(values)
+        return values - values.mean() if self.corr in CENTRED else values
+
+    def matrix(self, layer: Layer) -> np.ndarray:
+        square = _fold(self._scored_pairs(layer))
+        return double_centre(square) if self.corr.startswith("whitened") else square
 
     def engine(self, workload: Workload) -> Engine:
+        if self.corr == "rho-a":
+            return _RhoA(self)
         return _Kendall(self) if self.corr.startswith("kendall") else self
 
     def remarks(self, layer: Layer, prepared: Any) -> list[Remark]:
         return zero_row_remarks(layer, self.distance)
+
+
+@dataclass(frozen=True)
+class _RhoA(Engine):
+    """Spearman's inner product, over the length that the ranks would have without ties."""
+
+    metric: RSA
+    _sided = False
+
+    @property
+    def _identity(self) -> Hashable:
+        return _RhoA, Same(self.metric)
+
+    def prepare(self, layer: Layer) -> np.ndarray:
+        pairs = layer.n * (layer.n - 1) / 2
+        untied_length = np.sqrt(2 * (pairs**3 - pairs) / 12)  # the square holds each pair twice
+        return self.metric._scaled(self.metric.matrix(layer), untied_length)
+
+    def scorer(self, xs: Sequence[np.ndarray], ys: Sequence[np.ndarray], workload: Workload) -> Scorer:
+        return self.metric.scorer(xs, ys, workload)
+
+    def footprint(self, n: int, width: int) -> Footprint:
+        return self.metric.footprint(n, width)
+
+    def remarks(self, layer: Layer, prepared: np.ndarray) -> list[Remark]:
+        return self.metric.remarks(layer, prepared)
 
 
 class _Ranked(NamedTuple):
