@@ -5,6 +5,7 @@ from repscope._compare.curve import sample_curve
 from repscope._compare.items import compare_items
 from repscope._compare.models import compare_models
 from repscope._compare.result import Comparison
+from repscope._compare.subjects import compare_subjects
 from repscope._compare.workflow import compare, similarity
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "compare",
     "compare_items",
     "compare_models",
+    "compare_subjects",
     "difference",
     "sample_curve",
     "similarity",

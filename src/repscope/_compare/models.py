@@ -1,6 +1,5 @@
 """Where do these models differ, and by more than seeds do?"""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from repscope._compare.models_result import ModelComparison
 from repscope._compute.pairwise import double_centre
 from repscope._compute.pool import threads
 from repscope._data.cache import Cache, Content
-from repscope._errors import InputError, Note, fraction, listing, warn
+from repscope._errors import InputError, fraction, listing, warn
 from repscope._progress import Advance, portion, progress_bar
 from repscope._scoring import Inputs, Options, Side, check_inputs, score
 from repscope._scoring.scored import Findings, NoScoreError, Slot
@@ -239,7 +238,7 @@ def _notes(
         found.append(
             f"The map and any test leave out layers that some model has no score for: {listing(lacking)}."
         )
-    return _merged(found, len(sides))
+    return notes.said_once(found, list(inputs.sides), "model")
 
 
 def _of_model(findings: Findings, number: int, place: int) -> Findings:
@@ -250,20 +249,6 @@ def _of_model(findings: Findings, number: int, place: int) -> Findings:
         (own, text): amount for (slot, text), amount in findings.remarks.items() if slot.place == number
     }
     return Findings({own: reasons[0]} if reasons else {}, remarks, findings.overshoot)
-
-
-def _merged(found: list[str], count: int) -> list[str]:
-    """What is said of every model in the same words is said once."""
-    sides: dict[str, set[str]] = defaultdict(set)
-    for note in found:
-        if isinstance(note, Note):
-            sides[note.removeprefix(note.side)].add(note.side)
-
-    def merged(note: str) -> str:
-        rest = note.removeprefix(note.side) if isinstance(note, Note) else None
-        return f"Every model{rest}" if rest is not None and len(sides[rest]) == count else note
-
-    return list(map(merged, found))
 
 
 def _on_tests(

@@ -70,7 +70,7 @@ def read_conditions(conditions: Any, paired: Any, names: list[str]) -> Condition
         if paired is not None:
             raise InputError("paired needs conditions= (--conditions), with one label per model.")
         return None
-    labels = _labels(conditions, "conditions", names)
+    labels = labels_by_name(conditions, "conditions", names)
     sizes = Counter(labels)
     if len(sizes) == 1:
         raise InputError(f"conditions is {labels[0]!r} for every model. Give at least two conditions.")
@@ -82,17 +82,17 @@ def read_conditions(conditions: Any, paired: Any, names: list[str]) -> Condition
         )
     if paired is None:
         return Conditions(labels, _codes(labels), None, None, notes)
-    pairs = _labels(paired, "paired", names)
+    pairs = labels_by_name(paired, "paired", names)
     notes += spelling_notes(list(dict.fromkeys(pairs)), "paired")
     return Conditions(labels, _codes(labels), pairs, _codes(pairs), notes)
 
 
-def _labels(given: Any, what: str, names: list[str]) -> tuple[str, ...]:
-    """One label of text for each model, from a list, or from a dict or a pandas Series by name."""
+def labels_by_name(given: Any, what: str, names: list[str], entry: str = "model") -> tuple[str, ...]:
+    """One label of text for each entry, from a list, or from a dict or a pandas Series by name."""
     if is_pandas(given, "DataFrame"):
         raise InputError(
             f"{what} is a DataFrame with the columns {listing(list(given.columns))}. Pass one column, with "
-            "the models' names as its index."
+            f"the {entry}s' names as its index."
         )
     if is_pandas(given, "Series") and (
         given.index.dtype.kind != "i" or set(map(str, given.index)) == set(names)
@@ -110,10 +110,10 @@ def _labels(given: Any, what: str, names: list[str]) -> tuple[str, ...]:
         found = (
             f"has {len(values):,} entries" if isinstance(values, list | tuple | range) else f"is {given!r}"
         )
-        raise InputError(f"{what} {found}, but must give one label for each of the {len(names):,} models.")
+        raise InputError(f"{what} {found}, but must give one label for each of the {len(names):,} {entry}s.")
     for name, value in zip(names, values, strict=True):
         if is_missing(value):
-            raise InputError(f"{what} has no value for {label_of(name)}. Give every model a label.")
+            raise InputError(f"{what} has no value for {entry} {name!r}. Give every {entry} a label.")
     return tuple(map(id_text, values))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from repscope._data.cache import Content
 from repscope._data.matrices import rdm_doubt
+from repscope._data.study_names import look_like_subjects
 from repscope._errors import Note, listing
 from repscope._scoring import Scored, Side
 from repscope._scoring.scored import Findings
@@ -31,10 +32,36 @@ def about(side: Side, places: Sequence[int], text: str) -> Note:
     return Note.on(side.label, f"{layers}: {text}")
 
 
+def said_once(found: Sequence[str], labels: Sequence[str], what: str) -> list[str]:
+    """What is said of all these sides in the same words is said once, of "Every {what}"."""
+    sides: dict[str, set[str]] = defaultdict(set)
+    for note in found:
+        if isinstance(note, Note) and note.side in labels:
+            sides[note.removeprefix(note.side)].add(note.side)
+
+    def merged(note: str) -> str:
+        if not isinstance(note, Note) or note.side not in labels:
+            return note
+        rest = note.removeprefix(note.side)
+        return f"Every {what}{rest}" if len(sides[rest]) == len(labels) > 1 else note
+
+    return list(map(merged, found))
+
+
+def on_subjects(side: Side) -> Iterator[str]:
+    if look_like_subjects(side.names):
+        yield Note.on(
+            side.label,
+            f": its layers ({listing(side.names, 3)}) look like subjects, but are compared as the layers of "
+            "one model, so this is no result for the group. Use compare_subjects (repscope subjects).",
+        )
+
+
 def on_scoring(scored: Scored) -> Iterator[str]:
     """The layers of both sides, and what the metric found in them."""
     sides = {"x": scored.x, "y": scored.y}
     for role, side in sides.items():
+        yield from on_subjects(side)
         yield from on_layers(side, scored.metric, role)
     yield from on_findings(scored.findings, scored.metric, sides)
 

@@ -160,6 +160,16 @@ def is_one_layer(value: Any) -> bool:
     )
 
 
+def one_for_each_layer(features: Features) -> dict[str, Features]:
+    """Each layer as a model of its own, with the ids, provenance and notes of the whole."""
+    return {
+        name: Features(
+            {"layer0": layer}, features.row_names, provenance=features.provenance, notes=features.notes
+        )
+        for name, layer in features.stored.items()
+    }
+
+
 def take_rows(features: Features, rows: np.ndarray) -> Features:
     """These rows of every layer, copied only when a layer is read."""
     if len(rows) == features.n and np.array_equal(rows, np.arange(features.n)):

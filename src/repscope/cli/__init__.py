@@ -25,6 +25,7 @@ COMMANDS = (
     "difference",
     "models",
     "items",
+    "subjects",
     "inspect",
     "metrics",
     "extract",
@@ -58,7 +59,8 @@ def _options(
 
 
 for _name in COMMANDS:
-    app.command(_name)(import_module(f"repscope.cli.{_name}").command)
+    _module = import_module(f"repscope.cli.{_name}")
+    app.command(_name, cls=getattr(_module, "Command", None))(_module.command)
 
 
 def _leave_interrupted() -> None:

@@ -84,6 +84,10 @@ class Design:
         max_shift = min(self.max_shift, draws // 2)
         return replace(self, rows=rows, groups=groups, orders=orders, max_shift=max_shift, exact=False)
 
+    def unshuffled(self) -> "Design":
+        """The same rows, groups and blocks, with the observed pairing alone."""
+        return replace(self, orders=Orders(self.orders.exchanges), max_shift=0, exact=False)
+
     def with_shifts_spread(self, draws: int) -> "Design":
         """At most `draws` shifts over the same range. Near ones alone would inflate a chance level."""
         step = max(1, self.max_shift // (draws // 2))

@@ -1,4 +1,4 @@
-"""P-values for many layer pairs at once."""
+"""P-values for many tests at once."""
 
 import numpy as np
 
@@ -21,3 +21,12 @@ def family_wise(tables: Tables, denominator: int) -> np.ndarray:
         observed = (scores[0, varies] - centre) * factor
         result[varies] = pvalue(observed, largest[1:], tables.tolerance[varies] * np.abs(factor), denominator)
     return result
+
+
+def holm(pvalues: np.ndarray) -> np.ndarray:
+    """Holm's step-down adjustment. NaN stays NaN, and does not count as a test."""
+    tested = np.count_nonzero(~np.isnan(pvalues))
+    order = np.argsort(pvalues, kind="stable")[:tested]
+    adjusted = np.full(len(pvalues), np.nan)
+    adjusted[order] = np.maximum.accumulate(pvalues[order] * np.arange(tested, 0, -1)).clip(max=1)
+    return adjusted

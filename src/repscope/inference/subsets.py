@@ -115,9 +115,13 @@ class Halves:
         return self.design.part(np.flatnonzero(kept), streams, self.draws)
 
 
+def can_halve(design: Design) -> bool:
+    return unit_count(design) >= 4 and design.n >= 8
+
+
 def halves(design: Design, draws: int = 0) -> Halves:
-    units, count = _units(design), _unit_count(design)
-    if count < 4 or design.n < 8:
+    units, count = _units(design), unit_count(design)
+    if not can_halve(design):
         raise InputError(
             f"An interval needs at least 8 rows and 4 independent units to take halves of, but there are "
             f"{design.n} rows in {count} units. Use more rows or groups."
@@ -132,7 +136,7 @@ def halves(design: Design, draws: int = 0) -> Halves:
     return Halves(design, kept, draws)
 
 
-def _unit_count(design: Design) -> int:
+def unit_count(design: Design) -> int:
     units = _units(design)
     return design.n if units is None else int(units.max()) + 1
 
@@ -144,7 +148,7 @@ def margin(scores: Any, design: Design, level: float) -> Any:
     """
     from scipy.special import stdtrit
 
-    freedom = min(_unit_count(design), HALVES) - 1
+    freedom = min(unit_count(design), HALVES) - 1
     return stdtrit(freedom, (1 + level) / 2) * np.std(scores, axis=0, ddof=1)
 
 

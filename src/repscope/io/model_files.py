@@ -12,10 +12,10 @@ from repscope.io.labels import load_labels
 from repscope.io.tables._column import read_texts
 
 
-def name_files(files: Sequence[str]) -> dict[str, str]:
+def name_files(files: Sequence[str], what: str = "model") -> dict[str, str]:
     """Each file under a short name, or under its whole path if short names would repeat."""
     if repeated := [file for file in files if files.count(file) > 1]:
-        raise InputError(f"{repeated[0]} is given more than once. Give each model once.")
+        raise InputError(f"{repeated[0]} is given more than once. Give each {what} once.")
     names = list(map(_short_name, files))
     return dict(zip(names if len(set(names)) == len(names) else files, files, strict=True))
 
@@ -26,7 +26,7 @@ def _short_name(file: str) -> str:
     return stem if key is None else f"{stem}:{key}"
 
 
-def load_model_labels(given: str, files: Mapping[str, str]) -> Sequence[Any]:
+def load_model_labels(given: str, files: Mapping[str, str], what: str = "model") -> Sequence[Any]:
     """One label for each file, from "FILE[:COLUMN]": by a column that names the models, and else in order."""
     labels = load_labels(given)
     spellings = {file: _spellings(name, file) for name, file in files.items()}
@@ -35,7 +35,7 @@ def load_model_labels(given: str, files: Mapping[str, str]) -> Sequence[Any]:
     known = stems.union(*spellings.values())
     naming = [names for names in _other_columns(given) if known.intersection(names)]
     if not naming and not ids:
-        _refuse_order_of_the_alphabet(given, files)
+        _refuse_order_of_the_alphabet(given, files, what)
         return labels.values
 
     def named(names: Sequence[str]) -> int:
@@ -43,14 +43,14 @@ def load_model_labels(given: str, files: Mapping[str, str]) -> Sequence[Any]:
 
     names = max([ids, *naming] if ids else naming, key=named)
     if named(names) == len(files) and len(set(names)) < len(names):
-        raise InputError(f"{given} names a model more than once. Give each model one row.")
+        raise InputError(f"{given} names a {what} more than once. Give each {what} one row.")
     by_name = dict(zip(names, labels.values, strict=True))
 
     def label(name: str, file: str) -> Any:
         found = [spelling for spelling in spellings[file] if spelling in by_name]
         if not found:
             raise InputError(
-                f"{given} has no row for {file}. Its names are {listing(names, 4)}. Name each model in a "
+                f"{given} has no row for {file}. Its names are {listing(names, 4)}. Name each {what} in a "
                 f"column, as {name!r} or by its file."
             )
         return by_name[found[0]]
@@ -72,10 +72,10 @@ def _other_columns(given: str) -> list[list[str]]:
     return [[text.strip() for text in found.labels(column).values] for column in others]
 
 
-def _refuse_order_of_the_alphabet(given: str, files: Mapping[str, str]) -> None:
+def _refuse_order_of_the_alphabet(given: str, files: Mapping[str, str], what: str) -> None:
     """A shell lists m10 before m2, so an order that looks safe is not."""
     if list(files.values()) == sorted(files.values()) != natural(files.values()):
         raise InputError(
-            f"{given} does not name the models, and the files are in the order of the alphabet "
-            f"({listing(list(files), 4)}), not of their numbers. Name each model in a column."
+            f"{given} does not name the {what}s, and the files are in the order of the alphabet "
+            f"({listing(list(files), 4)}), not of their numbers. Name each {what} in a column."
         )

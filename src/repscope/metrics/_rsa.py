@@ -94,6 +94,11 @@ class RSA(Bilinear):
             return _centred_ranks(values)
         return values - values.mean() if self.corr in CENTRED else values
 
+    def _pooled_pairs(self, layer: Layer) -> np.ndarray:
+        """What a subject adds to the mean of a group, in which all subjects weigh the same."""
+        values = self._scored_pairs(layer)
+        return values if self.corr in RANKED else values / np.linalg.norm(values)
+
     def matrix(self, layer: Layer) -> np.ndarray:
         square = _fold(self._scored_pairs(layer))
         return double_centre(square) if self.corr.startswith("whitened") else square

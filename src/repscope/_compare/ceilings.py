@@ -1,0 +1,56 @@
+"""How well a model could do, judged by how well the subjects agree with each other."""
+
+from functools import reduce
+
+import numpy as np
+
+from repscope._data import Stored
+from repscope._data.layer import Layer
+from repscope._errors import UndefinedError
+from repscope._scoring import Side, score
+from repscope._scoring.scored import NoScoreError
+from repscope.inference import subsets
+from repscope.inference.designs import Design, observed_only
+from repscope.metrics import RSA, Metric
+
+
+def ceilings(metric: Metric, subjects: Side, design: Design, budget: int) -> tuple[float, float]:
+    """The lower and the upper ceiling of one region, whose subjects are the layers of a side.
+
+    Only `rsa` has an upper one. A value that does not exist is NaN.
+    """
+    if len(subjects.layers) < 2:
+        return np.nan, np.nan
+    try:
+        if not isinstance(metric, RSA):
+            return _between_subjects(metric, subjects, design, budget), np.nan
+        parts = subsets.blocks(design) if design.is_blocked else [design]
+        sides = (subjects if part.rows is None else subjects.subset(part.rows) for part in parts)
+        lower, upper = np.mean([_against_the_mean(metric, side, budget) for side in sides], axis=0)
+    except (NoScoreError, UndefinedError):  # as where two subjects cancel, and their mean is constant
+        return np.nan, np.nan
+    return float(lower), float(upper)
+
+
+def _between_subjects(metric: Metric, subjects: Side, design: Design, budget: int) -> float:
+    scored = score(metric, subjects, subjects, design.unshuffled(), budget=budget)
+    table = scored.spread(scored.tables.scores[0])
+    np.fill_diagonal(table, np.nan)
+    return np.nan if np.isnan(table).all() else float(np.nanmean(table))
+
+
+def _against_the_mean(metric: RSA, subjects: Side, budget: int) -> np.ndarray:
+    """The mean score of a subject with the mean of the others, and with the mean of all."""
+    from scipy.spatial.distance import squareform
+
+    def as_layer(pairs: np.ndarray) -> Layer:
+        return Layer.checked(Stored.of(squareform(pairs), kind="rdm"), "The mean of the subjects")
+
+    total = reduce(np.add, map(metric._pooled_pairs, subjects.layers.values()))
+    everyone, found = as_layer(total), []
+    for place, layer in subjects.layers.items():
+        others = as_layer(total - metric._pooled_pairs(layer))
+        means = Side("the mean", ("others", "all"), {0: others, 1: everyone}, controls=subjects.controls)
+        scored = score(metric, subjects.only([place]), means, observed_only(layer.n), budget=budget)
+        found.append(scored.spread(scored.tables.scores[0])[place])
+    return np.mean(found, axis=0)
