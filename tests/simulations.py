@@ -1,6 +1,8 @@
 """Data whose truth is known, for the tests and for the figures of `benchmarks/levels.py`."""
 
 import numpy as np
+from scipy.spatial.distance import pdist
+from scipy.stats import ttest_1samp
 
 import repscope as rs
 
@@ -107,3 +109,55 @@ def usual_gap_pvalue(result):
 
     generator = np.random.default_rng(0)
     return (1 + sum(gap(generator.permutation(labels)) >= gap(labels) for _ in range(99))) / 100
+
+
+STUDY_ITEMS = 30
+STUDY_LAYERS = 4
+# Under each of these nulls, what a study must not claim.
+STUDY_CASES = {
+    "subjects share nothing": ("pvalue", "both"),
+    "they share structure; the model is random": ("pvalue", "both"),
+    "subjects' effects vary about 0": ("both",),
+    "two models are equally good": ("differences",),
+    "the same, but subjects favour different ones": ("differences",),
+}
+
+
+def brain_study(case, count, layers, seed, advantage=0.0):
+    """Models and subjects as RDMs. The model "first" has this many layers, and "second" has one.
+
+    A subject is a weighted sum of all those layers, of a structure that no model has, and of its own noise.
+    """
+    generator = np.random.default_rng(seed)
+
+    def rdms(number):
+        points = generator.standard_normal((number, STUDY_ITEMS, 5))
+        return np.array([pdist(each, "sqeuclidean") for each in points])
+
+    parts, (shared,), noise = rdms(layers + 1), rdms(1), rdms(count)
+    place = list(STUDY_CASES).index(case)
+    mean, spread = [(0, 0), (0, 0), (0, 0.5), (0.5, 0), (0.5, 0.5)][place]
+    weights = mean + spread * generator.standard_normal((count, layers + 1))
+    weights[:, 0] += advantage
+    subjects = weights @ parts + (place == 1) * shared + noise
+    models = {"first": [rs.RDM(part) for part in parts[:-1]], "second": rs.RDM(parts[-1])}
+    return models, {f"s{number}": rs.RDM(subject) for number, subject in enumerate(subjects)}
+
+
+def study_claims(case, count, layers, corr, seed, advantage=0.0):
+    """Whether each test rejects at 0.05 in one simulated study."""
+    models, subjects = brain_study(case, count, layers, seed, advantage)
+    options = {"metric": f"rsa:corr={corr}", "rng": seed, "workers": 1}
+    if STUDY_CASES[case] == ("differences",):
+        result = rs.compare_subjects(models, subjects, permutations=19, **options)
+        return {"differences": result._differences[0].pvalue <= 0.05}
+    result = rs.compare_subjects(
+        {"first": models["first"]}, subjects, permutations=99, interval=None, **options
+    )
+    (row,) = result._rows
+    scores = result.scores["first"][:, result.layers["first"].index(row.best_layer), 0]
+    return {
+        "pvalue": row.pvalue <= 0.05,
+        "both": max(row.pvalue, row.pvalue_subjects) <= 0.05,
+        "t-test": ttest_1samp(scores, 0, alternative="greater").pvalue <= 0.05,
+    }

@@ -4,6 +4,7 @@ from functools import reduce
 
 import numpy as np
 
+from repscope._compare import small_rdms
 from repscope._data import Stored
 from repscope._data.layer import Layer
 from repscope._errors import UndefinedError
@@ -24,6 +25,8 @@ def ceilings(metric: Metric, subjects: Side, design: Design, budget: int) -> tup
     try:
         if not isinstance(metric, RSA):
             return _between_subjects(metric, subjects, design, budget), np.nan
+        if small_rdms.apply_to(metric, subjects, design):
+            return _of_small_rdms(metric, subjects)
         parts = subsets.blocks(design) if design.is_blocked else [design]
         sides = (subjects if part.rows is None else subjects.subset(part.rows) for part in parts)
         lower, upper = np.mean([_against_the_mean(metric, side, budget) for side in sides], axis=0)
@@ -37,6 +40,16 @@ def _between_subjects(metric: Metric, subjects: Side, design: Design, budget: in
     table = scored.spread(scored.tables.scores[0])
     np.fill_diagonal(table, np.nan)
     return np.nan if np.isnan(table).all() else float(np.nanmean(table))
+
+
+def _of_small_rdms(metric: RSA, subjects: Side) -> tuple[float, float]:
+    """`_against_the_mean` for all subjects at once."""
+    pairs = small_rdms.pairs_of(metric, subjects.layers.values())
+    total = pairs.sum(axis=0, keepdims=True)
+    own, others, everyone = (small_rdms.standardised(metric, each) for each in (pairs, total - pairs, total))
+    if not everyone.any() or not others.any(axis=1).all():
+        raise UndefinedError("The mean of the subjects is constant.")
+    return float(np.sum(own * others) / len(own)), float(np.sum(own * everyone) / len(own))
 
 
 def _against_the_mean(metric: RSA, subjects: Side, budget: int) -> np.ndarray:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from repscope._compare import small_rdms
 from repscope._compare.interval import HALF_DRAWS, WHOLE_SHARE
 from repscope._compute.pool import spans
 from repscope._errors import InputError
@@ -16,7 +18,7 @@ from repscope._scoring.scored import Findings, NoScoreError, Slot
 from repscope.inference import subsets
 from repscope.inference.aggregates import Tables, chance_adjusted
 from repscope.inference.designs import Design
-from repscope.metrics import Metric
+from repscope.metrics import RSA, Metric
 
 _TABLE_ENTRIES = 2**23  # of the scores of all draws, for the regions that are scored together
 
@@ -174,6 +176,11 @@ def _on_halves(
     if len(panel.layers) > len(panel.models):
         parts.append(halves.seconds())
     x, y = whole.x.only(whole.places_x), whole.y.only(whole.places_y)
+    if small_rdms.apply_to(panel.metric, x, whole.design):
+        assert isinstance(panel.metric, RSA)
+        scores = small_rdms.on_subsets(panel.metric, x, y, list(chain(*parts)), advance)
+        scores = scores.reshape(len(parts), subsets.HALVES, *raw.shape)
+        return scores, scores
     per_half = portion(advance, 1 / (len(parts) * subsets.HALVES))
 
     def one(half: Design) -> tuple[np.ndarray, np.ndarray]:
