@@ -15,7 +15,10 @@ from scipy.spatial.distance import pdist
 import repscope as rs
 
 N = 64
-DRAWS = {"difference": 40}  # and 60 for each other function; this one scores 160 halves
+DRAWS = {
+    "difference": 40,
+    "compare_subjects": 40,
+}  # and 60 for each other function, which scores fewer halves
 KINDS = ["array", "layers", "ids", "rdm", "kernel", "sparse", "mapped"]
 METRICS = [
     *(f"{name}:k=3" if hasattr(rs.metrics.get(name), "k") else name for name in rs.metrics.names()),
@@ -69,6 +72,13 @@ def compare_models(sides, metric, **options):
     return rs.compare_models(models, metric, conditions=[0, 0, 1, 1], alpha=0.4, **options)
 
 
+def compare_subjects(sides, metric, **options):
+    model, *subjects = sides
+    return rs.compare_subjects(
+        {"model": model}, dict(zip("ab", subjects, strict=True)), metric, **FEW, **options
+    )
+
+
 # For each function: how to call it, how many sides it takes, and which options.
 FUNCTIONS = {
     "compare": (lambda sides, metric, **options: rs.compare(*sides, metric, **FEW, **options), 2, RESAMPLING),
@@ -83,6 +93,7 @@ FUNCTIONS = {
         ("preprocess", "memory"),
     ),
     "compare_models": (compare_models, 4, tuple(name for name in RESAMPLING if name != "aggregate")),
+    "compare_subjects": (compare_subjects, 3, tuple(name for name in RESAMPLING if name != "aggregate")),
     "difference": (difference, 3, RESAMPLING),
     "sample_curve": (
         lambda sides, metric, **options: rs.sample_curve(*sides, metric, [40, N], **FEW, **options),
@@ -176,7 +187,10 @@ def cross(function, seed, folder):
     case = (function, seed, metric, kinds, options)
     found = outcome(call, sides, metric, workers=1, **options)
     if not isinstance(found, rs.InputError):
-        assert np.isfinite(numbers(found)).all(), case
+        # Without intervals, or for a region that one subject lacks, some cells of a study are empty.
+        is_study = function == "compare_subjects"
+        filled = found.to_frame()[["raw", "pvalue"]].to_numpy() if is_study else numbers(found)
+        assert np.isfinite(filled).all(), case
         assert repr(found)
         assert not hasattr(found, "to_frame") or len(found.to_frame())
     if set(kinds) <= {"array", "layers"}:
