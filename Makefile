@@ -27,6 +27,7 @@ bench: .venv/installed
 	.venv/bin/python benchmarks/study.py
 	.venv/bin/python benchmarks/geometry.py
 	.venv/bin/python benchmarks/questions.py
+	.venv/bin/python benchmarks/subjects.py
 	.venv/bin/python benchmarks/loading.py
 
 .venv-demo/installed: pyproject.toml

@@ -1,6 +1,7 @@
 """The examples in the docs run, and their links lead somewhere."""
 
 import re
+import shutil
 import sys
 import types
 from pathlib import Path
@@ -14,7 +15,7 @@ PAGES = [
     *sorted((ROOT / "docs").glob("*.md")),
     *sorted((ROOT / "examples").rglob("*.md")),
 ]
-BLOCK = re.compile(r"^(<!-- needs: hub -->\n+)?```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S)
+BLOCK = re.compile(r"^(?:<!-- needs: (hub|data) -->\n+)?```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S)
 
 
 def name(page):
@@ -22,15 +23,18 @@ def name(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```python" in page.read_text("utf-8")], ids=name)
-def test_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
+def test_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys, request):
     monkeypatch.chdir(tmp_path)
     module = types.ModuleType("example")
     monkeypatch.setitem(sys.modules, "example", module)  # dataclasses look their module up
     blocks = BLOCK.findall(page.read_text("utf-8"))
     assert blocks
-    for needs_hub, code, shown in blocks:
-        if needs_hub:
+    for needs, code, shown in blocks:
+        if needs == "hub":
             need_hub()
+        if needs == "data":  # the files that the example names
+            for name_in_code in set(re.findall(r'"(\w+\.npz)"', code)):
+                shutil.copy(next(request.getfixturevalue("data").rglob(name_in_code)), tmp_path)
         exec(compile(code, name(page), "exec"), module.__dict__)
         printed = capsys.readouterr().out
         assert printed.split() == shown.split()
