@@ -61,8 +61,8 @@ def test_a_file_of_format_1_opens():
 
 
 def test_a_newer_format_is_refused(tmp_path, x):
-    save_file({"x": x}, tmp_path / "a.safetensors", {"repscope.format": "2"})
-    with pytest.raises(rs.InputError, match=r"format 2.*Upgrade repscope"):
+    save_file({"x": x}, tmp_path / "a.safetensors", {"repscope.format": "3"})
+    with pytest.raises(rs.InputError, match=r"format 3.*Upgrade repscope"):
         rs.load(tmp_path / "a.safetensors")
 
 

@@ -39,10 +39,15 @@ class Stored:
     read: Callable[[], np.ndarray]
     kind: Kind = "features"
     file: Path | None = None  # the file that `read` still depends on
+    squared: bool = False  # whether an RDM's entries are squared distances
 
     @classmethod
     def of(cls, array: np.ndarray, dtype: str | None = None, kind: Kind = "features") -> "Stored":
         return cls(array.shape, dtype or array.dtype.name, _Held(array), kind)
+
+    def holding(self, array: np.ndarray) -> "Stored":
+        """Other values of this type and kind, in memory."""
+        return replace(self, shape=array.shape, read=_Held(array), file=None)
 
     @property
     def nbytes(self) -> int:

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import partial
@@ -86,6 +87,11 @@ class Features(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         layer = self.stored[name]
+        if layer.squared:
+            # Each subject's items come in an order of their own, which only the ids can tell.
+            rdm = RDM(layer.read(), squared=True)
+            rdm.row_names = self.row_names
+            return rdm
         if layer.kind != "features":
             return (RDM if layer.kind == "rdm" else Kernel)(layer.read())
         return layer.read()
@@ -236,7 +242,8 @@ def _store(value: Any, what: str, axes: Axes) -> Labelled:
     if holds_rdm(value):
         value = RDM(value)
     if isinstance(value, Pairwise):
-        return Labelled(Stored.of(value.matrix, kind=value.kind), value.row_names)
+        stored = Stored.of(value.matrix, kind=value.kind)
+        return Labelled(replace(stored, squared=value.squared), value.row_names)
     found = unlabel(value, what, axes)
     return found._replace(values=as_stored(found.values, what))
 

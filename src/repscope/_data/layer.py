@@ -96,6 +96,11 @@ class Layer:
         return self.stored.kind
 
     @property
+    def squared(self) -> bool:
+        """Whether this is an RDM of squared distances, some of which may be negative."""
+        return self.stored.squared
+
+    @property
     def unit(self) -> float:
         """1, except for values beyond 1e±60, which are multiplied by this power of two."""
         return self.columns.unit
@@ -140,11 +145,14 @@ class Layer:
     def distances(self, distance: str = "euclidean") -> np.ndarray:
         """The (n, n) "euclidean", "sqeuclidean", "correlation" or "cosine" distances, in float64.
 
-        An RDM gives its own entries, or for "sqeuclidean" their squares.
+        An RDM gives its own entries, or for "sqeuclidean" their squares. One that is `squared` always
+        gives its own.
         """
         one_of("distance", distance, DISTANCES)
+        if self.kind == "rdm" and distance == "sqeuclidean" and not self.squared:
+            return squares_of(self._matrix())
         if self.kind == "rdm":
-            return squares_of(self._matrix()) if distance == "sqeuclidean" else self._matrix()
+            return self._matrix()
         if distance == "euclidean":
             return np.sqrt(self.distances("sqeuclidean"))
         return self.cached(Content.DISTANCES, distance, lambda: self._distances(distance))
@@ -184,21 +192,23 @@ class Layer:
 
     def held(self) -> "Layer":
         """This layer with its values read once, for taking many subsets."""
-        return replace(self, stored=Stored.of(self.source(), self.stored.dtype, self.kind))
+        return replace(self, stored=self.stored.holding(self.source()))
 
     def subset(self, rows: np.ndarray, share: bool = True) -> "Layer":
         """Some rows as a layer of their own. With `share`, their inner products are cut from this one's."""
         source = self.source()
         values = source[rows] if self.kind == "features" else source[np.ix_(rows, rows)]
         try:
-            part = Layer.checked(Stored.of(values, self.stored.dtype, self.kind), "A subset")
+            part = Layer.checked(self.stored.holding(values), "A subset")
         except UndefinedError:
             raise UndefinedError(f"it is constant on a subset of {len(rows):,} rows.") from None
         return replace(part, parent=_Parent(self, rows)) if share and self._can_share_with(part) else part
 
     def distances_of(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """The distances of a few pairs of rows, without the matrix of all."""
+        """The distances of a few pairs of rows, without the matrix of all. They serve notes, not scores."""
         source = self.source()
+        if self.squared:
+            return np.sqrt(source[first, second].clip(min=0) * self.unit)
         if self.kind == "rdm":
             return source[first, second] * self.unit
         if self.kind == "kernel":
@@ -217,7 +227,7 @@ class Layer:
 
     def equals(self, other: "Layer") -> bool:
         """Whether the two hold the same numbers. Values are read only if the columns' ranges agree."""
-        if (self.kind, self.shape) != (other.kind, other.shape):
+        if (self.kind, self.squared, self.shape) != (other.kind, other.squared, other.shape):
             return False
         same_ranges = np.array_equal(self.columns[:2], other.columns[:2])
         return same_ranges and np.array_equal(self.source(), other.source())

@@ -21,6 +21,7 @@ class Pairwise:
     kind: ClassVar[Kind]
     matrix: np.ndarray
     row_names: RowNames | None = None
+    squared: bool = False
 
     @property
     def ids(self) -> tuple[str, ...] | None:
@@ -38,7 +39,7 @@ class Pairwise:
         return np.array(self.matrix, dtype=dtype, copy=copy)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({len(self.matrix):,} items)"
+        return f"{type(self).__name__}({len(self.matrix):,} items{', squared' if self.squared else ''})"
 
 
 class RDM(Pairwise):
@@ -46,11 +47,19 @@ class RDM(Pairwise):
 
     Negative entries, which cross-validated distances have, are accepted. The diagonal, or one whole
     triangle, may be empty (NaN).
+
+    Args:
+        d: The dissimilarities.
+        squared: Whether they are squared distances, as crossnobis distances are. Metrics that work on
+            squares then do not square them again.
     """
 
     kind = "rdm"
 
-    def __init__(self, d: Any) -> None:
+    def __init__(self, d: Any, *, squared: bool = False) -> None:
+        if not isinstance(squared, bool | np.bool_):
+            raise InputError(f"squared is {squared!r}, but must be True or False.")
+        self.squared = bool(squared) or (isinstance(d, RDM) and d.squared)
         d, self.row_names = _without_labels(d, "The RDM")
         stored = as_stored(d, "The RDM")
         values = np.array(stored.read(), dtype=np.float64)
@@ -130,6 +139,8 @@ def _without_labels(value: Any, what: str) -> tuple[Any, RowNames | None]:
     """The numbers and the names of the items. A DataFrame's columns are put in the order of its rows."""
     if is_pandas(value, "Series") or (is_pandas(value, "DataFrame") and 1 in value.shape):
         return value, None  # the index labels pairs
+    if isinstance(value, RDM) and value.squared:
+        return value.matrix, value.row_names
     if not is_pandas(value, "DataFrame"):
         values, names, *_ = unlabel(value, what)
         shape = np.shape(values) if names is not None else ()

@@ -14,6 +14,16 @@ def squares_of(distances: np.ndarray) -> np.ndarray:
     return distances**2
 
 
+def none_negative(squares: np.ndarray) -> np.ndarray:
+    """Squared distances, for a metric that needs them to be those of real points."""
+    if squares.min() < 0:
+        raise UndefinedError(
+            f"it has negative squared distances (down to {squares.min():.3g}), as cross-validated ones can "
+            "be, and this metric needs real distances. Use rsa, cka, cka-unbiased or a neighbour metric."
+        )
+    return squares
+
+
 def kernel_distances(kernel: np.ndarray, distance: str) -> np.ndarray:
     if distance == "correlation":
         raise UndefinedError(

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
+from repscope._data.arrays import Stored
 from repscope._data.names import RowNames, Trust
 from repscope._data.source import Source
 from repscope._errors import InputError, listing
@@ -23,7 +24,8 @@ from repscope._json import plain
 if TYPE_CHECKING:
     from repscope._data.features import Features
 
-FORMAT = 1
+FORMAT = 2  # the newest that is read
+_UNSQUARED_FORMAT = 1  # written whenever it suffices, so that earlier releases open the file
 PREFIX = "repscope."
 IDS_TENSOR = PREFIX + "ids"
 MAX_HEADER = 100_000_000  # the safetensors library refuses a longer one
@@ -97,7 +99,8 @@ def _reader(source: Source, entry: dict[str, Any], origin: int) -> Callable[[], 
 
 
 def _metadata(features: "Features") -> dict[str, str]:
-    layers = [{"name": name, "kind": s.kind, "dtype": s.dtype} for name, s in features.stored.items()]
+    layers = [_layer_facts(name, layer) for name, layer in features.stored.items()]
+    version = FORMAT if any(layer.squared for layer in features.stored.values()) else _UNSQUARED_FORMAT
     notes, names = list(features.notes), features.row_names
     others = _other_names(names)
     if names is not None and names.ids is None and not others and not names.in_order:
@@ -105,7 +108,7 @@ def _metadata(features: "Features") -> dict[str, str]:
             f"Its rows are matched by position: {names.source} ({listing(names.values, 3) or 'not read'}) "
             "could name them, but was not saved as ids."
         )
-    content = {"format": FORMAT, "layers": layers, "provenance": features.provenance, "notes": notes}
+    content = {"format": version, "layers": layers, "provenance": features.provenance, "notes": notes}
     if others:
         content["row_names"] = others
     try:
@@ -115,6 +118,13 @@ def _metadata(features: "Features") -> dict[str, str]:
         raise InputError(
             f"The layer names or provenance cannot be saved: {error}. Use text, numbers, lists and dicts."
         ) from error
+
+
+def _layer_facts(name: str, layer: Stored) -> dict[str, Any]:
+    facts: dict[str, Any] = {"name": name, "kind": layer.kind, "dtype": layer.dtype}
+    if layer.squared:
+        facts["squared"] = True
+    return facts
 
 
 def _other_names(names: RowNames | None) -> list[dict[str, Any]]:

@@ -137,7 +137,7 @@ def _regression(
 
 def _on_residuals(sides: dict[str, Side], n: int, removed: int) -> Iterator[str]:
     for side in sides.values():
-        if any(layer.kind == "rdm" for layer in side.layers.values()):
+        if any(layer.kind == "rdm" and not layer.squared for layer in side.layers.values()):
             yield Note.on(
                 side.label, ": the RDM's entries are read as Euclidean distances, to remove the control."
             )

@@ -99,7 +99,7 @@ def _residual_layer(side: Side, place: int, residuals: Residuals) -> Layer | Non
         return None
     return replace(
         layer,
-        stored=Stored(shape, dtype, lambda: both()[0], layer.kind),
+        stored=Stored(shape, dtype, lambda: both()[0], layer.kind, squared=layer.squared),
         columns=columns,
         address=Address(layer.address.model, (layer.address.part, residuals.key)),
     )
@@ -127,15 +127,21 @@ def _of_features(layer: Layer, residuals: Residuals, what: str) -> tuple[np.ndar
 
 
 def _of_matrix(layer: Layer, residuals: Residuals, what: str) -> tuple[np.ndarray, Columns]:
-    """The kernel or the distances of the residuals of the points that give this one."""
-    if layer.kind == "rdm":
+    """The kernel or the distances of the residuals of the points that give this one.
+
+    Squared distances need no such points. The map is linear in them, so cross-validated ones become those
+    of the residuals of their trials.
+    """
+    if layer.kind == "rdm" and not layer.squared:
         _refuse_non_euclidean(layer, what)
     gram = layer.gram()
     values = residuals.apply(np.ascontiguousarray(residuals.apply(gram).T))
     values = values / 2 + values.T / 2
     if np.abs(values).max() <= max(_EXPLAINED**2, _EXPLAINED * residuals.rounding) * np.abs(gram).max():
         values[:] = 0
-    if layer.kind == "rdm":
+    if layer.squared:
+        values = values.diagonal()[:, None] + values.diagonal() - 2 * values
+    elif layer.kind == "rdm":
         values = np.sqrt(kernel_distances(values, "sqeuclidean"))
     values /= layer.unit
     return values, column_stats(values)

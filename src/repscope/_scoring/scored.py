@@ -11,6 +11,7 @@ from repscope._scoring.sides import Side
 from repscope.inference.aggregates import Tables
 from repscope.inference.designs import Design
 from repscope.metrics._base import Metric
+from repscope.metrics._cka import CKA
 
 
 class Slot(NamedTuple):
@@ -75,7 +76,11 @@ class Scored:
     @property
     def worst(self) -> float | None:
         """The worst possible score, which a partial correlation can pass."""
-        return None if self.x.controls else self.metric.worst
+        if self.x.controls:
+            return None
+        squared = any(layer.squared for side in (self.x, self.y) for layer in side.layers.values())
+        # Cross-validated distances give Gram matrices with negative eigenvalues, and so any cosine.
+        return -1.0 if squared and isinstance(self.metric, CKA) else self.metric.worst
 
     def spread(self, cells: np.ndarray) -> np.ndarray:
         """A table over all the layers, with NaN for those that were left out."""

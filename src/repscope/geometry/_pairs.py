@@ -24,19 +24,22 @@ class Pairs:
     kind: str  # "RDM" or "kernel"
     size: float  # what a length is multiplied by to be in the user's units again
     what: str
+    was_squared: bool = False
 
     @classmethod
     def read(cls, stored: Stored, what: str) -> "Pairs":
         memory.require(56 * math.prod(stored.shape), f"The geometry of {what}", "Use fewer items.")
         matrix = np.asarray(check_layer(stored, what).values, np.float64)
-        largest = float(np.abs(matrix).max())
         if stored.kind == "rdm" and matrix.min() < 0:
             raise UndefinedError(
                 f"{what} is an RDM with negative entries (down to {matrix.min():.3g}), but geometry needs "
                 "distances. Pass Euclidean ones, or the features."
             )
+        if stored.squared:
+            matrix = np.sqrt(matrix)
+        largest = float(np.abs(matrix).max())
         size = largest if stored.kind == "rdm" else math.sqrt(largest)
-        return cls(matrix / largest, KINDS[stored.kind], size, what)
+        return cls(matrix / largest, KINDS[stored.kind], size, what, was_squared=stored.squared)
 
     @property
     def n(self) -> int:
@@ -55,9 +58,10 @@ class Pairs:
             return features_of(double_centre(self.matrix**2 / -2 if self.kind == "RDM" else self.matrix))
         except UndefinedError:
             squared = " If its entries are squares, as 1 - correlation is, pass their square roots."
+            hint = squared if self.kind == "RDM" and not self.was_squared else ""
             raise UndefinedError(
                 f"{self.what} is not the {self.kind} of any points in a Euclidean space, so only "
-                f"intrinsic_dimension can measure it.{squared if self.kind == 'RDM' else ''}"
+                f"intrinsic_dimension can measure it.{hint}"
             ) from None
 
     def uncentred_singular_values(self) -> np.ndarray | None:
@@ -72,7 +76,7 @@ class Pairs:
 
 def input_notes(features: Features) -> tuple[str, ...]:
     """The features' own notes, and how an RDM among them is read."""
-    if all(stored.kind != "rdm" for stored in features.stored.values()):
+    if all(stored.kind != "rdm" or stored.squared for stored in features.stored.values()):
         return features.notes
     return (
         *features.notes,

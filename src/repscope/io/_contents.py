@@ -31,6 +31,7 @@ class Entry:
     copied: bool = False  # whether reading takes memory, being neither mapped nor there already
     layer_axis: int | None = None  # where the user's `layer_axis` is now, if the axes were moved
     layer_names: Sequence[str] | None = None  # along the axis that counts layers
+    squared: bool = False  # as in `Stored`
 
     @classmethod
     def of(cls, array: np.ndarray) -> "Entry":

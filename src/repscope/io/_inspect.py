@@ -66,7 +66,8 @@ def inspect(path: str, options: Options) -> Inspection:
 
 
 def _summary(name: str, layer: Stored, report: Callable[[str], None]) -> LayerSummary:
-    known, what = (name, layer.kind, layer.shape, layer.dtype), f"Layer {name!r}"
+    kind = "squared rdm" if layer.squared else layer.kind
+    known, what = (name, kind, layer.shape, layer.dtype), f"Layer {name!r}"
     try:
         memory.require(layer.nbytes, what, "Its values were not checked. Save a sample of the rows.")
         values, columns = check_layer(layer, what)

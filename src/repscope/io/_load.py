@@ -224,7 +224,7 @@ def _layers(
     """Each layer, still unread, and the name of the entry that it comes from."""
     layers, origins = {}, {}
     for name, entry in entries.items():
-        parts = {name: Stored(entry.shape, entry.dtype, entry.read, entry.kind)}
+        parts = {name: Stored(entry.shape, entry.dtype, entry.read, entry.kind, squared=entry.squared)}
         if axis is not None and len(entry.shape) > 2:
             # An entry is indexed like an array, so each layer reads only its own slice.
             stack = Stored.of(cast(Any, entry), entry.dtype)
@@ -260,6 +260,7 @@ def _select(names: list[str], contents: Contents, pattern: str | Sequence[str]) 
 def _finish(layer: Stored, rdm: bool, now: bool, path: Path, name: str) -> Stored:
     """Check matrices of pairs as they are read. Read a small file now, so that it may change or go."""
     kind = "rdm" if rdm and layer.kind == "features" else layer.kind
+    squared = layer.squared
     if now:
         values = layer.read()
         layer = Stored.of(values if values.flags.owndata else values.copy(order="K"), layer.dtype)
@@ -280,7 +281,7 @@ def _finish(layer: Stored, rdm: bool, now: bool, path: Path, name: str) -> Store
             "condensed RDM, add --layer-axis 0."
         )
     memory.require(40 * n * n, f"Checking {name!r}, a matrix of {n:,} items,", "Use fewer items.")
-    return Stored((n, n), "float64", read, kind)
+    return Stored((n, n), "float64", read, kind, squared=squared)
 
 
 def _pairwise(layer: Stored, kind: str, path: Path, name: str) -> np.ndarray:

@@ -125,8 +125,11 @@ def _ours(found: dict[str, Any], metadata: dict[str, str], version: int) -> Cont
             raise ValueError(f"a layer is of the unknown kind {layer['kind']!r}")
         if not layer["dtype"].startswith(("bfloat", "float8")):
             np.dtype(layer["dtype"])
+        squared = layer.get("squared", False)
+        if not isinstance(squared, bool) or (squared and layer["kind"] != "rdm"):
+            raise ValueError(f"a layer of the kind {layer['kind']!r} has squared={squared!r}")
         contents.entries[layer["name"]] = replace(
-            found[layer["name"]], kind=layer["kind"], dtype=layer["dtype"]
+            found[layer["name"]], kind=layer["kind"], dtype=layer["dtype"], squared=squared
         )
     contents.layers = list(contents.entries)
     return contents

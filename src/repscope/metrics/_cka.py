@@ -51,7 +51,7 @@ class CKA(Bilinear):
         return None if self.unbiased else "lower"
 
     def remarks(self, layer: Layer, prepared: np.ndarray) -> list[Remark]:
-        return [AS_EUCLIDEAN] if layer.kind == "rdm" else []
+        return [AS_EUCLIDEAN] if layer.kind == "rdm" and not layer.squared else []
 
     def footprint(self, n: int, width: int) -> Footprint:
         return Footprint(
@@ -80,7 +80,8 @@ class UnbiasedCKA(CKA):
             length = pairwise.norm(matrix)
             if length > 0.03 * whole:  # otherwise the centring has cancelled float32's digits
                 break
-        trace = float(np.trace(gram, dtype=np.float64))
+        # Cross-validated distances can give a trace of any sign, and only its size is wanted.
+        trace = abs(float(np.trace(gram, dtype=np.float64))) or whole
         return self._scaled(
             matrix, trace * np.sqrt(self.self_term(layer, (length / trace) ** 2, (whole / trace) ** 2))
         )

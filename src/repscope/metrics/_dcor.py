@@ -6,6 +6,7 @@ import numpy as np
 
 from repscope._compute.pairwise import double_centre
 from repscope._data.layer import Layer
+from repscope._data.precomputed import none_negative
 from repscope.metrics._base import EUCLIDEAN
 from repscope.metrics._bilinear import Bilinear
 
@@ -22,7 +23,8 @@ class DistanceCorrelation(Bilinear):
     _width_effect = "lower"
 
     def matrix(self, layer: Layer) -> np.ndarray:
-        return double_centre(layer.distances())
+        distances = layer.distances()
+        return double_centre(np.sqrt(none_negative(distances)) if layer.squared else distances)
 
     def finish(self, cosines: np.ndarray) -> np.ndarray:
         return np.sqrt(cosines.clip(min=0))

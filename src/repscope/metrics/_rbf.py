@@ -7,6 +7,7 @@ import numpy as np
 from repscope._compute import pairwise
 from repscope._data.cache import Content
 from repscope._data.layer import Layer
+from repscope._data.precomputed import none_negative
 from repscope._errors import InputError, UndefinedError, positive
 from repscope.metrics._base import EUCLIDEAN, Remark
 from repscope.metrics._bilinear import Bilinear
@@ -56,8 +57,11 @@ class RBFCKA(Bilinear):
 
     def matrix(self, layer: Layer) -> np.ndarray:
         squares = layer.distances("sqeuclidean")
+        if layer.squared:
+            squares = none_negative(squares)
         if self.sigma is not None:
-            width = np.float64(self.sigma) * (np.sqrt(layer.unit) if layer.kind == "kernel" else layer.unit)
+            holds_squares = layer.kind == "kernel" or layer.squared
+            width = np.float64(self.sigma) * (np.sqrt(layer.unit) if holds_squares else layer.unit)
         elif (middle := layer.cached(Content.DISTANCES, "median", lambda: _median(squares))) > 0:
             width = (self.median or 1.0) * np.sqrt(middle)
         else:
@@ -80,7 +84,7 @@ class RBFCKA(Bilinear):
         return centred if pairwise.norm(centred) > 1e-10 * pairwise.norm(kernel) else 0 * centred
 
     def remarks(self, layer: Layer, prepared: np.ndarray) -> list[Remark]:
-        return [AS_EUCLIDEAN] if layer.kind == "rdm" else []
+        return [AS_EUCLIDEAN] if layer.kind == "rdm" and not layer.squared else []
 
 
 def _median(squares: np.ndarray) -> float:

@@ -38,7 +38,8 @@ def features_key(features: Features) -> str:
         layer = features.stored[name]
         values = np.ascontiguousarray(layer.read())
         content = hashlib.sha256(values.reshape(-1).view(np.uint8).data).hexdigest()
-        return [name, layer.kind, layer.dtype, values.dtype.str, layer.shape, content]
+        kind = "squared rdm" if layer.squared else layer.kind
+        return [name, kind, layer.dtype, values.dtype.str, layer.shape, content]
 
     names = features.row_names and [features.row_names.values, features.row_names.trust]
     return key_of(parallel_map(layer_key, list(features)), names, features.notes)

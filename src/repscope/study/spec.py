@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from repscope import metrics as all_metrics
-from repscope._data import Features, Stored
+from repscope._data import Features
 from repscope._data.controls import Control, as_controls
 from repscope._errors import InputError, one_of, refuse_newer, whole_number
 from repscope._files import PathLike
@@ -164,8 +164,5 @@ def _controls(given: Any, folder: Path) -> tuple[Control, ...]:
 
 
 def _in_memory(features: Features) -> Features:
-    layers = {
-        name: Stored.of(np.array(layer.read()), layer.dtype, layer.kind)
-        for name, layer in features.stored.items()
-    }
+    layers = {name: layer.holding(np.array(layer.read())) for name, layer in features.stored.items()}
     return Features(layers, features.row_names, notes=features.notes)
