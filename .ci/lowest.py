@@ -28,6 +28,14 @@ local = dict(host="127.0.0.1", dashboard_address=None, scheduler_kwargs={"dashbo
 with distributed.Client(processes=False, protocol="tcp://", **local) as client:
     assert rs.run_study(study, "study", client).raw[0] > 0.999
 """
+USE_NIFTI = """
+import nibabel, numpy as np, repscope as rs
+volumes = np.random.default_rng(0).normal(size=(3, 4, 5, 8))
+nibabel.Nifti1Image(volumes, np.eye(4)).to_filename("bold.nii.gz")
+nibabel.Nifti1Image(np.ones((3, 4, 5), np.uint8), np.eye(4)).to_filename("mask.nii")
+means = rs.from_trials("bold.nii.gz", np.arange(8) % 4, mask="mask.nii")
+assert np.allclose(means["layer0"], volumes.reshape(60, 2, 4).mean(axis=1).T)
+"""
 
 
 def at_floor(requirement: str) -> str:
@@ -43,7 +51,9 @@ def main() -> None:
         sys.exit(f"The lowest versions have wheels for Python {oldest_python}. Run this with it.")
     core = [at_floor(requirement) for requirement in project["dependencies"]]
     optional = project["optional-dependencies"]
-    extras = [at_floor(requirement) for requirement in optional["tables"] + optional["cluster"]]
+    extras = [
+        at_floor(requirement) for requirement in optional["tables"] + optional["cluster"] + optional["brain"]
+    ]
     venv.create(ENVIRONMENT, clear=True, with_pip=True)
 
     with tempfile.TemporaryDirectory() as folder:
@@ -63,6 +73,7 @@ def main() -> None:
 
         run("pip", *install, *core, *extras)
         run("python", "-c", USE_EXTRAS)
+        run("python", "-c", USE_NIFTI)
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from repscope._compare.planning import expected_chance
     from repscope._data import RDM, Features, Kernel
     from repscope._extract import extract
+    from repscope._trials import from_trials
     from repscope.inference import calibrate
     from repscope.io import load
     from repscope.study import run_study
@@ -45,6 +46,7 @@ __all__ = [
     "difference",
     "expected_chance",
     "extract",
+    "from_trials",
     "geometry",
     "load",
     "metrics",
@@ -70,6 +72,7 @@ _HOMES = {
     "Kernel": "_data",
     "RDM": "_data",
     "extract": "_extract",
+    "from_trials": "_trials",
     "calibrate": "inference",
     "load": "io",
     "run_study": "study",

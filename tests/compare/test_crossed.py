@@ -228,6 +228,6 @@ def test_a_study_gives_what_compare_gives_under_any_options(tmp_path):
 
 
 def test_every_public_function_that_takes_representations_is_crossed():
-    others = {"calibrate", "expected_chance", "extract", "load", "run_study"}
+    others = {"calibrate", "expected_chance", "extract", "from_trials", "load", "run_study"}
     functions = {name for name in rs.__all__ if type(getattr(rs, name)).__name__ == "function"}
     assert functions - others == set(FUNCTIONS)

@@ -35,13 +35,17 @@ _CHUNK = 2**24
 _OTHER_FORMATS = ".npy .npz .pt .pth .h5 .hdf5 .mat .csv .tsv .txt .xlsx .parquet .jsonl .json .pkl"
 
 
-def save(features: "Features", path: PathLike) -> None:
-    """Write the layers one at a time, so that lazy ones are never all in memory."""
+def check_name(path: PathLike) -> None:
     if (suffix := Path(path).suffix.lower()) in _OTHER_FORMATS.split():
         raise InputError(
             f"Cannot write {path}: features are saved as safetensors, not as {suffix}. "
             "End the name with .safetensors."
         )
+
+
+def save(features: "Features", path: PathLike) -> None:
+    """Write the layers one at a time, so that lazy ones are never all in memory."""
+    check_name(path)
     for name in ("__metadata__", IDS_TENSOR):
         if name in features:
             raise InputError(f"A layer is named {name!r}, which the file format reserves. Rename it.")

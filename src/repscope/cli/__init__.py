@@ -28,6 +28,7 @@ COMMANDS = (
     "inspect",
     "metrics",
     "extract",
+    "trials",
     "study",
     "geometry",
     "reproduce",

@@ -121,6 +121,11 @@ def identify(path: Path) -> Format:
     if found is not None and suffix in _LOOSE_SUFFIXES:
         return FORMATS["netcdf4" if (named, found) == ("netcdf", "hdf5") else found]
     if named is None:
+        if found is None and suffix == ".nii":
+            raise InputError(
+                f"{path} is a NIfTI image. Turn its volumes into items first, with repscope trials "
+                "(rs.from_trials) and a mask or an atlas."
+            )
         if found is None:
             raise InputError(
                 f"{path} is of no format that repscope reads. These are: {', '.join(BY_SUFFIX)}, "

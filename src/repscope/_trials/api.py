@@ -1,0 +1,167 @@
+"""`rs.from_trials`."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from repscope._compute import memory
+from repscope._data import RDM, Features, Stored
+from repscope._data.names import RowNames
+from repscope._errors import InputError, listing, one_of, warn
+from repscope._progress import progress_bar
+from repscope._trials.crossnobis import crossnobis, refuse_unshared_pairs
+from repscope._trials.layout import Layout, layout_of
+from repscope._trials.missing import find_missing
+from repscope._trials.noise import Noise, noise_of
+from repscope._trials.recording import Recording, read_recording
+from repscope._trials.whitening import whiten
+
+DISTANCES = ("crossnobis",)
+
+_NAN = "NaN in every trial"
+_NOISELESS = "without noise to whiten by, as constant ones are"
+_SAFE_SIZES = (1e-100, 1e100)  # between which sums of squares neither vanish nor overflow
+
+
+def from_trials(
+    trials: Any,
+    items: Any,
+    runs: Any = None,
+    distance: str | None = None,
+    noise: Any = None,
+    *,
+    order: Any = None,
+    drop: Any = None,
+    drop_nan: bool = False,
+    times: Any = None,
+    mask: Any = None,
+    atlas: Any = None,
+) -> Features:
+    """Each item's mean pattern, or the crossnobis distances between the items.
+
+    The result has the items as ids, and one layer for each layer (region or time) of `trials`.
+
+    Args:
+        trials: A (trials, channels) array, a list or dict of them, or `Features`; MNE's epochs; a
+            (trials, channels, times) array, with `times`; or a NIfTI image or its path, with `mask`
+            or `atlas`.
+        items: The item that each trial showed.
+        runs: The run of each trial. The noise of different runs must be independent.
+        distance: None for means, or "crossnobis" for RDMs of squared distances, which needs `runs`.
+        noise: Whitens the channels. "diag" and "shrinkage" estimate the noise from the repeats of an
+            item within a run. Or give residuals, in the form of `trials` and with any number of rows.
+        order: The order of the items: "sorted", a list of all of them, or "FILE[:COLUMN]" of one. The
+            default is that of their first appearance.
+        drop: An item, or a list of items, whose trials are left out, such as "rest".
+        drop_nan: Whether to leave out trials that have a missing value, and not refuse them.
+        times: The name of each time, for an array whose last axis is time.
+        mask: A NIfTI image or its path, which is 0 outside the voxels to use.
+        atlas: The same with a whole number for each region. The regions become the layers.
+    """
+    if distance is not None:
+        one_of("distance", distance, DISTANCES)
+        if runs is None:
+            raise InputError(
+                "distance='crossnobis' compares independent runs, but runs is missing. Give the run of each "
+                "trial (runs=, --runs). Without runs, number the repeats of each item."
+            )
+    if not isinstance(drop_nan, bool | np.bool_):
+        raise InputError(f"drop_nan is {drop_nan!r}, but must be True or False.")
+
+    recording = read_recording(trials, "trials", times=times, mask=mask, atlas=atlas)
+    layout, label_notes = layout_of(recording.features, items, runs, order=order, drop=drop)
+    missing = find_missing(recording, layout.rows, refuse=not drop_nan)
+    layout = layout.without(missing.trials)
+    if distance is not None:
+        refuse_unshared_pairs(layout)
+    whitening, noise_notes = noise_of(noise, recording, layout, times=times, mask=mask, atlas=atlas)
+
+    layers: dict[str, Any] = {}
+    dropped: dict[str, dict[str, int]] = defaultdict(dict)
+    with progress_bar("Trials", len(recording.features)) as advance:
+        for name, dead in missing.channels.items():
+            found = _one_layer(recording, name, np.flatnonzero(~dead), layout, distance, whitening)
+            if found.values is not None:
+                layers[name] = found.values
+            dropped[_NAN][name], dropped[_NOISELESS][name] = int(dead.sum()), found.noiseless
+            advance(1)
+
+    channel_notes = _on_channels(dropped, recording, kept=list(layers))
+    if not layers:
+        raise InputError(f"No channel of trials is left. {' '.join(channel_notes)} Check the data.")
+    notes = [*recording.features.notes, *label_notes, *missing.notes(), *channel_notes, *noise_notes]
+    if whitening is None:
+        notes += recording.on_units()
+    if distance is None:
+        notes += layout.on_uneven_runs()
+    provenance: dict[str, Any] = {
+        "trials": len(layout.rows),
+        "runs": None if runs is None else len(np.unique(layout.runs)),
+        "distance": distance,
+        "noise": None if whitening is None else whitening.name,
+    }
+    if recording.features.provenance:
+        provenance["source"] = recording.features.provenance
+    warn(notes)
+    return Features(layers, RowNames(layout.item_names), provenance=provenance, notes=notes)
+
+
+class _Reduced(NamedTuple):
+    values: Stored | RDM | None  # None if no channel is left
+    noiseless: int = 0  # channels that whitening left out
+
+
+def _one_layer(
+    recording: Recording,
+    name: str,
+    channels: np.ndarray,
+    layout: Layout,
+    distance: str | None,
+    noise: Noise | None,
+) -> _Reduced:
+    if not len(channels):
+        return _Reduced(None)
+    stored, what = recording.features.stored[name], recording.describe(name)
+    rows = len(layout.rows) + 3 * len(layout.cells.counts)
+    memory.require(8 * rows * len(channels) + stored.nbytes, f"Averaging {what}", "Use fewer channels.")
+    values = stored.read()[np.ix_(layout.rows, channels)].astype(np.float64, copy=False)
+    sizes = np.maximum(values.max(axis=0), -values.min(axis=0))
+    if sizes.any() and not _SAFE_SIZES[0] < sizes.max() < _SAFE_SIZES[1]:
+        raise InputError(
+            f"The values of {what} reach {sizes.max():.3g}, which is unsafe to square. Rescale them."
+        )
+
+    cell_means = layout.cells.means(values)
+    patterns = layout.item_means(values) if distance is None else cell_means
+    if noise is not None:
+        residuals = noise.residuals(name, channels, values, cell_means)
+        del values
+        patterns = whiten(patterns, residuals, noise.shrink, stored.rounding * sizes, what)
+    noiseless = len(channels) - patterns.shape[1]
+    if noiseless == len(channels):
+        return _Reduced(None, noiseless)
+    if distance is not None:
+        return _Reduced(RDM(crossnobis(patterns, layout), squared=True), noiseless)
+    return _Reduced(Stored.of(patterns), noiseless)
+
+
+def _on_channels(dropped: dict[str, dict[str, int]], recording: Recording, kept: list[str]) -> list[str]:
+    """`dropped` has, for each reason, the number of channels in each layer."""
+    notes, stored = [], recording.features.stored
+    for reason, counts in dropped.items():
+        affected = [name for name, count in counts.items() if count]
+        if not affected:
+            continue
+        worst = max(affected, key=counts.__getitem__)
+        where = ""
+        if len(stored) > 1:
+            where = f" in layer {worst!r}"
+        if len(affected) > 1:
+            where += f", and as many or fewer in {len(affected) - 1:,} more"
+        notes.append(
+            f"Dropped channels that are {reason}: {counts[worst]:,} of {stored[worst].shape[1]:,}{where}."
+        )
+    if empty := [name for name in stored if name not in kept]:
+        notes.append(f"Layers with no channel left were left out: {listing(empty)}.")
+    return notes

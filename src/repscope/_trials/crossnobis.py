@@ -1,0 +1,74 @@
+"""Cross-validated squared distances, for any numbers of repeats."""
+
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from repscope._compute import memory
+from repscope._errors import InputError
+from repscope._trials.layout import Layout
+
+_BYTES_PER_PAIR = 64  # of the matrices that are held at once, here and in the checks of an RDM
+
+
+class _Patterns(NamedTuple):
+    """One row for each of some items, which are in rising order."""
+
+    items: np.ndarray
+    values: np.ndarray
+
+
+def shared_runs(layout: Layout) -> np.ndarray:
+    """For each pair of items, the number of runs that hold both."""
+    present = (layout.counts() > 0).astype(np.float64)
+    return present.T @ present
+
+
+def refuse_unshared_pairs(layout: Layout) -> None:
+    n = len(layout.item_names)
+    if n < 2:
+        raise InputError(f"The only item is {layout.item_names[0]!r}, but a distance needs two. Check items.")
+    memory.require(_BYTES_PER_PAIR * n * n, f"An RDM of {n:,} items", "Use fewer items.")
+    shared = shared_runs(layout)
+    lacking = np.argwhere(np.triu(shared < 2, k=1))
+    if not len(lacking):
+        return
+    first, second = lacking[0]
+    raise InputError(
+        f"The items {layout.item_names[first]!r} and {layout.item_names[second]!r} are together in "
+        f"{'one run' if shared[first, second] else 'no run'}, but crossnobis needs two for each pair. Such "
+        f"pairs: {len(lacking):,} of {n * (n - 1) // 2:,}. Leave rare items out with drop= (--drop), join "
+        "runs into larger ones, or leave out distance to get means."
+    )
+
+
+def crossnobis(means: np.ndarray, layout: Layout) -> np.ndarray:
+    """The square RDM, from the mean pattern of each cell of the layout.
+
+    The sum of products over pairs of different runs is that over all pairs, less each run with itself. In
+    the sum over all pairs, runs that hold the same items can be added up first.
+    """
+    cells, n = layout.cells, len(layout.item_names)
+    total = np.zeros((n, n))
+    sums: dict[bytes, _Patterns] = {}
+    for run in np.unique(cells.runs):
+        items, values = cells.items[cells.runs == run], means[cells.runs == run]
+        values -= values.mean(axis=0)  # no difference changes, and a large offset costs no digits
+        own = _Patterns(items, values)
+        _add_products(total, own, own, weight=-1)
+        if (key := items.tobytes()) in sums:
+            values += sums[key].values
+        sums[key] = own
+    for first, second in combinations_with_replacement(sums.values(), 2):
+        _add_products(total, first, second, weight=1 if first is second else 2)
+    shared = shared_runs(layout)
+    return total / (shared * (shared - 1) * means.shape[1])
+
+
+def _add_products(total: np.ndarray, a: _Patterns, b: _Patterns, weight: int) -> None:
+    """Add (aᵢ − aⱼ)·(bᵢ − bⱼ), for the items i and j that both have."""
+    items, in_a, in_b = np.intersect1d(a.items, b.items, assume_unique=True, return_indices=True)
+    products = (a.values @ b.values.T)[np.ix_(in_a, in_b)]
+    halves = products.diagonal()[:, None] - products
+    total[np.ix_(items, items)] += weight * (halves + halves.T)

@@ -1,0 +1,173 @@
+"""Which item and which run each trial belongs to."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from repscope._data import Features, label_codes
+from repscope._data.ids import as_ids, id_text, unboxed
+from repscope._data.labels import spelling_notes
+from repscope._data.matching import labels_passed_over
+from repscope._errors import InputError, listing
+from repscope.io.labels import load_ids
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Cells:
+    """The pairs of an item and a run that have trials, by run and then by item."""
+
+    of_trials: np.ndarray
+    items: np.ndarray
+    runs: np.ndarray
+    counts: np.ndarray
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        return _means(values, self.of_trials)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Layout:
+    """The trials in use.
+
+    Attributes:
+        rows: Their rows in the recording.
+        items: For each, the place of its item in `item_names`.
+        runs: For each, a number for its run. Without runs, all are 0.
+    """
+
+    rows: np.ndarray
+    items: np.ndarray
+    runs: np.ndarray
+    item_names: tuple[str, ...]
+
+    @cached_property
+    def cells(self) -> Cells:
+        n = len(self.item_names)
+        codes, of_trials, counts = np.unique(
+            self.runs * n + self.items, return_inverse=True, return_counts=True
+        )
+        return Cells(of_trials=of_trials, items=codes % n, runs=codes // n, counts=counts)
+
+    def counts(self) -> np.ndarray:
+        """The (runs, items) numbers of trials."""
+        counts = np.zeros((self.runs.max() + 1, len(self.item_names)), np.int64)
+        counts[self.cells.runs, self.cells.items] = self.cells.counts
+        return counts
+
+    def item_means(self, values: np.ndarray) -> np.ndarray:
+        return _means(values, self.items)
+
+    def without(self, rows: np.ndarray) -> "Layout":
+        """Without these rows of the recording, which have missing values."""
+        kept = ~np.isin(self.rows, rows)
+        if lost := [self.item_names[item] for item in np.setdiff1d(self.items, self.items[kept])]:
+            raise InputError(
+                f"Every trial of the items {listing(lost)} has a missing value. Remove the channels that "
+                "have them, or leave these items out with drop= (--drop)."
+            )
+        return replace(self, rows=self.rows[kept], items=self.items[kept], runs=self.runs[kept])
+
+    def on_uneven_runs(self) -> list[str]:
+        """A note if an offset of one run would move some items' means more than others."""
+        counts = self.counts()
+        totals = counts.sum(axis=0)
+        if np.array_equal(counts * totals[0], counts[:, :1] * totals):
+            return []
+        return [
+            "The items are spread unevenly over the runs, so differences between runs enter their means. "
+            "distance='crossnobis' (--distance) is free of that."
+        ]
+
+
+def _means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    from scipy.sparse import csr_array
+
+    members = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
+    sums = members @ values
+    sums /= np.bincount(groups)[:, None]
+    return sums
+
+
+def layout_of(
+    features: Features, items: Any, runs: Any, *, order: Any, drop: Any
+) -> tuple[Layout, list[str]]:
+    """The layout, and notes on the labels."""
+    codes, names, notes = _coded(items, "items", features, np.arange(features.n))
+    unwanted = _unwanted(drop, names)
+    kept = _in_order([name for name in names if name not in unwanted], order)
+    places = {name: place for place, name in enumerate(kept)}
+    codes = np.array([places.get(name, -1) for name in names])[codes]
+    rows = np.flatnonzero(codes >= 0)
+    run_codes = np.zeros(len(rows), np.int64)
+    if runs is not None:
+        run_codes, _, run_notes = _coded(runs, "runs", features, rows)
+        notes += run_notes
+    return Layout(rows=rows, items=codes[rows], runs=run_codes, item_names=tuple(kept)), notes
+
+
+def _coded(
+    labels: Any, what: str, features: Features, rows: np.ndarray
+) -> tuple[np.ndarray, list[str], list[str]]:
+    """A code for each of these rows, the text of each code, and notes. As in ids, 7 and "7" are one."""
+    codes, distinct = label_codes(labels, what, features, rows)
+    texts = [id_text(label) for label in distinct]
+    places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
+    notes = [*labels_passed_over(labels, what, features, None), *spelling_notes(list(places), what)]
+    return np.array([places[text] for text in texts])[codes], list(places), notes
+
+
+def _unwanted(drop: Any, names: Sequence[str]) -> set[str]:
+    if drop is None:
+        return set()
+    drop = unboxed(drop)
+    unwanted = set(map(id_text, drop if isinstance(drop, list | tuple | set | frozenset | range) else [drop]))
+    if unknown := sorted(unwanted.difference(names)):
+        raise InputError(
+            f"drop has {listing(unknown)}, which no trial has. The items are {listing(names, 20)}."
+        )
+    if len(unwanted) == len(names):
+        raise InputError(f"drop has all the items ({listing(names)}), so no trial is left. Drop fewer.")
+    return unwanted
+
+
+def _in_order(names: list[str], order: Any) -> Sequence[str]:
+    if order is None:
+        return names
+    if isinstance(order, str) and order == "sorted":
+        return _sorted(names)
+    if isinstance(order, str | os.PathLike):
+        try:
+            stated = load_ids(order, len(names)).values
+        except InputError as error:
+            raise InputError(
+                f"order must be 'sorted' or list all {len(names):,} items ({listing(names)}). {error}"
+            ) from None
+    else:
+        stated = as_ids(order, len(order) if hasattr(order, "__len__") else 0, "order")
+    if unknown := sorted(set(stated).difference(names)):
+        raise InputError(
+            f"order has {listing(unknown)}, which no trial in use has. The items are {listing(names, 20)}."
+        )
+    if absent := sorted(set(names).difference(stated)):
+        raise InputError(
+            f"order lacks {listing(absent)}. List every item, or leave some out with drop= (--drop)."
+        )
+    if len(stated) > len(names):
+        raise InputError(f"order has {len(stated):,} entries for {len(names):,} items. List each item once.")
+    return stated
+
+
+def _sorted(names: list[str]) -> list[str]:
+    """By value if all are numbers, since a table's labels are read as text."""
+    try:
+        values = {name: float(name) for name in names}
+    except ValueError:
+        return sorted(names)
+    # Python reads 1_2 as twelve.
+    are_numbers = all(math.isfinite(value) and "_" not in name for name, value in values.items())
+    return sorted(sorted(names), key=values.__getitem__) if are_numbers else sorted(names)

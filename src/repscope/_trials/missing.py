@@ -1,0 +1,52 @@
+"""Channels that have no values, and trials that lack some."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from repscope._errors import InputError
+from repscope._trials.recording import Recording
+
+_LISTED_ROWS = 5
+
+
+class Missing(NamedTuple):
+    channels: dict[str, np.ndarray]  # for each layer, whether each channel is NaN in every trial
+    trials: np.ndarray  # the rows that lack a value in another channel of any layer
+
+    def notes(self) -> list[str]:
+        if not len(self.trials):
+            return []
+        rows = ", ".join(map(str, self.trials[:_LISTED_ROWS]))
+        more = ", ..." if len(self.trials) > _LISTED_ROWS else ""
+        return [f"Dropped trials that have a missing value: {len(self.trials):,} (at row {rows}{more})."]
+
+
+def find_missing(recording: Recording, rows: np.ndarray, refuse: bool) -> Missing:
+    """Among these rows. A trial that fails in one layer fails in all, so that the layers stay comparable."""
+    channels, failed = {}, np.zeros(len(rows), bool)
+    for name, stored in recording.features.stored.items():
+        values = stored.read()
+        channels[name] = np.isnan(values)[rows].all(axis=0)
+        bad = ~(np.isfinite(values)[rows] | channels[name])
+        failed |= bad.any(axis=1)
+        if refuse and failed.any():
+            raise InputError(
+                f"{first_gap(recording, name, values, bad, rows, 'trial')} Trials with such values: "
+                f"{failed.sum():,} of {len(rows):,}; channels: {bad.any(axis=0).sum():,} of {bad.shape[1]:,}. "
+                "Leave those trials out with drop_nan=True (--drop-nan), or remove the channels."
+            )
+    return Missing(channels, rows[failed])
+
+
+def first_gap(
+    recording: Recording, name: str, values: np.ndarray, bad: np.ndarray, rows: np.ndarray, row_word: str
+) -> str:
+    """A sentence on the first entry of `values[rows]` that is `bad`."""
+    place, column = divmod(int(bad.argmax()), bad.shape[1])
+    value = values[rows[place], column]
+    found = "a missing value (NaN or masked)" if np.isnan(value) else f"an infinity ({value})"
+    return (
+        f"{recording.describe(name)} has {found} at {row_word} {rows[place]}, "
+        f"{recording.channel(name, column)} (counting from 0)."
+    )

@@ -1,0 +1,157 @@
+"""Where the residuals that whitening needs come from."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from repscope._compute import memory
+from repscope._errors import InputError, listing
+from repscope._trials.layout import Cells, Layout
+from repscope._trials.missing import first_gap
+from repscope._trials.recording import Recording, read_recording
+from repscope._trials.whitening import Residuals
+from repscope.io._nifti import is_nifti
+
+METHODS = ("diag", "shrinkage")
+
+_LEAST_FREEDOM = 3  # with less, the inverse of a variance has no mean
+_LITTLE_FREEDOM = 20
+_SYMMETRY = 1e-5  # of the largest entry
+
+
+@dataclass(frozen=True, eq=False)
+class FromRepeats:
+    """The trials about the mean of their item in their run.
+
+    Residuals about the item's mean over all runs hold the very differences between runs that crossnobis
+    multiplies, and whitening by them makes pure noise look like distance.
+    """
+
+    name: str
+    cells: Cells
+
+    @property
+    def shrink(self) -> bool:
+        return self.name == "shrinkage"
+
+    @property
+    def freedom(self) -> int:
+        return int(np.sum(self.cells.counts - 1))
+
+    def residuals(self, layer: str, channels: np.ndarray, trials: np.ndarray, means: np.ndarray) -> Residuals:
+        """`trials` is overwritten."""
+        for row, cell in zip(trials, self.cells.of_trials, strict=True):
+            row -= means[cell]
+        repeated = self.cells.counts[self.cells.of_trials] > 1
+        return Residuals(trials if repeated.all() else trials[repeated], self.freedom)
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """The user's own residuals. `layers` names theirs for each layer of the trials."""
+
+    recording: Recording
+    layers: dict[str, str]
+
+    name = "residuals"
+    shrink = True
+
+    @property
+    def freedom(self) -> int:
+        return self.recording.features.n - 1
+
+    def residuals(self, layer: str, channels: np.ndarray, trials: np.ndarray, means: np.ndarray) -> Residuals:
+        name = self.layers[layer]
+        stored, what = self.recording.features.stored[name], self.recording.describe(name)
+        memory.require(8 * stored.shape[0] * len(channels) + stored.nbytes, what, "Use fewer residuals.")
+        source = stored.read()
+        _refuse_covariance(source, what)
+        bad = np.zeros(source.shape, bool)
+        bad[:, channels] = ~np.isfinite(source)[:, channels]
+        if bad.any():
+            gap = first_gap(self.recording, name, source, bad, np.arange(len(source)), "row")
+            raise InputError(f"{gap} Remove that row of the residuals, or that channel from the trials too.")
+        values = source[:, channels].astype(np.float64, copy=False)
+        sizes = np.maximum(values.max(axis=0), -values.min(axis=0))
+        values -= values[0].copy()  # so that a constant channel becomes exactly 0
+        values -= values.mean(axis=0)
+        return Residuals(values, self.freedom, stored.rounding * sizes)
+
+
+Noise = FromRepeats | Given
+
+
+def noise_of(
+    noise: Any, trials: Recording, layout: Layout, *, times: Any, mask: Any, atlas: Any
+) -> tuple[Noise | None, list[str]]:
+    """What to whiten by, if anything, and notes."""
+    if noise is None:
+        return None, []
+    found: Noise
+    if isinstance(noise, str) and noise in METHODS:
+        found = FromRepeats(noise, layout.cells)
+        if not found.freedom:
+            return None, [
+                f"The channels were not whitened. noise={noise!r} needs repeats of an item within a run, and "
+                "there are none; residuals across runs would bias the distances. Pass the residuals of the "
+                "model that gave these patterns as noise= (--noise FILE)."
+            ]
+    elif isinstance(noise, str | os.PathLike) and not is_nifti(noise):
+        raise InputError(
+            f"noise is {str(noise)!r}, but must be 'diag', 'shrinkage' or an array of residuals. For a file of "
+            "them, pass rs.load(path)."
+        )
+    else:
+        images = {"mask": mask, "atlas": atlas} if is_nifti(noise) else {}
+        given = read_recording(noise, "noise", times=times, may_lack_times=True, **images)
+        found = Given(given, _matched_layers(given, trials))
+    if found.freedom < _LEAST_FREEDOM:
+        raise InputError(
+            f"The residuals have too few degrees of freedom to estimate the noise: {found.freedom}, where "
+            f"{_LEAST_FREEDOM} are needed. Give more residuals, or leave out noise."
+        )
+    if found.freedom < _LITTLE_FREEDOM:
+        return found, [
+            f"The noise is estimated from only {found.freedom} degrees of freedom, so whitening may add more "
+            "error than it removes."
+        ]
+    return found, []
+
+
+def _matched_layers(noise: Recording, trials: Recording) -> dict[str, str]:
+    own, wanted = noise.features.stored, trials.features.stored
+    if len(own) == 1 and (len(wanted) == 1 or trials.of_times):
+        layers = dict.fromkeys(wanted, next(iter(own)))
+    elif absent := [name for name in wanted if name not in own]:
+        raise InputError(
+            f"noise has the layers {listing(list(own))}, and lacks the trials' {listing(absent)}. Give "
+            "residuals for each layer, under its name. One array can serve all layers only if they are times."
+        )
+    else:
+        layers = {name: name for name in wanted}
+    for name, other in layers.items():
+        if own[other].shape[1] != wanted[name].shape[1]:
+            raise InputError(
+                f"{noise.describe(other)} has shape {own[other].shape}, but {trials.describe(name)} has "
+                f"{wanted[name].shape[1]:,} channels. Give residuals with one column for each of them."
+            )
+    if noise.channel_names and trials.channel_names and noise.channel_names != trials.channel_names:
+        raise InputError(
+            f"noise has the channels {listing(noise.channel_names)}, but trials has "
+            f"{listing(trials.channel_names)}. Give both the same good channels, in one order."
+        )
+    return layers
+
+
+def _refuse_covariance(values: np.ndarray, what: str) -> None:
+    """rsatoolbox takes a precision matrix under the same name."""
+    if values.shape[0] != values.shape[1] or not np.isfinite(values).all():
+        return
+    values = values.astype(np.float64)
+    if np.abs(values - values.T).max() < _SYMMETRY * np.abs(values).max():
+        raise InputError(
+            f"{what} is square and symmetric, like a covariance or a precision matrix. Give the residuals "
+            "themselves, with one row per observation and one column per channel."
+        )

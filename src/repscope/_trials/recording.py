@@ -1,0 +1,158 @@
+"""Arrays, MNE's epochs and NIfTI images, as layers of trials by channels. MNE is not imported."""
+
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from repscope._data import Features, as_features
+from repscope._data.arrays import as_stored
+from repscope._data.ids import as_ids, unboxed
+from repscope._data.labelled import is_dataset
+from repscope._errors import InputError, listing
+from repscope.io._nifti import is_nifti, read_regions
+
+# MNE's types of data channel. A stimulus channel would give the items away, and the eyes nearly so.
+_BRAIN_TYPES = ("mag", "grad", "eeg", "csd", "seeg", "ecog", "dbs", "hbo", "hbr")
+_NIRS_TYPES = "fnirs_"
+_TIME_DECIMALS = 9  # of a second; beyond them MNE's times hold only rounding
+_TIME_DIGITS = 7
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Recording:
+    """Layers of trials, and what is known of their channels.
+
+    Attributes:
+        label: The argument that they came from.
+        of_times: Whether the layers are times, and so have the same channels.
+        voxels: For each layer of an image, the (channels, 3) places of its voxels.
+    """
+
+    features: Features
+    label: str
+    of_times: bool = False
+    channel_names: tuple[str, ...] = ()
+    channel_types: tuple[str, ...] = ()
+    voxels: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    def describe(self, layer: str) -> str:
+        return self.label if len(self.features) == 1 else f"{self.label}, layer {layer!r}"
+
+    def channel(self, layer: str, column: int) -> str:
+        if self.voxels:
+            return f"voxel {tuple(self.voxels[layer][column].tolist())}"
+        return f"channel {self.channel_names[column]!r}" if self.channel_names else f"channel {column}"
+
+    def on_units(self) -> list[str]:
+        """A note for channels that are not whitened."""
+        if len(self.channel_types) < 2:
+            return []
+        return [
+            f"The channels are of the types {listing(self.channel_types)}, and are not whitened, so the type "
+            "with the largest numbers decides the result. Use noise='diag', or pick one type."
+        ]
+
+
+def read_recording(
+    value: Any, label: str, *, times: Any, mask: Any = None, atlas: Any = None, may_lack_times: bool = False
+) -> Recording:
+    """With `may_lack_times`, a single matrix is accepted although there are `times`."""
+    if is_nifti(value):
+        if times is not None:
+            raise InputError(
+                f"times is given, but {label} is an image, whose volumes are the trials. Leave it out."
+            )
+        features, voxels = read_regions(value, label, mask=mask, atlas=atlas)
+        return Recording(features=features, label=label, voxels=voxels)
+    if mask is not None or atlas is not None:
+        raise InputError(
+            f"A mask or an atlas picks the voxels of a NIfTI image (.nii, .nii.gz), but {label} is none. Leave "
+            "it out; for regions of an array, pass a dict with the columns of each."
+        )
+    if hasattr(value, "get_data") and hasattr(value, "times"):
+        return _epochs(value, label, times)
+    shape = _shape(value)
+    if len(shape) == 3 and times is None:
+        raise InputError(
+            f"{label} has shape {shape}, and which axis is which is never guessed. For (trials, channels, "
+            f"times), name the times, as in times=range({shape[2]}). Otherwise pass "
+            "rs.Features(array, layer_axis=N)."
+        )
+    features = Features(value, layer_axis=2) if len(shape) == 3 else as_features(value, label)
+    for name, layer in features.stored.items():
+        if layer.kind != "features":
+            raise InputError(
+                f"{label}, layer {name!r} is a precomputed {layer.kind} matrix, but must have one row per "
+                "trial and one column per channel."
+            )
+    if times is None or (may_lack_times and len(features) == 1):
+        return Recording(features=features, label=label)
+    return Recording(features=_named_by(features, times, label), label=label, of_times=True)
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    """That of a lone array, or of rsatoolbox's dataset. Empty for anything else."""
+    array = value.measurements if is_dataset(value) else value
+    return tuple(getattr(array, "shape", ()))
+
+
+def _epochs(epochs: Any, label: str, times: Any) -> Recording:
+    values = as_stored(epochs.get_data(), label).read()
+    if values.ndim != 3:
+        raise InputError(
+            f"{label} is a {type(epochs).__name__} with data of shape {values.shape}, but must be epochs: "
+            "(trials, channels, times)."
+        )
+    names = tuple(getattr(epochs, "ch_names", ()))
+    types, notes = [], []
+    if hasattr(epochs, "get_channel_types"):
+        found, bad = epochs.get_channel_types(), epochs.info["bads"]
+        of_brain = [kind in _BRAIN_TYPES or kind.startswith(_NIRS_TYPES) for kind in found]
+        good = [place for place, name in enumerate(names) if of_brain[place] and name not in bad]
+        if not good:
+            raise InputError(
+                f"{label} has no good channel of brain data: its types are {listing(sorted(set(found)))}, and "
+                f"{len(bad):,} are marked bad. Set the types, or pass epochs.get_data() with times=epochs.times."
+            )
+        if len(good) < len(names):
+            others = [name for place, name in enumerate(names) if place not in good]
+            notes = [
+                f"Dropped channels that are marked bad or hold no brain data: {len(others):,} of "
+                f"{len(names):,} ({listing(others)})."
+            ]
+            values = values[:, good]
+        names, types = tuple(names[place] for place in good), [found[place] for place in good]
+    features = Features(values, layer_axis=2, notes=notes)
+    return Recording(
+        features=_named_by(features, epochs.times if times is None else times, label),
+        label=label,
+        of_times=True,
+        channel_names=names,
+        channel_types=tuple(dict.fromkeys(types)),
+    )
+
+
+def _named_by(features: Features, times: Any, label: str) -> Features:
+    times = unboxed(times)
+    if isinstance(times, str) or not hasattr(times, "__len__"):
+        raise InputError(f"times is {times!r}, but must be a list with the name of each time.")
+    if len(times) != len(features):
+        raise InputError(
+            f"times has {len(times):,} entries, but {label} has {len(features):,} times, each of shape "
+            f"{next(iter(features.stored.values())).shape}. The array must be (trials, channels, times)."
+        )
+    names = as_ids([_rounded(time) for time in times], len(times), "times")
+    if len(set(names)) < len(names):
+        raise InputError(f"times has repeats, among {listing(names)}. Give each time a name of its own.")
+    layers = dict(zip(names, features.stored.values(), strict=True))
+    return Features(layers, features.row_names, provenance=features.provenance, notes=features.notes)
+
+
+def _rounded(time: Any) -> Any:
+    """0.30000000000000004 is called 0.3."""
+    if not isinstance(time, numbers.Real) or float(time).is_integer():
+        return time
+    return float(f"{round(float(time), _TIME_DECIMALS):.{_TIME_DIGITS}g}")
