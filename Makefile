@@ -28,6 +28,7 @@ bench: .venv/installed
 	.venv/bin/python benchmarks/geometry.py
 	.venv/bin/python benchmarks/questions.py
 	.venv/bin/python benchmarks/loading.py
+	.venv/bin/python benchmarks/trials.py
 
 .venv-demo/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-demo

@@ -12,7 +12,7 @@ import numpy as np
 from repscope._data import Features, label_codes
 from repscope._data.ids import as_ids, id_text, unboxed
 from repscope._data.labels import spelling_notes
-from repscope._data.matching import labels_passed_over
+from repscope._data.matching import labels_passed_over, values_and_names
 from repscope._errors import InputError, listing
 from repscope.io.labels import load_ids
 
@@ -117,8 +117,17 @@ def _coded(
     codes, distinct = label_codes(labels, what, features, rows)
     texts = [id_text(label) for label in distinct]
     places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
-    notes = [*labels_passed_over(labels, what, features, None), *spelling_notes(list(places), what)]
+    notes = [*_on_row_names(labels, what, features), *spelling_notes(list(places), what)]
     return np.array([places[text] for text in texts])[codes], list(places), notes
+
+
+def _on_row_names(labels: Any, what: str, features: Features) -> list[str]:
+    """A column of conditions beside the labels names no trial, unless the trials have such a one too."""
+    own, theirs = values_and_names(labels, what)[1], features.row_names
+    repeats = own is not None and len(own.distinct) < len(own.values)
+    if own is not None and repeats and (theirs is None or theirs.distinct != own.distinct):
+        return []
+    return labels_passed_over(labels, what, features, None)
 
 
 def _unwanted(drop: Any, names: Sequence[str]) -> set[str]:

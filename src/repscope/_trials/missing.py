@@ -33,8 +33,9 @@ def find_missing(recording: Recording, rows: np.ndarray, refuse: bool) -> Missin
         if refuse and failed.any():
             raise InputError(
                 f"{first_gap(recording, name, values, bad, rows, 'trial')} Trials with such values: "
-                f"{failed.sum():,} of {len(rows):,}; channels: {bad.any(axis=0).sum():,} of {bad.shape[1]:,}. "
-                "Leave those trials out with drop_nan=True (--drop-nan), or remove the channels."
+                f"{failed.sum():,} of {len(rows):,}; channels: {bad.any(axis=0).sum():,} of "
+                f"{bad.shape[1]:,}. Leave those trials out with drop_nan=True (--drop-nan), or remove the "
+                "channels."
             )
     return Missing(channels, rows[failed])
 

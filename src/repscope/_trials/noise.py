@@ -100,8 +100,8 @@ def noise_of(
             ]
     elif isinstance(noise, str | os.PathLike) and not is_nifti(noise):
         raise InputError(
-            f"noise is {str(noise)!r}, but must be 'diag', 'shrinkage' or an array of residuals. For a file of "
-            "them, pass rs.load(path)."
+            f"noise is {str(noise)!r}, but must be 'diag', 'shrinkage' or an array of residuals. For a file "
+            "of them, pass rs.load(path)."
         )
     else:
         images = {"mask": mask, "atlas": atlas} if is_nifti(noise) else {}

@@ -69,8 +69,8 @@ def read_recording(
         return Recording(features=features, label=label, voxels=voxels)
     if mask is not None or atlas is not None:
         raise InputError(
-            f"A mask or an atlas picks the voxels of a NIfTI image (.nii, .nii.gz), but {label} is none. Leave "
-            "it out; for regions of an array, pass a dict with the columns of each."
+            f"A mask or an atlas picks the voxels of a NIfTI image (.nii, .nii.gz), but {label} is none. "
+            "Leave it out; for regions of an array, pass a dict with the columns of each."
         )
     if hasattr(value, "get_data") and hasattr(value, "times"):
         return _epochs(value, label, times)
@@ -114,8 +114,9 @@ def _epochs(epochs: Any, label: str, times: Any) -> Recording:
         good = [place for place, name in enumerate(names) if of_brain[place] and name not in bad]
         if not good:
             raise InputError(
-                f"{label} has no good channel of brain data: its types are {listing(sorted(set(found)))}, and "
-                f"{len(bad):,} are marked bad. Set the types, or pass epochs.get_data() with times=epochs.times."
+                f"{label} has no good channel of brain data: its types are {listing(sorted(set(found)))}, "
+                f"and {len(bad):,} are marked bad. Set the types, or pass epochs.get_data() with "
+                "times=epochs.times."
             )
         if len(good) < len(names):
             others = [name for place, name in enumerate(names) if place not in good]
@@ -147,6 +148,8 @@ def _named_by(features: Features, times: Any, label: str) -> Features:
     names = as_ids([_rounded(time) for time in times], len(times), "times")
     if len(set(names)) < len(names):
         raise InputError(f"times has repeats, among {listing(names)}. Give each time a name of its own.")
+    if set(names) == set(features):
+        return features  # named so already, perhaps in another order
     layers = dict(zip(names, features.stored.values(), strict=True))
     return Features(layers, features.row_names, provenance=features.provenance, notes=features.notes)
 

@@ -56,8 +56,8 @@ def command(
             "--metric",
             "-m",
             metavar="METRIC",
-            help="As in mknn:k=20; repeat for several.  [default: cka and mknn; with --control-rdm, "
-            "cka and rsa]",
+            help="As in mknn:k=20; repeat for several.  [default: cka and mknn; with --control-rdm or "
+            "a crossnobis RDM, cka and rsa]",
         ),
     ] = None,
     permutations: Permutations = 200,
@@ -96,8 +96,7 @@ def command(
     from repscope._compare.workflow import compare_all
     from repscope._scoring import Options
 
-    usual = ["cka", "rsa"] if control_rdm else ["cka", "mknn"]  # mknn has no partial correlation
-    chosen = [metrics.get(name) for name in metric or usual]
+    chosen = [metrics.get(name) for name in metric or ()]
     outputs = Outputs(json=json, csv=csv, plot=plot, report=report)
     options = Options(
         permutations=permutations,
@@ -116,7 +115,10 @@ def command(
     )
     own = {"layers": (layers_a, layers_b), "ids": (ids_a, ids_b), "stack": (stack_a, stack_b)}
     x, y = load_sides((a, b), {**own, "rdm": rdm_sides(rdm)}, layer_axis=layer_axis, pool=pool)
-    results = compare_all(x, y, chosen, options)
+    # mknn has no partial correlation, and cross-validated RDMs often have too few items for it.
+    squared = any(layer.squared for side in (x, y) for layer in side.stored.values())
+    usual = ["cka", "rsa"] if control_rdm or squared else ["cka", "mknn"]
+    results = compare_all(x, y, chosen or [metrics.get(name) for name in usual], options)
 
     if json:
         print_json(results=[result.to_dict() for result in results])

@@ -87,8 +87,8 @@ def _open(given: Any, label: str) -> _Image:
 def _regions(image: _Image, mask: Any, atlas: Any) -> tuple[dict[str, np.ndarray], list[str]]:
     if mask is None and atlas is None:
         raise InputError(
-            f"{image.label} is an image, most of whose voxels may lie outside the brain. Say which to use, with "
-            "mask= (--mask) or with regions in atlas= (--atlas)."
+            f"{image.label} is an image, most of whose voxels may lie outside the brain. Say which to "
+            "use, with mask= (--mask) or with regions in atlas= (--atlas)."
         )
     inside = np.ones(image.data.shape[:3], bool) if mask is None else _inside(_volume(mask, "mask", image))
     if atlas is None:
