@@ -73,6 +73,15 @@ def test_dropped_items_may_hold_anything():
     assert_array_equal(found["layer0"], expected["layer0"])
 
 
+@pytest.mark.parametrize("blank", ["", None, np.nan])
+def test_trials_without_a_label_are_refused_unless_dropped(blank):
+    items = [blank if item == "rest" else item for item in ITEMS]
+    with pytest.raises(rs.InputError, match="no value at row 2"):
+        rs.from_trials(TRIALS, items)
+    expected = rs.from_trials(TRIALS, ITEMS, drop="rest")
+    assert_array_equal(rs.from_trials(TRIALS, items, drop="")["layer0"], expected["layer0"])
+
+
 def test_a_trial_that_fails_in_one_layer_leaves_all():
     layers = {"V1": TRIALS, "IT": changed(TRIALS, (7, 2), np.nan), "outside": np.full((60, 2), np.nan)}
     found = rdm(layers, drop_nan=True)
@@ -155,6 +164,7 @@ def test_epochs_give_their_good_brain_channels(make):
         ({"order": ITEMS[:6]}, "each item once"),
         ({"order": "sort"}, "must be 'sorted' or"),
         ({"noise": "shrink"}, "must be 'diag', 'shrinkage' or"),
+        ({"noise": True}, "noise is a bool"),
         ({"noise": np.cov(TRIALS.T)}, "like a covariance"),
         ({"noise": TRIALS[:, :5]}, "trials has 6 channels"),
         ({"noise": TRIALS[:3]}, "too few degrees of freedom"),

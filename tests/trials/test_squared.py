@@ -85,9 +85,7 @@ def test_a_control_leaves_the_distances_of_the_residual_trials():
     left = rdm([residuals.apply(run) for run in runs])
     assert left["layer0"].matrix.min() < 0
     expected = rs.similarity(left, residuals.apply(Y), "rsa:corr=pearson")
-    assert rs.similarity(rdm(runs), Y, "rsa:corr=pearson", control=Z) == pytest.approx(
-        expected, abs=1e-5
-    )
+    assert rs.similarity(rdm(runs), Y, "rsa:corr=pearson", control=Z) == pytest.approx(expected, abs=1e-5)
 
 
 def test_only_a_file_with_squared_distances_has_format_2(tmp_path):

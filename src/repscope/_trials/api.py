@@ -53,7 +53,8 @@ def from_trials(
             item within a run. Or give residuals, in the form of `trials` and with any number of rows.
         order: The order of the items: "sorted", a list of all of them, or "FILE[:COLUMN]" of one. The
             default is that of their first appearance.
-        drop: An item, or a list of items, whose trials are left out, such as "rest".
+        drop: An item, or a list of items, whose trials are left out, such as "rest". "" stands for
+            the trials that have no label.
         drop_nan: Whether to leave out trials that have a missing value, and not refuse them.
         times: The name of each time, for an array whose last axis is time.
         mask: A NIfTI image or its path, which is 0 outside the voxels to use.

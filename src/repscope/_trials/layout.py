@@ -2,19 +2,21 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from repscope._data import Features, label_codes
-from repscope._data.ids import as_ids, id_text, unboxed
+from repscope._data import Features, Labels, label_codes
+from repscope._data.ids import as_ids, id_text, is_missing, unboxed
 from repscope._data.labels import spelling_notes
 from repscope._data.matching import labels_passed_over, values_and_names
 from repscope._errors import InputError, listing
 from repscope.io.labels import load_ids
+
+_BLANK = "(no label)"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -97,8 +99,11 @@ def layout_of(
     features: Features, items: Any, runs: Any, *, order: Any, drop: Any
 ) -> tuple[Layout, list[str]]:
     """The layout, and notes on the labels."""
+    unwanted = _texts(drop)
+    if _BLANK in unwanted:
+        items = _with_blanks_named(items)
     codes, names, notes = _coded(items, "items", features, np.arange(features.n))
-    unwanted = _unwanted(drop, names)
+    _refuse_unfit_drop(unwanted, names)
     kept = _in_order([name for name in names if name not in unwanted], order)
     places = {name: place for place, name in enumerate(kept)}
     codes = np.array([places.get(name, -1) for name in names])[codes]
@@ -130,18 +135,27 @@ def _on_row_names(labels: Any, what: str, features: Features) -> list[str]:
     return labels_passed_over(labels, what, features, None)
 
 
-def _unwanted(drop: Any, names: Sequence[str]) -> set[str]:
+def _texts(drop: Any) -> set[str]:
     if drop is None:
         return set()
     drop = unboxed(drop)
-    unwanted = set(map(id_text, drop if isinstance(drop, list | tuple | set | frozenset | range) else [drop]))
+    labels = drop if isinstance(drop, list | tuple | set | frozenset | range) else [drop]
+    return {_BLANK if is_missing(label) else id_text(label) for label in labels}
+
+
+def _with_blanks_named(items: Any) -> Any:
+    values, names = values_and_names(items, "items")
+    named = [_BLANK if is_missing(value) else value for value in values]
+    return dict(zip(items, named, strict=True)) if isinstance(items, Mapping) else Labels(named, None, names)
+
+
+def _refuse_unfit_drop(unwanted: set[str], names: Sequence[str]) -> None:
     if unknown := sorted(unwanted.difference(names)):
         raise InputError(
             f"drop has {listing(unknown)}, which no trial has. The items are {listing(names, 20)}."
         )
     if len(unwanted) == len(names):
         raise InputError(f"drop has all the items ({listing(names)}), so no trial is left. Drop fewer.")
-    return unwanted
 
 
 def _in_order(names: list[str], order: Any) -> Sequence[str]:

@@ -1,5 +1,6 @@
 """Where the residuals that whitening needs come from."""
 
+import numbers
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from repscope._compute import memory
+from repscope._data.ids import is_instance
 from repscope._errors import InputError, listing
 from repscope._trials.layout import Cells, Layout
 from repscope._trials.missing import first_gap
@@ -102,6 +104,11 @@ def noise_of(
         raise InputError(
             f"noise is {str(noise)!r}, but must be 'diag', 'shrinkage' or an array of residuals. For a file "
             "of them, pass rs.load(path)."
+        )
+    elif isinstance(noise, numbers.Number) or is_instance(noise, "mne", "Covariance"):
+        raise InputError(
+            f"noise is a {type(noise).__name__}, but must be 'diag', 'shrinkage' or the residuals "
+            "themselves, with one row per observation and one column per channel."
         )
     else:
         images = {"mask": mask, "atlas": atlas} if is_nifti(noise) else {}
