@@ -29,6 +29,7 @@ COMMANDS = (
     "inspect",
     "metrics",
     "extract",
+    "trials",
     "study",
     "geometry",
     "reproduce",
