@@ -15,7 +15,9 @@ PAGES = [
     *sorted((ROOT / "docs").glob("*.md")),
     *sorted((ROOT / "examples").rglob("*.md")),
 ]
-BLOCK = re.compile(r"^(?:<!-- needs: (hub|data) -->\n+)?```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S)
+BLOCK = re.compile(
+    r"^(?:<!-- needs: (hub|data) -->\n+)?```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S
+)
 
 
 def name(page):

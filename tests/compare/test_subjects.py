@@ -80,6 +80,30 @@ def test_known_tests_and_intervals_of_human_it(rsa92):
     np.testing.assert_allclose(np.ravel(apart.ceiling), [0.32795, 0.52498], atol=1e-5)
 
 
+def test_known_scores_of_the_fingers_of_seven_subjects(data):
+    file = np.load(data / "brain" / "ejaz_fingers.npz")
+    subjects = {
+        name: rs.from_trials(
+            file[name], file[f"{name}_finger"], file[f"{name}_run"], "crossnobis", order="sorted"
+        )
+        for name in (f"s{number}" for number in range(1, 8))
+    }
+    models = {name: rs.RDM(file[f"model_{name}"]) for name in ("Muscle", "Naturalstats", "somatotopy")}
+    result = rs.compare_subjects(models, subjects, "rsa:corr=pearson")
+    found = [*result.to_frame().raw, *np.ravel(result.ceiling)]
+    np.testing.assert_allclose(found, [0.77084, 0.84784, 0.63832, 0.87079, 0.90537], atol=1e-5)
+
+
+def test_intervals_of_cross_validated_distances_are_not_cut_at_zero():
+    models, _ = study()
+    generator = np.random.default_rng(0)
+    noise = {name: rs.RDM(generator.standard_normal(N * (N - 1) // 2), squared=True) for name in "abc"}
+    assert rs.compare_subjects(models, noise, "cka", **QUICK).to_frame().low.max() < 0
+    found = rs.compare_models(noise, "cka", interval=0.99)
+    pairs = np.triu_indices(3, 1)
+    np.testing.assert_allclose(found.intervals[0][pairs].mean(axis=1), found.scores[0][pairs])
+
+
 @pytest.mark.parametrize("corr", RSATOOLBOX)
 def test_scores_and_ceilings_agree_with_rsatoolbox(corr):
     toolbox = pytest.importorskip("rsatoolbox")

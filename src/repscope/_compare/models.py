@@ -18,7 +18,7 @@ from repscope._data.cache import Cache, Content
 from repscope._errors import InputError, fraction, listing, warn
 from repscope._progress import Advance, portion, progress_bar
 from repscope._scoring import Inputs, Options, Side, check_inputs, score
-from repscope._scoring.scored import Findings, NoScoreError, Slot
+from repscope._scoring.scored import Findings, NoScoreError, Slot, worst_score
 from repscope.inference import subsets
 from repscope.inference.conditions import ConditionTests, Labellings, condition_tests, labellings
 from repscope.inference.designs import check_count
@@ -176,7 +176,7 @@ def _complete_layers(
 
 
 def _intervals(raw: np.ndarray, margin: np.ndarray, metric: Metric, inputs: Inputs) -> np.ndarray:
-    worst = None if inputs.control.partial else metric.worst
+    worst = worst_score(metric, inputs.sides.values())
     return np.stack(within_range(raw, margin, metric.bound, worst, metric.lower_is_closer), axis=-1)
 
 

@@ -186,8 +186,7 @@ def _fit(panel: Panel, region: Region, name: str, model: str, own: slice, layer_
 
     sample = population.held_out(raw, region.half_raw[..., layers, subjects], sign, design.streams)
     mean, margin, _ = _estimate(panel, sample)
-    worst = None if panel.inputs.control.partial else metric.worst
-    low, high = within_range(mean, margin, metric.bound, worst, metric.lower_is_closer)
+    low, high = within_range(mean, margin, metric.bound, panel.worst, metric.lower_is_closer)
     row = row._replace(low=float(low), high=float(high), held_out=mean if len(places) > 1 else row.raw)
     adjusted = population.held_out(
         region.adjusted[layers, subjects], region.half_adjusted[..., layers, subjects], 1.0, design.streams

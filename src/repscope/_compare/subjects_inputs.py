@@ -173,14 +173,18 @@ def _each_subject_once(subjects: dict[str, Features]) -> tuple[dict[str, Feature
     ]
 
 
-def _forms(scan: Features) -> dict[str, tuple[Any, ...]]:
-    return {name if len(scan) > 1 else "": (layer.kind, layer.shape) for name, layer in scan.stored.items()}
+def _forms(scan: Features) -> dict[str, str]:
+    """What each layer is. The name of a lone layer does not count."""
+    return {
+        name
+        if len(scan) > 1
+        else "an array": f"{'squared ' * layer.squared}{layer.kind} of shape {layer.shape}"
+        for name, layer in scan.stored.items()
+    }
 
 
 def _in_words(scan: Features) -> str:
-    shown = [
-        f"{name or 'an array'} ({kind} of shape {shape})" for name, (kind, shape) in _forms(scan).items()
-    ]
+    shown = [f"{name} ({form})" for name, form in _forms(scan).items()]
     return ", ".join(shown[:4]) + ", …" * (len(shown) > 4)
 
 

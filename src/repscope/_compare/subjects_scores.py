@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from repscope._errors import InputError
 from repscope._progress import Advance, portion
 from repscope._scoring import Inputs, Scored, Side, score
 from repscope._scoring.chunks import TooLargeError
-from repscope._scoring.scored import Findings, NoScoreError, Slot
+from repscope._scoring.scored import Findings, NoScoreError, Slot, worst_score
 from repscope.inference import subsets
 from repscope.inference.aggregates import Tables, chance_adjusted
 from repscope.inference.designs import Design
@@ -61,14 +62,18 @@ class Panel:
     subjects: Sequence[str]
     regions: Sequence[str]
 
-    @property
+    @cached_property
     def layers(self) -> list[Member]:
         """The layers of all models, one model after another."""
         return [
             Member(model, place) for model in self.models for place in range(len(self.inputs[model].names))
         ]
 
-    @property
+    @cached_property
+    def worst(self) -> float | None:
+        return worst_score(self.metric, self.inputs.sides.values())
+
+    @cached_property
     def can_halve(self) -> bool:
         return subsets.can_halve(self.inputs.design)
 

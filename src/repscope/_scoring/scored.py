@@ -1,6 +1,6 @@
 """What scoring returns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -55,6 +55,15 @@ class NoScoreError(InputError):
     findings: Findings
 
 
+def worst_score(metric: Metric, sides: Collection[Side]) -> float | None:
+    """The worst possible score on these sides. A partial correlation can pass the metric's own."""
+    if any(side.controls for side in sides):
+        return None
+    squared = any(layer.squared for side in sides for layer in side.layers.values())
+    # Cross-validated distances give Gram matrices with negative eigenvalues, and so any cosine.
+    return -1.0 if squared and isinstance(metric, CKA) else metric.worst
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Scored:
     """One metric on two sides: the table of layer pairs under every draw of a design.
@@ -75,12 +84,7 @@ class Scored:
 
     @property
     def worst(self) -> float | None:
-        """The worst possible score, which a partial correlation can pass."""
-        if self.x.controls:
-            return None
-        squared = any(layer.squared for side in (self.x, self.y) for layer in side.layers.values())
-        # Cross-validated distances give Gram matrices with negative eigenvalues, and so any cosine.
-        return -1.0 if squared and isinstance(self.metric, CKA) else self.metric.worst
+        return worst_score(self.metric, [self.x, self.y])
 
     def spread(self, cells: np.ndarray) -> np.ndarray:
         """A table over all the layers, with NaN for those that were left out."""
