@@ -39,6 +39,7 @@ _REFUSED = (
     "block",
     "control",
     "control_rank",
+    "null",
 )
 _CHOOSING_SHARE = 0.4  # of the progress bar
 _FEWEST_BLOCK_ROWS = 32  # of fewer, a matrix product is bound by memory

@@ -57,12 +57,16 @@ def compare_models(
         conditions: One label per model, such as its training recipe, as a list or a dict by name.
         paired: One label per model, such as its seed, if models of different conditions share one.
         permutations: Of the models' conditions. If there are no more than this, each is used once.
-        options: Those of `compare`, but for `aggregate`.
+        options: Those of `compare`, but for `aggregate` and `null`.
     """
     features, layers, found = common_layers(models)
     chosen = metrics.get(metric)
     settings = Options.of(
-        "compare_models", options, refused=["aggregate"], own=["conditions", "paired"], alpha=_LENIENT_ALPHA
+        "compare_models",
+        options,
+        refused=["aggregate", "null"],
+        own=["conditions", "paired"],
+        alpha=_LENIENT_ALPHA,
     )
     if settings.shuffle != "shift":
         settings = replace(settings, permutations=HALF_DRAWS)

@@ -58,13 +58,13 @@ def compare_subjects(
             per entry, as a list or a dict by name; "average" to go by names such as "ann_session2"; or
             "apart". By default RDMs with such names are averaged.
         interval: The level of the intervals. None leaves out all that needs halves of the items.
-        options: Those of `compare`, but for `aggregate`.
+        options: Those of `compare`, but for `aggregate` and `null`.
     """
     chosen = metrics.get(metric)
     settings = Options.of(
         "compare_subjects",
         options,
-        refused=["aggregate"],
+        refused=["aggregate", "null"],
         own=["series", "scans"],
         permutations=permutations,
         interval=interval,

@@ -41,6 +41,7 @@ def compare(  # type: ignore[misc]
     block: int | None = None,
     control: Any = None,
     control_rank: int | None = None,
+    null: str = "permutations",
     rng: Any = 0,
     workers: int | None = None,
     memory: int | str | None = None,
@@ -66,6 +67,8 @@ def compare(  # type: ignore[misc]
             variables, a matrix or model of features, an `RDM` or `Kernel`, or a list or dict of these.
         control_rank: The most principal components of the control's matrices to remove. By default as
             many as leave three quarters of the rows.
+        null: "moments" draws from an approximate law in place of real permutations, at nearly no cost. It
+            covers CKA, `dcor` and `rsa` under free shuffling, and refuses data that it does not fit.
         rng: An int, a Generator, or None. The default makes a call repeat.
         workers: Threads; all cores by default. Never changes the result.
         memory: A budget beyond the inputs, such as "2GB"; most of what is free by default.
@@ -85,6 +88,7 @@ def compare(  # type: ignore[misc]
         block=block,
         control=control,
         control_rank=control_rank,
+        null=null,
         rng=rng,
         workers=workers,
         memory=memory,

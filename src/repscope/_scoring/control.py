@@ -64,6 +64,11 @@ def refuse_unfit_controls(
             "control mixes an RDM or a kernel with variables or features, and the two are taken out in "
             "different ways. Give all controls as RDMs and kernels, or none."
         )
+    if options.null == "moments":
+        raise InputError(
+            "null='moments' does not cover a control that is an RDM or a kernel. Give the control as "
+            "features, or leave out null."
+        )
     if options.shuffle is not None:
         raise InputError(
             f"shuffle={options.shuffle!r} is not known to be valid with a control that is an RDM or a "

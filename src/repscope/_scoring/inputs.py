@@ -16,11 +16,12 @@ from repscope._data.matching import labels_passed_over
 from repscope._errors import InputError, Note
 from repscope._scoring.chunks import make_plan, workload_of
 from repscope._scoring.control import Controlled, refuse_unfit_controls, take_out
+from repscope._scoring.moments import refuse_without_moments
 from repscope._scoring.options import Options
 from repscope._scoring.sides import Side, check_side, describe
 from repscope.inference import subsets
 from repscope.inference.aggregates import Aggregate
-from repscope.inference.designs import Design, make_design, observed_only
+from repscope.inference.designs import Design, by_moments, make_design, observed_only
 from repscope.inference.streams import Streams
 from repscope.metrics._base import Metric
 from repscope.metrics._table import refuse_kind
@@ -194,6 +195,8 @@ def _groups(
 
 
 def _design(n: int, groups: np.ndarray | None, options: Options, streams: Streams) -> Design:
+    if options.null == "moments":
+        return by_moments(n, options.permutations, options.alpha, streams)
     design = make_design(n, options.permutations, options.alpha, streams, groups, options.shuffle)
     if options.block is None:
         return design
@@ -206,6 +209,8 @@ def _refuse_unfit(features: Mapping[str, Features], metrics: Sequence[Metric], o
     for y in ys:
         Aggregate.of(options.aggregate).check((len(x), len(y)))
     for metric in metrics:
+        if options.null == "moments":
+            refuse_without_moments(metric)
         for label, side in features.items():
             names = tuple(side)
             for place, layer in enumerate(side.stored.values()):

@@ -12,6 +12,7 @@ from repscope.inference.aggregates import Aggregate
 from repscope.inference.designs import check_count, check_shuffle
 from repscope.inference.streams import Streams
 
+NULLS = ("permutations", "moments")
 _FREE_SHARE = 0.8  # of the free memory, the most that one call takes
 
 
@@ -29,6 +30,7 @@ class Options:
     block: int | None = None
     control: Any = None
     control_rank: int | None = None
+    null: str = "permutations"
     rng: Any = 0
     workers: int | None = None
     memory: int | str | None = None
@@ -55,6 +57,8 @@ class Options:
             whole_number("control_rank", self.control_rank)
         if self.control is not None:
             self._refuse_design_under_control(counted)
+        if one_of("null", self.null, NULLS) == "moments":
+            self._refuse_design_by_moments(counted)
         if self.workers is not None:
             whole_number("workers", self.workers)
         if self.memory is not None:
@@ -90,6 +94,19 @@ class Options:
                 f"control= is not known to be valid with shuffle={self.shuffle!r}: removing a control mixes "
                 "the rows, and these are dependent. Average each group into one row, or leave out control."
             )
+
+    def _refuse_design_by_moments(self, counted: bool) -> None:
+        others = {
+            "shuffle": self.shuffle,
+            "block": self.block,
+            "permutations": None if counted else "an array",
+        }
+        for name, value in others.items():
+            if value is not None:
+                raise InputError(
+                    f"null='moments' covers the free shuffling of all rows alone, but {name} is {value!r}. "
+                    "Leave out null, to use real permutations."
+                )
 
     def budget(self) -> int:
         """The bytes that the work may take beyond its inputs."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from repscope._compute.moments import Moments
 from repscope._errors import InputError
 from repscope._scoring.sides import Side
 from repscope.inference.aggregates import Tables
@@ -29,24 +30,28 @@ class Findings:
         undefined: Why the metric has no value for a layer.
         remarks: By layer and text, the largest amount of each of the metric's remarks.
         overshoot: The most by which a score passed the metric's bound.
+        moments: Of each layer that has a score, if the design draws from them.
     """
 
     undefined: Mapping[Slot, str] = field(default_factory=dict)
     remarks: Mapping[tuple[Slot, str], float] = field(default_factory=dict)
     overshoot: float = 0.0
+    moments: Mapping[Slot, Moments] = field(default_factory=dict)
 
     @classmethod
     def merged(cls, parts: Iterable["Findings"]) -> "Findings":
         undefined: dict[Slot, str] = {}
         remarks: dict[tuple[Slot, str], float] = {}
+        moments: dict[Slot, Moments] = {}
         overshoot = 0.0
         for part in parts:
+            moments.update(part.moments)
             for slot, reason in part.undefined.items():
                 undefined.setdefault(slot, reason)
             for key, amount in part.remarks.items():
                 remarks[key] = max(amount, remarks.get(key, amount))
             overshoot = max(overshoot, part.overshoot)
-        return cls(undefined, remarks, overshoot)
+        return cls(undefined, remarks, overshoot, moments)
 
 
 class NoScoreError(InputError):

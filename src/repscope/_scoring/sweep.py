@@ -64,7 +64,7 @@ class Sweeper:
     def run(self, sweeps: Iterable[tuple[Chunk, Iterable[Chunk]]]) -> Sums:
         """For each sweep, hold its first chunk while the others, of the other side, pass by."""
         layers = self.plan.workload.layers
-        scores = np.full((self.design.draws + 1, *layers), np.nan)
+        scores = np.full((self.design.draws - self.design.drawn + 1, *layers), np.nan)
         tolerance = np.zeros(layers)
         found = [self._sweep(held, passing, scores, tolerance) for held, passing in sweeps]
         return Sums(scores, tolerance, Findings.merged(found))
@@ -123,8 +123,13 @@ class Sweeper:
             prepared, remarks = layer.cached(Content.PREPARED, detail, lambda: _with_remarks(engine, layer))
         except UndefinedError as error:
             return None, Findings(undefined={slot: str(error)})
+        moments = {}
+        if design.drawn:
+            moments[slot] = layer.cached(
+                Content.PREPARED, (detail, "moments"), lambda: engine._moments(prepared)
+            )
         self.per_layer(1)
-        return prepared, Findings(remarks={(slot, text): amount for text, amount in remarks})
+        return prepared, Findings(remarks={(slot, text): amount for text, amount in remarks}, moments=moments)
 
     def _score(self, x: _Prepared, y: _Prepared, scores: np.ndarray, tolerance: np.ndarray) -> Findings:
         """Fill in the cells of two prepared chunks."""

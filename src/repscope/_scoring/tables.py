@@ -8,6 +8,7 @@ import numpy as np
 from repscope._compute.pool import parallel_map, spans, thread_count
 from repscope._progress import Advance, portion, silent
 from repscope._scoring.chunks import Plan, make_plan, workload_of
+from repscope._scoring.moments import with_drawn_tables
 from repscope._scoring.partial import Cosines, partial_out, with_controls
 from repscope._scoring.scored import Findings, NoScoreError, Scored, Slot
 from repscope._scoring.sides import Side
@@ -76,6 +77,8 @@ def score(
 
 
 def _unblocked(task: _Task, design: Design, advance: Advance) -> Sums:
+    if design.drawn:
+        return with_drawn_tables(_planned(task, design, advance), task.metric, task.x, task.y, design)
     if not task.x.controls:
         return _planned(task, design, advance)
     assert isinstance(task.metric, Bilinear)
@@ -151,7 +154,7 @@ def _sweeper(task: _Task, design: Design, plan: Plan, advance: Advance, passes_y
         plan=plan,
         share=task.share,
         per_layer=portion(advance, preparing / (count_x + passes_y * count_y)),
-        per_score=portion(advance, (1 - preparing) / ((design.draws + 1) * count_x * count_y)),
+        per_score=portion(advance, (1 - preparing) / ((design.draws - design.drawn + 1) * count_x * count_y)),
     )
 
 

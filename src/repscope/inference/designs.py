@@ -14,6 +14,7 @@ from repscope.inference.streams import Streams
 
 SHUFFLES = ("within", "between", "both", "shift")
 MAX_PERMUTATIONS = 1_000_000
+FEWEST_MOMENT_ROWS = 50
 _NOTABLE_SHARE = 0.25  # of the rows, for a note that they cannot move
 _UNUSED = Streams((0,))
 
@@ -33,6 +34,8 @@ class Design:
         timeline: Under "shift", all rows, group by group, in time order.
         exact: Whether `orders` lists every distinct permutation.
         block: The rows per block that were asked for.
+        drawn: The tables that are drawn from the moments of the null, where `orders` has no draws.
+        chance_only: Whether only the mean of those is wanted.
     """
 
     shuffle: str
@@ -45,6 +48,8 @@ class Design:
     timeline: np.ndarray | None = None
     exact: bool = False
     block: int | None = None
+    drawn: int = 0
+    chance_only: bool = False
 
     @property
     def n(self) -> int:
@@ -52,12 +57,12 @@ class Design:
 
     @property
     def draws(self) -> int:
-        return self.orders.draws + 2 * self.max_shift
+        return self.orders.draws + self.drawn + 2 * self.max_shift
 
     @property
     def denominator(self) -> int:
         """What the count of scores that reach the observed one is divided by."""
-        return self.orders.draws + self.max_shift + 1
+        return self.orders.draws + self.drawn + self.max_shift + 1
 
     @property
     def block_count(self) -> int:
@@ -80,13 +85,16 @@ class Design:
         groups = None if self.groups is None else self.groups[places]
         exchanges = replace(self.orders.exchanges, n=len(places), groups=groups)
         rows = places if self.rows is None else self.rows[places]
+        if self.drawn:  # halves need their chance level alone
+            orders = Orders(exchanges, 0, streams)
+            return replace(self, rows=rows, orders=orders, drawn=min(draws, 1), chance_only=True)
         orders = Orders(exchanges, 0 if self.shuffle == "shift" else draws, streams)
         max_shift = min(self.max_shift, draws // 2)
         return replace(self, rows=rows, groups=groups, orders=orders, max_shift=max_shift, exact=False)
 
     def unshuffled(self) -> "Design":
         """The same rows, groups and blocks, with the observed pairing alone."""
-        return replace(self, orders=Orders(self.orders.exchanges), max_shift=0, exact=False)
+        return replace(self, orders=Orders(self.orders.exchanges), max_shift=0, exact=False, drawn=0)
 
     def with_shifts_spread(self, draws: int) -> "Design":
         """At most `draws` shifts over the same range. Near ones alone would inflate a chance level."""
@@ -95,6 +103,8 @@ class Design:
 
     def describe(self) -> str:
         """The null in words, as in "200 permutations within 12 groups"."""
+        if self.drawn:
+            return f"{self.drawn:,} draws from an approximate law with the moments of all permutations"
         blocks = f", in blocks of about {self.block:,} rows" if self.is_blocked else ""
         groups = len(self.orders.exchanges.sizes)
         if self.shuffle == "shift":
@@ -132,6 +142,16 @@ def stranded_rows(designs: list[Design]) -> int:
 def observed_only(n: int, streams: Streams = _UNUSED, block: int | None = None) -> Design:
     """The design of a raw score."""
     return Design(shuffle="free", orders=Orders(Exchanges(n)), streams=streams, block=block)
+
+
+def by_moments(n: int, draws: int, alpha: float, streams: Streams) -> Design:
+    refuse_unreachable(alpha, draws)
+    if n < FEWEST_MOMENT_ROWS:
+        raise InputError(
+            f"null='moments' needs at least {FEWEST_MOMENT_ROWS} rows, but there are {n}. Leave out null: "
+            "real permutations of so few rows are quick."
+        )
+    return Design(shuffle="free", orders=Orders(Exchanges(n)), streams=streams, drawn=draws)
 
 
 def make_design(

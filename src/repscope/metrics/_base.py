@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from repscope._compute.moments import Moments
 from repscope._data.cache import Same
 from repscope._data.layer import Layer
 from repscope._progress import Advance
@@ -77,6 +78,10 @@ class Engine(ABC):
     def _lean_engine(self, workload: Workload) -> "Engine | None":
         """A slower engine that needs less memory, if there is one."""
         return None
+
+    def _moments(self, prepared: Any) -> Moments:
+        """Of the matrix that a prepared layer stands for, if the metric is `Bilinear`."""
+        raise NotImplementedError
 
     @abstractmethod
     def prepare(self, layer: Layer) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from repscope._compute import pairwise
+from repscope._compute import moments, pairwise
 from repscope._compute.bilinear import ROUNDING, InnerProducts
 from repscope._data.layer import Layer
 from repscope._errors import InputError, UndefinedError
@@ -72,6 +72,9 @@ class Bilinear(Metric):
             return Scores(cosines, rounding)
 
         return score
+
+    def _moments(self, prepared: np.ndarray) -> moments.Moments:
+        return moments.of_matrix(prepared)
 
     def footprint(self, n: int, width: int) -> Footprint:
         return Footprint(held=6 * n * n, working=36 * n * n + 24 * n * width)

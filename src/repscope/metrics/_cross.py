@@ -6,8 +6,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from repscope._compute import moments
 from repscope._compute.bilinear import ROUNDING
-from repscope._compute.columns import Columns, centre
+from repscope._compute.columns import Columns, as_floats, centre, row_terms
 from repscope._compute.pool import parallel_map, spans
 from repscope._compute.search import unit_scale
 from repscope._data.cache import Same
@@ -40,6 +41,13 @@ class _Rows(NamedTuple):
             values = self.source[rows]
         return values if self.columns is None else centre(values, self.columns, self.scale, self.dtype)
 
+    def squared_lengths(self) -> np.ndarray:
+        if self.columns is None:
+            return np.einsum("ij,ij->i", self.source, self.source)
+        unit, mean = self.columns.unit, self.columns.mean
+        parts = [row_terms(as_floats(self.source[batch]), unit, mean)[1] for batch in self.batches()]
+        return np.concatenate(parts) * self.scale**2
+
     def batches(self) -> list[slice]:
         return spans(len(self.source), 1024)
 
@@ -48,6 +56,7 @@ class _Points(NamedTuple):
     rows: _Rows
     lengths: np.ndarray  # squared, less their mean of 1
     norm: float
+    squared_norm: float  # of the Gram matrix
 
 
 def is_cheaper(workload: Workload) -> bool:
@@ -108,7 +117,7 @@ class CrossProducts(Engine):
                 break
         # Trace n makes the terms n² times those of a Gram matrix with trace 1.
         share = self.metric.self_term(layer, term / layer.n**2, biased / layer.n**2)
-        return _Points(rows, lengths, layer.n * float(np.sqrt(share)))
+        return _Points(rows, lengths, layer.n * float(np.sqrt(share)), biased)
 
     def scorer(self, xs: Sequence[_Points], ys: Sequence[_Points], workload: Workload) -> Scorer:
         norms, n = np.outer([x.norm for x in xs], [y.norm for y in ys]), workload.n
@@ -128,6 +137,14 @@ class CrossProducts(Engine):
             return Scores(values / norms, (ROUNDING if rough else 1e-12) * cross[0] / norms + 1e-15)
 
         return score
+
+    def _moments(self, prepared: _Points) -> moments.Moments:
+        rows, lengths, norm, squared_norm = prepared
+        diagonal = lengths + 1 if self.metric.unbiased else rows.squared_lengths()
+        sample = rows.read(moments.sampled_rows(len(diagonal))).astype(np.float32) / np.float32(np.sqrt(norm))
+        return moments.of_centred_gram(
+            diagonal / norm, squared_norm / norm**2, sample @ sample.T, whole=not self.metric.unbiased
+        )
 
     def footprint(self, n: int, width: int) -> Footprint:
         size = 8 if n * width <= _FLOAT64_ENTRIES else 4

@@ -1,0 +1,64 @@
+"""`null="moments"`: where it applies, and the tables that it draws."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from repscope._compute.blas import serial_blas
+from repscope._errors import InputError
+from repscope._scoring.scored import Slot
+from repscope._scoring.sides import Side
+from repscope._scoring.sweep import Sums
+from repscope.inference.designs import Design
+from repscope.inference.moments import Law, law_of
+from repscope.metrics._base import Metric, Workload
+from repscope.metrics._bilinear import Bilinear
+
+MOST_LUMPINESS = 1.0
+
+
+def refuse_without_moments(metric: Metric) -> None:
+    workload = Workload(n=2**31, widths_x=(1,), widths_y=(1,), draws=0, precomputed=True)
+    if not isinstance(metric.engine(workload), Bilinear):
+        raise InputError(
+            f"null='moments' needs a metric that is an inner product of matrices, which {metric} is not. Use "
+            "cka, cka-unbiased, cka-depcols, cka-rbf, dcor, or rsa with Spearman's or Pearson's correlation "
+            "(--metric); or leave out null."
+        )
+
+
+def with_drawn_tables(observed: Sums, metric: Metric, x: Side, y: Side, design: Design) -> Sums:
+    """The observed table, and then the design's draws."""
+    assert isinstance(metric, Bilinear)
+    found = observed.findings.moments
+    rows, columns = (
+        [number for number, place in enumerate(side.layers) if Slot(role, place) in found]
+        for role, side in (("x", x), ("y", y))
+    )
+    places_x, places_y = np.array(list(x.layers))[rows].tolist(), np.array(list(y.layers))[columns].tolist()
+    scores = np.full((design.draws + 1, len(x.layers), len(y.layers)), np.nan)
+    scores[0] = observed.scores[0]
+    if rows and columns:
+        with serial_blas():
+            law = law_of([found[Slot("x", at)] for at in places_x], [found[Slot("y", at)] for at in places_y])
+        is_whole = scores[0].shape == law.mean.shape
+        drawn = scores[1:] if is_whole else np.empty((design.draws, *law.mean.shape))
+        if design.chance_only:
+            drawn[:] = law.mean
+        else:
+            _refuse_lumpy(law, metric, x.only(places_x), y.only(places_y))
+            law.fill(drawn, design.streams.child("moments"))
+        scores[1:, *np.ix_(rows, columns)] = metric.finish(drawn)
+    return Sums(scores, observed.tolerance, replace(observed.findings, moments={}))
+
+
+def _refuse_lumpy(law: Law, metric: Metric, x: Side, y: Side) -> None:
+    row, column = np.unravel_index(law.lumpiness.argmax(), law.lumpiness.shape)
+    if law.lumpiness[row, column] > MOST_LUMPINESS:
+        pair = f"{x.describe(list(x.layers)[row])} and {y.describe(list(y.layers)[column])}"
+        raise InputError(
+            f"null='moments' cannot be trusted for {pair}: a few rows, or pairs of rows, decide {metric} "
+            f"under shuffling (their weight is {law.lumpiness[row, column]:.3g}, and may be "
+            f"{MOST_LUMPINESS:g}). Leave out null, to use real permutations. If the rows differ widely in "
+            "length, preprocess='unit' (--preprocess) may also help."
+        )
