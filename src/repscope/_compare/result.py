@@ -39,6 +39,8 @@ class Comparison(Result):
         adjusted_pvalues: The family-wise p-value of each layer pair.
         notes: Every warning, as text.
         settings: How the result was made, as JSON values.
+        channel_scores: For `predictivity`, the held-out score of each column of y in the best layer pair;
+            NaN for a constant column. None for other metrics, and if y is a kernel.
     """
 
     metric: str
@@ -58,6 +60,7 @@ class Comparison(Result):
     adjusted_pvalues: np.ndarray
     notes: tuple[str, ...]
     settings: Mapping[str, Any]
+    channel_scores: np.ndarray | None = None
 
     def at(self, alpha: float) -> "Comparison":
         """The same comparison calibrated at another alpha, from the null that it keeps."""
@@ -123,8 +126,11 @@ class Comparison(Result):
 
 def comparison_from_dict(values: Mapping[str, Any]) -> Comparison:
     """The inverse of `Comparison.to_dict`."""
+    values = {"channel_scores": None, **values}  # results that were stored before the field existed lack it
     parts = {field.name: values[field.name] for field in fields(Comparison)}
     parts |= {name: np.array(parts[name], dtype=np.float64) for name in _ARRAYS}
+    if parts["channel_scores"] is not None:
+        parts["channel_scores"] = np.array(parts["channel_scores"], dtype=np.float64)
     parts |= {
         name: tuple(parts[name]) for name in ("interval", "best_layers", "notes") if parts[name] is not None
     }

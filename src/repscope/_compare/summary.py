@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from repscope._compare import notes, row_notes
+from repscope._compare.channels import channel_scores
 from repscope._compare.display import distinct, settings_of
 from repscope._compare.interval import raw_interval
 from repscope._compare.lookalikes import on_lookalikes
@@ -57,4 +58,5 @@ def summarise(
         adjusted_pvalues=scored.spread(pvalues),
         notes=distinct(found),
         settings=settings_of(scored.metric, inputs, aggregate=str(aggregate), **rule),
+        channel_scores=channel_scores(scored, totals.best),
     )

@@ -117,6 +117,7 @@ class Metric(Engine):
     accepts: frozenset[str] = frozenset({"features"})
     use: str = ""
     _always_shown: ClassVar[tuple[str, ...]] = ()
+    _scores_channels: ClassVar[bool] = False  # whether it has `_channel_scores`
 
     def engine(self, workload: Workload) -> Engine:
         """The engine for work of this size, or a refusal if the size does not suit the metric."""
@@ -125,6 +126,10 @@ class Metric(Engine):
     def _ignores_column_scale(self, side: str) -> bool:
         """Whether the score stays the same when one column of side "x" or "y" is rescaled."""
         return "linear" in (self.invariant_to or ())
+
+    def _channel_scores(self, x: Layer, y: Layer) -> np.ndarray:
+        """A score for each column of y's features, and NaN for those that are constant."""
+        raise NotImplementedError
 
     @property
     def _width_effect(self) -> str | None:

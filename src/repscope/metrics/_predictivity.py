@@ -1,74 +1,56 @@
 """How well y is predicted from x."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from repscope._compute.pool import parallel_map
 from repscope._data.layer import Layer
-from repscope._errors import InputError, whole_number
-from repscope.metrics._base import EUCLIDEAN, Engine, Footprint, Workload
+from repscope._errors import InputError, one_of, whole_number
+from repscope.metrics import _ridge
+from repscope.metrics._base import EUCLIDEAN, Engine, Footprint, Remark, Workload
 from repscope.metrics._subspace import Factor, Factored, unit_shape
 
-PENALTIES = np.logspace(-6, 6, 25)  # times the mean variance of the training fold's components
-
-
-class _Fold(NamedTuple):
-    """Ridge regression on one training fold, for any targets and every penalty."""
-
-    train: np.ndarray
-    test: np.ndarray
-    components: np.ndarray  # (rank, training rows), orthonormal
-    unseen: np.ndarray  # (test rows, rank): the test rows in those components, over the singular values
-    kept: np.ndarray  # (penalties, rank): the share of each component that a penalty lets through
-
-
-def _fit(points: np.ndarray, held_out: np.ndarray) -> _Fold:
-    train, test = np.flatnonzero(~held_out), np.flatnonzero(held_out)
-    mean = points[train].mean(axis=0)
-    left, values, right = np.linalg.svd(points[train] - mean, full_matrices=False)
-    rank = min(len(train) - 1, int(np.sum(values > 1e-10)))  # the points have norm 1
-    left, values, right = left[:, :rank], values[:rank], right[:rank]
-    penalties = PENALTIES[:, None] * np.sum(values**2) / max(1, rank)
-    unseen = (points[test] - mean) @ right.T / values
-    return _Fold(train, test, np.ascontiguousarray(left.T), unseen, values**2 / (values**2 + penalties))
-
-
-def _error(fold: _Fold, targets: np.ndarray) -> np.ndarray:
-    """The squared test error for each of a stack of targets, at the penalty that its training rows choose."""
-    train, freedom = targets[:, fold.train], len(fold.train) - 1
-    mean = train.mean(axis=1, keepdims=True)
-    train -= mean
-    loadings = fold.components @ train
-    energy = np.einsum("kij,kij->ki", loadings, loadings)
-    residual = ((1 - fold.kept) ** 2 @ energy[..., None])[..., 0]
-    if len(fold.components) < freedom:
-        residual += (np.einsum("kij,kij->k", train, train) - energy.sum(axis=1)).clip(min=0)[:, None]
-    validation = residual / (freedom - fold.kept.sum(axis=1)) ** 2  # generalised cross-validation
-    chosen = np.argmax(validation <= validation.min(axis=1, keepdims=True) * (1 + 1e-9), axis=1)
-    errors = targets[:, fold.test] - mean - fold.unseen @ (fold.kept[chosen][..., None] * loadings)
-    return np.einsum("kij,kij->k", errors, errors)
+POOLS = ("variance", "mean", "correlation")
+_FEWEST_TO_TRAIN = 2
+_FEWEST_TO_CORRELATE = 3  # any two rows correlate perfectly
+_SMALL_ENTRIES = 2**14  # the folds of a layer under this are fitted on one thread
 
 
 @dataclass(frozen=True)
 class Predictivity(Factored):
-    """The cross-validated R² of ridge regression from x to y, pooled over y's columns (Schrimpf et al. 2018).
+    """The held-out score of ridge regression from x to y, pooled over y's columns (Schrimpf et al. 2018).
 
     Args:
         folds: The number of folds. They keep groups whole, and a time series in stretches.
+        pool: "variance" is the R² of all columns together, in which a column counts by its variance.
+            "mean" is the mean of the columns' R², and "correlation" that of their Pearson r. In these two,
+            each column has a penalty of its own.
     """
 
     folds: int = 5
+    pool: str = "variance"
 
     name = "predictivity"
     symmetric = False
     invariant_to = EUCLIDEAN
     use = "Does x (a model) hold what is needed to predict y (a brain)?"
+    _scores_channels = True
 
     def __post_init__(self) -> None:
         whole_number("The folds of predictivity", self.folds, least=2)
+        one_of("The pool of predictivity", self.pool, POOLS)
+        # Not properties, so that the class still shows what holds for the default pool.
+        if self.pool != "variance":
+            object.__setattr__(self, "invariant_to", frozenset({"scale", "shift", "unit-order"}))
+            object.__setattr__(self, "accepts", frozenset({"features"}))
+        if self.pool == "correlation":
+            object.__setattr__(self, "worst", -1.0)
+
+    def _ignores_column_scale(self, side: str) -> bool:
+        return side == "y" and self.pool != "variance"
 
     def engine(self, workload: Workload) -> Engine:
         if workload.n < self.folds:
@@ -78,21 +60,74 @@ class Predictivity(Factored):
         return self
 
     def prepare(self, layer: Layer) -> Factor:
-        points = unit_shape(layer)
         if layer.side == "y":  # only predicted, so nothing is fitted
-            return Factor(points)
+            return Factor(unit_shape(layer) if self.pool == "variance" else layer.unit_columns())
+        points, held_out = unit_shape(layer), self._held_out(layer)
+        small = points.size < _SMALL_ENTRIES
+        return Factor(points, parallel_map(partial(_ridge.fit, points), held_out, small))
+
+    def _held_out(self, layer: Layer) -> list[np.ndarray]:
+        """For each fold, a mask of the rows that it tests."""
         assert layer.folds is not None
         folds = layer.folds(self.folds)
-        if (training := layer.n - np.bincount(folds).max()) < 2:
+        labels, sizes = np.unique(folds, return_counts=True)
+        if (training := layer.n - sizes.max()) < _FEWEST_TO_TRAIN:
             raise InputError(
                 f"A fold of predictivity leaves {training} rows to train on. Use more rows or groups."
             )
-        held_out = [folds == fold for fold in np.unique(folds)]
-        return Factor(points, parallel_map(partial(_fit, points), held_out, small=points.size < 2**14))
+        if self.pool == "correlation" and sizes.min() < _FEWEST_TO_CORRELATE:
+            raise InputError(
+                f"A fold of {self} tests {sizes.min()} of the {layer.n:,} rows, but a correlation needs "
+                f"{_FEWEST_TO_CORRELATE}. Use fewer folds, more rows, or pool=mean."
+            )
+        return [folds == label for label in labels]
 
     def score_rows(self, x: Factor, y: Factor, permuted: np.ndarray) -> np.ndarray:
-        errors = [_error(fold, permuted) for fold in x.extra]
+        if self.pool != "variance":
+            return self._by_channel(x.extra, permuted).mean(axis=1)
+        errors = [_ridge.pooled_error(fold, permuted) for fold in x.extra]
         return 1 - np.sum(errors, axis=0)  # y's total sum of squares is 1
 
+    def _by_channel(
+        self, folds: Sequence[_ridge.Fold], stack: np.ndarray, shared: Sequence[np.ndarray] | None = None
+    ) -> np.ndarray:
+        """The scores (draws, channels) of channels of length 1, at their own or at the `shared` penalties."""
+        measure = _ridge.correlations if self.pool == "correlation" else _ridge.errors
+        total = np.zeros((len(stack), stack.shape[2]))
+        for place, fold in enumerate(folds):
+            targets = _ridge.split(fold, stack)
+            chosen = _ridge.own_penalties(fold, targets) if shared is None else shared[place]
+            total += measure(fold, targets, chosen)
+        # Over joined folds r would be negative by chance, as a fold's mean falls when the others' rises.
+        return total / len(folds) if self.pool == "correlation" else 1 - total
+
+    def _channel_scores(self, x: Layer, y: Layer) -> np.ndarray:
+        folds, shared = self.prepare(x).extra, None
+        if self.pool == "variance":
+            pooled = self.prepare(y).matrix[None]
+            shared = [_ridge.shared_penalty(fold, _ridge.split(fold, pooled)) for fold in folds]
+        scores = np.full(y.width, np.nan)
+        scores[y.varying_columns()] = self._by_channel(folds, y.unit_columns()[None], shared)[0]
+        return scores
+
+    def remarks(self, layer: Layer, prepared: Factor) -> list[Remark]:
+        if layer.side != "y" or self.pool == "variance":
+            return []
+        found = []
+        if constant := layer.width - prepared.matrix.shape[1]:
+            found.append(Remark("{:,.0f} constant channels have no score, and are left out.", constant))
+        if self.pool == "correlation":
+            flat = np.any([_ridge.is_flat(prepared.matrix[rows]) for rows in self._held_out(layer)], axis=0)
+            if flat.any():
+                text = (
+                    "{:,.0f} channels are constant within a fold, where their correlation counts as 0. Use "
+                    "fewer folds, or pool=mean."
+                )
+                found.append(Remark(text, int(flat.sum())))
+        return found
+
     def footprint(self, n: int, width: int) -> Footprint:
-        return Footprint(held=8 * n * min(n, width) * (self.folds + 1), working=64 * n * width)
+        held = 8 * n * min(n, width) * (self.folds + 1)
+        if self.pool != "variance":
+            held = max(held, 8 * n * width)  # y keeps all its columns
+        return Footprint(held=held, working=64 * n * width)
