@@ -6,8 +6,9 @@ import numpy as np
 
 from repscope._data.layer import Layer
 from repscope._errors import InputError, whole_number
-from repscope.metrics._base import EUCLIDEAN, Remark
-from repscope.metrics._subspace import Factor, Subspace
+from repscope.metrics import _complements
+from repscope.metrics._base import EUCLIDEAN, Engine, Remark, Workload
+from repscope.metrics._subspace import Factor, Subspace, narrowed, squared_singular_values
 
 # With columns of unit length, a direction this weak is float32's rounding of collinear columns.
 _NEGLIGIBLE = 1e-6
@@ -15,7 +16,7 @@ _NEGLIGIBLE = 1e-6
 
 def _basis(layer: Layer) -> np.ndarray:
     """An orthonormal basis of the centred columns, whatever their units."""
-    left, values, _ = np.linalg.svd(layer.unit_columns(), full_matrices=False)
+    left, values, _ = np.linalg.svd(narrowed(layer.unit_columns()), full_matrices=False)
     return np.ascontiguousarray(left[:, values > _NEGLIGIBLE])
 
 
@@ -31,13 +32,16 @@ class CCA(Subspace):
     _width_effect = "move"
     _rounding = 1e-7  # roots of eigenvalues, which take a third of the time of singular values
 
+    def engine(self, workload: Workload) -> Engine:
+        if type(self) in (CCA, SVCCA) and _complements.is_cheaper(workload):
+            return _complements.Complements(self)
+        return self
+
     def prepare(self, layer: Layer) -> Factor:
         return Factor(_basis(layer))
 
     def score(self, products: np.ndarray, x: Factor, y: Factor) -> np.ndarray:
-        if products.shape[1] > products.shape[2]:
-            products = products.mT
-        return np.sqrt(np.linalg.eigvalsh(products @ products.mT).clip(0, 1)).mean(axis=1)
+        return np.sqrt(squared_singular_values(products).clip(0, 1)).mean(axis=1)
 
     def remarks(self, layer: Layer, prepared: Factor) -> list[Remark]:
         rank = prepared.matrix.shape[1]
@@ -80,7 +84,7 @@ class SVCCA(CCA):
             )
 
     def prepare(self, layer: Layer) -> Factor:
-        left, values, _ = np.linalg.svd(layer.centred(), full_matrices=False)
+        left, values, _ = np.linalg.svd(narrowed(layer.centred()), full_matrices=False)
         shares = np.cumsum(values**2) / np.sum(values**2)
         wanted = self.components or int(np.searchsorted(shares, (self.variance or 0.99) - 1e-14)) + 1
         return Factor(
@@ -105,6 +109,11 @@ class PWCCA(CCA):
     def prepare(self, layer: Layer) -> Factor:
         basis = _basis(layer)
         return Factor(basis, layer.centred().T @ basis)
+
+    def score_rows(self, x: Factor, y: Factor, permuted: np.ndarray) -> np.ndarray:
+        if type(self) is PWCCA and max(x.matrix.shape[1], y.matrix.shape[1]) >= len(x.matrix) - 1:
+            return np.ones(len(permuted))  # one side spans every centred direction, so all correlations are 1
+        return super().score_rows(x, y, permuted)
 
     def score(self, products: np.ndarray, x: Factor, y: Factor) -> np.ndarray:
         count = min(products.shape[1:])

@@ -9,7 +9,7 @@ import numpy as np
 from repscope._compute.pool import parallel_map
 from repscope._data.layer import Layer
 from repscope._errors import InputError, one_of, whole_number
-from repscope.metrics import _ridge
+from repscope.metrics import _ridge, _ridge_forms
 from repscope.metrics._base import EUCLIDEAN, Engine, Footprint, Remark, Workload
 from repscope.metrics._subspace import Factor, Factored, unit_shape
 
@@ -57,6 +57,12 @@ class Predictivity(Factored):
             raise InputError(
                 f"predictivity has {self.folds} folds but {workload.n} rows. Use fewer, as in folds=2."
             )
+        is_pooled = type(self) is Predictivity and self.pool == "variance"
+        if is_pooled and _ridge_forms.is_cheaper(workload, self.folds):
+            return _ridge_forms.RidgeForms(self, self.folds)
+        return self
+
+    def _lean_engine(self, workload: Workload) -> Engine | None:
         return self
 
     def prepare(self, layer: Layer) -> Factor:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from repscope._data.layer import Layer
-from repscope.metrics._base import EUCLIDEAN
+from repscope.metrics import _nuclear
+from repscope.metrics._base import EUCLIDEAN, Engine, Workload
 from repscope.metrics._subspace import Factor, Subspace, unit_shape
 
 
@@ -20,11 +21,19 @@ class Procrustes(Subspace):
     use = "The same shape up to a rotation; hears weak directions more than cka does"
     _width_effect = "move"
 
+    def engine(self, workload: Workload) -> Engine:
+        if type(self) in (Procrustes, ShapeDistance) and _nuclear.is_cheaper(workload):
+            return _nuclear.NuclearNorms(self, self._finish)
+        return self
+
     def prepare(self, layer: Layer) -> Factor:
         return Factor(unit_shape(layer))
 
     def score(self, products: np.ndarray, x: Factor, y: Factor) -> np.ndarray:
-        return np.linalg.svd(products, compute_uv=False).sum(axis=1)
+        return self._finish(np.linalg.svd(products, compute_uv=False).sum(axis=1))
+
+    def _finish(self, cosines: np.ndarray) -> np.ndarray:
+        return cosines
 
 
 @dataclass(frozen=True)
@@ -38,7 +47,6 @@ class ShapeDistance(Procrustes):
     use = "A true distance, for clustering or embedding many models"
     _sided = False
 
-    def score(self, products: np.ndarray, x: Factor, y: Factor) -> np.ndarray:
-        cosines = super().score(products, x, y)
+    def _finish(self, cosines: np.ndarray) -> np.ndarray:
         # Near 1 the arccosine would turn rounding of 1e-16 into a distance of 1e-8.
         return np.arccos(np.where(cosines > 1 - 1e-13, 1, cosines))

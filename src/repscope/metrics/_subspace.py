@@ -1,15 +1,19 @@
 """The engine for metrics that are a function of the product of two prepared factors."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from repscope._compute.pool import parallel_map, spans
+from repscope._data.cache import Same
 from repscope._data.layer import Layer
-from repscope._progress import Advance
-from repscope.metrics._base import Footprint, Metric, Scorer, Scores, Workload
+from repscope._progress import Advance, portion
+from repscope.metrics._base import Engine, Footprint, Metric, Scorer, Scores, Workload
+
+_STACK_ENTRIES = 2**17  # of the permuted copies that are scored at once
 
 
 class Factor(NamedTuple):
@@ -21,10 +25,22 @@ class Factor(NamedTuple):
 
 def unit_shape(layer: Layer) -> np.ndarray:
     """The centred rows at norm 1, rotated into n columns if they have more."""
-    points = layer.centred()
-    if points.shape[1] > layer.n:
-        points = np.ascontiguousarray(np.transpose(np.linalg.qr(points.T, mode="r")))
+    points = narrowed(layer.centred())
     return points / np.linalg.norm(points)
+
+
+def narrowed(points: np.ndarray) -> np.ndarray:
+    """Rows with more columns than there are rows, rotated into a lower triangle. Others as they are."""
+    if points.shape[1] <= len(points):
+        return points
+    return np.ascontiguousarray(np.transpose(np.linalg.qr(points.T, mode="r")))
+
+
+def squared_singular_values(products: np.ndarray) -> np.ndarray:
+    """For each matrix of a stack, ascending, and to within 1e-16 of the largest: some may be negative."""
+    if products.shape[1] > products.shape[2]:
+        products = products.mT
+    return np.linalg.eigvalsh(products @ products.mT)
 
 
 class Factored(Metric):
@@ -50,9 +66,8 @@ class Factored(Metric):
                 for a, x in enumerate(xs):
                     values[draws, a, b] = self.score_rows(x, ys[b], permuted)
 
-            tasks = [
-                (draws, b) for b, y in enumerate(ys) for draws in spans(len(orders), 2**17 // y.matrix.size)
-            ]
+            sizes = [_STACK_ENTRIES // y.matrix.size for y in ys]
+            tasks = [(draws, b) for b, size in enumerate(sizes) for draws in spans(len(orders), size)]
             parallel_map(fill, tasks, advance=advance)
             return Scores(values, self._rounding)
 
@@ -72,3 +87,44 @@ class Subspace(Factored):
 
     def score_rows(self, x: Factor, y: Factor, permuted: np.ndarray) -> np.ndarray:
         return self.score(x.matrix.T @ permuted, x, y)
+
+
+@dataclass(frozen=True)
+class Shortcut(Engine):
+    """A quicker way to the scores of a built-in metric. It would ignore what a subclass of that overrides."""
+
+    metric: Factored
+
+    @property
+    def _identity(self) -> Hashable:
+        return type(self), Same(self.metric)
+
+    def footprint(self, n: int, width: int) -> Footprint:
+        return self.metric.footprint(n, width)
+
+
+def pair_scorer(
+    score_pair: Callable[[Any, Any, np.ndarray], tuple[np.ndarray, float]],
+    xs: Sequence[Any],
+    ys: Sequence[Any],
+) -> Scorer:
+    """From a function of two layers, each with a `matrix`, and a few orders.
+
+    That returns a score for each order, and the rounding of the first.
+    """
+
+    def score(orders: np.ndarray, advance: Advance) -> Scores:
+        values, rounding = np.empty((len(orders), len(xs), len(ys))), np.empty((len(xs), len(ys)))
+
+        def fill(task: tuple[int, int]) -> None:
+            a, b = task
+            parts = spans(len(orders), _STACK_ENTRIES // max(1, xs[a].matrix.size, ys[b].matrix.size))
+            found = parallel_map(lambda part: score_pair(xs[a], ys[b], orders[part]), parts, advance=per_pair)
+            values[:, a, b] = np.concatenate([scores for scores, _ in found])
+            rounding[a, b] = found[0][1]
+
+        per_pair = portion(advance, 1 / rounding.size)
+        parallel_map(fill, [(a, b) for a in range(len(xs)) for b in range(len(ys))])
+        return Scores(values, rounding)
+
+    return score
