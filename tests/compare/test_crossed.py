@@ -20,6 +20,7 @@ KINDS = ["array", "layers", "ids", "rdm", "kernel", "sparse", "mapped"]
 METRICS = [
     *(f"{name}:k=3" if hasattr(rs.metrics.get(name), "k") else name for name in rs.metrics.names()),
     *("rsa:corr=kendall", "rsa:distance=cosine", "mknn:k=4,distance=euclidean", "cka-rbf:unbiased=true"),
+    *("predictivity:pool=mean", "predictivity:pool=correlation"),
     lambda x, y: float(np.corrcoef(pdist(x), pdist(y))[0, 1]),
 ]
 DESIGNS = [

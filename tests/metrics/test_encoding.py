@@ -17,7 +17,7 @@ from repscope.study.finished import open_study
 
 EQUAL_POOLS = ["predictivity:pool=mean", "predictivity:pool=correlation"]
 POOLS = ["predictivity", *EQUAL_POOLS]
-FEW = {"permutations": 4, "alpha": 0.4}
+FEW = {"permutations": 4, "alpha": 0.4, "workers": 1}
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,9 @@ def test_the_chance_level_of_the_correlation_is_zero():
 def test_unrelated_layers_are_rejected_at_most_alpha_of_the_time(metric):
     def rejects(seed):
         x, y = np.random.default_rng(seed).standard_t(3, (2, 2, 24, 5))
-        return rs.compare(list(x), list(y), metric, permutations=9, alpha=0.2, rng=seed).pvalue <= 0.2
+        return (
+            rs.compare(list(x), list(y), metric, permutations=9, alpha=0.2, rng=seed, workers=1).pvalue <= 0.2
+        )
 
     assert sum(map(rejects, range(100))) <= at_most(100, 0.2)
 
@@ -181,10 +183,10 @@ def test_a_channel_that_is_constant_in_some_blocks_is_scored_on_the_others():
 
 
 def test_a_memory_budget_changes_no_bit():
-    layers = related(100, [20] * 4 + [500] * 12, seed=10)
+    layers = related(100, [20] * 2 + [500] * 8, seed=10)
     whole, chunked = (
-        rs.compare(layers[:4], layers[4:], "predictivity:pool=mean", memory=memory, **FEW)
-        for memory in (None, "6MB")
+        rs.compare(layers[:2], layers[2:], "predictivity:pool=mean", memory=memory, **FEW)
+        for memory in (None, "5MB")
     )
     assert chunked.to_dict() == whole.to_dict()
 

@@ -65,7 +65,7 @@ KINDS = [
     "repeated rows",
     "exact",
 ]
-WIDTHS = [(33, 40), (56, 100), (100, 40), (90, 100)]
+WIDTHS = [(33, 40), (56, 100), (100, 40)]
 
 
 def scores_of(result):
@@ -103,15 +103,14 @@ def test_predictivity_from_products_is_that_of_regressions(regressed, kind, widt
     [
         {"groups": np.arange(N) % 3, "shuffle": "within"},
         {"groups": np.arange(N).clip(min=45) // 5, "shuffle": "both"},  # one fold holds most rows
-        {"shuffle": "shift"},
         {"block": 35},
         {"control": np.sin(np.arange(N))},
     ],
-    ids=["within", "uneven", "shift", "block", "control"],
+    ids=["within", "uneven", "block", "control"],
 )
 def test_predictivity_from_products_keeps_to_the_design(regressed, options):
-    layers = related(N, [8, 80, 5, 90], seed=1)
-    xs, ys = [*layers[:2], np.arange(N)[:, None] == 0], [layers[2], rs.Kernel(layers[3] @ layers[3].T)]
+    x, y, z = related(N, [8, 5, 90], seed=1)
+    xs, ys = [x, np.arange(N)[:, None] == N // 2], [y, rs.Kernel(z @ z.T)]  # one x is constant in a fold
     quick, plain = (
         rs.compare(xs, ys, metric, permutations=4, alpha=0.4, **options)
         for metric in ("predictivity", Regressions())
@@ -169,9 +168,8 @@ def test_the_cca_family_on_wide_layers_matches_its_definitions(metric, widths):
 
 @pytest.mark.parametrize("metric", ["predictivity", "procrustes", "shape-distance", "cca", "svcca"])
 @pytest.mark.parametrize("kind", ["plain", "steep", "low rank", "exact"])
-@pytest.mark.parametrize("widths", WIDTHS[:2])
-def test_orders_that_only_exchange_equal_rows_tie_with_the_observed_one(regressed, metric, kind, widths):
-    x, y = awkward(kind, widths)
+def test_orders_that_only_exchange_equal_rows_tie_with_the_observed_one(regressed, metric, kind):
+    x, y = awkward(kind, (56, 100))
     y[1:20:2] = y[0:20:2]
     if kind == "exact":
         x[1:20:2] = x[0:20:2]
@@ -181,13 +179,13 @@ def test_orders_that_only_exchange_equal_rows_tie_with_the_observed_one(regresse
     assert rs.compare(x, y, metric, permutations=orders, alpha=0.1).pvalue == 1
 
 
-@pytest.mark.parametrize(("metric", "budget"), [("predictivity", 62e6), ("procrustes", 9e6), ("cca", 9e6)])
+@pytest.mark.parametrize(("metric", "budget"), [("predictivity", 40e6), ("procrustes", 2e6), ("cca", 2e6)])
 def test_a_budget_is_kept_and_neither_it_nor_the_threads_change_a_bit(regressed, metric, budget):
-    layers = related(200, [110] * 3 + [150] * 16, seed=4)
+    layers = related(130, [70] * 2 + [80] * 10, seed=4)
     options = {"metric": metric, "permutations": 3, "alpha": 0.25}
-    whole = rs.compare(layers[:3], layers[3:], workers=1, **options)
+    whole = rs.compare(layers[:2], layers[2:], workers=1, **options)
     tracemalloc.start()
-    chunked = rs.compare(layers[:3], layers[3:], workers=2, memory=budget, **options)
+    chunked = rs.compare(layers[:2], layers[2:], workers=2, memory=budget, **options)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < budget

@@ -14,12 +14,15 @@ GATHERED_ENTRIES = 2**18  # at a time, so that they are still in cache when they
 @kernel
 def _gather(matrix: np.ndarray, orders: np.ndarray, first: int, out: np.ndarray) -> None:
     """`out[k, r, j] = matrix[orders[k, first + r], orders[k, j]]`."""
+    row = np.empty(len(matrix))
     for k in range(out.shape[0]):
         order = orders[k]
         for r in range(out.shape[1]):
             source, target = matrix[order[first + r]], out[k, r]
+            for j in range(len(row)):  # read in order, which the processor can fetch ahead
+                row[j] = source[j]
             for j in range(len(target)):
-                target[j] = source[order[j]]
+                target[j] = row[order[j]]
 
 
 def slab_products(slab: np.ndarray, matrix: np.ndarray, orders: np.ndarray) -> np.ndarray:

@@ -22,6 +22,7 @@ from repscope.metrics._subspace import Factor, Shortcut
 _COUNT = len(PENALTIES)
 _SLAB_ROWS = 32
 _SLABS_AT_ONCE = 4
+_SMALL_ROWS = 128  # with fewer, starting threads costs more than it saves
 _LARGEST_FOLD = 2  # times an even share of the rows; the memory plan has no room for the maps of a larger one
 _BATCH_DRAWS = 256  # the most that are scored at once; the matrices are made again for each such batch
 _ROUNDING = 4 * np.finfo(float).eps  # of an inner product with yy', as a share of the other matrix's trace
@@ -96,13 +97,14 @@ def _from_products(fold: Fold, ys: Sequence[Factor], orders: np.ndarray, advance
     moved = orders.take(np.concatenate([fold.train, fold.test]), axis=1)
     slabs = spans(moved.shape[1], _SLAB_ROWS)
     sums = np.zeros((len(orders), len(ys), 2 * _COUNT))  # the test errors, and then the training errors
+    small = moved.shape[1] < _SMALL_ROWS
 
     def slab_sums(rows: slice) -> np.ndarray:
         slab = _slab(fold, maps, rows)
-        return np.stack(parallel_map(lambda y: slab_products(slab, y.extra, moved), ys), axis=1)
+        return np.stack(parallel_map(lambda y: slab_products(slab, y.extra, moved), ys, small), axis=1)
 
     for wave in spans(len(slabs), _SLABS_AT_ONCE):
-        for part in parallel_map(slab_sums, slabs[wave]):
+        for part in parallel_map(slab_sums, slabs[wave], small):
             sums[..., : part.shape[2]] += part
             advance(1 / len(slabs))
 
@@ -126,7 +128,7 @@ def _error_maps(fold: Fold) -> np.ndarray:
     def fill(penalty: int) -> None:
         maps[penalty, :, :train] = -1 / train - (fold.unseen * fold.kept[penalty]) @ fold.components
 
-    parallel_map(fill, range(_COUNT))
+    parallel_map(fill, range(_COUNT), small=train + test < _SMALL_ROWS)
     return maps
 
 
