@@ -5,6 +5,8 @@ from scipy.spatial.distance import pdist
 from scipy.stats import ttest_1samp
 
 import repscope as rs
+from repscope._scoring import Options, check_inputs, score
+from repscope.inference.aggregates import Aggregate
 
 ROWS = 100
 QUICK = {"permutations": 19, "workers": 1}
@@ -109,6 +111,41 @@ def usual_gap_pvalue(result):
 
     generator = np.random.default_rng(0)
     return (1 + sum(gap(generator.permutation(labels)) >= gap(labels) for _ in range(99))) / 100
+
+
+AGGREGATES = ("max", "mean", "row-max", "column-max", "top:k=5", "diagonal", "matched", "max-adjusted")
+AWKWARD_KINDS = ("gaussian", "heavy", "sparse", "very sparse", "outliers", "long rows", "classes", "repeats")
+
+
+def awkward_layers(kind, n, width, generator, count=6):
+    """Layers that share a part, and whose rows are of one kind."""
+    base, lengths = generator.standard_normal((n, width)), np.ones((n, 1))
+    if kind == "heavy":
+        lengths = generator.chisquare(5, (n, 1)) ** -0.5
+    if kind in ("outliers", "long rows"):
+        rows, length = (3, 10) if kind == "outliers" else (n // 7, 3)
+        lengths[generator.choice(n, rows, replace=False)] = length
+    layers = (base + generator.standard_normal((count, n, width))) * lengths
+    if "sparse" in kind:
+        layers *= generator.random(layers.shape) < (0.02 if kind == "very sparse" else 0.1)
+    if kind == "repeats":
+        layers[:, : n // 10] = layers[:, -(n // 10) :]
+    return list(np.eye(5)[generator.integers(0, 5, (count, n))] if kind == "classes" else layers)
+
+
+def moment_levels(x, y, metric, permutations, alphas=(0.05,), aggregates=AGGREGATES, **options):
+    """By aggregate and alpha, the share of real permutations that the null from moments rejects."""
+    chosen, tables = rs.metrics.get(metric), {}
+    for null, count in (("moments", 20_000), ("permutations", permutations)):
+        inputs = check_inputs({"x": x, "y": y}, [chosen], Options(null=null, permutations=count, **options))
+        tables[null] = score(chosen, inputs["x"], inputs["y"], inputs.design, budget=inputs.budget).tables
+    levels = {}
+    for name in aggregates:
+        aggregate = Aggregate.of(name)
+        chance = tables["moments"].chance() if name == "max-adjusted" else None
+        drawn, real = (aggregate.totals(each, chance).scores[1:] for each in tables.values())
+        levels |= {(name, alpha): np.mean(real >= np.quantile(drawn, 1 - alpha)) for alpha in alphas}
+    return levels
 
 
 STUDY_ITEMS = 30

@@ -1,7 +1,7 @@
 """Is x closer to one model than to another?"""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,9 +14,11 @@ from repscope._compare.lookalikes import on_lookalikes
 from repscope._compute.pool import threads
 from repscope._errors import fraction, warn
 from repscope._progress import Advance, portion, progress_bar
-from repscope._scoring import Inputs, Options, Scored, check_inputs, score
+from repscope._scoring import Inputs, Options, Scored, Side, check_inputs, score
+from repscope._scoring.duration import Job, announce
 from repscope.inference import subsets
 from repscope.inference.aggregates import Aggregate, Totals
+from repscope.metrics import Metric
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,7 +41,8 @@ def difference(
     aggregate = Aggregate.of(settings.aggregate)
     with threads(settings.workers), progress_bar("Comparing", 2, settings.progress) as advance:
         inputs = check_inputs({"x": x, "y1": y1, "y2": y2}, [chosen], settings)
-        design, budget = inputs.design, inputs.budget
+        design, budget = replace(inputs.design, chance_only=True), inputs.budget
+        announce([_job(chosen, inputs["x"], inputs[y]) for y in RIVALS], inputs)
         wholes = [
             score(
                 chosen, inputs["x"], inputs[y], design, budget=budget, advance=portion(advance, WHOLE_SHARE)
@@ -75,6 +78,11 @@ def difference(
             layers={label: len(side.names) for label, side in inputs.sides.items()},
         ),
     )
+
+
+def _job(metric: Metric, x: Side, y: Side) -> Job:
+    has_choice = len(x.layers) * len(y.layers) > 1
+    return Job(metric, x, y, (2 if has_choice else 1) * subsets.HALVES, HALF_DRAWS)
 
 
 def _adjusted(scored: Scored, aggregate: Aggregate) -> Totals:
@@ -183,4 +191,6 @@ class Difference(Result):
             ]
             lines.append(("aggregate", f"{self.settings['aggregate']} over layer pairs{how}"))
             lines.append(("best layers", "; ".join(pairs)))
+        if self.settings["null"] == "moments":
+            lines.append(("null", self.settings["design"]))
         return lines + self._control_lines()

@@ -11,13 +11,14 @@ from repscope import metrics
 from repscope._compare.display import frame, wrap_note
 from repscope._compare.result import Comparison
 from repscope._compare.row_notes import on_design
-from repscope._compare.workflow import calibrated
+from repscope._compare.workflow import calibrated, job_of
 from repscope._compute.pool import threads
 from repscope._data.checks import MIN_ROWS
 from repscope._errors import InputError, printable, warn, whole_number
 from repscope._json import plain
 from repscope._progress import portion, progress_bar
 from repscope._scoring import Options, check_inputs
+from repscope._scoring.duration import announce
 from repscope.inference import subsets
 
 if TYPE_CHECKING:
@@ -32,7 +33,8 @@ _SMALLEST_SAMPLE = 16
 class SampleCurve:
     """The fields of `Comparison`, as arrays with one entry for each of `sizes`.
 
-    `intervals` has shape (sizes, 2), or is None if none was asked for. `control` says what was taken out.
+    `intervals` has shape (sizes, 2), or is None if none was asked for. `control` says what was taken out,
+    and `null` is "moments" if the null is approximate.
     """
 
     metric: str
@@ -44,6 +46,7 @@ class SampleCurve:
     intervals: np.ndarray | None
     notes: tuple[str, ...]
     control: str | None = None
+    null: str = "permutations"
 
     def to_dict(self) -> dict[str, Any]:
         return plain(self)
@@ -69,6 +72,8 @@ class SampleCurve:
             f"{'rows':>11}{'raw':>10}{'chance':>10}{'calibrated':>12}{'p':>9}",
         ]
         lines += ["{:>11,}{:>10.5f}{:>10.5f}{:>12.5f}{:>9.3g}".format(*row) for row in columns]
+        if self.null == "moments":
+            lines.append("  The null is approximate, and drawn from the moments of all permutations.")
         return printable("\n".join(lines + [wrap_note(note, "  ") for note in self.notes]))
 
 
@@ -91,6 +96,7 @@ def sample_curve(
         inputs = check_inputs({"x": x, "y": y}, [chosen], settings, resampled=True)
         stream = inputs.design.streams.child("sample")
         wanted = _sizes(sizes, inputs.n, inputs.control.removed)
+        announce([job_of(chosen, inputs)], inputs, times=sum(wanted) / inputs.n)
         results: dict[int, Comparison] = {}
         found: list[str] = []
         for size in wanted:
@@ -119,6 +125,7 @@ def sample_curve(
         intervals=None if settings.interval is None else np.array([result.interval for result in ordered]),
         notes=tuple(found),
         control=inputs.control.description,
+        null=settings.null,
     )
 
 

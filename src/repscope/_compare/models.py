@@ -18,6 +18,7 @@ from repscope._data.cache import Cache, Content
 from repscope._errors import InputError, fraction, listing, warn
 from repscope._progress import Advance, portion, progress_bar
 from repscope._scoring import Inputs, Options, Side, check_inputs, score
+from repscope._scoring.duration import Job, announce
 from repscope._scoring.scored import Findings, NoScoreError, Slot, worst_score
 from repscope.inference import subsets
 from repscope.inference.conditions import ConditionTests, Labellings, condition_tests, labellings
@@ -80,6 +81,11 @@ def compare_models(
         sides = {label_of(name): model for name, model in features.items()}
         exact_chance = chosen._has_zero_chance and settings.shuffle is None and settings.control is None
         inputs = check_inputs(sides, [chosen], settings, null=not exact_chance, keep=())
+        across = (_across_models(inputs, list(features), name, Cache()) for name in layers)
+        halves = 0 if settings.interval is None else subsets.HALVES
+        announce(
+            [Job(chosen, side, side, halves) for side in across if side.layers], inputs, takes_null=False
+        )
         scored = [_score_layer(chosen, inputs, list(features), name, advance) for name in layers]
         raw, chance, adjusted, margin = (np.array([each[part] for each in scored]) for part in range(4))
         complete = _complete_layers(raw, scored, list(features), chosen)

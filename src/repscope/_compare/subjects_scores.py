@@ -15,6 +15,7 @@ from repscope._errors import InputError
 from repscope._progress import Advance, portion
 from repscope._scoring import Inputs, Scored, Side, score
 from repscope._scoring.chunks import TooLargeError
+from repscope._scoring.duration import Job, announce
 from repscope._scoring.scored import Findings, NoScoreError, Slot, worst_score
 from repscope.inference import subsets
 from repscope.inference.aggregates import Tables, chance_adjusted
@@ -104,9 +105,21 @@ class Panel:
 def score_regions(panel: Panel, advance: Advance) -> Iterator[Region]:
     """Each region in turn. The same permutations serve all models, subjects and regions."""
     per_region = (panel.inputs.design.draws + 1) * len(panel.layers) * len(panel.subjects)
-    for batch in spans(len(panel.regions), _TABLE_ENTRIES // per_region):
-        regions = panel.regions[batch]
+    batches = [panel.regions[batch] for batch in spans(len(panel.regions), _TABLE_ENTRIES // per_region)]
+    announce(_jobs(panel, batches), panel.inputs, takes_null=False)
+    for regions in batches:
         yield from _score_batch(panel, regions, portion(advance, len(regions) / len(panel.regions)))
+
+
+def _jobs(panel: Panel, batches: Sequence[Sequence[str]]) -> Iterator[Job]:
+    x, halves = panel.side("the models", panel.layers), 0
+    is_quick = small_rdms.apply_to(panel.metric, x, panel.inputs.design)
+    if panel.inputs.options.interval is not None and not is_quick:
+        halves = subsets.HALVES * (2 if len(panel.layers) > len(panel.models) else 1)
+    for regions in batches:
+        y = panel.side("the subjects", [member for region in regions for member in panel.members(region)])
+        if y.layers:
+            yield Job(panel.metric, x, y, halves, 0 if panel.has_zero_chance else HALF_DRAWS)
 
 
 def _score_batch(panel: Panel, regions: Sequence[str], advance: Advance) -> Iterator[Region]:

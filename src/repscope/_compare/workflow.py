@@ -16,7 +16,9 @@ from repscope._data.features import is_one_layer
 from repscope._errors import InputError, warn
 from repscope._progress import Advance, portion, progress_bar
 from repscope._scoring import Inputs, Options, check_inputs, score
+from repscope._scoring.duration import Job, announce
 from repscope.inference.aggregates import Aggregate
+from repscope.inference.subsets import HALVES
 from repscope.metrics import Metric
 
 OneMetric = str | Metric | Callable[[np.ndarray, np.ndarray], Any]
@@ -73,6 +75,7 @@ def compare(  # type: ignore[misc]
         workers: Threads; all cores by default. Never changes the result.
         memory: A budget beyond the inputs, such as "2GB"; most of what is free by default.
         progress: Whether to show a bar once work passes a second; by default on a terminal or in a notebook.
+            False also silences the estimate that precedes work of over a minute.
 
     Raises:
         InputError: If the input cannot give a trustworthy answer.
@@ -107,8 +110,15 @@ def compare_all(x: Any, y: Any, metrics: Sequence[Any], options: Options) -> lis
     chosen = [all_metrics.get(metric) for metric in metrics]
     with threads(options.workers), progress_bar("Comparing", len(chosen), options.progress) as advance:
         inputs = check_inputs({"x": x, "y": y}, chosen, options)
+        announce([job_of(metric, inputs) for metric in chosen], inputs)
         results = {place: calibrated(chosen[place], inputs, advance) for place in sharing_order(chosen)}
     return [results[place] for place in range(len(chosen))]
+
+
+def job_of(metric: Metric, inputs: Inputs) -> Job:
+    options = inputs.options
+    halves = 0 if options.interval is None else HALVES
+    return Job(metric, inputs["x"], inputs["y"], halves, half_draws(Aggregate.of(options.aggregate)))
 
 
 def calibrated(metric: Metric, inputs: Inputs, advance: Advance) -> Comparison:
@@ -154,10 +164,12 @@ def similarity(
         rng=rng,
         workers=workers,
         memory=memory,
+        progress=progress,
     )
     chosen = all_metrics.get(metric)
     with threads(workers), progress_bar("Scoring", 1, progress) as advance:
         inputs = check_inputs({"x": x, "y": y}, [chosen], options, null=False)
+        announce([job_of(chosen, inputs)], inputs)
         scored = score(chosen, inputs["x"], inputs["y"], inputs.design, budget=inputs.budget, advance=advance)
     warn([*inputs.notes, *notes.on_scoring(scored)])
     table = scored.spread(scored.tables.scores[0])

@@ -11,9 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from repscope._compute.jit import readonly, summing_kernel
+from repscope._compute.pairwise import norm
 
-SAMPLED_ROWS = 2048  # that stand for a matrix which is never formed
-_PROBES = 16
+_SAMPLED_ROWS = 2048  # that stand for a matrix which is never formed
+_SKETCH_ENTRIES, _FEWEST_SKETCH_ROWS = 2**17, 128
+_PROBE_ENTRIES, _FEWEST_PROBES = 2**16, 32
 
 
 class Moments(NamedTuple):
@@ -22,7 +24,7 @@ class Moments(NamedTuple):
     Attributes:
         effects: The rows' effects, shape (kinds of effect, n).
         rest: The squared norm of the U-centred rest.
-        sketch: The rest times some fixed random vectors. Sketches correlate about as their matrices do.
+        sketch: Some rows of the rest, at length 1. Sketches correlate about as their matrices do.
         third: For the third central moment.
         lumps: For the part of the fourth moment that comes from single rows and entries. Unless it is small
             beside the squared variance, the law is a few spikes, and no smooth curve fits it.
@@ -79,22 +81,22 @@ def _rest_of(matrix: np.ndarray, mean: float, rows: np.ndarray, effects: np.ndar
     rest, sums = np.empty((n, n), np.float32), np.empty((3, n))
     _take_rest(readonly(matrix), rows + mean / 2, rest, sums)
     lengths = sums[0]
-    # The probes are fixed, so that what a study has cached serves every pair.
-    probes = np.random.default_rng(0).standard_normal((_PROBES, n), np.float32)
-    products = (np.concatenate([probes, effects], dtype=np.float32) @ rest).astype(np.float64)
-    sketch = products[:_PROBES]
-    sketched = float(np.vdot(sketch, sketch))
-    # A ratio of two sums over the same probes, which is exact if one direction dominates.
-    leading = float(np.vdot(sketch.astype(np.float32) @ rest, sketch)) / sketched if sketched else 0.0
+    sketch = rest[_some_rows(n, max(_FEWEST_SKETCH_ROWS, _SKETCH_ENTRIES // n))]
+    probes = sketch[: max(_FEWEST_PROBES, _PROBE_ENTRIES // n)]
+    products = np.concatenate([probes, effects], dtype=np.float32) @ rest
+    # The trace of R³ over that of R², from the same few rows. That is exact if one direction dominates.
+    probed = norm(probes) ** 2
+    leading = float(np.sum(products[: len(probes)] * probes, dtype=np.float64)) / probed if probed else 0.0
+    sketch /= norm(sketch) or 1
     return _Rest(
         squares=float(lengths.sum()),
-        sketch=(sketch / (np.sqrt(sketched) or 1)).astype(np.float32).ravel(),
+        sketch=sketch.ravel(),
         triangles=leading * float(lengths.sum()),
         cubes=float(sums[1].sum()),
         fourths=float(sums[2].sum()),
         unevenness=n * float(lengths.var()),
         with_lengths=effects @ lengths,
-        with_effects=products[_PROBES:] @ effects.T,
+        with_effects=products[len(probes) :] @ effects.T,
     )
 
 
@@ -125,7 +127,12 @@ def of_matrix(matrix: np.ndarray) -> Moments:
 
 
 def sampled_rows(n: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).choice(n, min(n, SAMPLED_ROWS), replace=False))
+    return _some_rows(n, _SAMPLED_ROWS)
+
+
+def _some_rows(n: int, count: int) -> np.ndarray:
+    """In random order. They are the same for all layers, and for any seed, so that a study can keep them."""
+    return np.random.default_rng(0).choice(n, min(n, count), replace=False)
 
 
 def of_centred_gram(diagonal: np.ndarray, squared_norm: float, sample: np.ndarray, whole: bool) -> Moments:

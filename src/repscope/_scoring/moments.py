@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from repscope._compute.blas import serial_blas
+from repscope._compute.pool import spans
 from repscope._errors import InputError
 from repscope._scoring.scored import Slot
 from repscope._scoring.sides import Side
@@ -14,12 +15,17 @@ from repscope.inference.moments import Law, law_of
 from repscope.metrics._base import Metric, Workload
 from repscope.metrics._bilinear import Bilinear
 
-MOST_LUMPINESS = 1.0
+_BATCH_ENTRIES = 2**18
+MOST_LUMPINESS = 0.75  # one outlying row that decides the score gives 1 or more
+
+
+def has_moments(metric: Metric) -> bool:
+    workload = Workload(n=2**31, widths_x=(1,), widths_y=(1,), draws=0, precomputed=True)
+    return isinstance(metric, Bilinear) and isinstance(metric.engine(workload), Bilinear)
 
 
 def refuse_without_moments(metric: Metric) -> None:
-    workload = Workload(n=2**31, widths_x=(1,), widths_y=(1,), draws=0, precomputed=True)
-    if not isinstance(metric.engine(workload), Bilinear):
+    if not has_moments(metric):
         raise InputError(
             f"null='moments' needs a metric that is an inner product of matrices, which {metric} is not. Use "
             "cka, cka-unbiased, cka-depcols, cka-rbf, dcor, or rsa with Spearman's or Pearson's correlation "
@@ -48,7 +54,9 @@ def with_drawn_tables(observed: Sums, metric: Metric, x: Side, y: Side, design: 
         else:
             _refuse_lumpy(law, metric, x.only(places_x), y.only(places_y))
             law.fill(drawn, design.streams.child("moments"))
-        scores[1:, *np.ix_(rows, columns)] = metric.finish(drawn)
+        cells = np.ix_(rows, columns)
+        for batch in spans(design.draws, _BATCH_ENTRIES // law.mean.size):
+            scores[1:][batch, cells[0], cells[1]] = metric.finish(drawn[batch])
     return Sums(scores, observed.tolerance, replace(observed.findings, moments={}))
 
 

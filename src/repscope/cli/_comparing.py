@@ -17,6 +17,9 @@ OneMetric = Annotated[
     list[str], typer.Option("--metric", "-m", metavar="METRIC", help="One, as in mknn:k=20.")
 ]
 Permutations = Annotated[int, typer.Option("--permutations", "-K", metavar="N", help="Shuffled pairings.")]
+Null = Annotated[
+    str, typer.Option(metavar="HOW", help="permutations, or moments: approximate, and nearly free.")
+]
 Alpha = Annotated[float, typer.Option(metavar="A", help="The false-positive rate to allow.")]
 Aggregate = Annotated[str, typer.Option(metavar="NAME", help=f"Over layer pairs: {_AGGREGATES}.")]
 Groups = Annotated[

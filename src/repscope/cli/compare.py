@@ -33,6 +33,7 @@ from repscope.cli._comparing import (
     LayersA,
     LayersB,
     Memory,
+    Null,
     Permutations,
     Rdm,
     Shuffle,
@@ -57,10 +58,11 @@ def command(
             "-m",
             metavar="METRIC",
             help="As in mknn:k=20; repeat for several.  [default: cka and mknn; with --control-rdm or "
-            "a crossnobis RDM, cka and rsa]",
+            "a crossnobis RDM, cka and rsa; with --null moments, cka]",
         ),
     ] = None,
     permutations: Permutations = 200,
+    null: Null = "permutations",
     alpha: Alpha = 0.05,
     aggregate: Aggregate = "max",
     groups: Groups = None,
@@ -100,6 +102,7 @@ def command(
     outputs = Outputs(json=json, csv=csv, plot=plot, report=report)
     options = Options(
         permutations=permutations,
+        null=null,
         alpha=alpha,
         aggregate=aggregate,
         preprocess=preprocess,
@@ -118,6 +121,8 @@ def command(
     # mknn has no partial correlation, and cross-validated RDMs often have too few items for it.
     squared = any(layer.squared for side in (x, y) for layer in side.stored.values())
     usual = ["cka", "rsa"] if control_rdm or squared else ["cka", "mknn"]
+    if null == "moments":
+        usual = ["cka"]
     results = compare_all(x, y, chosen or [metrics.get(name) for name in usual], options)
 
     if json:

@@ -30,6 +30,7 @@ from repscope.cli._comparing import (
     ControlRdms,
     Groups,
     Memory,
+    Null,
     OneMetric,
     Permutations,
     Shuffle,
@@ -48,6 +49,7 @@ def command(
     metric: OneMetric = ["cka-unbiased"],  # noqa: B006  (never changed)
     interval: Annotated[float, typer.Option(metavar="LEVEL", help="The level of the interval.")] = 0.95,
     permutations: Permutations = 200,
+    null: Null = "permutations",
     aggregate: Aggregate = "max",
     groups: Groups = None,
     shuffle: Shuffle = None,
@@ -101,6 +103,7 @@ def command(
         only_metric(metric),
         interval=interval,
         permutations=permutations,
+        null=null,
         aggregate=aggregate,
         groups=labels_in(groups),
         shuffle=shuffle,

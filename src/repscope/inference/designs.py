@@ -87,7 +87,7 @@ class Design:
         rows = places if self.rows is None else self.rows[places]
         if self.drawn:  # halves need their chance level alone
             orders = Orders(exchanges, 0, streams)
-            return replace(self, rows=rows, orders=orders, drawn=min(draws, 1), chance_only=True)
+            return replace(self, rows=rows, orders=orders, drawn=draws, chance_only=True)
         orders = Orders(exchanges, 0 if self.shuffle == "shift" else draws, streams)
         max_shift = min(self.max_shift, draws // 2)
         return replace(self, rows=rows, groups=groups, orders=orders, max_shift=max_shift, exact=False)

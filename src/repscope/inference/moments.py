@@ -10,6 +10,7 @@ from repscope._compute.pool import parallel_map, spans
 from repscope.inference.streams import Streams
 
 _BATCH_ENTRIES = 2**17
+_UNEQUAL_SHARE = 0.25  # how far the kurtosis is taken from the least towards the most
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,6 +31,7 @@ class Law:
         """Gaussian tables with the covariance, each cell bent to its skew. Their mean is made exact."""
         batches = spans(len(tables), _BATCH_ENTRIES // self.mean.size)
         scale = np.divide(1, self.deviation, out=np.zeros(self.mean.shape), where=self.deviation > 0)
+        spread = self._spread_of_stretch()
 
         def one(number: int) -> np.ndarray:
             part, generator = tables[batches[number]], streams.child(number).generator()
@@ -38,11 +40,23 @@ class Law:
                 noise = generator.standard_normal((len(part), left.shape[2], right.shape[2]))
                 for x, y in zip(left, right, strict=True):
                     gaussian += x @ noise @ y.T
-            part[:] = _skewed(gaussian * scale, self.skew) * self.deviation
+            stretch = np.exp(generator.standard_normal((len(part), 1, 1)) * spread - spread**2)
+            part[:] = _skewed(gaussian * scale, self.skew) * stretch * self.deviation
             return part.sum(axis=0)
 
         total = np.sum(parallel_map(one, range(len(batches))), axis=0)
         tables += self.mean - total / len(tables)
+
+    def _spread_of_stretch(self) -> np.ndarray:
+        """Each table is stretched by a log-normal factor with a mean square of 1, for heavier tails.
+
+        Those have two causes. A pairing in which long rows meet has larger scores in all cells. And Pearson's
+        curve fits equal eigenvalues, which give the least kurtosis that a skew allows.
+        """
+        least = 1.5 * self.skew**2
+        most = 12 * (self.skew**2 / 8) ** (2 / 3)  # for one large eigenvalue among many small ones
+        missing = self.lumpiness + _UNEQUAL_SHARE * (most - least).clip(min=0)
+        return np.sqrt(np.log1p(missing / (3 + least))) / 2
 
 
 def law_of(xs: Sequence[Moments], ys: Sequence[Moments]) -> Law:
@@ -86,9 +100,12 @@ def _effects_root(side: Sequence[Moments]) -> np.ndarray:
 
 
 def _rest_root(side: Sequence[Moments]) -> np.ndarray:
-    sketches = np.array([each.sketch for each in side], np.float64)
-    sketches *= np.sqrt([[each.rest] for each in side])
-    return _root(sketches @ sketches.T)[None]
+    products = np.zeros((len(side),) * 2)
+    for entries in spans(len(side[0].sketch), _BATCH_ENTRIES // len(side)):
+        sketches = np.array([each.sketch[entries] for each in side], np.float64)
+        products += sketches @ sketches.T
+    np.fill_diagonal(products, 1)  # also for a layer whose sketch is all 0
+    return np.sqrt([[each.rest] for each in side]) * _root(products)[None]
 
 
 def _skewed(gaussian: np.ndarray, skew: np.ndarray) -> np.ndarray:

@@ -61,16 +61,23 @@ class _Points(NamedTuple):
 
 def is_cheaper(workload: Workload) -> bool:
     """Whether this route takes fewer operations than the bilinear engine."""
+    widths = workload.widths_x + workload.widths_y
+    preparing = workload.n**2 * (sum(widths) + 100 * len(widths))
+    return through_cross(workload) < preparing + through_gram_null(workload)
+
+
+def through_gram_null(workload: Workload) -> float:
+    """In float32 operations. A gather from memory costs about as much as 24 of them."""
+    cells = workload.layers[0] * workload.layers[1]
+    return (workload.draws + 1) * workload.n**2 * max(1.5 * cells, 24)
+
+
+def through_cross(workload: Workload) -> float:
     n, draws, (x, y) = workload.n, workload.draws + 1, (sum(workload.widths_x), sum(workload.widths_y))
     cells = workload.layers[0] * workload.layers[1]
-    # In float32 operations. A gather from memory costs about as much as 24 of them.
-    through_gram = n * n * (x + y + 100 * sum(workload.layers)) + draws * n * n * max(1.5 * cells, 24)
     slow = 2 if n * max(*workload.widths_x, *workload.widths_y) <= _FLOAT64_ENTRIES else 1
     own = sum(width**2 for width in workload.widths_x + workload.widths_y)
-    through_cross = slow * (n * own + draws * n * (2 * x * y + 100 * cells + 24 * y)) + 2e6 * sum(
-        workload.layers
-    )
-    return through_cross < through_gram
+    return slow * (n * own + draws * n * (2 * x * y + 100 * cells + 24 * y)) + 2e6 * sum(workload.layers)
 
 
 def _cross(x: _Rows, y: _Rows, order: np.ndarray | None) -> float:

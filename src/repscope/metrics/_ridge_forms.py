@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,15 +33,26 @@ _COST_OF_AN_ENTRY = 90  # of yy', in one draw
 _COST_OF_STARTING = 2e7
 
 
+class Operations(NamedTuple):
+    """For one fold, by this route and by a regression for each permutation."""
+
+    forms: float
+    regressions: float
+
+
 def is_cheaper(workload: Workload, folds: int) -> bool:
-    """Whether this route takes fewer operations than a regression for each permutation."""
+    counts = operations(workload, folds)
+    return counts.forms < counts.regressions
+
+
+def operations(workload: Workload, folds: int) -> Operations:
     n, draws = workload.n, workload.draws + 1
     ranks_x = [min(width, n - n // folds) for width in workload.widths_x]
     ranks_y = [min(width, n) for width in workload.widths_y]
     regressions = draws * 2 * n * sum(ranks_x) * sum(ranks_y)
     matrices = sum(_COUNT * n * n * (1.5 * rank + 2 * n / folds) + _COST_OF_STARTING for rank in ranks_x)
     products = draws * len(ranks_x) * len(ranks_y) * _COST_OF_AN_ENTRY * n * n
-    return math.ceil(draws / _BATCH_DRAWS) * matrices + products < regressions
+    return Operations(math.ceil(draws / _BATCH_DRAWS) * matrices + products, regressions)
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def measuring(results: Sequence[Result]) -> Iterator[str]:
             yield f"{name}: {text.splitlines()[0].replace('`', '')}"
     yield from (_PREPROCESSING[name] for name in _found(results, "preprocess"))
     for control in _found(results, "control"):
-        if _found(results, "approximate") == [True]:
+        if _found(results, "approximate") == [True] and _found(results, "null") != ["moments"]:
             yield (
                 f"Scores are partial correlations of the metric's matrices, given {control}. Under each "
                 "permutation one residual was permuted and regressed again, so p-values are approximate."
@@ -72,7 +72,13 @@ def _sentences(results: Sequence[Comparison]) -> Iterator[str]:
     seeds = "".join(f" (seed {seed})" for seed in found("seed"))
     whole = ", each applied to all layers at once" if layered else ""
     yield f"The null distribution came from {in_words(found('design'), 'or')}{seeds}{whole}."
-    if "shift" in found("shuffle"):
+    if "moments" in found("null"):
+        yield (
+            "The null is approximate. Its mean and variance are those of all permutations (Kazi-Aoual et al. "
+            "1995), and its shape is a Pearson type III curve with widened tails. The p-value is the share "
+            "of its draws, and of the real score, that are at least as good."
+        )
+    elif "shift" in found("shuffle"):
         yield "The p-value is that of the conservative shift test (Harris 2020, arXiv:2012.06862)."
     else:
         yield "The p-value is the share of pairings, the real one included, that scored at least as well."

@@ -17,6 +17,7 @@ from repscope._data.controls import Control, as_controls
 from repscope._errors import InputError, one_of, refuse_newer, whole_number
 from repscope._files import PathLike
 from repscope._scoring import Options
+from repscope._scoring.moments import refuse_without_moments
 from repscope.inference.aggregates import Aggregate
 from repscope.inference.calibration import refuse_unreachable
 from repscope.io.controls import load_controls
@@ -92,7 +93,12 @@ def _check(given: Mapping[str, Any], folder: Path, title: str) -> Study:
             f"There are {len(left)} left and {len(right)} right models, which make no pair. Give a "
             "[left.NAME] and a [right.NAME], or at least two [left.NAME]."
         )
-    metrics = _named("metrics", given.get("metrics", ["cka", "mknn"]), all_metrics.get)
+    by_moments = given.get("null") == "moments"
+    usual = ["cka"] if by_moments else ["cka", "mknn"]
+    metrics = _named("metrics", given.get("metrics", usual), all_metrics.get)
+    if by_moments:
+        for metric in metrics.values():
+            refuse_without_moments(metric)
     aggregates = _named("aggregate", given.get("aggregate", "max"), Aggregate.of)
     return Study(
         str(given.get("title", title)),
