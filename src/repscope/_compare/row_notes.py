@@ -28,7 +28,7 @@ def on_rows(x: Side, y: Side, design: Design, halved: bool = False, tested: bool
     if not (halved or tested):
         return
     last_x, last_y = (side.layers[max(side.layers)] for side in (x, y))
-    yield from _on_repeats(_row_codes(x), _row_codes(y), design)
+    yield from _on_repeats(x, y, design)
     if design.shuffle == "free" and _is_ordered(last_x) and _is_ordered(last_y):
         yield (
             "Neighbouring rows are more alike than distant ones on both sides, so the rows look dependent "
@@ -52,10 +52,14 @@ def _row_codes(side: Side) -> np.ndarray:
     return codes if side.given_rows is None else numbered(codes[side.given_rows])
 
 
-def _on_repeats(codes_x: np.ndarray, codes_y: np.ndarray, design: Design) -> Iterator[str]:
+def _on_repeats(x: Side, y: Side, design: Design) -> Iterator[str]:
     """Items that repeat on both sides, and whose repeats the design parts."""
+    codes_x = _row_codes(x)
     n = len(codes_x)
-    if max(codes_x.max(), codes_y.max()) == n - 1:
+    if codes_x.max() == n - 1:
+        return
+    codes_y = _row_codes(y)
+    if codes_y.max() == n - 1:
         return
     scored_x = codes_x if design.rows is None else codes_x[design.rows]
 
