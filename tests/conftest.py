@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,6 +14,22 @@ settings.register_profile(
     suppress_health_check=HealthCheck,
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def blas():
+    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@pytest.fixture(autouse=True)
+def one_blas_thread(request, blas):
+    """The workers of a test run already fill the cores. Tests about threads keep all of BLAS's."""
+    about_threads = re.search("compute/|thread|worker", request.node.nodeid)
+    with blas.limit(limits=None if about_threads else 1):
+        yield
 
 
 @pytest.fixture(scope="session")
