@@ -206,8 +206,11 @@ def partial_correlation(a, b, controls, order=None):
     def residual(vector):
         return vector - controls @ np.linalg.lstsq(controls, vector)[0]
 
-    a, b = residual(a.ravel()), residual(b.ravel()).reshape(b.shape)
-    b = residual((b if order is None else b[np.ix_(order, order)]).ravel())
+    if order is not None:  # the residual from a fit with intercepts, on and off the diagonal, is permuted
+        terms = np.column_stack([controls, np.ones(b.size), np.eye(len(b)).ravel()])
+        fit = (terms @ np.linalg.lstsq(terms, b.ravel())[0]).reshape(b.shape)
+        b = fit + (b - fit)[np.ix_(order, order)]
+    a, b = residual(a.ravel()), residual(b.ravel())
     return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
 
 

@@ -164,3 +164,13 @@ def test_intervals_under_a_control_cover_the_mean_score():
     results = [result(seed) for seed in range(100)]
     mean = np.mean([each.raw for each in results])
     assert sum(each.interval[0] <= mean <= each.interval[1] for each in results) >= at_least(100, 0.95)
+
+
+@pytest.mark.parametrize("metric", ["cka", "dcor", "cka-rbf", "rsa:corr=cosine", "rsa:corr=whitened-cosine"])
+def test_an_offset_that_unrelated_matrices_share_is_no_agreement_beyond_an_rdm(metric):
+    def rejects(seed):
+        generator = np.random.default_rng(seed)
+        x, y, z = (generator.standard_normal((40, width)) for width in (50, 60, 4))
+        return rs.compare(x, y, metric, control=rs.RDM(pdist(z)), rng=seed, **QUICK).pvalue <= 0.05
+
+    assert sum(map(rejects, range(100))) <= at_most(100, 0.05)

@@ -106,6 +106,15 @@ def test_outliers_are_refused_even_if_no_sample_holds_them(metric):
         rs.compare(x, y, metric, **MOMENTS)
 
 
+def test_repeated_rows_that_all_layers_share_are_refused_although_each_pair_would_pass():
+    generator = np.random.default_rng(0)
+    x, y = generator.standard_normal((2, 8, 200, 200))
+    x[:, :20], y[:, :20] = x[:, 20:40], y[:, 20:40]
+    assert rs.compare(x[0], y[0], **MOMENTS).n == 200
+    with pytest.raises(rs.InputError, match="layers of x and y together"):
+        rs.compare(list(x), list(y), **MOMENTS)
+
+
 def test_scores_are_the_same_and_neither_threads_nor_memory_change_the_null():
     xs, ys = [np.ones((120, 2)), X, X2], [Y, rs.Kernel(np.eye(120)), Y2]
     plain, drawn = (rs.compare(xs, ys, "cka-unbiased", interval=0.9, **way) for way in ({}, MOMENTS))

@@ -1,6 +1,7 @@
 """`compare_subjects` against published values, rsatoolbox and plain loops."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -296,7 +297,7 @@ ONE = MODELS["flat"]
     [
         (ONE, SUBJECTS, {}, "models is a ndarray"),
         (MODELS, {}, {}, "subjects is empty"),
-        (MODELS, SUBJECTS, {"aggregate": "mean"}, "does not take aggregate"),
+        (MODELS, SUBJECTS, {"aggregate": "mean"}, "one of: max, max-adjusted"),
         (MODELS, SUBJECTS, {"series": "yes"}, "True or False"),
         (MODELS, SUBJECTS, {"scans": "average"}, "do not show which scans"),
         (MODELS, SUBJECTS, {"scans": "aab"}, "must be one of"),
@@ -339,3 +340,66 @@ def test_refusals(models, subjects, options, message):
 def test_compare_points_here_when_layers_look_like_subjects(names, noted):
     result = rs.compare(ONE, dict.fromkeys(names, ONE**2), **QUICK)
     assert ("repscope subjects" in " ".join(result.notes)) == noted
+
+
+@pytest.mark.parametrize("metric", ["cka", "shape-distance"])
+def test_a_wide_layer_of_noise_that_hides_a_real_one_is_noted_and_can_be_passed(metric):
+    generator = np.random.default_rng(0)
+    good = generator.standard_normal((40, 4))
+    subjects = {
+        name: good @ generator.normal(size=(4, 60)) + 5 * generator.normal(size=(40, 60)) for name in "abcd"
+    }
+    models = {"net": {"wide": generator.standard_normal((40, 300)), "good": good}}
+    raw = rs.compare_subjects(models, subjects, metric, **QUICK)
+    assert raw.to_frame().best_layer[0] == "wide" and "'good' is far better" in " ".join(raw.notes)
+    found = rs.compare_subjects(models, subjects, metric, aggregate="max-adjusted", **QUICK).to_frame()
+    alone = rs.compare_subjects({"net": good}, subjects, metric, **QUICK).to_frame()
+    columns = ["raw", "chance", "pvalue", "held_out"]
+    np.testing.assert_allclose(found[columns], alone[columns], atol=1e-4)
+
+
+def test_groups_without_ids_are_not_given_to_whichever_model_comes_first():
+    order, groups = np.random.default_rng(0).permutation(N), np.arange(N) % 3
+    models = {"b": rs.Features(ONE[order], order), "a": rs.Features(ONE**2, range(N))}
+    subjects = {name: rs.Features(subject, range(N)) for name, subject in SUBJECTS.items()}
+    for call in (partial(rs.compare_subjects, models, subjects), partial(rs.compare_models, models)):
+        with pytest.raises(rs.InputError, match="groups has no ids"):
+            call(groups=groups, shuffle="within")
+        assert call(groups=dict(enumerate(groups)), shuffle="within", interval=None).n == N
+
+
+@pytest.mark.parametrize(
+    ("times", "is_known"),
+    [
+        (["t0p05", "t0p1", "t0p15"], True),
+        (["-100--50", "-50-0", "0-50", "50-100"], True),
+        (["-0.1", "-1e-05", "+0.02", "0.1"], True),
+        (["m100", "m50", "0", "p50"], False),
+        (["250ms", "1s", "1.25s"], False),
+        (["1m50s", "2m10s", "3m5s"], False),
+    ],
+)
+def test_times_are_ordered_by_their_numbers_or_else_noted(times, is_known):
+    given = [*times[1:], times[0]]
+    result = rs.compare_subjects({"m": ONE}, {"a": dict.fromkeys(given, ONE**2)}, series=True, interval=None)
+    assert list(result.regions) == (times if is_known else given)
+    assert ("do not show the order" in " ".join(result.notes)) != is_known
+
+
+def test_lone_regions_of_different_names_are_not_pooled_unseen():
+    layers = [subject["IT"] for subject in SUBJECTS.values()]
+    subjects = {number: {name: layers[number]} for number, name in enumerate(["IT", "IT", "IT", "V4"])}
+    result = rs.compare_subjects(MODELS, subjects, **QUICK)
+    assert result.regions == ("IT", "V4") and result.differences.region.tolist() == ["IT"]
+    assert result.to_frame().low.isna().tolist() == [False, True, False, True]
+    pooled = rs.compare_subjects(MODELS, {number: subjects[number] for number in (2, 3)}, **QUICK)
+    assert "taken to be the same region" in " ".join(pooled.notes)
+
+
+def test_a_region_that_one_scan_lacks_is_the_mean_of_the_others():
+    first, second, third = (pdist(subject["IT"]) for subject in list(SUBJECTS.values())[:3])
+    scans = {"a_ses1": {"IT": rs.RDM(first)}, "a_ses2": {"V1": rs.RDM(second), "IT": rs.RDM(third)}}
+    result = rs.compare_subjects({"m": ONE}, scans, **QUICK)
+    expected = [rs.similarity(ONE, rs.RDM(each), "rsa") for each in (first + third, second)]
+    np.testing.assert_allclose(result.to_frame().raw, expected, atol=1e-6)
+    assert "Only some of its scans have 'V1'" in " ".join(result.notes)

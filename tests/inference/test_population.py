@@ -55,7 +55,8 @@ def test_a_layer_that_these_subjects_happen_to_favour_gains_nothing_when_held_ou
     for seed in range(300):
         whole = generator.standard_normal((8, 6))
         halves = np.broadcast_to(whole, (2, 40, 8, 6))  # the same on all items, so those cannot help
-        means.append(population.held_out(whole, halves, 1.0, Streams.of(seed)).subjects.mean())
+        picks = population.pick_layers(whole, halves, Streams.of(seed))
+        means.append(population.held_out(whole, halves, picks).subjects.mean())
         best.append(whole.mean(axis=1).max())
     assert abs(np.mean(means)) < 4 * stats.sem(means) < np.mean(best) / 4
 

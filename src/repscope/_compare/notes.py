@@ -193,13 +193,17 @@ def on_hidden_pair(
     adjusted = chance_adjusted(scored.tables)(scored.tables.scores[0])
     row, column = np.unravel_index(np.where(significant, adjusted, -np.inf).argmax(), adjusted.shape)
     better = adjusted[row, column]
-    if adjusted[best] < min(0.75 * better, better - 0.02):
+    if is_far_below(adjusted[best], better):
         first, second = scored.names_of((int(row), int(column)))
         yield (
             f"The best raw layer pair of {scored.metric} owes its place to a high chance level: adjusted for "
             f"chance it scores {adjusted[best]:z.3f}, while {first!r} with {second!r} scores "
             f"{better:.3f}. {advice}."
         )
+
+
+def is_far_below(adjusted: float, better: float) -> bool:
+    return adjusted < min(0.75 * better, better - 0.02)
 
 
 def on_room(metric: Metric, best: float | None, chance: float) -> Iterator[str]:

@@ -1,8 +1,7 @@
 """Which model explains these brains?"""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,31 +9,20 @@ from repscope import metrics
 from repscope._compare import subjects_notes
 from repscope._compare.ceilings import ceilings
 from repscope._compare.display import distinct, settings_of
-from repscope._compare.interval import within_range
+from repscope._compare.subjects_fits import AGGREGATES, Fit, differences_of, fit_model
 from repscope._compare.subjects_inputs import by_name, read_group
-from repscope._compare.subjects_result import ClusterRow, DifferenceRow, ScoreRow, SubjectComparison
+from repscope._compare.subjects_result import ClusterRow, ScoreRow, SubjectComparison
 from repscope._compare.subjects_scores import Panel, Region, score_regions
 from repscope._compute.pool import threads
 from repscope._data.cache import Content
 from repscope._data.study_names import times_of
-from repscope._errors import InputError, warn
+from repscope._errors import InputError, one_of, warn
 from repscope._progress import progress_bar
 from repscope._scoring import Options, check_inputs
 from repscope._scoring.scored import Findings
-from repscope.inference import population, subsets
 from repscope.inference.aggregates import Tables
-from repscope.inference.calibration import apply_rule
 from repscope.inference.clusters import find_clusters
-from repscope.inference.multiple import family_wise, holm
-
-
-class _Fit(NamedTuple):
-    """One model in one region. `means` is the best layer's mean over subjects, under every draw."""
-
-    row: ScoreRow
-    means: np.ndarray
-    tolerance: float
-    adjusted: population.Sample | None = None
+from repscope.inference.multiple import family_wise
 
 
 def compare_subjects(
@@ -58,17 +46,18 @@ def compare_subjects(
             per entry, as a list or a dict by name; "average" to go by names such as "ann_session2"; or
             "apart". By default RDMs with such names are averaged.
         interval: The level of the intervals. None leaves out all that needs halves of the items.
-        options: Those of `compare`, but for `aggregate` and `null`.
+        options: Those of `compare`, but for `null`. `aggregate` is "max" or "max-adjusted".
     """
     chosen = metrics.get(metric)
     settings = Options.of(
         "compare_subjects",
         options,
-        refused=["aggregate", "null"],
+        refused=["null"],
         own=["series", "scans"],
         permutations=permutations,
         interval=interval,
     )
+    one_of("The aggregate of compare_subjects", settings.aggregate, AGGREGATES)
     if not isinstance(series, bool | np.bool_):
         raise InputError(f"series is {series!r}, but must be True or False.")
     named, group = by_name(models, "model"), read_group(subjects, scans, series)
@@ -89,8 +78,11 @@ def compare_subjects(
         fits, differences, raw, bounds = [], [], [], []
         findings: list[dict[str, Findings]] = []
         for name, region in zip(group.regions, score_regions(panel, advance), strict=True):
-            own = [_fit(panel, region, name, model, layers[model], list(named[model])) for model in named]
-            differences += _differences(panel, own)
+            own = [
+                fit_model(panel, region, ScoreRow(model, name), layers[model], list(named[model]))
+                for model in named
+            ]
+            differences += differences_of(panel, own)
             fits.append([fit._replace(adjusted=None) for fit in own])
             raw.append(region.raw)
             bounds.append(_ceilings(panel, region, name))
@@ -99,8 +91,9 @@ def compare_subjects(
         if np.isnan(scores).all():
             raise subjects_notes.no_score_error(panel, findings)
         by_model = list(zip(*fits, strict=True))
-        rows = _with_adjusted_pvalues(panel, [fit for model in by_model for fit in model])
-        found = distinct([*group.notes, *subjects_notes.on_study(panel, rows, scores, findings)])
+        all_fits = [fit for model in by_model for fit in model]
+        rows = _with_adjusted_pvalues(panel, all_fits)
+        found = distinct([*group.notes, *subjects_notes.on_study(panel, all_fits, scores, findings)])
 
     warn(found)
     lower, upper = np.array(bounds).T
@@ -121,6 +114,7 @@ def compare_subjects(
         settings=settings_of(
             chosen,
             inputs,
+            aggregate=settings.aggregate,
             series=bool(series),
             times=_rising_times(group.regions) if series else None,
             lower_is_closer=chosen.lower_is_closer,
@@ -142,92 +136,21 @@ def _intervals_over(panel: Panel) -> list[str]:
     return ["subjects"] * (len(panel.subjects) > 1) + ["items"] * panel.can_halve
 
 
-def _fit(panel: Panel, region: Region, name: str, model: str, own: slice, layer_names: list[str]) -> _Fit:
-    metric, design, options = panel.metric, panel.inputs.design, panel.inputs.options
-    scored = ~np.isnan(region.raw[own])
-    if not scored.any():
-        return _Fit(ScoreRow(model, name), np.full(len(region.means), np.nan), np.nan)
-    places = np.flatnonzero(scored.any(axis=1))
-    layers, subjects = np.ix_(own.start + places, np.flatnonzero(scored.any(axis=0)))
-    sign = -1.0 if metric.lower_is_closer else 1.0
-
-    # The mean over subjects comes first, and then the best layer, anew in every permutation.
-    closeness = sign * region.means[:, layers[:, 0]]
-    best, means = int(closeness[0].argmax()), sign * closeness.max(axis=1)
-    tolerance = float(region.tolerance[layers].max())
-    calibration = apply_rule(
-        float(means[0]),
-        means[1:],
-        options.alpha,
-        bound=metric.bound,
-        lower_is_closer=metric.lower_is_closer,
-        tolerance=tolerance,
-        denominator=design.denominator,
-    )
-    raw = region.raw[layers, subjects]
-    excess = sign * (raw - region.chance[layers, subjects])
-    row = ScoreRow(
-        model=model,
-        region=name,
-        raw=float(means[0]),
-        chance=float(means[1:].mean()),
-        calibrated=calibration.calibrated,
-        pvalue=calibration.pvalue,
-        pvalue_subjects=population.pvalue_over_subjects(excess, best, design.streams),
-        best_layer=layer_names[places[best]],
-        held_out=float(means[0]) if len(places) == 1 else np.nan,
-    )
-    if (
-        region.half_raw is None
-        or region.half_adjusted is None
-        or (subjects.size == 1 and not panel.can_halve)
-    ):
-        return _Fit(row, means, tolerance)
-
-    sample = population.held_out(raw, region.half_raw[..., layers, subjects], sign, design.streams)
-    mean, margin, _ = _estimate(panel, sample)
-    low, high = within_range(mean, margin, metric.bound, panel.worst, metric.lower_is_closer)
-    row = row._replace(low=float(low), high=float(high), held_out=mean if len(places) > 1 else row.raw)
-    adjusted = population.held_out(
-        region.adjusted[layers, subjects], region.half_adjusted[..., layers, subjects], 1.0, design.streams
-    )
-    return _Fit(row, means, tolerance, adjusted)
-
-
-def _estimate(panel: Panel, sample: population.Sample) -> population.Estimate:
-    level = panel.inputs.options.interval
-    assert level is not None
-    units = subsets.unit_count(panel.inputs.design) if panel.can_halve else subsets.HALVES
-    return population.estimate(sample, units, level)
-
-
-def _differences(panel: Panel, fits: Sequence[_Fit]) -> list[DifferenceRow]:
-    """Every pair of models in one region, by chance-adjusted scores, in which higher is always closer."""
-    rows = []
-    for first, second in combinations(fits, 2):
-        if first.adjusted is not None and second.adjusted is not None:
-            mean, margin, pvalue = _estimate(panel, first.adjusted.less(second.adjusted))
-            names = first.row.model, second.row.model, first.row.region
-            rows.append(DifferenceRow(*names, mean, mean - margin, mean + margin, pvalue))
-    adjusted = holm(np.array([row.pvalue for row in rows], float))
-    return [row._replace(pvalue=pvalue) for row, pvalue in zip(rows, adjusted.tolist(), strict=True)]
-
-
 def _ceilings(panel: Panel, region: Region, name: str) -> tuple[float, float]:
     present = np.flatnonzero(~np.isnan(region.raw).all(axis=0)).tolist()
     subjects = panel.side("the subjects", panel.members(name)).only(present)
     return ceilings(panel.metric, subjects, panel.inputs.design, panel.inputs.budget)
 
 
-def _with_adjusted_pvalues(panel: Panel, fits: Sequence[_Fit]) -> tuple[ScoreRow, ...]:
+def _with_adjusted_pvalues(panel: Panel, fits: Sequence[Fit]) -> tuple[ScoreRow, ...]:
     """Each model and region against the largest standardised score of all of them."""
     tested = [fit for fit in fits if not np.isnan(fit.row.raw)]
     tables = Tables(
-        scores=np.column_stack([fit.means for fit in tested])[:, :, None],
+        scores=np.column_stack([fit.closeness for fit in tested])[:, :, None],
         tolerance=np.array([[fit.tolerance] for fit in tested]),
         diagonal=np.zeros((len(tested), 1), bool),
-        bound=panel.metric.bound,
-        lower_is_closer=panel.metric.lower_is_closer,
+        bound=None,
+        lower_is_closer=False,
     )
     pvalues = iter(family_wise(tables, panel.inputs.design.denominator)[:, 0].tolist())
     return tuple(
@@ -235,10 +158,9 @@ def _with_adjusted_pvalues(panel: Panel, fits: Sequence[_Fit]) -> tuple[ScoreRow
     )
 
 
-def _clusters(panel: Panel, fits: Sequence[_Fit]) -> Iterator[ClusterRow]:
+def _clusters(panel: Panel, fits: Sequence[Fit]) -> Iterator[ClusterRow]:
     """The clusters of one model, from its fits at all times."""
-    sign = -1.0 if panel.metric.lower_is_closer else 1.0
-    scores = sign * np.column_stack([fit.means for fit in fits])
+    scores = np.column_stack([fit.closeness for fit in fits])
     tolerance = np.array([fit.tolerance for fit in fits])
     for first, last, mass, pvalue in find_clusters(scores, tolerance, panel.inputs.design.denominator):
         yield ClusterRow(fits[0].row.model, panel.regions[first], panel.regions[last], mass, pvalue)

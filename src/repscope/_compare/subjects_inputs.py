@@ -103,27 +103,40 @@ def _owners(entries: dict[str, Features], scans: Any) -> tuple[Sequence[str], li
         raise InputError(
             f"{listing(repeated, 4)} look like scans of one subject, which must not count as several. If "
             "they have the same channels, pass scans='average' (--scans average); if not, give each scan "
-            "as an RDM. If they are different subjects, pass scans='apart'."
+            "as an RDM (--rdm subjects). If they are different subjects, pass scans='apart'."
         )
     return owners or names, []
 
 
 def _mean_of(scans: dict[str, Features]) -> Features:
-    (name, first), *others = scans.items()
+    first, *others = scans.values()
     if not others:
         return first
     matched, notes = _lined_up(scans)
-    for other, scan in zip(scans, matched, strict=True):
-        if _forms(scan) != _forms(matched[0]):
+    are_single = all(len(scan) == 1 for scan in matched)
+    parts: dict[str, dict[str, Stored]] = defaultdict(dict)
+    for scan_name, scan in zip(scans, matched, strict=True):
+        for layer, stored in scan.stored.items():
+            parts[next(iter(first)) if are_single else layer][scan_name] = stored
+    if lacking := [layer for layer, found in parts.items() if len(found) < len(scans)]:
+        notes.append(
+            f"Only some of its scans have {listing(lacking, 4)}, each of which is the mean of those."
+        )
+    return _made_from(matched, {layer: _mean_layer(found) for layer, found in parts.items()}, notes)
+
+
+def _mean_layer(by_scan: dict[str, Stored]) -> Stored:
+    def form(layer: Stored) -> str:
+        return f"{'squared ' * layer.squared}{layer.kind} of shape {layer.shape}"
+
+    (name, first), *others = by_scan.items()
+    for other, layer in others:
+        if form(layer) != form(first):
             raise InputError(
-                f"The scans {name!r} and {other!r} cannot be averaged: one has {_in_words(matched[0])} and "
-                f"the other {_in_words(scan)}. Give them the same layers and channels, or pass RDMs."
+                f"The scans {name!r} and {other!r} cannot be averaged: one has {form(first)}, and the other "
+                f"{form(layer)}. Give both the same channels, or both as RDMs of the same kind."
             )
-    layers = {}
-    for layer, stored in matched[0].stored.items():
-        parts = [scan.stored[layer if len(scan) > 1 else next(iter(scan))] for scan in matched]
-        layers[layer] = replace(stored, dtype="float64", read=partial(_mean, parts))
-    return _made_from(matched, layers, notes)
+    return replace(first, dtype="float64", read=partial(_mean, list(by_scan.values())))
 
 
 def _lined_up(parts: dict[str, Features]) -> tuple[list[Features], list[str]]:
@@ -173,21 +186,6 @@ def _each_subject_once(subjects: dict[str, Features]) -> tuple[dict[str, Feature
     ]
 
 
-def _forms(scan: Features) -> dict[str, str]:
-    """What each layer is. The name of a lone layer does not count."""
-    return {
-        name
-        if len(scan) > 1
-        else "an array": f"{'squared ' * layer.squared}{layer.kind} of shape {layer.shape}"
-        for name, layer in scan.stored.items()
-    }
-
-
-def _in_words(scan: Features) -> str:
-    shown = [f"{name} ({form})" for name, form in _forms(scan).items()]
-    return ", ".join(shown[:4]) + ", …" * (len(shown) > 4)
-
-
 def _mean(parts: Sequence[Stored]) -> np.ndarray:
     total = np.zeros(parts[0].shape)
     for part in parts:
@@ -198,7 +196,14 @@ def _mean(parts: Sequence[Stored]) -> np.ndarray:
 def _regions(subjects: dict[str, Features]) -> tuple[tuple[str, ...], list[str]]:
     counts = Counter(region for subject in subjects.values() for region in subject)
     if all(len(subject) == 1 for subject in subjects.values()):
-        return (tuple(counts) if len(counts) == 1 else ("layer0",)), []
+        named = [region for region in counts if region != "layer0"]
+        if len(named) < 2 or look_like_subjects(named):
+            return (tuple(counts) if len(counts) == 1 else ("layer0",)), []
+        if max(counts.values()) == 1:
+            return ("layer0",), [
+                f"Each subject has one array, under a name of its own ({listing(named, 4)}). All are taken "
+                "to be the same region."
+            ]
     if len(subjects) > 1 and max(counts.values()) == 1:
         (first, a), (second, b) = list(subjects.items())[:2]
         raise InputError(
@@ -231,4 +236,10 @@ def _times(subjects: dict[str, Features]) -> tuple[tuple[str, ...], list[str]]:
             f"Subjects {name!r} and {unlike[0]!r} have their times in different orders, and the names do "
             "not say which is right. Put all in the order of time."
         )
-    return names, []
+    if times is not None:
+        return names, []
+    return names, [
+        f"The names do not show the order of the times, and clusters take this one: {listing(names, 12)}. "
+        "Check it, as the arrays of a file are read in the order of the alphabet. To be safe, name each time "
+        "by a signed number in one unit, as in '-100ms'."
+    ]

@@ -7,6 +7,7 @@ import numpy as np
 
 from repscope._compare import notes, row_notes
 from repscope._compare.lookalikes import on_lookalikes
+from repscope._compare.subjects_fits import Fit
 from repscope._compare.subjects_result import ScoreRow
 from repscope._compare.subjects_scores import Member, Panel
 from repscope._errors import InputError, listing
@@ -19,10 +20,10 @@ _MOST_LOOKALIKE_CHECKS = 10
 
 
 def on_study(
-    panel: Panel, rows: Sequence[ScoreRow], scores: np.ndarray, findings: Sequence[Mapping[str, Findings]]
+    panel: Panel, fits: Sequence[Fit], scores: np.ndarray, findings: Sequence[Mapping[str, Findings]]
 ) -> Iterator[str]:
     """`scores` has shape (subjects, layers of all models, regions)."""
-    inputs = panel.inputs
+    inputs, rows = panel.inputs, [fit.row for fit in fits]
     on_sides = [*inputs.notes, *_on_layers(panel, findings)]
     yield from notes.said_once(notes.said_once(on_sides, panel.models, "model"), panel.subjects, "subject")
     yield from _on_twins(panel)
@@ -33,6 +34,7 @@ def on_study(
     yield from row_notes.on_rows(model, subject, inputs.design, halved)
     yield from _on_control(panel, rows, scores)
     yield from _on_metric(panel, rows)
+    yield from _on_hidden_layers(panel, fits)
     yield from _on_sample(panel, scores)
 
 
@@ -99,13 +101,27 @@ def _on_metric(panel: Panel, rows: Sequence[ScoreRow]) -> Iterator[str]:
         )
 
 
+def _on_hidden_layers(panel: Panel, fits: Sequence[Fit]) -> Iterator[str]:
+    hiding = {fit.row.model: fit for fit in fits if fit.hidden is not None}
+    for model, fit in hiding.items():
+        where = f" in {fit.row.region!r}" if len(panel.regions) > 1 else ""
+        yield (
+            f"The best raw layer of {model!r}{where}, {fit.row.best_layer!r}, owes its place to a high "
+            f"chance level, and {fit.hidden!r} is far better once chance is taken off. Use "
+            "aggregate='max-adjusted' (--aggregate)."
+        )
+
+
 def _on_sample(panel: Panel, scores: np.ndarray) -> Iterator[str]:
     count, has_interval = len(panel.subjects), panel.inputs.options.interval is not None
     present = (~np.isnan(scores).all(axis=1)).sum(axis=0)
     if lacking := [
         f"{name} ({some})" for name, some in zip(panel.regions, present, strict=True) if some < count
     ]:
-        yield (f"Not all {count:,} subjects have a score everywhere. These use fewer: {listing(lacking)}.")
+        yield (
+            f"Not all {count:,} subjects have a score everywhere. These use fewer: {listing(lacking)}."
+            + " Where there is only one, there is no interval." * (1 in present)
+        )
     if count == 1:
         yield "One subject gives no ceiling and no test over subjects: results hold for this one alone."
     elif count < _FEW_SUBJECTS:

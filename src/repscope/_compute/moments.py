@@ -6,6 +6,7 @@ the mean of the law and the others its variance, both exactly (Kazi-Aoual et al.
 are the leading terms for large n.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -90,7 +91,7 @@ def _rest_of(matrix: np.ndarray, mean: float, rows: np.ndarray, effects: np.ndar
     sketch /= norm(sketch) or 1
     return _Rest(
         squares=float(lengths.sum()),
-        sketch=sketch.ravel(),
+        sketch=sketch,
         triangles=leading * float(lengths.sum()),
         cubes=float(sums[1].sum()),
         fourths=float(sums[2].sum()),
@@ -102,7 +103,6 @@ def _rest_of(matrix: np.ndarray, mean: float, rows: np.ndarray, effects: np.ndar
 
 def _assembled(mean: np.ndarray, effects: np.ndarray, rest: _Rest) -> Moments:
     n = effects.shape[1]
-    squares = np.einsum("ui,ui->i", effects, effects)
     third = [
         np.sqrt(8 / n**3) * rest.triangles,
         2 / n * rest.cubes,
@@ -110,12 +110,27 @@ def _assembled(mean: np.ndarray, effects: np.ndarray, rest: _Rest) -> Moments:
         *np.sqrt(6) / n * rest.with_effects.ravel(),
         *np.ravel([(effects * each) @ effects.T for each in effects]) / np.sqrt(n),
     ]
-    lumps = [
-        squares @ squares / np.sqrt(n),
-        np.sqrt(48 / n**3) * rest.unevenness,
-        np.sqrt(8) / n * rest.fourths,
-    ]
-    return Moments(mean, effects, rest.squares, rest.sketch, np.array(third), np.array(lumps))
+    lumps = _lumps(effects, rest.unevenness, rest.fourths)
+    return Moments(mean, effects, rest.squares, rest.sketch, np.array(third), lumps)
+
+
+def _lumps(effects: np.ndarray, unevenness: float, fourths: float) -> np.ndarray:
+    n, squares = effects.shape[1], np.einsum("ui,ui->i", effects, effects)
+    return np.array(
+        [squares @ squares / np.sqrt(n), np.sqrt(48 / n**3) * unevenness, np.sqrt(8) / n * fourths]
+    )
+
+
+def lumps_of_sum(matrices: Sequence[Moments]) -> np.ndarray:
+    """`lumps` for the sum of some matrices, in which spikes that they share stand out more than in any one."""
+    effects, rest = np.zeros(matrices[0].effects.shape), np.zeros(matrices[0].sketch.shape, np.float32)
+    for each in matrices:
+        effects += each.effects
+        rest += np.float32(np.sqrt(each.rest)) * each.sketch
+    n, squares = effects.shape[1], np.square(rest, dtype=np.float64)
+    lengths = squares.sum(axis=0)
+    unevenness = float(lengths.var()) * len(lengths) ** 2 / n
+    return _lumps(effects, unevenness, float(np.vdot(squares, squares)) * squares.size / n**2)
 
 
 def of_matrix(matrix: np.ndarray) -> Moments:

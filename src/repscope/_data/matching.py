@@ -245,6 +245,10 @@ def _ids_for(
     return next((names.values for names in options if labels and can_match([names, labels])), None)
 
 
+def labels_match_by_id(labels: Any, what: str, features: Features, ids: Sequence[str] | None) -> bool:
+    return _ids_for(values_and_names(labels, what)[1], features.row_names, ids) is not None
+
+
 def labels_passed_over(labels: Any, what: str, features: Features, ids: Sequence[str] | None) -> list[str]:
     """A note if `label_codes` goes by position although the labels name their rows."""
     names = values_and_names(labels, what)[1]

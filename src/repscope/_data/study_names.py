@@ -12,7 +12,7 @@ _SUBJECT = re.compile(
 _SHORT_SUBJECT = re.compile(r"(?i)[sp][-_]?\d+")
 _AREAS = {"s1", "s2"}  # of somatosensory cortex; and p1 to p3 are peaks of an evoked potential
 _PEAKS = {"p1", "p2", "p3", "p100", "p200", "p300", "p600"}
-_NUMBER = re.compile(r"[-−]?\d+(?:\.\d+)?(?:e-?\d+)?")
+_NUMBER = re.compile(r"(?:(?<!\d)[-−+])?\d+(?:[.p,]\d+)?(?:e-?\d+)?")  # 0p5 is how file names write 0.5
 _SEPARATORS = " |_-.,:;/()[]"
 
 
@@ -60,9 +60,11 @@ def look_like_subjects(names: Collection[str]) -> bool:
 
 
 def times_of(names: Sequence[str]) -> list[float] | None:
-    """The number in each name, if the names differ in one number and in nothing else."""
-    if len({_NUMBER.sub("", name) for name in names}) > 1:
+    """The number in each name, if the names differ in numbers alone, and all of those give one order."""
+    if len({_NUMBER.sub("#", name) for name in names}) > 1:
         return None
-    numbers = [[float(text.replace("−", "-")) for text in _NUMBER.findall(name)] for name in names]
-    varying = [list(column) for column in zip(*numbers, strict=False) if len(set(column)) > 1]
-    return varying[0] if varying and len(set(varying[0])) == len(names) else None
+    as_python = str.maketrans("−p,", "-..")
+    numbers = [[float(text.translate(as_python)) for text in _NUMBER.findall(name)] for name in names]
+    varying = [list(column) for column in zip(*numbers, strict=True) if len(set(column)) > 1]
+    orders = {tuple(sorted(range(len(names)), key=column.__getitem__)) for column in varying}
+    return varying[0] if len(orders) == 1 and len(set(varying[0])) == len(names) else None

@@ -39,7 +39,7 @@ def subjects_figure(result: "SubjectComparison") -> Figure:
     for axes in grid[len(regions) :]:
         axes.remove()
     for axes in grid[: len(regions) : columns]:
-        axes.set_ylabel(literal(result.metric) + result._beyond())
+        axes.set_ylabel(_score_label(result))
     if len(regions) < len(result.regions):
         figure.suptitle(f"The {len(regions)} of {len(result.regions):,} regions that are best explained")
     keys: dict[str, Any] = {}
@@ -58,6 +58,12 @@ def _shown_regions(result: "SubjectComparison") -> list[int]:
 def _heights(rows: Sequence["ScoreRow"]) -> np.ndarray:
     """The score that the interval is about."""
     return np.array([row.raw if np.isnan(row.held_out) else row.held_out for row in rows])
+
+
+def _score_label(result: "SubjectComparison") -> str:
+    return (
+        literal(result.metric) + result._beyond() + " (lower is closer)" * result.settings["lower_is_closer"]
+    )
 
 
 def _interval_label(result: "SubjectComparison") -> str:
@@ -148,7 +154,7 @@ def _draw_series(axes: Axes, result: "SubjectComparison") -> None:
     if result.settings["times"] is None:
         name_ticks(axes.xaxis, result.regions)
         axes.tick_params(axis="x", rotation=90)
-    axes.set(xlabel="time", ylabel=literal(result.metric) + result._beyond())
+    axes.set(xlabel="time", ylabel=_score_label(result))
     keys = [f"Bars: clusters with p ≤ {result.alpha:g}."]
     if result.settings["intervals_over"]:
         keys.append(f"Bands: {_interval_label(result)}.")

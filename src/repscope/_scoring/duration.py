@@ -10,6 +10,7 @@ from itertools import product
 from typing import NamedTuple
 
 from repscope._compute.pool import available_cores, thread_count
+from repscope._errors import InputError
 from repscope._scoring.chunks import make_plan, workload_of
 from repscope._scoring.inputs import Inputs
 from repscope._scoring.moments import has_moments
@@ -82,9 +83,10 @@ def seconds(job: Job, design: Design, budget: int) -> float:
 
     def on(n: int, blocks: int, draws: int) -> float:
         workload = workload_of(max(8, n // blocks), x, y, draws)
-        engine = job.metric.engine(workload)
-        if n == design.n and blocks == 1:  # memory may have chosen a leaner one
+        try:
             engine = make_plan(job.metric, workload, draws, budget).engine
+        except InputError:  # scoring will refuse this, and say where
+            return 0.0
         return blocks * _operations(job.metric, engine, workload)
 
     total = (2 * design.max_shift + 1) * on(design.n, design.block_count, design.orders.draws)

@@ -12,7 +12,7 @@ from repscope._data.cache import Cache, Content
 from repscope._data.checks import refuse_few_rows
 from repscope._data.controls import Control, as_controls
 from repscope._data.labels import spelling_notes
-from repscope._data.matching import labels_passed_over
+from repscope._data.matching import labels_match_by_id, labels_passed_over
 from repscope._errors import InputError, Note
 from repscope._scoring.chunks import make_plan, workload_of
 from repscope._scoring.control import Controlled, refuse_unfit_controls, take_out
@@ -94,6 +94,8 @@ def check_inputs(
     notes += [f"{control.label}: {note}" for control in controls for note in control.features.notes]
     n = len(aligned[0])
     refuse_few_rows(n)
+    if options.groups is not None and "x" not in features:
+        _refuse_unplaced_groups(options.groups, features, rows)
     groups, on_groups = _groups(options.groups, everything, aligned[0])
     notes += on_groups
 
@@ -180,6 +182,22 @@ def worth_keeping(metrics: int, partners: int, resampled: bool) -> set[Content]:
     if resampled:
         contents.add(Content.PRODUCTS)
     return contents
+
+
+def _refuse_unplaced_groups(
+    groups: Any, features: Mapping[str, Features], rows: Mapping[str, np.ndarray]
+) -> None:
+    """Groups without ids follow the rows of x. Among many equal sides, nothing says whose order they have."""
+    (label, first), *others = features.items()
+    differing = [
+        name for name, side in others if side.n != first.n or not np.array_equal(rows[name], rows[label])
+    ]
+    ids = next((side.ids for _, side in others if side.ids is not None), None)
+    if differing and not labels_match_by_id(groups, "groups", first, ids):
+        raise InputError(
+            f"{label} and {differing[0]} have different ids or orders, and groups has no ids that match, so "
+            "its labels cannot be placed. Give groups as a dict by id, or from a file with an 'id' column."
+        )
 
 
 def _groups(

@@ -62,11 +62,14 @@ def with_drawn_tables(observed: Sums, metric: Metric, x: Side, y: Side, design: 
 
 def _refuse_lumpy(law: Law, metric: Metric, x: Side, y: Side) -> None:
     row, column = np.unravel_index(law.lumpiness.argmax(), law.lumpiness.shape)
-    if law.lumpiness[row, column] > MOST_LUMPINESS:
-        pair = f"{x.describe(list(x.layers)[row])} and {y.describe(list(y.layers)[column])}"
+    pair = f"{x.describe(list(x.layers)[row])} and {y.describe(list(y.layers)[column])}"
+    weight = law.lumpiness[row, column]
+    if law.lumpiness_of_sum > weight:
+        pair, weight = f"the layers of {x.label} and {y.label} together", law.lumpiness_of_sum
+    if weight > MOST_LUMPINESS:
         raise InputError(
             f"null='moments' cannot be trusted for {pair}: a few rows, or pairs of rows, decide {metric} "
-            f"under shuffling (their weight is {law.lumpiness[row, column]:.3g}, and may be "
+            f"under shuffling (their weight is {weight:.3g}, and may be "
             f"{MOST_LUMPINESS:g}). Leave out null, to use real permutations. If the rows differ widely in "
             "length, preprocess='unit' (--preprocess) may also help."
         )

@@ -4,12 +4,13 @@ The controls are scored as further layers of both sides. Every inner product tha
 needs, under every permutation, is then in the table.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from repscope._compute.moments import Moments
 from repscope._data.layer import Layer
 from repscope._errors import InputError
 from repscope._scoring.scored import Findings, Slot
@@ -56,6 +57,9 @@ class Cosines(Metric):
     def remarks(self, layer: Layer, prepared: Any) -> list[Remark]:
         return self.metric.remarks(layer, prepared)
 
+    def _moments(self, prepared: Any) -> Moments:
+        return self.metric._moments(prepared)
+
     def footprint(self, n: int, width: int) -> Footprint:
         return self.metric.footprint(n, width)
 
@@ -71,7 +75,8 @@ def with_controls(side: Side, controls: Sequence[Layer]) -> Side:
 def partial_out(sums: Sums, metric: Bilinear, x: Side, y: Side) -> Sums:
     """From the cosines of `with_controls` of x and of y, the partial correlations of their own layers.
 
-    In each draw y's residual is permuted and then regressed on the controls again.
+    In each draw y's residual is permuted, added to its fit, and regressed on the controls again (Freedman and
+    Lane 1983). That fit has an intercept, so an offset that x and y both have counts as chance.
     """
     for slot, reason in sums.findings.undefined.items():
         if slot.role == "x" and slot.place >= len(x.names):
@@ -87,9 +92,17 @@ def partial_out(sums: Sums, metric: Bilinear, x: Side, y: Side) -> Sums:
     fit_x, fit_y = x_control[0], control_y[0]
     left_x, left_y = 1 - np.sum(fit_x**2, axis=1), 1 - np.sum(fit_y**2, axis=0)
 
-    control_residual = control_y - control_control @ fit_y
-    products = sums.scores[:, :rows, :columns] - x_control @ fit_y - fit_x @ control_residual
-    left_again = left_y - np.sum(control_residual**2, axis=1)
+    slopes = fit_y
+    if len(sums.scores) > 1:
+        slopes = _slopes_beside_intercept(sums.findings, y, whiten, fit_y)
+    with_x, with_control = (
+        sums.scores[:, :rows, :columns] - x_control @ slopes,
+        control_y - control_control @ slopes,
+    )
+    # What each draw changes in y's inner products with x, and with the controls.
+    moved_x, moved_control = with_x - with_x[0], with_control - with_control[0]
+    products = sums.scores[0, :rows, :columns] + moved_x - fit_x @ (fit_y + moved_control)
+    left_again = left_y + np.sum(moved_control * (2 * (slopes - fit_y) - moved_control), axis=1)
     norms = np.sqrt(
         left_x.clip(min=_LEAST_SHARE)[:, None] * left_again.clip(min=_LEAST_SHARE / 2)[:, None, :]
     )
@@ -98,6 +111,19 @@ def partial_out(sums: Sums, metric: Bilinear, x: Side, y: Side) -> Sums:
     cosines = np.where(cosines >= 1 - rounding, 1, cosines.clip(min=-1))
     tolerance = metric.finish(cosines[0] + rounding) - metric.finish(cosines[0])
     return Sums(metric.finish(cosines), tolerance, _own_findings(sums.findings, x, y, left_x, left_y))
+
+
+def _slopes_beside_intercept(findings: Findings, y: Side, whiten: np.ndarray, fit: np.ndarray) -> np.ndarray:
+    """Of y's layers on the orthonormal controls, once all have lost their means on and off the diagonal."""
+
+    def means(places: Iterable[int]) -> np.ndarray:
+        found = [findings.moments.get(Slot("y", place)) for place in places]
+        return np.array([np.zeros(2) if each is None else each.mean for each in found])
+
+    of_controls = whiten.T @ means(range(len(y.names), len(y.names) + len(whiten)))
+    values, vectors = np.linalg.eigh(np.eye(len(of_controls)) - of_controls @ of_controls.T)
+    inverse = vectors / np.where(values > _COLLINEAR, values, np.inf) @ vectors.T
+    return inverse @ (fit - of_controls @ means(y.layers).T)
 
 
 def _own_findings(findings: Findings, x: Side, y: Side, left_x: np.ndarray, left_y: np.ndarray) -> Findings:

@@ -30,7 +30,7 @@ class Findings:
         undefined: Why the metric has no value for a layer.
         remarks: By layer and text, the largest amount of each of the metric's remarks.
         overshoot: The most by which a score passed the metric's bound.
-        moments: Of each layer that has a score, if the design draws from them.
+        moments: Of each layer that has a score, while the null is being made from them.
     """
 
     undefined: Mapping[Slot, str] = field(default_factory=dict)

@@ -50,6 +50,7 @@ class Sweeper:
 
     Attributes:
         share: Whether the inner products of a subset of rows are cut from those of all rows.
+        with_moments: Whether the findings are to hold each layer's moments.
         per_layer, per_score: Advance the progress bar by one prepared layer, and by one score.
     """
 
@@ -58,6 +59,7 @@ class Sweeper:
     design: Design
     plan: Plan
     share: bool
+    with_moments: bool
     per_layer: Advance
     per_score: Advance
 
@@ -124,7 +126,7 @@ class Sweeper:
         except UndefinedError as error:
             return None, Findings(undefined={slot: str(error)})
         moments = {}
-        if design.drawn:
+        if self.with_moments:
             moments[slot] = layer.cached(
                 Content.PREPARED, (detail, "moments"), lambda: engine._moments(prepared)
             )

@@ -153,6 +153,7 @@ def _sweeper(task: _Task, design: Design, plan: Plan, advance: Advance, passes_y
         design=design,
         plan=plan,
         share=task.share,
+        with_moments=design.drawn > 0 or (isinstance(task.metric, Cosines) and design.draws > 0),
         per_layer=portion(advance, preparing / (count_x + passes_y * count_y)),
         per_score=portion(advance, (1 - preparing) / ((design.draws - design.drawn + 1) * count_x * count_y)),
     )

@@ -75,6 +75,9 @@ def command(
     ] = None,
     permutations: Permutations = 1_000,
     alpha: Alpha = 0.05,
+    aggregate: Annotated[
+        str, typer.Option(metavar="NAME", help="What picks a model's layer: max or max-adjusted.")
+    ] = "max",
     interval: Annotated[float, typer.Option(metavar="LEVEL", help="The level of the intervals.")] = 0.95,
     no_interval: Annotated[
         bool, typer.Option("--no-interval", help="Leave out intervals and differences, for speed.")
@@ -144,6 +147,7 @@ def command(
         scans=owners,
         permutations=permutations,
         alpha=alpha,
+        aggregate=aggregate,
         interval=None if no_interval else interval,
         groups=labels_in(groups),
         shuffle=shuffle,

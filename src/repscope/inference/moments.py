@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from repscope._compute.moments import Moments
+from repscope._compute.moments import Moments, lumps_of_sum
 from repscope._compute.pool import parallel_map, spans
 from repscope.inference.streams import Streams
 
@@ -24,6 +24,7 @@ class Law:
     deviation: np.ndarray
     skew: np.ndarray
     lumpiness: np.ndarray
+    lumpiness_of_sum: float  # of all cells together
     of_effects: tuple[np.ndarray, np.ndarray]  # each of shape (kinds of effect, layers, factors)
     of_rest: tuple[np.ndarray, np.ndarray]  # each of shape (1, layers, factors)
 
@@ -72,11 +73,16 @@ def law_of(xs: Sequence[Moments], ys: Sequence[Moments]) -> Law:
     for x, y in (of_effects, of_rest):
         variance += np.einsum("uvi,uvj->ij", *(np.einsum("uif,vif->uvi", root, root) for root in (x, y)))
     divisor = np.where(variance > 0, variance, np.inf)
+    of_sum = 0.0
+    if variance.size > 1 and variance.any():
+        summed = sum(np.sum((x.sum(axis=1).T @ y.sum(axis=1)) ** 2) for x, y in (of_effects, of_rest))
+        of_sum = float(lumps_of_sum(xs) @ lumps_of_sum(ys) / summed**2)
     return Law(
         mean=products("mean"),
         deviation=np.sqrt(variance),
         skew=products("third") / divisor**1.5,
         lumpiness=products("lumps") / divisor**2,
+        lumpiness_of_sum=of_sum,
         of_effects=of_effects,
         of_rest=of_rest,
     )
@@ -101,8 +107,8 @@ def _effects_root(side: Sequence[Moments]) -> np.ndarray:
 
 def _rest_root(side: Sequence[Moments]) -> np.ndarray:
     products = np.zeros((len(side),) * 2)
-    for entries in spans(len(side[0].sketch), _BATCH_ENTRIES // len(side)):
-        sketches = np.array([each.sketch[entries] for each in side], np.float64)
+    for entries in spans(side[0].sketch.size, _BATCH_ENTRIES // len(side)):
+        sketches = np.array([each.sketch.ravel()[entries] for each in side], np.float64)
         products += sketches @ sketches.T
     np.fill_diagonal(products, 1)  # also for a layer whose sketch is all 0
     return np.sqrt([[each.rest] for each in side]) * _root(products)[None]

@@ -50,24 +50,30 @@ def estimate(sample: Sample, units: int, level: float) -> Estimate:
     return Estimate(mean, margin, float(2 * stdtr(freedom, -abs(mean) / error)))
 
 
-def held_out(whole: np.ndarray, halves: np.ndarray, sign: float, streams: Streams) -> Sample:
-    """Each subject's score on the layer that other subjects pick on other items.
+def pick_layers(whole: np.ndarray, halves: np.ndarray, streams: Streams) -> np.ndarray:
+    """For each half and each subject, the layer that other subjects score highest on the other items.
 
     Holding out items alone is not enough, as these subjects may favour a layer on all items.
 
     Args:
         whole: Scores on all items, shape (layers, subjects).
-        halves: Shape (2, halves, layers, subjects), for each half and for the items that it leaves. One
-            layer needs only the former.
-        sign: 1 if higher is closer, and else -1.
+        halves: Shape (2, halves, layers, subjects), for each half and for the items that it leaves.
     """
+    votes = _at_level(whole, halves)[::-1] @ _voters(whole.shape[1], halves.shape[1], streams)
+    return votes.argmax(axis=2, keepdims=True)
+
+
+def held_out(whole: np.ndarray, halves: np.ndarray, picks: np.ndarray) -> Sample:
+    """Each subject's score on the layers that `pick_layers` gave."""
     if len(whole) == 1:
         return Sample(whole[0], halves[0, :, 0])
-    # Many metrics move with the number of items, so each layer is put back at its level on all items.
-    halves = halves - halves.mean(axis=(0, 1)) + whole
-    votes = sign * halves[::-1] @ _voters(whole.shape[1], halves.shape[1], streams)
-    scores = np.take_along_axis(halves, votes.argmax(axis=2, keepdims=True), axis=2)[:, :, 0]
+    scores = np.take_along_axis(_at_level(whole, halves), picks, axis=2)[:, :, 0]
     return Sample(scores.mean(axis=(0, 1)), scores[0])
+
+
+def _at_level(whole: np.ndarray, halves: np.ndarray) -> np.ndarray:
+    """Many metrics move with the number of items, so each layer is put back at its level on all items."""
+    return halves - halves.mean(axis=(0, 1)) + whole
 
 
 def _voters(subjects: int, halves: int, streams: Streams) -> np.ndarray:

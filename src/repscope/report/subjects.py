@@ -65,7 +65,8 @@ def _methods(result: SubjectComparison) -> Iterator[str]:
     yield from measuring([result])
     if several:
         yield f"A model's score is the mean over {len(result.subjects):,} subjects."
-    best = " The best layer of each model was chosen anew in each." if _is_layered(result) else ""
+    by = "chance-adjusted" if settings["aggregate"] == "max-adjusted" else "raw"
+    best = f" Each picked each model's layer anew, by its {by} score." if _is_layered(result) else ""
     yield (
         f"P-values over items come from {settings['design']}, each applied to all subjects at once.{best} "
         "They were adjusted over models and regions by the largest standardised score (Westfall and Young "
