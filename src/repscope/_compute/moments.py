@@ -122,7 +122,7 @@ def _lumps(effects: np.ndarray, unevenness: float, fourths: float) -> np.ndarray
 
 
 def lumps_of_sum(matrices: Sequence[Moments]) -> np.ndarray:
-    """`lumps` for the sum of some matrices, in which spikes that they share stand out more than in any one."""
+    """`lumps` for the sum of some matrices, in which shared spikes stand out more than in any one."""
     effects, rest = np.zeros(matrices[0].effects.shape), np.zeros(matrices[0].sketch.shape, np.float32)
     for each in matrices:
         effects += each.effects
