@@ -3,20 +3,23 @@
 Apple's Accelerate is not held: threadpoolctl does not see it.
 """
 
+import ctypes
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
+from importlib import import_module
+from importlib.machinery import PathFinder
 from typing import Any
 
 
 @cache
 def _libraries() -> tuple[Any, Any]:
     """The loaded libraries whose limit is for the whole process, and those whose limit is per thread."""
-    import scipy.linalg  # noqa: F401  (SciPy carries a BLAS of its own, found only once it is loaded)
     import threadpoolctl
 
+    _load_blas_of_scipy()
     blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
     per_thread = {info["filepath"]: _is_per_thread(info, threadpoolctl.__version__) for info in blas.info()}
     shared, local = (
@@ -24,6 +27,23 @@ def _libraries() -> tuple[Any, Any]:
         for kind in (False, True)
     )
     return shared, local
+
+
+def _load_blas_of_scipy() -> None:
+    """SciPy carries a BLAS of its own, which can be held only once it is loaded.
+
+    Work may import `scipy.linalg` at any time, but importing it here would take longer than a small
+    comparison does. Opening one of its extensions as a plain library loads the same BLAS.
+    """
+    import scipy
+
+    folders = [os.path.join(folder, "linalg") for folder in scipy.__path__]
+    extension = PathFinder.find_spec("cython_blas", folders)
+    if extension is not None and extension.origin is not None:
+        with suppress(OSError):
+            ctypes.CDLL(extension.origin)
+            return
+    import_module("scipy.linalg")
 
 
 def _is_per_thread(info: dict[str, Any], threadpoolctl_version: str) -> bool:

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from repscope._compute.jit import kernel, readonly, summing_kernel
+from repscope._compute.jit import is_small, kernel, readonly, summing_kernel
 from repscope._compute.pool import spans
+
+_ENTRIES_AT_ONCE = 2**22  # converted at a time, so that no layer is copied whole
 
 
 class Columns(NamedTuple):
@@ -46,13 +48,31 @@ def _accumulate(x: np.ndarray, unit: float, origin: np.ndarray, totals: np.ndarr
             squares[j] += step * step
 
 
+def _accumulate_small(x: np.ndarray, unit: float, origin: np.ndarray, totals: np.ndarray) -> None:
+    with np.errstate(all="ignore"):
+        steps = _deviations(x, unit, origin)
+        totals[0], totals[1] = np.fmin(totals[0], np.fmin.reduce(x)), np.fmax(totals[1], np.fmax.reduce(x))
+        totals[2] += steps.sum(axis=0)
+        totals[3] += np.square(steps, out=steps).sum(axis=0)
+
+
+def _deviations(x: np.ndarray, unit: float, origin: np.ndarray) -> np.ndarray:
+    """`x * unit - origin` in new float64."""
+    steps = x.astype(np.float64)
+    if unit != 1:
+        steps *= unit
+    steps -= origin
+    return steps
+
+
 def column_stats(x: np.ndarray, unit: float = 1.0) -> Columns:
     """The figures of each column, in one pass, converting only a few rows at a time."""
     totals = np.zeros((4, x.shape[1]))
     totals[0], totals[1] = np.inf, -np.inf
     origin = x[0].astype(np.float64) * unit  # sums about a real row do not cancel under a large offset
-    for rows in spans(len(x), 2**22 // x.shape[1]):
-        _accumulate(as_floats(x[rows]), unit, origin, totals)
+    accumulate = _accumulate_small if is_small(x.size) else _accumulate
+    for rows in spans(len(x), _ENTRIES_AT_ONCE // x.shape[1]):
+        accumulate(as_floats(x[rows]), unit, origin, totals)
     low, high, sums, squares = totals
     largest = float(np.abs(totals[:2]).max())
     if unit == 1 and 0 < largest < np.inf and not 1e-60 < largest < 1e60:
@@ -71,16 +91,19 @@ def _centre(x: np.ndarray, unit: float, mean: np.ndarray, scale: float, out: np.
 
 def centre(x: np.ndarray, columns: Columns, scale: float, dtype: type[np.floating]) -> np.ndarray:
     """`(x * unit - mean) * scale`, computed in float64 and only then rounded to `dtype`."""
+    if is_small(x.size):
+        with np.errstate(all="ignore"):
+            steps = _deviations(as_floats(x), columns.unit, columns.mean)
+            steps *= scale
+            return steps.astype(dtype, copy=False)
     out = np.empty(x.shape, dtype)
-    for rows in spans(len(x), 2**22 // x.shape[1]):
+    for rows in spans(len(x), _ENTRIES_AT_ONCE // x.shape[1]):
         _centre(as_floats(x[rows]), columns.unit, columns.mean, scale, out[rows])
     return out
 
 
 @summing_kernel
-def row_terms(x: np.ndarray, unit: float, mean: np.ndarray) -> np.ndarray:
-    """For each row r of `x * unit`, with c = r - mean: the three rows |r|², |c|² and c · mean."""
-    out = np.empty((3, x.shape[0]))
+def _row_terms(x: np.ndarray, unit: float, mean: np.ndarray, first: int, out: np.ndarray) -> None:
     for i in range(x.shape[0]):
         row = x[i]
         whole = centred = along = 0.0
@@ -90,5 +113,24 @@ def row_terms(x: np.ndarray, unit: float, mean: np.ndarray) -> np.ndarray:
             whole += value * value
             centred += step * step
             along += step * mean[j]
-        out[0, i], out[1, i], out[2, i] = whole, centred, along
+        out[0, first + i], out[1, first + i], out[2, first + i] = whole, centred, along
+
+
+def row_terms(x: np.ndarray, unit: float, mean: np.ndarray) -> np.ndarray:
+    """For each row r of `x * unit`, with c = r - mean: the three rows |r|², |c|² and c · mean.
+
+    Equal rows get equal bits.
+    """
+    out = np.empty((3, len(x)))
+    if is_small(x.size):
+        with np.errstate(all="ignore"):
+            values = np.multiply(as_floats(x), unit, dtype=np.float64)
+            steps = values - mean
+            # Not BLAS, whose sums may depend on where a row lies in memory.
+            np.einsum("ij,ij->i", values, values, out=out[0])
+            np.einsum("ij,ij->i", steps, steps, out=out[1])
+            np.einsum("ij,j->i", steps, mean, out=out[2])
+        return out
+    for rows in spans(len(x), _ENTRIES_AT_ONCE // x.shape[1]):
+        _row_terms(as_floats(x[rows]), unit, mean, rows.start, out)
     return out

@@ -1,39 +1,84 @@
-"""The one way in which kernels are compiled."""
+"""The one way in which kernels are compiled, and the size of work that does without them."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import update_wrapper
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
-
-from repscope._compute.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+SMALL_ENTRIES = 50_000  # a matrix of 223 rows squared
 
-def _compile(function: Function, **options: Any) -> Function:
-    # Never parallel=True: numba's own threads kill the process after a fork or under user threads.
-    options |= {"nogil": True, "error_model": "numpy"}
-    compiled = numba.njit(**options)(function)
-    with suppress(RuntimeError):  # no cache folder is writable: compile in each process instead
-        compiled._cache = KernelCache(function)  # where cache=True would put numba's own
-    return cast(Function, compiled)
+
+def is_small(entries: int) -> bool:
+    """Whether to leave an array of this size to NumPy. Starting numba takes a second, even with a cache.
+
+    Only size may decide this, and never what is compiled already: the two ways can round differently.
+    """
+    return entries <= SMALL_ENTRIES
+
+
+class _Kernel:
+    """Stands for numba's dispatcher, which is made on first use, so that small work never imports numba."""
+
+    def __init__(self, function: Callable[..., Any], cached: bool, **options: Any) -> None:
+        self._function, self._cached, self._options = function, cached, options
+        self._imported = _file_state(function)
+        self._made: dict[None, Any] = {}
+        update_wrapper(self, function)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.dispatcher(*arguments)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """How numba sees this kernel when another calls it."""
+        return self.dispatcher._numba_type_
+
+    @property
+    def dispatcher(self) -> Any:
+        # Threads that arrive together all get the first one stored. A lock could be left held by a fork.
+        return self._made[None] if self._made else self._made.setdefault(None, self._make())
+
+    def _make(self) -> Any:
+        import numba
+
+        from repscope._compute.kernel_cache import KernelCache
+
+        # Never parallel=True: numba's own threads kill the process after a fork or under user threads.
+        compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **self._options)(self._function)
+        with suppress(RuntimeError):  # no cache folder is writable: compile in each process instead
+            cache = KernelCache(self._function) if self._cached else None
+            # The cache is named after the file as it is now, which must be the file that was imported.
+            if cache is not None and _file_state(self._function) == self._imported:
+                compiled._cache = cache  # where cache=True would put numba's own
+        return compiled
+
+
+def _file_state(function: Callable[..., Any]) -> tuple[int, int] | None:
+    try:
+        status = os.stat(function.__code__.co_filename)
+    except OSError:  # as inside an archive
+        return None
+    return status.st_mtime_ns, status.st_size
 
 
 def kernel(function: Function) -> Function:
     """Compile a serial function that releases the GIL, keeping the order of its arithmetic."""
-    return _compile(function)
+    return cast(Function, _Kernel(function, cached=True, nogil=True))
 
 
 def summing_kernel(function: Function) -> Function:
     """Like `kernel`, but sums may be regrouped into vectors. The grouping is fixed at compilation."""
-    return _compile(function, fastmath={"reassoc", "contract"})
+    return cast(Function, _Kernel(function, cached=True, nogil=True, fastmath={"reassoc", "contract"}))
 
 
 def inline(function: Function) -> Function:
     """A piece of a kernel that is too small to pay for a call."""
-    return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
+    return cast(Function, _Kernel(function, cached=False, forceinline=True))
 
 
 def readonly(array: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ class KernelCache(FunctionCache):
 
     def __init__(self, function: Any) -> None:
         super().__init__(function)
-        self._stamp = self._impl.locator.get_source_stamp()  # now: the file may change after its import
+        self._stamp = self._impl.locator.get_source_stamp()  # now: the file may change before it compiles
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

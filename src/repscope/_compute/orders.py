@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from repscope._compute.jit import kernel
+from repscope._compute.pool import spans
+
+_ENTRIES_AT_ONCE = 2**15
 
 
-@kernel
 def invert(orders: np.ndarray) -> np.ndarray:
     """For each draw, the row of x that each row of y is paired with."""
-    inverses = np.empty_like(orders)
-    for k in range(orders.shape[0]):
-        for i in range(orders.shape[1]):
-            inverses[k, orders[k, i]] = i
+    n = orders.shape[1]
+    inverses, rows = np.empty(orders.shape, orders.dtype), np.arange(n, dtype=orders.dtype)
+    for draws in spans(len(orders), _ENTRIES_AT_ONCE // n):
+        starts = n * np.arange(draws.start, draws.stop)
+        inverses.reshape(-1)[orders[draws] + starts[:, None]] = rows
     return inverses

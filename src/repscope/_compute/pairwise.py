@@ -3,10 +3,11 @@
 import numpy as np
 
 from repscope._compute.columns import as_floats
-from repscope._compute.jit import kernel, readonly, summing_kernel
+from repscope._compute.jit import is_small, kernel, readonly, summing_kernel
 from repscope._compute.pool import parallel_map, spans
 
 _TILE = 1024
+_NEGLIGIBLE = 1e-18  # products of smaller float32 numbers are denormal, and slow
 TIE = 1e-11  # distances are computed to 12 digits, so those that agree to 11 are the same
 
 
@@ -38,11 +39,23 @@ def squared_distance(points: np.ndarray, i: int, j: int, scale_i: float, scale_j
 
 
 @kernel
-def listed_distances(points: np.ndarray, first: np.ndarray, second: np.ndarray, unit: float) -> np.ndarray:
-    """The squared distance of each listed pair of rows."""
-    out = np.empty(len(first))
+def _listed_distances(
+    points: np.ndarray, first: np.ndarray, second: np.ndarray, scales: np.ndarray, out: np.ndarray
+) -> None:
     for pair in range(len(first)):
-        out[pair] = squared_distance(points, first[pair], second[pair], unit, unit)
+        i, j = first[pair], second[pair]
+        out[pair] = squared_distance(points, i, j, scales[i], scales[j])
+
+
+def listed_distances(points: np.ndarray, first: np.ndarray, second: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """The squared distance of each listed pair of rows, with each row times its float64 scale."""
+    points = as_floats(points)
+    if is_small(len(first) * points.shape[1]):
+        with np.errstate(all="ignore"):
+            steps = points[first] * scales[first, None] - points[second] * scales[second, None]
+            return np.einsum("ij,ij->i", steps, steps)
+    out = np.empty(len(first))
+    _listed_distances(points, first.astype(np.int64), second.astype(np.int64), scales, out)
     return out
 
 
@@ -115,17 +128,26 @@ def _sum_of_squares(values: np.ndarray) -> float:
 
 def norm(matrix: np.ndarray) -> float:
     """The Frobenius norm, summed in float64."""
-    return float(np.sqrt(_sum_of_squares(as_floats(matrix).reshape(-1))))
+    values = as_floats(matrix).reshape(-1)
+    if is_small(len(values)):
+        values = values.astype(np.float64, copy=False)
+        return float(np.sqrt(np.einsum("i,i", values, values)))
+    return float(np.sqrt(_sum_of_squares(values)))
 
 
 @kernel
 def _scale(values: np.ndarray, factor: float, out: np.ndarray) -> None:
     for i in range(len(values)):
         value = values[i] * factor
-        out[i] = value if abs(value) > 1e-18 else 0.0  # products of smaller ones are denormal, and slow
+        out[i] = value if abs(value) > _NEGLIGIBLE else 0.0
 
 
 def scaled_to_float32(matrix: np.ndarray, factor: float) -> np.ndarray:
+    if is_small(matrix.size):
+        with np.errstate(all="ignore"):
+            values = np.multiply(as_floats(matrix), factor, dtype=np.float64)
+            values[~(np.abs(values) > _NEGLIGIBLE)] = 0
+            return values.astype(np.float32)
     out = np.empty(matrix.shape, np.float32)
     _scale(as_floats(matrix).reshape(-1), factor, out.reshape(-1))
     return out

@@ -215,15 +215,14 @@ class Layer:
             squares = source[first, first] + source[second, second] - 2 * source[first, second]
             return np.sqrt(squares.clip(min=0) * self.unit)
         rows, places = np.unique([first, second], return_inverse=True)
-        return np.sqrt(pairwise.listed_distances(as_floats(source[rows]), places[0], places[1], self.unit))
+        scales = np.full(len(rows), self.unit)
+        return np.sqrt(pairwise.listed_distances(source[rows], places[0], places[1], scales))
 
     def row_codes(self) -> np.ndarray:
         """A number for each row, the same only for equal rows."""
         spread = np.sqrt(self.columns.scatter / self.n)
         landmark = self.columns.mean + spread * np.random.default_rng(0).standard_normal(self.width)
-        source, batches = self.source(), spans(self.n, 2**22 // self.width)
-        marks = [row_terms(as_floats(source[rows]), self.unit, landmark)[1] for rows in batches]
-        return np.unique(np.concatenate(marks), return_inverse=True)[1]
+        return np.unique(row_terms(self.source(), self.unit, landmark)[1], return_inverse=True)[1]
 
     def equals(self, other: "Layer") -> bool:
         """Whether the two hold the same numbers. Values are read only if the columns' ranges agree."""
