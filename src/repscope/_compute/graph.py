@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from repscope._compute.jit import inline, kernel
+from repscope._compute.jit import SMALL_ENTRIES, inline, kernel
 from repscope._compute.orders import invert
 from repscope._compute.pool import parallel_map, spans, thread_count
 from repscope._progress import Advance
@@ -234,6 +234,22 @@ def alignments(
                     best = max(bests[a, b], value + min(p, q) + 1 if edit else value)
                     out[k, a, b, 0] += best - bests[a, b]
                     bests[a, b], entry = best, index.links[entry]
+
+
+def overlaps_of_pair(x: np.ndarray, y: np.ndarray, credit: np.ndarray, orders: np.ndarray) -> np.ndarray:
+    """What `overlaps` adds up for two small (n, k) lists. In NumPy, with shape (draws,)."""
+    n, k = x.shape
+    marks, totals = np.zeros((n, n), np.min_scalar_type(k)), np.empty(len(orders))
+    np.put_along_axis(marks, y, 1, axis=1)
+    for draws in spans(len(orders), SMALL_ENTRIES // n):
+        partners = orders[draws].T.astype(np.intp, order="C")  # (n, draws)
+        starts, shared = n * partners, np.zeros(partners.shape, marks.dtype)
+        for neighbours in x.T:
+            places = partners.take(neighbours, axis=0)
+            places += starts
+            shared += marks.take(places)
+        totals[draws] = credit.take(shared.T).sum(axis=1)
+    return totals
 
 
 def sweep(

@@ -1,35 +1,15 @@
 """The register tile of the bilinear engine, written in LLVM vectors because numba has none."""
 
 import sys
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numba
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-WIDTHS = (4, 8, 16)  # streamed layers in one strip
-MAX_ROWS = 13  # gathered layers in one tile
-
-
-@cache
-def rows_that_fit(width: int) -> int:
-    """The most rows of `width` floats that stay in registers. A tile that spills is three times slower."""
-    features = numba.config.CPU_FEATURES
-    if features is None:
-        try:
-            features = binding.get_host_cpu_features().flatten()
-        except RuntimeError:  # LLVM does not know this processor
-            features = ""
-    if "+avx512f" in features:
-        lanes, registers = 16, 32
-    elif "+avx" in features:
-        lanes, registers = 8, 16
-    else:
-        lanes, registers = 4, 32 if binding.get_process_triple().startswith(("aarch64", "arm64")) else 16
-    vectors = -(-width // lanes)
-    return max(1, min(MAX_ROWS, (registers - vectors - 2) // vectors))
+from repscope._compute.registers import MAX_ROWS, WIDTHS
 
 
 @intrinsic

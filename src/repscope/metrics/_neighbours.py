@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from repscope._compute import graph
+from repscope._compute.jit import is_small
 from repscope._data.layer import WHOLE_GRAM_ROWS, Layer
 from repscope._errors import InputError, one_of, whole_number
 from repscope._progress import Advance
@@ -23,6 +24,7 @@ from repscope.metrics._base import (
 )
 
 _NOTABLE_TIES = 0.01  # a share of the rows
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,16 @@ class Neighbourhood(Metric):
 
 def _mean_over_rows(walk: Any, arguments: tuple[object, ...], total: float) -> Scorer:
     def score(orders: np.ndarray, advance: Advance) -> Scores:
-        return Scores(graph.sweep(walk, arguments, 1, orders, advance)[..., 0] / total, 1e-12)
+        return Scores(graph.sweep(walk, arguments, 1, orders, advance)[..., 0] / total, _ROUNDING)
+
+    return score
+
+
+def _mean_for_small_pair(x: np.ndarray, y: np.ndarray, credit: np.ndarray) -> Scorer:
+    def score(orders: np.ndarray, advance: Advance) -> Scores:
+        totals = graph.overlaps_of_pair(x, y, credit, orders)
+        advance(1)
+        return Scores(totals.reshape(-1, 1, 1) / x.size, _ROUNDING)
 
     return score
 
@@ -91,19 +102,21 @@ def _mean_over_rows(walk: Any, arguments: tuple[object, ...], total: float) -> S
 class Overlap(Neighbourhood):
     """A metric that is the mean over rows of some function of the number of shared neighbours."""
 
+    _reversed: ClassVar[bool] = False  # whether x's edges are turned round
+
     def credit(self, shared: np.ndarray) -> np.ndarray:
         """A row's score for each count of shared neighbours from 0 to k."""
         raise NotImplementedError
 
     def scorer(self, xs: Sequence[np.ndarray], ys: Sequence[np.ndarray], workload: Workload) -> Scorer:
         credit = np.asarray(self.credit(np.arange(self.k + 1)), dtype=np.float64) * self.k  # whole, for mknn
+        if workload.layers == (1, 1) and is_small(workload.n**2) and not self._reversed:
+            return _mean_for_small_pair(xs[0], ys[0], credit)
+        x = graph.reverse(graph.merge(xs)) if self._reversed else graph.merge(xs)
         lane = np.empty(0, np.uint8 if self.k < 256 else np.uint32)
         return _mean_over_rows(
-            graph.overlaps, (self._graph(xs), graph.merge(ys), credit, lane), workload.n * self.k
+            graph.overlaps, (x, graph.merge(ys), credit, lane), workload.n * self.k
         )
-
-    def _graph(self, xs: Sequence[np.ndarray]) -> graph.Graph:
-        return graph.merge(xs)
 
 
 @dataclass(frozen=True)
@@ -135,12 +148,10 @@ class CycleKNN(Overlap):
     name = "cycle-knn"
     symmetric = False
     use = "A lenient local view for weak agreement; saturates unless k² is well under n"
+    _reversed = True
 
     def credit(self, shared: np.ndarray) -> np.ndarray:
         return shared > 0
-
-    def _graph(self, xs: Sequence[np.ndarray]) -> graph.Graph:
-        return graph.reverse(graph.merge(xs))
 
 
 @dataclass(frozen=True)
