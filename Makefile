@@ -22,6 +22,7 @@ lowest:
 
 bench: .venv/installed
 	.venv/bin/python benchmarks/standard.py
+	.venv/bin/python benchmarks/start.py
 	.venv/bin/python benchmarks/metrics.py
 	.venv/bin/python benchmarks/scale.py
 	.venv/bin/python benchmarks/study.py

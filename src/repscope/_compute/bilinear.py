@@ -92,7 +92,9 @@ class _Streamed:
         def interleave(group: slice) -> None:
             for start, end in zip(ends - self.widths, ends, strict=True):
                 for first, block in _blocks(streamed[start:end], group):
-                    bilinear_kernels.interleave(block, first, end - start, self.strips[pairs * start : pairs * end])
+                    bilinear_kernels.interleave(
+                        block, first, end - start, self.strips[pairs * start : pairs * end]
+                    )
 
         parallel_map(interleave, self.groups, small=pairs * self.count < 2**18)
 

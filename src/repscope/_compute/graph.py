@@ -112,7 +112,6 @@ def _find(x: Graph, i: int, orders: np.ndarray, k: int, index: _Index) -> int:
     return int(np.int64(found))
 
 
-@kernel
 def overlaps(
     x: Graph,
     y: Graph,
@@ -131,16 +130,54 @@ def overlaps(
     words = -(-y.depth * lane.itemsize // 32) * 4
     marks, totals = np.zeros((len(y.starts) - 1, words), np.uint64), np.zeros((x.depth, words), np.uint64)
     flags, shared = marks.view(lane.dtype), totals.view(lane.dtype)
-    for row in range(*rows):
-        for edge in range(y.starts[row], y.starts[row + 1]):
-            flags[y.targets[edge], y.layers[edge]] = 1
-        for k in range(len(orders)):
-            first = inverses[k, row] * x.depth
-            for w in range(0, words, 4):
-                for a in range(x.depth):
+    _overlaps(
+        x.runs,
+        x.targets,
+        y.starts,
+        y.targets,
+        y.layers,
+        credit,
+        marks,
+        totals,
+        flags,
+        shared,
+        *rows,
+        orders,
+        inverses,
+        out,
+    )
+
+
+@kernel
+def _overlaps(
+    runs: np.ndarray,
+    targets: np.ndarray,
+    starts_y: np.ndarray,
+    targets_y: np.ndarray,
+    layers_y: np.ndarray,
+    credit: np.ndarray,
+    marks: np.ndarray,
+    totals: np.ndarray,
+    flags: np.ndarray,
+    shared: np.ndarray,
+    start: int,
+    stop: int,
+    orders: np.ndarray,
+    inverses: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """`flags` and `shared` are the lanes of `marks` and `totals`."""
+    draws, depth_x, depth_y, _ = out.shape
+    for row in range(start, stop):
+        for edge in range(starts_y[row], starts_y[row + 1]):
+            flags[targets_y[edge], layers_y[edge]] = 1
+        for k in range(draws):
+            first = inverses[k, row] * depth_x
+            for w in range(0, marks.shape[1], 4):
+                for a in range(depth_x):
                     s0 = s1 = s2 = s3 = np.uint64(0)
-                    for edge in range(np.uint64(x.runs[first + a]), np.uint64(x.runs[first + a + 1])):
-                        j = orders[k, x.targets[edge]]
+                    for edge in range(np.uint64(runs[first + a]), np.uint64(runs[first + a + 1])):
+                        j = orders[k, targets[edge]]
                         s0, s1, s2, s3 = (
                             s0 + marks[j, w],
                             s1 + marks[j, w + 1],
@@ -148,11 +185,11 @@ def overlaps(
                             s3 + marks[j, w + 3],
                         )
                     totals[a, w], totals[a, w + 1], totals[a, w + 2], totals[a, w + 3] = s0, s1, s2, s3
-            for a in range(x.depth):
-                for b in range(y.depth):
+            for a in range(depth_x):
+                for b in range(depth_y):
                     out[k, a, b, 0] += credit[shared[a, b]]
-        for edge in range(y.starts[row], y.starts[row + 1]):
-            flags[y.targets[edge], y.layers[edge]] = 0
+        for edge in range(starts_y[row], starts_y[row + 1]):
+            flags[targets_y[edge], layers_y[edge]] = 0
 
 
 @kernel

@@ -47,7 +47,9 @@ def _listed_distances(
         out[pair] = squared_distance(points, i, j, scales[i], scales[j])
 
 
-def listed_distances(points: np.ndarray, first: np.ndarray, second: np.ndarray, scales: np.ndarray) -> np.ndarray:
+def listed_distances(
+    points: np.ndarray, first: np.ndarray, second: np.ndarray, scales: np.ndarray
+) -> np.ndarray:
     """The squared distance of each listed pair of rows, with each row times its float64 scale."""
     points = as_floats(points)
     if is_small(len(first) * points.shape[1]):

@@ -6,7 +6,15 @@ import numpy as np
 
 from repscope._compute.jit import inline, kernel, summing_kernel
 from repscope._compute.pairwise import TIE, squared_distance
-from repscope._compute.search_space import COSINE, GIVEN, WIDEST_COSINE, ZERO_ROW_DISTANCE, Neighbours, Space, lot
+from repscope._compute.search_space import (
+    COSINE,
+    GIVEN,
+    WIDEST_COSINE,
+    ZERO_ROW_DISTANCE,
+    Neighbours,
+    Space,
+    lot,
+)
 
 _SCAN = 64
 

@@ -6,7 +6,15 @@ import numpy as np
 
 from repscope._compute.pairwise import TIE, listed_distances
 from repscope._compute.pool import spans
-from repscope._compute.search_space import COSINE, GIVEN, WIDEST_COSINE, ZERO_ROW_DISTANCE, Neighbours, Space, lot
+from repscope._compute.search_space import (
+    COSINE,
+    GIVEN,
+    WIDEST_COSINE,
+    ZERO_ROW_DISTANCE,
+    Neighbours,
+    Space,
+    lot,
+)
 
 _MOST_PAIRS = 2**15  # on the shortlists of one block; with more, insertion is quicker
 _KEYS_AT_ONCE = 2**17  # they stay in cache

@@ -34,16 +34,21 @@ def tile(
     """
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        done = builder.append_basic_block("done")
-        cases = builder.switch(builder.add(builder.mul(args[1], args[1].type(32)), args[0]), done)
+        width, rows, a, b, order, count, out, ahead, step = args
+        long = ir.IntType(64)
+        # All tiles share one way out, as LLVM's time goes with the length of the code.
+        room = cgutils.alloca_once(builder, ir.ArrayType(ir.FloatType(), MAX_ROWS * WIDTHS[-1]))
+        sums, done = builder.ptrtoint(room, long), builder.append_basic_block("done")
+        cases = builder.switch(builder.add(builder.mul(rows, long(32)), width), done)
         for lanes in WIDTHS:
             for height in range(1, MAX_ROWS + 1):
                 block = builder.append_basic_block(f"tile{height}x{lanes}")
-                cases.add_case(args[0].type(height * 32 + lanes), block)
+                cases.add_case(long(height * 32 + lanes), block)
                 builder.position_at_end(block)
-                _emit(builder, lanes, height, *args[2:])
+                _emit(builder, lanes, height, a, b, order, count, sums, ahead, step)
                 builder.branch(done)
         builder.position_at_end(done)
+        _add_widened(builder, sums, builder.mul(rows, width), out)
 
     return numba.void(*[numba.int64] * 9), codegen
 
@@ -60,25 +65,51 @@ def _emit(
     ahead: Any,
     step: Any,
 ) -> None:
+    """One shape of tile, for a count of at least 1. It stores its float32 sums at `out`."""
     long, int32 = ir.IntType(64), ir.IntType(32)
-    floats, doubles = ir.VectorType(ir.FloatType(), width), ir.VectorType(ir.DoubleType(), width)
+    floats = ir.VectorType(ir.FloatType(), width)
     zero, first_lane = ir.Constant(floats, None), ir.Constant(ir.VectorType(int32, width), None)
-    fma = _fma(builder, floats)
-    at = partial(_at, builder)
-    sums = [cgutils.alloca_once_value(builder, zero) for _ in range(rows)]
-    with cgutils.for_range(builder, count) as loop:
-        column = builder.zext(builder.load(at(order, int32, loop.index)), long)
-        gathered = at(b, ir.FloatType(), builder.mul(column, long(rows)))
-        streamed = builder.load(at(a, floats, loop.index), align=4)
-        _prefetch(builder, at(ahead, ir.IntType(8), builder.mul(loop.index, step)))
-        for t, total in enumerate(sums):
-            one = builder.insert_element(zero, builder.load(builder.gep(gathered, [long(t)])), long(0))
-            spread = builder.shuffle_vector(one, zero, first_lane)
-            builder.store(builder.call(fma, [spread, streamed, builder.load(total)]), total)
+    fma, at = _fma(builder, floats), partial(_at, builder)
+    before, loop, after = builder.block, builder.append_basic_block("turn"), builder.append_basic_block("end")
+    builder.branch(loop)
+
+    builder.position_at_end(loop)
+    turn, sums = builder.phi(long), [builder.phi(floats) for _ in range(rows)]
+    column = builder.zext(builder.load(at(order, int32, turn)), long)
+    gathered = at(b, ir.FloatType(), builder.mul(column, long(rows)))
+    streamed = builder.load(at(a, floats, turn), align=4)
+    _prefetch(builder, at(ahead, ir.IntType(8), builder.mul(turn, step)))
+    totals = []
     for t, total in enumerate(sums):
-        target = at(out, doubles, long(t))
-        widened = builder.fpext(builder.load(total), doubles)
-        builder.store(builder.fadd(builder.load(target, align=8), widened), target, align=8)
+        one = builder.insert_element(zero, builder.load(builder.gep(gathered, [long(t)])), long(0))
+        totals.append(builder.call(fma, [builder.shuffle_vector(one, zero, first_lane), streamed, total]))
+        total.add_incoming(zero, before)
+        total.add_incoming(totals[-1], loop)
+    following = builder.add(turn, long(1))
+    turn.add_incoming(long(0), before)
+    turn.add_incoming(following, loop)
+    _never_unroll(builder.cbranch(builder.icmp_signed("<", following, count), loop, after))
+
+    builder.position_at_end(after)
+    for t, total in enumerate(totals):
+        builder.store(total, at(out, floats, long(t)), align=4)
+
+
+def _never_unroll(branch: Any) -> None:
+    module = branch.module
+    option = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
+    node = ir.MDValue(module, [], name=str(len(module.metadata)))
+    node.operands = (node, option)
+    branch.set_metadata("llvm.loop", node)
+
+
+def _add_widened(builder: Any, source: Any, count: Any, target: Any) -> None:
+    """Add `count` float32 numbers, a multiple of the narrowest width, to as many in float64."""
+    floats, doubles = (ir.VectorType(kind, WIDTHS[0]) for kind in (ir.FloatType(), ir.DoubleType()))
+    with cgutils.for_range(builder, builder.udiv(count, count.type(WIDTHS[0]))) as loop:
+        widened = builder.fpext(builder.load(_at(builder, source, floats, loop.index), align=4), doubles)
+        place = _at(builder, target, doubles, loop.index)
+        builder.store(builder.fadd(builder.load(place, align=8), widened), place, align=8)
 
 
 @intrinsic

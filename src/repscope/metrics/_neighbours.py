@@ -114,9 +114,7 @@ class Overlap(Neighbourhood):
             return _mean_for_small_pair(xs[0], ys[0], credit)
         x = graph.reverse(graph.merge(xs)) if self._reversed else graph.merge(xs)
         lane = np.empty(0, np.uint8 if self.k < 256 else np.uint32)
-        return _mean_over_rows(
-            graph.overlaps, (x, graph.merge(ys), credit, lane), workload.n * self.k
-        )
+        return _mean_over_rows(graph.overlaps, (x, graph.merge(ys), credit, lane), workload.n * self.k)
 
 
 @dataclass(frozen=True)
