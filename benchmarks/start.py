@@ -97,9 +97,9 @@ def ratio(name: str, seconds: Seconds, base: Seconds, limit: float) -> None:
 
 def main() -> None:
     print_machine()
-    packages = {"this": Path(rs.__file__).parent} | {
-        "other": Path(source) / "repscope" for source in sys.argv[1:2]
-    }
+    packages = {"this": Path(rs.__file__).parent}
+    if len(sys.argv) > 1:
+        packages["other"] = Path(sys.argv[1]) / "repscope"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         t = measure({version: install(path, folder / version) for version, path in packages.items()}, folder)

@@ -41,7 +41,7 @@ def start(tmp_path, monkeypatch):
 
 
 def loaded(function):
-    return sum(function.stats.cache_hits.values())
+    return sum(function.dispatcher.stats.cache_hits.values())
 
 
 def over_quota(*arguments):
@@ -104,6 +104,13 @@ def test_each_kind_of_processor_has_its_own_folder(start, tmp_path, monkeypatch)
     assert len({path.parent for path in tmp_path.rglob("*.nbc")}) == 2
     here = start()
     assert (here(FLOATS), loaded(here)) == (1.5, 1)
+
+
+def test_a_file_edited_between_import_and_first_use_leaves_no_older_code(start):
+    earlier = start(added=1)
+    start(added=20)
+    assert earlier(FLOATS) == 1.5
+    assert start(added=20)(FLOATS) == 20.5
 
 
 def test_another_release_compiles_anew(start, monkeypatch):

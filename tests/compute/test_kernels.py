@@ -16,6 +16,17 @@ from repscope._compute.search import nearest, search_distances, search_points, u
 from repscope._progress import silent
 
 
+@pytest.fixture(autouse=True)
+def route(request, monkeypatch):
+    """These inputs are small, and would otherwise never reach the compiled kernels."""
+    if getattr(request, "param", "compiled") == "compiled":
+        monkeypatch.setattr("repscope._compute.jit.SMALL_ENTRIES", 0)
+        monkeypatch.setattr("repscope._compute.search._SORTED_ROWS", 0)
+
+
+on_both_routes = pytest.mark.parametrize("route", ["compiled", "numpy"], indirect=True)
+
+
 def orders_of(n, count, generator):
     return np.array([generator.permutation(n) for _ in range(count)], np.int32)
 
@@ -48,6 +59,12 @@ def test_inner_products_of_rows_longer_than_a_segment(n, layers):
     check_inner_products(n, layers)
 
 
+@on_both_routes
+@pytest.mark.parametrize("n", [4, 61, 223])
+def test_inner_products_of_one_small_pair(n):
+    check_inner_products(n, (1, 1))
+
+
 @pytest.mark.parametrize("layers", [1, 2])
 def test_long_sums_of_equal_terms_stay_within_the_declared_rounding(layers):
     n = 1500
@@ -59,6 +76,7 @@ def test_long_sums_of_equal_terms_stay_within_the_declared_rounding(layers):
         assert total[0, 0, 0] == pytest.approx(float(matrices[0][0, 0]) ** 2 * n * n, rel=bilinear.ROUNDING)
 
 
+@on_both_routes
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int64, ">f4"])
 def test_survey_and_centre(dtype):
     x = (np.random.default_rng(0).standard_normal((50, 7)) * 9 + 1000).astype(dtype)
@@ -68,6 +86,7 @@ def test_survey_and_centre(dtype):
     np.testing.assert_allclose(centre(x, columns, 2.0, np.float64), 2 * (wide - wide.mean(0)), atol=1e-10)
 
 
+@on_both_routes
 def test_pairwise_matrices():
     x = np.random.default_rng(0).standard_normal((30, 4))
     x[1], x[2] = x[0], x[0] + 1e-7
@@ -88,6 +107,7 @@ def search(x, k, cosine, seed=0):
     return search_points(x, columns, unit_scale(columns, len(x)), k, cosine, seed)
 
 
+@on_both_routes
 @given(st.integers(5, 150), st.integers(2, 40), st.booleans(), st.sampled_from([0, 1e3]), st.data())
 def test_search_finds_the_float64_neighbours_in_order(n, d, cosine, offset, data):
     k, generator = data.draw(st.integers(1, n - 1)), np.random.default_rng(n)
@@ -106,6 +126,7 @@ def test_search_finds_the_float64_neighbours_in_order(n, d, cosine, offset, data
         )
 
 
+@on_both_routes
 def test_nearest_gives_distances_and_spans_several_blocks():
     x = np.random.default_rng(0).standard_normal((700, 3))
     indices, distances = nearest(x, 4)
@@ -113,6 +134,7 @@ def test_nearest_gives_distances_and_spans_several_blocks():
     np.testing.assert_allclose(distances, np.take_along_axis(cdist(x, x), indices, 1))
 
 
+@on_both_routes
 @pytest.mark.parametrize("how", ["cosine", "euclidean", "given"])
 def test_each_tied_candidate_is_equally_likely_at_each_place(how):
     x, trials = (
@@ -129,11 +151,13 @@ def test_each_tied_candidate_is_equally_likely_at_each_place(how):
         assert at_least(trials, 0.2) <= counts.min() <= counts.max() <= at_most(trials, 0.2)
 
 
+@on_both_routes
 def test_a_longer_list_begins_with_the_shorter_one_even_among_ties():
     x = np.random.default_rng(0).integers(0, 2, (90, 4)).astype(float)
     np.testing.assert_array_equal(search(x, 30, True).indices[:, :5], search(x, 5, True).indices)
 
 
+@on_both_routes
 def test_a_zero_row_has_cosine_zero_with_every_row():
     x = np.array([[1.0, 0], [1, 1], [0, 0], [-1, 0.1], [0, 0]])
     found = search(x, 4, True)

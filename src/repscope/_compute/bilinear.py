@@ -57,22 +57,26 @@ class InnerProducts:
 
 
 class _SmallPair:
-    """The trace of `A[inverse] @ B[order]`, in float64. Whole rows are far quicker to gather than entries."""
+    """The trace of `A[inverse] @ B[order]`, as whole rows are far quicker to gather than entries.
+
+    A is the lower triangle of x, so that the float32 sums have the terms of the kernel's, in its order.
+    """
 
     def __init__(self, x: np.ndarray, y: np.ndarray) -> None:
-        self.x, self.y = x.astype(np.float64), y.astype(np.float64)
+        self.x, self.y = np.tril(x), y
+        np.fill_diagonal(self.x, x.diagonal() / 2)  # as the total is doubled
 
     def __call__(self, orders: np.ndarray, advance: Advance) -> np.ndarray:
-        inverses, row_sums = invert(orders), np.empty(orders.shape)
+        inverses, row_sums = invert(orders), np.empty(orders.shape, np.float32)
         batches = spans(len(orders), SMALL_ENTRIES // self.x.size)
-        room = np.empty((2, batches[0].stop, *self.x.shape))
+        room = np.empty((2, batches[0].stop, *self.x.shape), np.float32)
         for draws in batches:
             x, y = room[:, : draws.stop - draws.start]
             self.x.take(inverses[draws], axis=0, out=x, mode="clip")  # the default mode copies once more
             self.y.take(orders[draws], axis=0, out=y, mode="clip")
-            np.vecdot(x.mT, y, out=row_sums[draws])
+            np.vecdot(x, y.mT, out=row_sums[draws])
         advance(1)
-        return row_sums.sum(axis=1).reshape(-1, 1, 1)
+        return 2 * row_sums.sum(axis=1, dtype=np.float64).reshape(-1, 1, 1)
 
 
 class _Streamed:

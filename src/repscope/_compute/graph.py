@@ -276,8 +276,8 @@ def alignments(
 def overlaps_of_pair(x: np.ndarray, y: np.ndarray, credit: np.ndarray, orders: np.ndarray) -> np.ndarray:
     """What `overlaps` adds up for two small (n, k) lists. In NumPy, with shape (draws,)."""
     n, k = x.shape
-    marks, totals = np.zeros((n, n), np.min_scalar_type(k)), np.empty(len(orders))
-    np.put_along_axis(marks, y, 1, axis=1)
+    marks, totals = np.zeros((n, n), np.uint8 if k < 256 else np.uint32), np.empty(len(orders))
+    marks[np.arange(n)[:, None], y] = 1
     for draws in spans(len(orders), SMALL_ENTRIES // n):
         partners = orders[draws].T.astype(np.intp, order="C")  # (n, draws)
         starts, shared = n * partners, np.zeros(partners.shape, marks.dtype)

@@ -55,7 +55,10 @@ def select_by_sorting(
     tied = np.zeros(len(pairs.i), np.bool_)  # with the next pair
     close = (pairs.i[1:] == pairs.i[:-1]) & (pairs.keys[:-1] - pairs.keys[1:] <= doubt[pairs.i[1:]])
     if close.any():
-        doubtful = np.flatnonzero(np.append(close, False) | np.append(False, close))
+        in_run = np.zeros_like(tied)
+        in_run[1:] = close
+        in_run[:-1] |= close
+        doubtful = np.flatnonzero(in_run)
         settled = _settle(pairs.at(doubtful), _run_numbers(close)[doubtful], points, space, seed)
         if settled is None:
             return False
@@ -65,7 +68,10 @@ def select_by_sorting(
     block = slice(first, first + len(products))
     out.indices[block], out.tied[block] = pairs.j[places], tied[places]
     if space.mode == COSINE:
-        out.cosines[block] = _cosines(pairs.at(places.ravel()), points, space).reshape(-1, k)
+        inverses = space.weight[block, None]
+        out.cosines[block] = pairs.keys[places] * inverses
+        if (doubt[block, None] * inverses).max() > WIDEST_COSINE:
+            _refine_cosines(pairs.at(places), points, space, out.cosines[block])
     return True
 
 
@@ -83,7 +89,7 @@ def _shortlists(
     terms = np.abs(space.shift[rows]) * space.weight.max() + np.abs(space.offset).max()
     allowance = 2 * (doubt[rows] + _KEY_ROUNDING * terms)
     narrow = (allowance <= _LOOSEST * doubt[rows]).all() and max(terms.max(), space.weight.max()) < _LARGEST
-    dtype = np.float32 if narrow else np.float64
+    dtype: type[np.floating] = np.float32 if narrow else np.float64
     allowance = allowance if narrow else doubt[rows]
     shift, weight, offset = (part.astype(dtype) for part in (space.shift[rows], space.weight, space.offset))
 
@@ -140,7 +146,7 @@ def _are_same(first: np.ndarray, second: np.ndarray, space: Space) -> np.ndarray
 
 def _run_numbers(joined: np.ndarray) -> np.ndarray:
     """A number for each item's run, given whether each item but the last is joined to the next."""
-    return np.append(0, np.cumsum(~joined))
+    return np.concatenate([[0], (~joined).cumsum()])
 
 
 def _order_within(runs: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -159,10 +165,6 @@ def _exact(pairs: _Pairs, points: np.ndarray, space: Space) -> np.ndarray:
     return distances
 
 
-def _cosines(pairs: _Pairs, points: np.ndarray, space: Space) -> np.ndarray:
-    inverses = space.weight[pairs.i]
-    cosines = pairs.keys * inverses
-    rough = np.flatnonzero(2 * pairs.margins(space) * inverses > WIDEST_COSINE)
-    if len(rough):
-        cosines[rough] = 1 - _exact(pairs.at(rough), points, space) / 2
-    return cosines
+def _refine_cosines(pairs: _Pairs, points: np.ndarray, space: Space, cosines: np.ndarray) -> None:
+    rough = 2 * pairs.margins(space) * space.weight[pairs.i] > WIDEST_COSINE
+    cosines[rough] = 1 - _exact(pairs.at(rough), points, space) / 2
