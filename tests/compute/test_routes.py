@@ -172,6 +172,13 @@ def test_sorting_finds_the_neighbours_and_ties_that_insertion_finds(both, sorted
     np.testing.assert_allclose(plain.cosines, compiled.cosines, atol=1e-8)
 
 
+def test_distances_of_nearly_parallel_rows_agree_far_within_the_width_of_a_tie(both):
+    x, rows = awkward_points("plain", 50) + 1e7, np.arange(50)
+    scales = 1 / np.linalg.norm(x, axis=1)
+    plain, compiled = both(lambda: pairwise.listed_distances(x, rows, rows[::-1], scales))
+    np.testing.assert_allclose(plain, compiled, rtol=pairwise.TIE / 1000)
+
+
 def test_ties_that_chain_and_ties_in_great_numbers_are_left_to_insertion(both, sorted_blocks):
     chained = 1 + 0.7 * pairwise.TIE * np.add.outer(np.arange(20), np.arange(20))
     for distances in (chained, np.ones((200, 200))):
@@ -200,7 +207,7 @@ def test_draws_that_only_exchange_equal_rows_tie_with_the_observed_score(metric,
     noisy = steps + generator.standard_normal(steps.shape)
     orders = np.array([np.lexsort((generator.random(222), classes)) for _ in range(50)])
     result = rs.compare(*(steps, noisy)[::side], metric, permutations=orders)
-    assert result.p_value == 1
+    assert result.pvalue == 1
 
 
 def test_the_bits_of_a_small_pair_do_not_depend_on_the_batches_of_draws():

@@ -45,6 +45,7 @@ class _Kernel:
 
     def _make(self) -> Any:
         import numba
+        import scipy.linalg  # noqa: F401  (numba would begin at a submodule, which can deadlock with a thread)
 
         from repscope._compute.kernel_cache import KernelCache
 
@@ -74,6 +75,11 @@ def kernel(function: Function) -> Function:
 def summing_kernel(function: Function) -> Function:
     """Like `kernel`, but sums may be regrouped into vectors. The grouping is fixed at compilation."""
     return cast(Function, _Kernel(function, cached=True, nogil=True, fastmath={"reassoc", "contract"}))
+
+
+def unfused_summing_kernel(function: Function) -> Function:
+    """Like `summing_kernel`, but each product is rounded before it is used, as in NumPy."""
+    return cast(Function, _Kernel(function, cached=True, nogil=True, fastmath={"reassoc"}))
 
 
 def inline(function: Function) -> Function:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from repscope._compute.columns import as_floats
-from repscope._compute.jit import is_small, kernel, readonly, summing_kernel
+from repscope._compute.jit import is_small, kernel, readonly, summing_kernel, unfused_summing_kernel
 from repscope._compute.pool import parallel_map, spans
 
 _TILE = 1024
@@ -28,7 +28,7 @@ def gram(points: np.ndarray) -> np.ndarray:
     return out
 
 
-@summing_kernel
+@unfused_summing_kernel  # for nearly equal rows, the rounding of the products decides which distances tie
 def squared_distance(points: np.ndarray, i: int, j: int, scale_i: float, scale_j: float) -> float:
     """`|scale_i points[i] - scale_j points[j]|²` in float64, free of the cancellation of inner products."""
     a, b, total = points[i], points[j], 0.0

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from typing import Any, TypeVar
 
 from repscope._compute.blas import serial_blas
@@ -99,6 +100,8 @@ class _Job:
 
     def _recruit(self, waiting: int) -> None:
         while len(self.helpers) < waiting and self.team.idle.acquire(blocking=False):
+            # Parts of SciPy import each other in a circle, which two threads must not enter at once.
+            import_module("scipy.linalg")
             helper = threading.Thread(
                 target=contextvars.copy_context().run, args=(self._assist,), daemon=True
             )
