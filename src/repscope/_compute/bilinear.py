@@ -35,8 +35,8 @@ def _streams_y(layers: tuple[int, int]) -> bool:
 
 
 def _aligned(size: int) -> np.ndarray:
-    """Uninitialised floats that start on a cache line, so that no vector straddles two."""
-    raw = np.empty(size + 16, np.float32)
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    raw = np.zeros(size + 16, np.float32)
     return raw[-raw.ctypes.data % 64 // 4 :][:size]
 
 
@@ -91,14 +91,12 @@ class _Streamed:
         self.parts = np.arange(tiles + 1) * len(self.gathered) // tiles
         self.groups = spans(self.n, max(-(-self.n // _ROW_GROUPS), 2**15 // self.n))
         pairs, ends = self.n * (self.n + 1) // 2, self.widths.cumsum()
-        self.strips = _aligned(pairs * int(ends[-1]))
+        self.strips = np.split(_aligned(pairs * int(ends[-1])), pairs * ends[:-1])
 
         def interleave(group: slice) -> None:
-            for start, end in zip(ends - self.widths, ends, strict=True):
+            for strip, start, end in zip(self.strips, ends - self.widths, ends, strict=True):
                 for first, block in _blocks(streamed[start:end], group):
-                    bilinear_kernels.interleave(
-                        block, first, end - start, self.strips[pairs * start : pairs * end]
-                    )
+                    bilinear_kernels.interleave(block, first, end - start, strip)
 
         parallel_map(interleave, self.groups, small=pairs * self.count < 2**18)
 
@@ -122,13 +120,15 @@ class _Streamed:
         orders = orders.view(np.uint32)  # unsigned, so that numba does not test for negative indices
 
         def partial(group: slice) -> np.ndarray:
-            out, row = np.zeros((len(orders), lanes)), np.empty(self.n * len(self.gathered), np.float32)
+            sums = [np.zeros((len(orders), len(self.gathered) * width)) for width in self.widths]
+            row = np.empty(self.n * len(self.gathered), np.float32)
             for first, block in _blocks(self.gathered, group):
-                if self.single:
-                    one_pair(self.strips, block[0], first, orders, inverses, out)
-                else:
-                    many_pairs(self.strips, self.widths, block, first, self.parts, orders, inverses, row, out)
-            return out
+                for strip, width, out in zip(self.strips, self.widths, sums, strict=True):
+                    if self.single:
+                        one_pair(strip, block[0], first, orders, inverses, out)
+                    else:
+                        many_pairs(strip, (0,) * width, block, first, self.parts, orders, inverses, row, out)
+            return np.concatenate(sums, axis=1)
 
         small = len(orders) * lanes * self.n**2 < 2**21
         total, *rest = parallel_map(partial, self.groups, small, advance)

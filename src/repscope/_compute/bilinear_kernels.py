@@ -10,25 +10,20 @@ SEGMENT = 256  # terms summed in float32 before float64 takes over; 256 equal te
 
 @kernel
 def interleave(block: np.ndarray, first: int, width: int, out: np.ndarray) -> None:
-    """Write rows of some layers into their strip. The diagonal is halved, as the total is doubled."""
-    layers = block.shape[0]
+    """Write rows of some layers into their zeroed strip. The diagonal is halved, as the total is doubled."""
     for r in range(block.shape[1]):
         i = first + r
-        target = out[i * (i + 1) // 2 * width : (i + 1) * (i + 2) // 2 * width]
-        if layers < width:
-            for place in range(len(target)):
-                target[place] = 0
-        for layer in range(layers):
-            source = block[layer, r]
+        for layer in range(block.shape[0]):
+            start = i * (i + 1) // 2 * width + layer
             for j in range(i):
-                target[np.uint64(j * width + layer)] = source[j]
-            target[i * width + layer] = source[i] / 2
+                out[np.uint64(start + j * width)] = block[layer, r, j]
+            out[start + i * width] = block[layer, r, i] / 2
 
 
 @kernel
 def many_pairs(
-    strips: np.ndarray,
-    widths: np.ndarray,
+    strip: np.ndarray,
+    lanes: tuple[int, ...],
     block: np.ndarray,
     first: int,
     parts: np.ndarray,
@@ -37,44 +32,35 @@ def many_pairs(
     row: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Add the terms of some gathered rows to `out[draw]`, laid out as [strip][gathered layer][lane].
+    """Add the terms of some gathered rows against one strip to `out[draw, gathered layer, lane]`.
 
+    `lanes` is a tuple as long as the strip is wide, so that only the tiles of that width are compiled.
     `row` is float32 room for one row of all gathered layers, as [part][column][layer of the part].
     """
-    layers, _, n = block.shape
-    tiles, draws = len(parts) - 1, len(orders)
-    for r in range(block.shape[1]):
+    layers, rows, n = block.shape
+    tiles, draws, size = parts.size - 1, out.shape[0], 4 * len(lanes)
+    for r in range(rows):
         for part in range(tiles):
-            height = parts[part + 1] - parts[part]
-            target = row[n * parts[part] : n * parts[part + 1]]
+            low, height = parts[part], parts[part + 1] - parts[part]
             for t in range(height):
-                source = block[parts[part] + t, r]
                 for j in range(n):
-                    target[np.uint64(j * height + t)] = source[j]
-        lanes_before = 0
-        for width in widths:
-            strip, size = address(strips) + 2 * n * (n + 1) * lanes_before, 4 * width
-            for k in range(draws):
-                i, following = (
-                    np.int64(inverses[k, first + r]),
-                    np.int64(inverses[(k + 1) % draws, first + r]),
-                )
-                a, order = strip + i * (i + 1) // 2 * size, address(orders) + 4 * k * n
-                sums = address(out) + 8 * (k * out.shape[1] + lanes_before * layers)
-                length = i // (i // SEGMENT + 1) + 1
-                for start in range(0, i + 1, length):
-                    count = min(length, i + 1 - start)
-                    # The strip is far larger than the cache: each tile fetches a share of what comes next.
-                    ahead = a + (start + count) * size
-                    if start + count > i:
-                        ahead = strip + following * (following + 1) // 2 * size
-                    step = SEGMENT * size // (count * tiles) + 1
-                    for part in range(tiles):
-                        low, height = parts[part], parts[part + 1] - parts[part]
-                        b, into = address(row) + 4 * n * low, sums + 8 * low * width
-                        tile(width, height, a + start * size, b, order + 4 * start, count, into, ahead, step)
-                        ahead += count * step
-            lanes_before += width
+                    row[np.uint64(n * low + j * height + t)] = block[low + t, r, j]
+        for k in range(draws):
+            i = np.int64(inverses[k, first + r])
+            following = np.int64(inverses[k + 1 if k + 1 < draws else 0, first + r])
+            a, order = address(strip) + i * (i + 1) // 2 * size, address(orders) + 4 * k * n
+            length = i // (i // SEGMENT + 1) + 1
+            for start in range(0, i + 1, length):
+                # The strip is far larger than the cache: each tile fetches a share of what comes next.
+                count, ahead = length, a + (start + length) * size
+                if start + length > i:
+                    count, ahead = i + 1 - start, address(strip) + following * (following + 1) // 2 * size
+                step = SEGMENT * size // (count * tiles) + 1
+                for part in range(tiles):
+                    low, height = parts[part], parts[part + 1] - parts[part]
+                    b, into = address(row) + 4 * n * low, address(out) + 2 * size * (k * layers + low)
+                    tile(lanes, height, a + start * size, b, order + 4 * start, count, into, ahead, step)
+                    ahead += count * step
 
 
 @kernel

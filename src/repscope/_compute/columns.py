@@ -34,26 +34,41 @@ def as_floats(array: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _accumulate(x: np.ndarray, unit: float, origin: np.ndarray, totals: np.ndarray) -> None:
-    low, high, sums, squares = totals[0], totals[1], totals[2], totals[3]
+def _accumulate(
+    x: np.ndarray,
+    unit: float,
+    origin: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    sums: np.ndarray,
+    squares: np.ndarray,
+) -> None:
     for i in range(x.shape[0]):
-        row = x[i]
-        for j in range(len(row)):
-            value = np.float64(row[j])
-            low[j] = value if value < low[j] else low[j]
-            high[j] = value if value > high[j] else high[j]
-        for j in range(len(row)):
-            step = np.float64(row[j]) * unit - origin[j]
+        for j in range(x.shape[1]):
+            value, least, most = np.float64(x[i, j]), low[j], high[j]
+            low[j] = value if value < least else least
+            high[j] = value if value > most else most
+        for j in range(x.shape[1]):
+            step = x[i, j] * unit - origin[j]
             sums[j] += step
             squares[j] += step * step
 
 
-def _accumulate_small(x: np.ndarray, unit: float, origin: np.ndarray, totals: np.ndarray) -> None:
+def _accumulate_small(
+    x: np.ndarray,
+    unit: float,
+    origin: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    sums: np.ndarray,
+    squares: np.ndarray,
+) -> None:
     with np.errstate(all="ignore"):
         steps = _deviations(x, unit, origin)
-        totals[0], totals[1] = np.fmin(totals[0], np.fmin.reduce(x)), np.fmax(totals[1], np.fmax.reduce(x))
-        totals[2] += steps.sum(axis=0)
-        totals[3] += np.square(steps, out=steps).sum(axis=0)
+        np.fmin(low, np.fmin.reduce(x), out=low)
+        np.fmax(high, np.fmax.reduce(x), out=high)
+        sums += steps.sum(axis=0)
+        squares += np.square(steps, out=steps).sum(axis=0)
 
 
 def _deviations(x: np.ndarray, unit: float, origin: np.ndarray) -> np.ndarray:
@@ -72,7 +87,7 @@ def column_stats(x: np.ndarray, unit: float = 1.0) -> Columns:
     origin = x[0].astype(np.float64) * unit  # sums about a real row do not cancel under a large offset
     accumulate = _accumulate_small if is_small(x.size) else _accumulate
     for rows in spans(len(x), _ENTRIES_AT_ONCE // x.shape[1]):
-        accumulate(as_floats(x[rows]), unit, origin, totals)
+        accumulate(as_floats(x[rows]), float(unit), origin, *totals)
     low, high, sums, squares = totals
     largest = float(np.abs(totals[:2]).max())
     if unit == 1 and 0 < largest < np.inf and not 1e-60 < largest < 1e60:
@@ -84,9 +99,8 @@ def column_stats(x: np.ndarray, unit: float = 1.0) -> Columns:
 @kernel
 def _centre(x: np.ndarray, unit: float, mean: np.ndarray, scale: float, out: np.ndarray) -> None:
     for i in range(x.shape[0]):
-        row, target = x[i], out[i]
-        for j in range(len(row)):
-            target[j] = (np.float64(row[j]) * unit - mean[j]) * scale
+        for j in range(x.shape[1]):
+            out[i, j] = (x[i, j] * unit - mean[j]) * scale
 
 
 def centre(x: np.ndarray, columns: Columns, scale: float, dtype: type[np.floating]) -> np.ndarray:
@@ -98,17 +112,16 @@ def centre(x: np.ndarray, columns: Columns, scale: float, dtype: type[np.floatin
             return steps.astype(dtype, copy=False)
     out = np.empty(x.shape, dtype)
     for rows in spans(len(x), _ENTRIES_AT_ONCE // x.shape[1]):
-        _centre(as_floats(x[rows]), columns.unit, columns.mean, scale, out[rows])
+        _centre(as_floats(x[rows]), float(columns.unit), columns.mean, scale, out[rows])
     return out
 
 
 @summing_kernel
 def _row_terms(x: np.ndarray, unit: float, mean: np.ndarray, first: int, out: np.ndarray) -> None:
     for i in range(x.shape[0]):
-        row = x[i]
         whole = centred = along = 0.0
-        for j in range(len(row)):
-            value = np.float64(row[j]) * unit
+        for j in range(x.shape[1]):
+            value = x[i, j] * unit
             step = value - mean[j]
             whole += value * value
             centred += step * step
@@ -132,5 +145,5 @@ def row_terms(x: np.ndarray, unit: float, mean: np.ndarray) -> np.ndarray:
             np.einsum("ij,j->i", steps, mean, out=out[2])
         return out
     for rows in spans(len(x), _ENTRIES_AT_ONCE // x.shape[1]):
-        _row_terms(as_floats(x[rows]), unit, mean, rows.start, out)
+        _row_terms(as_floats(x[rows]), float(unit), mean, rows.start, out)
     return out

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from repscope._compute.registers import MAX_ROWS, WIDTHS
+from repscope._compute.registers import MAX_ROWS
 
 
 @intrinsic
@@ -25,32 +25,28 @@ def address(_: Any, array: Any) -> Any:
 
 @intrinsic
 def tile(
-    _: Any, width: Any, rows: Any, a: Any, b: Any, order: Any, count: Any, out: Any, ahead: Any, step: Any
+    _: Any, lanes: Any, rows: Any, a: Any, b: Any, order: Any, count: Any, out: Any, ahead: Any, step: Any
 ) -> Any:
     """`out[t, w] += sum over j < count of b[order[j], t] * a[j, w]`, summed in float32 registers.
 
     All arrays are addresses: `a` float32 (count, width), `b` float32 (n, rows), `order` int32, `out`
     float64 (rows, width). Turn j also prefetches `ahead + j * step`, which may be any address.
+    The width is the length of the tuple `lanes`, which numba knows when it compiles.
     """
+    width = len(lanes)
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        width, rows, a, b, order, count, out, ahead, step = args
-        long = ir.IntType(64)
-        # All tiles share one way out, as LLVM's time goes with the length of the code.
-        room = cgutils.alloca_once(builder, ir.ArrayType(ir.FloatType(), MAX_ROWS * WIDTHS[-1]))
-        sums, done = builder.ptrtoint(room, long), builder.append_basic_block("done")
-        cases = builder.switch(builder.add(builder.mul(rows, long(32)), width), done)
-        for lanes in WIDTHS:
-            for height in range(1, MAX_ROWS + 1):
-                block = builder.append_basic_block(f"tile{height}x{lanes}")
-                cases.add_case(long(height * 32 + lanes), block)
-                builder.position_at_end(block)
-                _emit(builder, lanes, height, a, b, order, count, sums, ahead, step)
-                builder.branch(done)
+        height, done = args[1], builder.append_basic_block("done")
+        cases = builder.switch(height, done)
+        for case in range(1, MAX_ROWS + 1):
+            block = builder.append_basic_block(f"tile{case}")
+            cases.add_case(height.type(case), block)
+            builder.position_at_end(block)
+            _emit(builder, width, case, *args[2:])
+            builder.branch(done)
         builder.position_at_end(done)
-        _add_widened(builder, sums, builder.mul(rows, width), out)
 
-    return numba.void(*[numba.int64] * 9), codegen
+    return numba.void(lanes, *[numba.int64] * 8), codegen
 
 
 def _emit(
@@ -65,9 +61,9 @@ def _emit(
     ahead: Any,
     step: Any,
 ) -> None:
-    """One shape of tile, for a count of at least 1. It stores its float32 sums at `out`."""
+    """One shape of tile, for a count of at least 1."""
     long, int32 = ir.IntType(64), ir.IntType(32)
-    floats = ir.VectorType(ir.FloatType(), width)
+    floats, doubles = ir.VectorType(ir.FloatType(), width), ir.VectorType(ir.DoubleType(), width)
     zero, first_lane = ir.Constant(floats, None), ir.Constant(ir.VectorType(int32, width), None)
     fma, at = _fma(builder, floats), partial(_at, builder)
     before, loop, after = builder.block, builder.append_basic_block("turn"), builder.append_basic_block("end")
@@ -92,24 +88,18 @@ def _emit(
 
     builder.position_at_end(after)
     for t, total in enumerate(totals):
-        builder.store(total, at(out, floats, long(t)), align=4)
+        target = at(out, doubles, long(t))
+        widened = builder.fpext(total, doubles)
+        builder.store(builder.fadd(builder.load(target, align=8), widened), target, align=8)
 
 
 def _never_unroll(branch: Any) -> None:
+    """Mark the loop that this branch closes. Unrolled tiles take long to compile, and are no quicker."""
     module = branch.module
     option = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
     node = ir.MDValue(module, [], name=str(len(module.metadata)))
-    node.operands = (node, option)
+    node.operands = (node, option)  # LLVM wants a loop's node to name itself first
     branch.set_metadata("llvm.loop", node)
-
-
-def _add_widened(builder: Any, source: Any, count: Any, target: Any) -> None:
-    """Add `count` float32 numbers, a multiple of the narrowest width, to as many in float64."""
-    floats, doubles = (ir.VectorType(kind, WIDTHS[0]) for kind in (ir.FloatType(), ir.DoubleType()))
-    with cgutils.for_range(builder, builder.udiv(count, count.type(WIDTHS[0]))) as loop:
-        widened = builder.fpext(builder.load(_at(builder, source, floats, loop.index), align=4), doubles)
-        place = _at(builder, target, doubles, loop.index)
-        builder.store(builder.fadd(builder.load(place, align=8), widened), place, align=8)
 
 
 @intrinsic
