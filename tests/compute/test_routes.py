@@ -172,6 +172,12 @@ def test_sorting_finds_the_neighbours_and_ties_that_insertion_finds(both, sorted
     np.testing.assert_allclose(plain.cosines, compiled.cosines, atol=1e-8)
 
 
+def test_blocks_of_a_long_layer_go_to_the_kernel(sorted_blocks):
+    x = awkward_points("plain", 2304)
+    rs.similarity(x, x, "mknn", block=256)
+    assert sorted_blocks == []
+
+
 def test_distances_of_nearly_parallel_rows_agree_far_within_the_width_of_a_tie(both):
     x, rows = awkward_points("plain", 50) + 1e7, np.arange(50)
     scales = 1 / np.linalg.norm(x, axis=1)

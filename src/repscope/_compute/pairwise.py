@@ -7,7 +7,6 @@ from repscope._compute.jit import is_small, kernel, readonly, summing_kernel, un
 from repscope._compute.pool import parallel_map, spans
 
 _TILE = 1024
-_ENTRIES_AT_ONCE = 2**15  # they stay in cache between passes
 _NEGLIGIBLE = 1e-18  # products of smaller float32 numbers are denormal, and slow
 TIE = 1e-11  # distances are computed to 12 digits, so those that agree to 11 are the same
 
@@ -124,22 +123,36 @@ def u_centre(matrix: np.ndarray) -> np.ndarray:
     return out
 
 
+@summing_kernel
+def _sum_of_squares(values: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += np.float64(values[i]) * np.float64(values[i])
+    return total
+
+
 def norm(matrix: np.ndarray) -> float:
     """The Frobenius norm, summed in float64."""
-    values, total = as_floats(matrix).reshape(-1), 0.0
-    for part in spans(len(values), _ENTRIES_AT_ONCE):
-        wide = values[part].astype(np.float64, copy=False)
-        total += float(np.einsum("i,i", wide, wide))  # not BLAS, whose sum depends on its threads
-    return float(np.sqrt(total))
+    values = as_floats(matrix).reshape(-1)
+    if is_small(len(values)):
+        values = values.astype(np.float64, copy=False)
+        return float(np.sqrt(np.einsum("i,i", values, values)))
+    return float(np.sqrt(_sum_of_squares(values)))
+
+
+@kernel
+def _scale(values: np.ndarray, factor: float, out: np.ndarray) -> None:
+    for i in range(len(values)):
+        value = values[i] * factor
+        out[i] = value if abs(value) > _NEGLIGIBLE else 0.0
 
 
 def scaled_to_float32(matrix: np.ndarray, factor: float) -> np.ndarray:
-    """Multiplied in float64, and with negligible entries set to 0."""
-    values, out = as_floats(matrix).reshape(-1), np.empty(matrix.size, np.float32)
-    with np.errstate(all="ignore"):
-        for part in spans(len(values), _ENTRIES_AT_ONCE):
-            scaled = np.multiply(values[part], factor, out=out[part], dtype=np.float64)
-            negligible = np.abs(scaled) <= _NEGLIGIBLE
-            if negligible.any():
-                scaled[negligible] = 0
-    return out.reshape(matrix.shape)
+    if is_small(matrix.size):
+        with np.errstate(all="ignore"):
+            values = np.multiply(as_floats(matrix), factor, dtype=np.float64)
+            values[~(np.abs(values) > _NEGLIGIBLE)] = 0
+            return values.astype(np.float32)
+    out = np.empty(matrix.shape, np.float32)
+    _scale(as_floats(matrix).reshape(-1), factor, out.reshape(-1))
+    return out

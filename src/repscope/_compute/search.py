@@ -21,7 +21,12 @@ _SORTED_ROWS = 2048  # with more, the kernel's quicker scan repays its compilati
 
 
 def _search(
-    products: Callable[[slice], np.ndarray], points: np.ndarray, space: Space, k: int, seed: int
+    products: Callable[[slice], np.ndarray],
+    points: np.ndarray,
+    space: Space,
+    k: int,
+    seed: int,
+    cut_from: int = 0,
 ) -> Neighbours:
     n = len(points)
     out = Neighbours(
@@ -31,7 +36,7 @@ def _search(
 
     def select(rows: slice) -> None:
         arguments = (readonly(products(rows)), rows.start, points, space, seed, out)
-        if n > _SORTED_ROWS or not select_by_sorting(*arguments):
+        if max(n, cut_from) > _SORTED_ROWS or not select_by_sorting(*arguments):
             select_by_insertion(*arguments)
 
     parallel_map(select, blocks)
@@ -46,8 +51,12 @@ def search_points(
     cosine: bool,
     seed: int,
     products: np.ndarray | None = None,
+    cut_from: int = 0,
 ) -> Neighbours:
-    """Neighbours among float `points`. `products`, if given, is the Gram matrix of their `centre`."""
+    """Neighbours among float `points`. `products`, if given, is the Gram matrix of their `centre`.
+
+    `cut_from` counts the rows of which these are a part: the many blocks of a long layer are not small work.
+    """
     if products is None:
         centred = centre(points, columns, scale, np.float32)
     whole, squares, along = row_terms(points, columns.unit, columns.mean) * scale**2
@@ -83,7 +92,12 @@ def search_points(
             mode=EUCLIDEAN,
         )
     return _search(
-        lambda rows: centred[rows] @ centred.T if products is None else products[rows], points, space, k, seed
+        lambda rows: centred[rows] @ centred.T if products is None else products[rows],
+        points,
+        space,
+        k,
+        seed,
+        cut_from,
     )
 
 

@@ -63,6 +63,7 @@ class Layer:
     folds: Callable[[int], np.ndarray] | None = None
     dropped: tuple[int, ...] = ()
     parent: _Parent | None = None
+    cut_from: int = 0  # for a subset, the rows of the whole
 
     @classmethod
     def checked(cls, stored: Stored, what: str, rows: np.ndarray | None = None) -> "Layer":
@@ -202,7 +203,8 @@ class Layer:
             part = Layer.checked(self.stored.holding(values), "A subset")
         except UndefinedError:
             raise UndefinedError(f"it is constant on a subset of {len(rows):,} rows.") from None
-        return replace(part, parent=_Parent(self, rows)) if share and self._can_share_with(part) else part
+        parent = _Parent(self, rows) if share and self._can_share_with(part) else None
+        return replace(part, parent=parent, cut_from=self.n)
 
     def distances_of(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The distances of a few pairs of rows, without the matrix of all. They serve notes, not scores."""
@@ -315,7 +317,9 @@ class Layer:
         if self.kind == "features":
             products = self._products(np.float32) if self.n <= WHOLE_GRAM_ROWS else None
             origin, scale = self._origin()
-            return search_points(self._floats(), origin, scale, k, distance == "cosine", self.seed, products)
+            return search_points(
+                self._floats(), origin, scale, k, distance == "cosine", self.seed, products, self.cut_from
+            )
         distances = self.distances(distance)
         found = search_distances(distances, k, self.seed)
         return found._replace(cosines=1 - np.take_along_axis(distances, found.indices, axis=1))
