@@ -61,45 +61,25 @@ def _emit(
     ahead: Any,
     step: Any,
 ) -> None:
-    """One shape of tile, for a count of at least 1."""
     long, int32 = ir.IntType(64), ir.IntType(32)
     floats, doubles = ir.VectorType(ir.FloatType(), width), ir.VectorType(ir.DoubleType(), width)
     zero, first_lane = ir.Constant(floats, None), ir.Constant(ir.VectorType(int32, width), None)
-    fma, at = _fma(builder, floats), partial(_at, builder)
-    before, loop, after = builder.block, builder.append_basic_block("turn"), builder.append_basic_block("end")
-    builder.branch(loop)
-
-    builder.position_at_end(loop)
-    turn, sums = builder.phi(long), [builder.phi(floats) for _ in range(rows)]
-    column = builder.zext(builder.load(at(order, int32, turn)), long)
-    gathered = at(b, ir.FloatType(), builder.mul(column, long(rows)))
-    streamed = builder.load(at(a, floats, turn), align=4)
-    _prefetch(builder, at(ahead, ir.IntType(8), builder.mul(turn, step)))
-    totals = []
+    fma = _fma(builder, floats)
+    at = partial(_at, builder)
+    sums = [cgutils.alloca_once_value(builder, zero) for _ in range(rows)]
+    with cgutils.for_range(builder, count) as loop:
+        column = builder.zext(builder.load(at(order, int32, loop.index)), long)
+        gathered = at(b, ir.FloatType(), builder.mul(column, long(rows)))
+        streamed = builder.load(at(a, floats, loop.index), align=4)
+        _prefetch(builder, at(ahead, ir.IntType(8), builder.mul(loop.index, step)))
+        for t, total in enumerate(sums):
+            one = builder.insert_element(zero, builder.load(builder.gep(gathered, [long(t)])), long(0))
+            spread = builder.shuffle_vector(one, zero, first_lane)
+            builder.store(builder.call(fma, [spread, streamed, builder.load(total)]), total)
     for t, total in enumerate(sums):
-        one = builder.insert_element(zero, builder.load(builder.gep(gathered, [long(t)])), long(0))
-        totals.append(builder.call(fma, [builder.shuffle_vector(one, zero, first_lane), streamed, total]))
-        total.add_incoming(zero, before)
-        total.add_incoming(totals[-1], loop)
-    following = builder.add(turn, long(1))
-    turn.add_incoming(long(0), before)
-    turn.add_incoming(following, loop)
-    _never_unroll(builder.cbranch(builder.icmp_signed("<", following, count), loop, after))
-
-    builder.position_at_end(after)
-    for t, total in enumerate(totals):
         target = at(out, doubles, long(t))
-        widened = builder.fpext(total, doubles)
+        widened = builder.fpext(builder.load(total), doubles)
         builder.store(builder.fadd(builder.load(target, align=8), widened), target, align=8)
-
-
-def _never_unroll(branch: Any) -> None:
-    """Mark the loop that this branch closes. Unrolled tiles take long to compile, and are no quicker."""
-    module = branch.module
-    option = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
-    node = ir.MDValue(module, [], name=str(len(module.metadata)))
-    node.operands = (node, option)  # LLVM wants a loop's node to name itself first
-    branch.set_metadata("llvm.loop", node)
 
 
 @intrinsic
