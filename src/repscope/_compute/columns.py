@@ -34,41 +34,19 @@ def as_floats(array: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _accumulate(
-    x: np.ndarray,
-    unit: float,
-    origin: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
-    sums: np.ndarray,
-    squares: np.ndarray,
-) -> None:
+def _accumulate(x: np.ndarray, unit: float, origin: np.ndarray, totals: np.ndarray) -> None:
     for i in range(x.shape[0]):
         for j in range(x.shape[1]):
-            value, least, most = np.float64(x[i, j]), low[j], high[j]
-            low[j] = value if value < least else least
-            high[j] = value if value > most else most
-        for j in range(x.shape[1]):
             step = x[i, j] * unit - origin[j]
-            sums[j] += step
-            squares[j] += step * step
+            totals[0, j] += step
+            totals[1, j] += step * step
 
 
-def _accumulate_small(
-    x: np.ndarray,
-    unit: float,
-    origin: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
-    sums: np.ndarray,
-    squares: np.ndarray,
-) -> None:
+def _accumulate_small(x: np.ndarray, unit: float, origin: np.ndarray, totals: np.ndarray) -> None:
     with np.errstate(all="ignore"):
         steps = _deviations(x, unit, origin)
-        np.fmin(low, np.fmin.reduce(x), out=low)
-        np.fmax(high, np.fmax.reduce(x), out=high)
-        sums += steps.sum(axis=0)
-        squares += np.square(steps, out=steps).sum(axis=0)
+        totals[0] += steps.sum(axis=0)
+        totals[1] += np.square(steps, out=steps).sum(axis=0)
 
 
 def _deviations(x: np.ndarray, unit: float, origin: np.ndarray) -> np.ndarray:
@@ -81,14 +59,17 @@ def _deviations(x: np.ndarray, unit: float, origin: np.ndarray) -> np.ndarray:
 
 
 def column_stats(x: np.ndarray, unit: float = 1.0) -> Columns:
-    """The figures of each column, in one pass, converting only a few rows at a time."""
+    """The figures of each column, converting only a few rows at a time."""
     totals = np.zeros((4, x.shape[1]))
     totals[0], totals[1] = np.inf, -np.inf
+    low, high, sums, squares = totals
     origin = x[0].astype(np.float64) * unit  # sums about a real row do not cancel under a large offset
     accumulate = _accumulate_small if is_small(x.size) else _accumulate
     for rows in spans(len(x), _ENTRIES_AT_ONCE // x.shape[1]):
-        accumulate(as_floats(x[rows]), float(unit), origin, *totals)
-    low, high, sums, squares = totals
+        values = as_floats(x[rows])
+        np.fmin(low, np.fmin.reduce(values), out=low)
+        np.fmax(high, np.fmax.reduce(values), out=high)
+        accumulate(values, float(unit), origin, totals[2:])
     largest = float(np.abs(totals[:2]).max())
     if unit == 1 and 0 < largest < np.inf and not 1e-60 < largest < 1e60:
         return column_stats(x, 2.0 ** min(1000, -np.frexp(largest)[1].item()))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from repscope._compute.columns import as_floats
+from repscope._compute.columns import as_floats, row_terms
 from repscope._compute.jit import is_small, kernel, readonly, summing_kernel, unfused_summing_kernel
 from repscope._compute.pool import parallel_map, spans
 
@@ -123,21 +123,12 @@ def u_centre(matrix: np.ndarray) -> np.ndarray:
     return out
 
 
-@summing_kernel
-def _sum_of_squares(values: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(values)):
-        total += np.float64(values[i]) * np.float64(values[i])
-    return total
-
-
 def norm(matrix: np.ndarray) -> float:
     """The Frobenius norm, summed in float64."""
-    values = as_floats(matrix).reshape(-1)
-    if is_small(len(values)):
-        values = values.astype(np.float64, copy=False)
-        return float(np.sqrt(np.einsum("i,i", values, values)))
-    return float(np.sqrt(_sum_of_squares(values)))
+    if is_small(matrix.size):
+        values = as_floats(matrix).astype(np.float64, copy=False)
+        return float(np.sqrt(np.einsum("ij,ij", values, values)))
+    return float(np.sqrt(row_terms(matrix, 1.0, np.zeros(matrix.shape[1]))[0].sum()))
 
 
 @kernel
