@@ -1,35 +1,15 @@
 """The register tile of the bilinear engine, written in LLVM vectors because numba has none."""
 
 import sys
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numba
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-WIDTHS = (4, 8, 16)  # streamed layers in one strip
-MAX_ROWS = 13  # gathered layers in one tile
-
-
-@cache
-def rows_that_fit(width: int) -> int:
-    """The most rows of `width` floats that stay in registers. A tile that spills is three times slower."""
-    features = numba.config.CPU_FEATURES
-    if features is None:
-        try:
-            features = binding.get_host_cpu_features().flatten()
-        except RuntimeError:  # LLVM does not know this processor
-            features = ""
-    if "+avx512f" in features:
-        lanes, registers = 16, 32
-    elif "+avx" in features:
-        lanes, registers = 8, 16
-    else:
-        lanes, registers = 4, 32 if binding.get_process_triple().startswith(("aarch64", "arm64")) else 16
-    vectors = -(-width // lanes)
-    return max(1, min(MAX_ROWS, (registers - vectors - 2) // vectors))
+from repscope._compute.registers import MAX_ROWS
 
 
 @intrinsic
@@ -45,27 +25,28 @@ def address(_: Any, array: Any) -> Any:
 
 @intrinsic
 def tile(
-    _: Any, width: Any, rows: Any, a: Any, b: Any, order: Any, count: Any, out: Any, ahead: Any, step: Any
+    _: Any, lanes: Any, rows: Any, a: Any, b: Any, order: Any, count: Any, out: Any, ahead: Any, step: Any
 ) -> Any:
     """`out[t, w] += sum over j < count of b[order[j], t] * a[j, w]`, summed in float32 registers.
 
     All arrays are addresses: `a` float32 (count, width), `b` float32 (n, rows), `order` int32, `out`
     float64 (rows, width). Turn j also prefetches `ahead + j * step`, which may be any address.
+    The width is the length of the tuple `lanes`, which numba knows when it compiles.
     """
+    width = len(lanes)
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        done = builder.append_basic_block("done")
-        cases = builder.switch(builder.add(builder.mul(args[1], args[1].type(32)), args[0]), done)
-        for lanes in WIDTHS:
-            for height in range(1, MAX_ROWS + 1):
-                block = builder.append_basic_block(f"tile{height}x{lanes}")
-                cases.add_case(args[0].type(height * 32 + lanes), block)
-                builder.position_at_end(block)
-                _emit(builder, lanes, height, *args[2:])
-                builder.branch(done)
+        height, done = args[1], builder.append_basic_block("done")
+        cases = builder.switch(height, done)
+        for case in range(1, MAX_ROWS + 1):
+            block = builder.append_basic_block(f"tile{case}")
+            cases.add_case(height.type(case), block)
+            builder.position_at_end(block)
+            _emit(builder, width, case, *args[2:])
+            builder.branch(done)
         builder.position_at_end(done)
 
-    return numba.void(*[numba.int64] * 9), codegen
+    return numba.void(lanes, *[numba.int64] * 8), codegen
 
 
 def _emit(

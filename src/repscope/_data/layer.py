@@ -63,6 +63,7 @@ class Layer:
     folds: Callable[[int], np.ndarray] | None = None
     dropped: tuple[int, ...] = ()
     parent: _Parent | None = None
+    cut_from: int = 0  # for a subset, the rows of the whole
 
     @classmethod
     def checked(cls, stored: Stored, what: str, rows: np.ndarray | None = None) -> "Layer":
@@ -202,7 +203,8 @@ class Layer:
             part = Layer.checked(self.stored.holding(values), "A subset")
         except UndefinedError:
             raise UndefinedError(f"it is constant on a subset of {len(rows):,} rows.") from None
-        return replace(part, parent=_Parent(self, rows)) if share and self._can_share_with(part) else part
+        parent = _Parent(self, rows) if share and self._can_share_with(part) else None
+        return replace(part, parent=parent, cut_from=self.n)
 
     def distances_of(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The distances of a few pairs of rows, without the matrix of all. They serve notes, not scores."""
@@ -215,15 +217,14 @@ class Layer:
             squares = source[first, first] + source[second, second] - 2 * source[first, second]
             return np.sqrt(squares.clip(min=0) * self.unit)
         rows, places = np.unique([first, second], return_inverse=True)
-        return np.sqrt(pairwise.listed_distances(as_floats(source[rows]), places[0], places[1], self.unit))
+        scales = np.full(len(rows), self.unit)
+        return np.sqrt(pairwise.listed_distances(source[rows], places[0], places[1], scales))
 
     def row_codes(self) -> np.ndarray:
         """A number for each row, the same only for equal rows."""
         spread = np.sqrt(self.columns.scatter / self.n)
         landmark = self.columns.mean + spread * np.random.default_rng(0).standard_normal(self.width)
-        source, batches = self.source(), spans(self.n, 2**22 // self.width)
-        marks = [row_terms(as_floats(source[rows]), self.unit, landmark)[1] for rows in batches]
-        return np.unique(np.concatenate(marks), return_inverse=True)[1]
+        return np.unique(row_terms(self.source(), self.unit, landmark)[1], return_inverse=True)[1]
 
     def equals(self, other: "Layer") -> bool:
         """Whether the two hold the same numbers. Values are read only if the columns' ranges agree."""
@@ -316,7 +317,9 @@ class Layer:
         if self.kind == "features":
             products = self._products(np.float32) if self.n <= WHOLE_GRAM_ROWS else None
             origin, scale = self._origin()
-            return search_points(self._floats(), origin, scale, k, distance == "cosine", self.seed, products)
+            return search_points(
+                self._floats(), origin, scale, k, distance == "cosine", self.seed, products, self.cut_from
+            )
         distances = self.distances(distance)
         found = search_distances(distances, k, self.seed)
         return found._replace(cosines=1 - np.take_along_axis(distances, found.indices, axis=1))
