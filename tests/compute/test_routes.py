@@ -222,3 +222,10 @@ def test_the_bits_of_a_small_pair_do_not_depend_on_the_batches_of_draws():
     orders = np.array([generator.permutation(61) for _ in range(30)], np.int32)
     products = bilinear.InnerProducts([x], [y], (1, 1))
     np.testing.assert_array_equal(products(orders), [products(order[None])[0] for order in orders])
+
+
+@pytest.mark.parametrize("shape", [(1024, 1), (5003, 3), (2000, 500)])
+def test_the_range_of_each_column_of_a_long_layer(shape):
+    x = np.random.default_rng(0).standard_normal(shape)
+    x[-1, 0] = 99
+    np.testing.assert_array_equal(column_stats(x)[:2], [x.min(axis=0), x.max(axis=0)])

@@ -8,6 +8,7 @@ from repscope._compute.jit import is_small, kernel, readonly, summing_kernel
 from repscope._compute.pool import spans
 
 _ENTRIES_AT_ONCE = 2**22  # converted at a time, so that no layer is copied whole
+_LONG_ROW = 1024
 
 
 class Columns(NamedTuple):
@@ -58,6 +59,17 @@ def _deviations(x: np.ndarray, unit: float, origin: np.ndarray) -> np.ndarray:
     return steps
 
 
+def _down_columns(extreme: np.ufunc, values: np.ndarray) -> np.ndarray:
+    """`extreme.reduce(values)`. NumPy pays for each row, so short rows are first joined into long ones."""
+    n, width = values.shape
+    joined = _LONG_ROW // width
+    if joined < 2 or n < _LONG_ROW:
+        return extreme.reduce(values)
+    whole = n - n % joined
+    partly = extreme.reduce(values[:whole].reshape(-1, joined * width)).reshape(joined, width)
+    return extreme.reduce(np.concatenate([partly, values[whole:]]))
+
+
 def column_stats(x: np.ndarray, unit: float = 1.0) -> Columns:
     """The figures of each column, converting only a few rows at a time."""
     totals = np.zeros((4, x.shape[1]))
@@ -67,8 +79,8 @@ def column_stats(x: np.ndarray, unit: float = 1.0) -> Columns:
     accumulate = _accumulate_small if is_small(x.size) else _accumulate
     for rows in spans(len(x), _ENTRIES_AT_ONCE // x.shape[1]):
         values = as_floats(x[rows])
-        np.fmin(low, np.fmin.reduce(values), out=low)
-        np.fmax(high, np.fmax.reduce(values), out=high)
+        np.fmin(low, _down_columns(np.fmin, values), out=low)
+        np.fmax(high, _down_columns(np.fmax, values), out=high)
         accumulate(values, float(unit), origin, totals[2:])
     largest = float(np.abs(totals[:2]).max())
     if unit == 1 and 0 < largest < np.inf and not 1e-60 < largest < 1e60:

@@ -3,6 +3,8 @@
 Subcommands import the library inside their functions, so that `--help` loads no NumPy.
 """
 
+import atexit
+import gc
 import os
 import signal
 import socket
@@ -110,6 +112,7 @@ def main(arguments: list[str] | None = None) -> None:
             stream.reconfigure(errors="backslashreplace")
     if arguments is None:
         _watch_for_ctrl_c()
+        atexit.register(gc.freeze)  # collecting numba's objects on the way out would take a second
         sys.stdout = _Output(sys.stdout)
     try:
         with warnings.catch_warnings():

@@ -8,7 +8,7 @@ import numpy as np
 
 from repscope._compute import moments
 from repscope._compute.bilinear import ROUNDING
-from repscope._compute.columns import Columns, as_floats, centre, row_terms
+from repscope._compute.columns import Columns, centre, row_terms
 from repscope._compute.pool import parallel_map, spans
 from repscope._compute.search import unit_scale
 from repscope._data.cache import Same
@@ -44,9 +44,7 @@ class _Rows(NamedTuple):
     def squared_lengths(self) -> np.ndarray:
         if self.columns is None:
             return np.einsum("ij,ij->i", self.source, self.source)
-        unit, mean = self.columns.unit, self.columns.mean
-        parts = [row_terms(as_floats(self.source[batch]), unit, mean)[1] for batch in self.batches()]
-        return np.concatenate(parts) * self.scale**2
+        return row_terms(self.source, self.columns.unit, self.columns.mean)[1] * self.scale**2
 
     def batches(self) -> list[slice]:
         return spans(len(self.source), 1024)
