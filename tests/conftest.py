@@ -1,4 +1,5 @@
 import re
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -28,7 +29,7 @@ def blas():
 def one_blas_thread(request, blas):
     """The workers of a test run already fill the cores. Tests about threads keep all of BLAS's."""
     about_threads = re.search("compute/|thread|worker", request.node.nodeid)
-    with blas.limit(limits=None if about_threads else 1):
+    with nullcontext() if about_threads else blas.limit(limits=1):
         yield
 
 

@@ -7,6 +7,7 @@ import json
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from reference import related
 from scipy import sparse
@@ -184,6 +185,8 @@ def cross(function, seed, folder):
     sides = [as_kind(kind, side, metric, folder, generator) for kind, side in zip(kinds, points, strict=True)]
     if "ids" in kinds and options.get("control") is None:
         sides, kinds = with_ids(points, generator), ["ids"]
+        if "groups" in options and function in ("compare_models", "compare_subjects"):  # these have no x
+            options["groups"] = pd.Series(options["groups"], pd.Index(range(N), name="id"))
 
     case = (function, seed, metric, kinds, options)
     found = outcome(call, sides, metric, workers=1, **options)

@@ -57,3 +57,12 @@ def test_every_metric_and_question_has_an_estimate(said, monkeypatch, metric):
     }
     for function, sides in calls.items():
         assert said(function, *sides, metric).count("This will take") == 1, function
+
+
+def test_a_study_is_announced_once_as_a_whole(said, tmp_path):
+    path = str(tmp_path / "model.npy")
+    np.save(path, WIDE[:1000])
+    study = {"metrics": ["procrustes"], "left": {f"m{number}": {"path": path} for number in range(8)}}
+    assert said(rs.compare, WIDE[:1000], WIDE[:1000], "procrustes") == ""
+    text = said(lambda workers: rs.run_study(study | {"workers": workers}, tmp_path / "out"))
+    assert text.count("This will take") == 1

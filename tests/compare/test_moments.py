@@ -8,6 +8,7 @@ import pytest
 from bounds import at_least, at_most
 from reference import related
 from scipy import stats
+from scipy.spatial.distance import pdist
 from simulations import AWKWARD_KINDS, awkward_layers, moment_levels
 from studies import make_study
 
@@ -150,6 +151,7 @@ def test_it_works_with_a_control_on_samples_and_in_a_study(tmp_path):
         *(rs.load(tmp_path / f"{name}.safetensors") for name in ("a1", "b0")), permutations=9999, **MOMENTS
     )
     assert table.calibrated.tolist()[1:] == [alone.calibrated]
+    assert table.notes.str.contains("approximate").all()
     assert "The null is approximate" in (tmp_path / "out" / "report.html").read_text("utf-8")
 
 
@@ -178,6 +180,8 @@ def test_every_output_says_that_the_null_is_approximate(cli, tmp_path, monkeypat
         ({"permutations": np.arange(120)[None]}, "permutations is 'an array'"),
         ({"permutations": 5}, "at least 19"),
         ({"control": rs.Kernel(X2 @ X2.T)}, "does not cover a control"),
+        ({"x": X[:, 0] > 0, "y": Y[:, 0] > 0}, "at most 3 distinct rows"),
+        ({"x": rs.RDM(pdist(X[:, :1] > 0)), "y": np.eye(3)[np.arange(120) % 3]}, "at most 3 distinct rows"),
         ({"x": X[:49], "y": Y[:49]}, "at least 50 rows"),
     ],
 )

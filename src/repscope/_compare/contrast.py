@@ -82,7 +82,7 @@ def difference(
 
 def _job(metric: Metric, x: Side, y: Side) -> Job:
     has_choice = len(x.layers) * len(y.layers) > 1
-    return Job(metric, x, y, (2 if has_choice else 1) * subsets.HALVES, HALF_DRAWS)
+    return Job.of(metric, x, y, (2 if has_choice else 1) * subsets.HALVES, HALF_DRAWS)
 
 
 def _adjusted(scored: Scored, aggregate: Aggregate) -> Totals:

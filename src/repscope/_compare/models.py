@@ -84,7 +84,7 @@ def compare_models(
         across = (_across_models(inputs, list(features), name, Cache()) for name in layers)
         halves = 0 if settings.interval is None else subsets.HALVES
         announce(
-            [Job(chosen, side, side, halves) for side in across if side.layers], inputs, takes_null=False
+            [Job.of(chosen, side, side, halves) for side in across if side.layers], inputs, takes_null=False
         )
         scored = [_score_layer(chosen, inputs, list(features), name, advance) for name in layers]
         raw, chance, adjusted, margin = (np.array([each[part] for each in scored]) for part in range(4))

@@ -119,7 +119,7 @@ def _jobs(panel: Panel, batches: Sequence[Sequence[str]]) -> Iterator[Job]:
     for regions in batches:
         y = panel.side("the subjects", [member for region in regions for member in panel.members(region)])
         if y.layers:
-            yield Job(panel.metric, x, y, halves, 0 if panel.has_zero_chance else HALF_DRAWS)
+            yield Job.of(panel.metric, x, y, halves, 0 if panel.has_zero_chance else HALF_DRAWS)
 
 
 def _score_batch(panel: Panel, regions: Sequence[str], advance: Advance) -> Iterator[Region]:

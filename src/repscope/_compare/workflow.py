@@ -118,7 +118,7 @@ def compare_all(x: Any, y: Any, metrics: Sequence[Any], options: Options) -> lis
 def job_of(metric: Metric, inputs: Inputs) -> Job:
     options = inputs.options
     halves = 0 if options.interval is None else HALVES
-    return Job(metric, inputs["x"], inputs["y"], halves, half_draws(Aggregate.of(options.aggregate)))
+    return Job.of(metric, inputs["x"], inputs["y"], halves, half_draws(Aggregate.of(options.aggregate)))
 
 
 def calibrated(metric: Metric, inputs: Inputs, advance: Advance) -> Comparison:

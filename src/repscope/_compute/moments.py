@@ -127,7 +127,7 @@ def lumps_of_sum(matrices: Sequence[Moments]) -> np.ndarray:
     for each in matrices:
         effects += each.effects
         rest += np.float32(np.sqrt(each.rest)) * each.sketch
-    n, squares = effects.shape[1], np.square(rest, dtype=np.float64)
+    n, squares = len(effects[0]), np.square(rest, dtype=np.float64)
     lengths = squares.sum(axis=0)
     unevenness = float(lengths.var()) * len(lengths) ** 2 / n
     return _lumps(effects, unevenness, float(np.vdot(squares, squares)) * squares.size / n**2)

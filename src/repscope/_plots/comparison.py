@@ -85,7 +85,9 @@ def draw_null(axes: Axes, result: "Comparison") -> None:
     # Bins fine enough for the null, yet wide enough to see when the observed score lies far from it.
     width = max(np.ptp(result.null) / 25, span / 120)
     edges = result.null.min() + width * (np.arange(int(np.ptp(result.null) / width) + 3) - 0.5)
-    axes.hist(result.null, bins=edges.tolist(), color="#bbbbbb", label="shuffled pairings")
+    drawn = result.settings.get("null") == "moments"
+    label = "approximate null" if drawn else "shuffled pairings"
+    axes.hist(result.null, bins=edges.tolist(), color="#bbbbbb", label=label)
     axes.axvline(result.chance, color=GREY, linestyle=":", label=f"chance {result.chance:.3f}")
     axes.axvline(result.threshold, color=ORANGE, linestyle="--", label=f"threshold {result.threshold:.3f}")
     axes.axvline(result.raw, color=BLUE, linewidth=2.5, label=f"observed {result.raw:.3f}")
@@ -94,7 +96,7 @@ def draw_null(axes: Axes, result: "Comparison") -> None:
             *result.interval, color=BLUE, alpha=0.15, label=f"{100 * result.settings['interval']:g}% interval"
         )
     over = f", {literal(result.settings['aggregate'])} over layer pairs" if result.scores.size > 1 else ""
-    axes.set(xlabel=f"{literal(result.metric)}{over}", ylabel="number of pairings")
+    axes.set(xlabel=f"{literal(result.metric)}{over}", ylabel=f"number of {'draws' if drawn else 'pairings'}")
     axes.set_title(
         f"calibrated {result.calibrated:.3f}, p = {result.pvalue:.3g}{result._beyond()}", fontsize=10
     )

@@ -5,6 +5,7 @@ to within a factor of three, which is enough to tell seconds from hours before t
 """
 
 import sys
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from repscope._errors import InputError
 from repscope._scoring.chunks import make_plan, workload_of
 from repscope._scoring.inputs import Inputs
 from repscope._scoring.moments import has_moments
+from repscope._scoring.options import Options
 from repscope._scoring.sides import Side
 from repscope.inference.calibration import draws_needed
 from repscope.inference.designs import Design
@@ -34,33 +36,44 @@ _PER_LAYER = 3e7  # of checks and calls, whatever its size
 _PER_ENTRY = 100  # of an n-by-n matrix that is made
 _PER_SORTED_ENTRY = 2500  # of one that is also sorted or exponentiated
 _PER_KENDALL_ENTRY = 2500
-_PER_EDGE = 30
+_PER_EDGE, _PER_GATHERED_ROW = 30, 6000
 _PER_CUBE, _PER_ASSIGNED_ENTRY = 10, 3000  # of a decomposition, and of an assignment
 _BLOCK_ROWS = 1024
 
 
 class Job(NamedTuple):
-    """One metric on two sides, and again on some halves of the rows."""
+    """One metric on layers of some widths, and again on some halves of the rows."""
 
     metric: Metric
-    x: Side
-    y: Side
+    layers: Workload  # whose rows and draws the design replaces
     halves: int = 0
     half_draws: int = 0
+
+    @classmethod
+    def of(cls, metric: Metric, x: Side, y: Side, halves: int = 0, half_draws: int = 0) -> "Job":
+        sides = [list(side.layers.values()) for side in (x, y)]
+        return cls(metric, workload_of(sides[0][0].n, sides[0], sides[1], 0), halves, half_draws)
 
 
 def announce(jobs: Iterable[Job], inputs: Inputs, times: float = 1, takes_null: bool = True) -> None:
     """Say on standard error if these jobs, done so many times, will take over a minute."""
-    options, design, jobs = inputs.options, inputs.design, list(jobs)
-    total = times * sum(seconds(job, design, inputs.budget) for job in jobs)
+    takes_null = takes_null and not inputs.control.partial
+    announce_under(inputs.design, inputs.options, list(jobs), times, takes_null)
+
+
+def announce_under(
+    design: Design, options: Options, jobs: Sequence[Job], times: float = 1, takes_null: bool = True
+) -> None:
+    budget = options.budget()
+    total = times * sum(count * seconds(job, design, budget) for job, count in _counted(jobs))
     if total <= LONG_SECONDS or options.progress is False or sys.stderr is None:
         return
     ways = []
     if design.orders.draws > 2 * (fewest := draws_needed(options.alpha)):
         ways.append(f"permutations={fewest} (-K {fewest})")
-    if any(len(side.layers) > 1 for side in inputs.sides.values()):
+    if any(job.layers.layers != (1, 1) for job in jobs):
         ways.append("fewer layers")
-    is_plain = design.shuffle == "free" and not design.is_blocked and not inputs.control.partial
+    is_plain = design.shuffle == "free" and options.shuffle is None and not design.is_blocked
     if is_plain and design.orders.draws and takes_null and all(has_moments(job.metric) for job in jobs):
         ways.append("null='moments' (--null moments)")
     if not design.is_blocked and not design.drawn and design.n >= 2 * _BLOCK_ROWS:
@@ -71,6 +84,13 @@ def announce(jobs: Iterable[Job], inputs: Inputs, times: float = 1, takes_null: 
     )
 
 
+def _counted(jobs: Sequence[Job]) -> list[tuple[Job, int]]:
+    """Each kind of job once, as a study has thousands of few kinds."""
+    kinds = Counter((id(job.metric), *job[1:]) for job in jobs)
+    examples = {(id(job.metric), *job[1:]): job for job in jobs}
+    return [(examples[kind], count) for kind, count in kinds.items()]
+
+
 def _in_words(total: float) -> str:
     if total < 5400:
         minutes = round(total / 60)
@@ -79,10 +99,8 @@ def _in_words(total: float) -> str:
 
 
 def seconds(job: Job, design: Design, budget: int) -> float:
-    x, y = (list(side.layers.values()) for side in (job.x, job.y))
-
     def on(n: int, blocks: int, draws: int) -> float:
-        workload = workload_of(max(8, n // blocks), x, y, draws)
+        workload = job.layers._replace(n=max(8, n // blocks), draws=draws)
         try:
             engine = make_plan(job.metric, workload, draws, budget).engine
         except InputError:  # scoring will refuse this, and say where
@@ -103,7 +121,7 @@ def _operations(metric: Metric, engine: Engine, workload: Workload) -> float:
     products = 0 if workload.precomputed else n * n * sum(widths)
     fixed = _PER_LAYER * len(widths)
     if isinstance(engine, _cross.CrossProducts):
-        return _cross.through_cross(workload)
+        return _cross.through_cross(workload) + _PER_GATHERED_ROW * n * draws * cells
     if isinstance(metric, Bilinear):
         if isinstance(metric, RSA) and metric.corr.startswith("kendall"):
             fixed += draws * cells * n * n * _PER_KENDALL_ENTRY

@@ -1,11 +1,14 @@
 """`null="moments"`: where it applies, and the tables that it draws."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from repscope._compute.blas import serial_blas
 from repscope._compute.pool import spans
+from repscope._data.cache import Content
 from repscope._errors import InputError
 from repscope._scoring.scored import Slot
 from repscope._scoring.sides import Side
@@ -16,6 +19,8 @@ from repscope.metrics._base import Metric, Workload
 from repscope.metrics._bilinear import Bilinear
 
 _BATCH_ENTRIES = 2**18
+_FEW_VALUES, _ENOUGH_ROWS = 3, 5000  # with more rows, even a table of counts is smooth
+_SKEW_OF_FEW = 1.0  # three classes on each side give 1.4, and fewer give more
 MOST_LUMPINESS = 0.75  # one outlying row that decides the score gives 1 or more
 
 
@@ -53,6 +58,7 @@ def with_drawn_tables(observed: Sums, metric: Metric, x: Side, y: Side, design: 
             drawn[:] = law.mean
         else:
             _refuse_lumpy(law, metric, x.only(places_x), y.only(places_y))
+            _refuse_coarse(law, x.only(places_x), y.only(places_y), design.n)
             law.fill(drawn, design.streams.child("moments"))
         cells = np.ix_(rows, columns)
         for batch in spans(design.draws, _BATCH_ENTRIES // law.mean.size):
@@ -69,7 +75,27 @@ def _refuse_lumpy(law: Law, metric: Metric, x: Side, y: Side) -> None:
     if weight > MOST_LUMPINESS:
         raise InputError(
             f"null='moments' cannot be trusted for {pair}: a few rows, or pairs of rows, decide {metric} "
-            f"under shuffling (their weight is {weight:.3g}, and may be "
+            f"under shuffling (their weight is {weight:.3g}, and may be at most "
             f"{MOST_LUMPINESS:g}). Leave out null, to use real permutations. If the rows differ widely in "
             "length, preprocess='unit' (--preprocess) may also help."
         )
+
+
+def _refuse_coarse(law: Law, x: Side, y: Side, n: int) -> None:
+    """Between two layers of few distinct rows, the score takes few values, and many permutations tie."""
+    if n >= _ENOUGH_ROWS:
+        return
+
+    def coarse(side: Side, candidates: np.ndarray) -> Iterator[int]:
+        for (place, layer), is_candidate in zip(side.layers.items(), candidates, strict=True):
+            if is_candidate and layer.cached(Content.FACTS, "row codes", layer.row_codes).max() < _FEW_VALUES:
+                yield place
+
+    skewed = law.skew > _SKEW_OF_FEW
+    for first in islice(coarse(x, skewed.any(axis=1)), 1):
+        for second in coarse(y, skewed.any(axis=0)):
+            raise InputError(
+                f"null='moments' cannot be trusted for {x.describe(first)} and {y.describe(second)}: each "
+                f"has at most {_FEW_VALUES} distinct rows, so the score takes few values under shuffling. "
+                "Leave out null, to use real permutations."
+            )

@@ -70,7 +70,7 @@ def _sentences(results: Sequence[Comparison]) -> Iterator[str]:
         ways = map(aggregate_in_words, found("aggregate"))
         yield f"Every pair of layers was scored, and the table was summarised by {in_words(ways)}."
     seeds = "".join(f" (seed {seed})" for seed in found("seed"))
-    whole = ", each applied to all layers at once" if layered else ""
+    whole = ", each applied to all layers at once" if layered and "moments" not in found("null") else ""
     yield f"The null distribution came from {in_words(found('design'), 'or')}{seeds}{whole}."
     if "moments" in found("null"):
         yield (

@@ -24,7 +24,7 @@ from repscope.study.spec import Study, read_study
 from repscope.study.store import Store
 from repscope.study.tables import results_table, trends_table
 from repscope.study.trends import Trend, find_trends
-from repscope.study.work import EXPECTED_ERRORS, Failures, Work, do_job, reason
+from repscope.study.work import EXPECTED_ERRORS, Failures, Work, announce_job, do_job, reason
 
 _MOST_WARNINGS = 10  # about single models and pairs
 
@@ -91,6 +91,9 @@ def run(
         )
         failed: Failures = {}
         if todo.pairs:
+            if workers is None:
+                with threads(study.options.workers):
+                    announce_job(work, todo)
             with progress_bar("Comparing", len(todo.pairs) * len(wanted), study.options.progress) as advance:
                 failed = (
                     do_job(work, todo, advance) if workers is None else run_on(workers, work, todo, advance)

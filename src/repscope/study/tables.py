@@ -27,7 +27,10 @@ def _row(study: Finished, cell: Cell) -> dict[str, Any]:
     row |= {name: getattr(result, name) for name in (*_NUMBERS, "n") if name != "qvalue"}
     row |= zip(("best_left", "best_right"), result.best_layers, strict=True)
     row |= zip(("interval_low", "interval_high"), result.interval or (), strict=False)
-    notes = " | ".join(result.notes) or None
+    on_null = ["The null is approximate, and drawn from moments."] * (
+        result.settings.get("null") == "moments"
+    )
+    notes = " | ".join([*on_null, *result.notes]) or None
     return row | {"qvalue": study.qvalues[cell], "permutations": len(result.null), "notes": notes}
 
 

@@ -7,6 +7,8 @@ from functools import cache as remembered
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
+
 from repscope._compare.interval import half_draws, score_halves
 from repscope._compare.result import Comparison
 from repscope._compare.summary import summarise
@@ -16,10 +18,12 @@ from repscope._data import Features
 from repscope._data.cache import Cache, Content
 from repscope._errors import InputError
 from repscope._progress import Advance, silent
-from repscope._scoring import Options, Scored, check_inputs, score
+from repscope._scoring import Options, Scored, check_inputs, duration, score
 from repscope._scoring.chunks import TooLargeError
 from repscope._scoring.inputs import worth_keeping
 from repscope.inference.aggregates import Aggregate
+from repscope.inference.designs import observed_only
+from repscope.inference.subsets import HALVES
 from repscope.metrics import Metric
 from repscope.metrics._base import Workload
 from repscope.study.keys import is_users_code, key_of, method_key, options_key
@@ -68,6 +72,24 @@ class Work:
     def missing(self, pair: Pair, metrics: Sequence[str]) -> list[View]:
         views = [(metric, aggregate) for metric in metrics for aggregate in self.aggregates]
         return [view for view in views if not self.store.has(self.key(pair, *view))]
+
+
+def announce_job(work: Work, job: Job[int]) -> None:
+    """Say if a job will take over a minute here. All pairs count as having the most rows of any."""
+    options, jobs = work.options, []
+    pairs = [[work.sources[model] for model in pair] for pair in job.pairs]
+    n = max(min(x.n, y.n) for x, y in pairs)
+    halves = 0 if options.interval is None else HALVES
+    for x, y in pairs:
+        layers = Workload(n, tuple(x.widths.values()), tuple(y.widths.values()), 0, precomputed=False)
+        jobs += [duration.Job(work.metrics[name], layers, halves) for name in job.metrics]
+    draws = options.permutations if np.ndim(options.permutations) == 0 else len(options.permutations)
+    design = observed_only(n, block=options.block)
+    if options.null == "moments":
+        design = replace(design, drawn=draws)
+    else:
+        design = replace(design, orders=replace(design.orders, draws=draws))
+    duration.announce_under(design, options, jobs)
 
 
 def do_job(work: Work, job: Job[int], advance: Advance = silent) -> Failures:
