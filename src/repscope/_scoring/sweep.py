@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from repscope._compute.blas import serial_blas
 from repscope._compute.pool import parallel_map, spans, thread_count
 from repscope._data.cache import Content
 from repscope._data.layer import Layer
@@ -63,12 +64,17 @@ class Sweeper:
     per_layer: Advance
     per_score: Advance
 
+    @cached_property
+    def _seeds(self) -> dict[str, int]:
+        return {role: tie_seed(self.design, role) for role in self.sides}
+
     def run(self, sweeps: Iterable[tuple[Chunk, Iterable[Chunk]]]) -> Sums:
         """For each sweep, hold its first chunk while the others, of the other side, pass by."""
         layers = self.plan.workload.layers
         scores = np.full((self.design.draws - self.design.drawn + 1, *layers), np.nan)
         tolerance = np.zeros(layers)
-        found = [self._sweep(held, passing, scores, tolerance) for held, passing in sweeps]
+        with serial_blas():  # once, and not anew for each of many small chunks
+            found = [self._sweep(held, passing, scores, tolerance) for held, passing in sweeps]
         return Sums(scores, tolerance, Findings.merged(found))
 
     def _sweep(
@@ -91,11 +97,10 @@ class Sweeper:
             for chunk in sorted(chunks, key=lambda chunk: chunk.role, reverse=True)
             for number, place in enumerate(list(self.sides[chunk.role].layers)[chunk.numbers])
         ]
-        seeds = {chunk.role: tie_seed(self.design, chunk.role) for chunk in chunks}
 
         def one(task: tuple[Chunk, int, int]) -> tuple[Any, Findings]:
             chunk, _, place = task
-            return self._prepare_layer(Slot(chunk.role, place), chunk.rows, seeds[chunk.role])
+            return self._prepare_layer(Slot(chunk.role, place), chunk.rows, self._seeds[chunk.role])
 
         workload, threads = self.plan.workload, self.plan.threads
         small = workload.n * (workload.n + max(*workload.widths_x, *workload.widths_y)) < _SMALL_ENTRIES
