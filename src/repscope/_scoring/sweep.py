@@ -1,6 +1,7 @@
 """The inner loop: prepare chunks of layers, and score one chunk against others."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -65,6 +66,11 @@ class Sweeper:
     per_score: Advance
 
     @cached_property
+    def _is_small(self) -> bool:
+        workload = self.plan.workload
+        return workload.n * (workload.n + max(*workload.widths_x, *workload.widths_y)) < _SMALL_ENTRIES
+
+    @cached_property
     def _seeds(self) -> dict[str, int]:
         return {role: tie_seed(self.design, role) for role in self.sides}
 
@@ -73,7 +79,8 @@ class Sweeper:
         layers = self.plan.workload.layers
         scores = np.full((self.design.draws - self.design.drawn + 1, *layers), np.nan)
         tolerance = np.zeros(layers)
-        with serial_blas():  # once, and not anew for each of many small chunks
+        # Once, and not anew for each of many small chunks. A user's function keeps the threads of BLAS.
+        with serial_blas() if self._is_small and self.metric._thread_safe else nullcontext():
             found = [self._sweep(held, passing, scores, tolerance) for held, passing in sweeps]
         return Sums(scores, tolerance, Findings.merged(found))
 
@@ -102,10 +109,9 @@ class Sweeper:
             chunk, _, place = task
             return self._prepare_layer(Slot(chunk.role, place), chunk.rows, self._seeds[chunk.role])
 
-        workload, threads = self.plan.workload, self.plan.threads
-        small = workload.n * (workload.n + max(*workload.widths_x, *workload.widths_y)) < _SMALL_ENTRIES
+        threads = self.plan.threads
         waves = spans(len(tasks), len(tasks) if threads >= thread_count() else threads)
-        results = [result for wave in waves for result in parallel_map(one, tasks[wave], small)]
+        results = [result for wave in waves for result in parallel_map(one, tasks[wave], self._is_small)]
 
         ready.update({chunk.role: _Prepared(chunk, {}) for chunk in chunks})
         for (chunk, number, _), (prepared, findings) in zip(tasks, results, strict=True):
