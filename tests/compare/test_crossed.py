@@ -14,6 +14,7 @@ from scipy import sparse
 from scipy.spatial.distance import pdist
 
 import repscope as rs
+from repscope._scoring.moments import has_moments
 
 N = 64
 DRAWS = {
@@ -173,6 +174,9 @@ def cross(function, seed, folder):
     metric = pick(generator, METRICS)
     options = {name: pick(generator, CHOICES[name]) for name in taken if name in CHOICES}
     options |= pick(generator, DESIGNS) if "design" in taken else {}
+    is_free = "shuffle" not in options and options.get("block") is None
+    if taken is RESAMPLING and is_free and has_moments(rs.metrics.get(metric)):
+        options["null"] = pick(np.random.default_rng(seed), ["moments", "permutations"])
     kinds = [pick(generator, KINDS) for _ in range(count)]
     if generator.random() < 0.8:  # most draws avoid what is simply refused
         if options.get("shuffle") not in (None, "within"):
