@@ -58,7 +58,7 @@ def in_order(source: Path, steps: dict[str, list[Path]]) -> dict[str, Seconds]:
         }
 
 
-def sessions(folder: Path) -> list[dict[str, list[Path]]]:
+def first_uses(folder: Path) -> list[dict[str, list[Path]]]:
     """What three new users run, each starting with an empty cache."""
     generator = np.random.default_rng(0)
     small, pair, several = (
@@ -82,7 +82,7 @@ def sessions(folder: Path) -> list[dict[str, list[Path]]]:
 
 def measure(sources: dict[str, Path], folder: Path) -> dict[tuple[str, str], Seconds]:
     times: dict[tuple[str, str], list[Seconds]] = {("python", "imports"): []}
-    for steps in sessions(folder) * ROUNDS:
+    for steps in first_uses(folder) * ROUNDS:
         for version, source in sources.items():
             times["python", "imports"].append(timed(["-c", "import numpy, numba"]))
             for name, seconds in in_order(source, steps).items():

@@ -92,8 +92,8 @@ def _refuse_coarse(law: Law, x: Side, y: Side, n: int) -> None:
                 yield place
 
     skewed = law.skew > _SKEW_OF_FEW
-    for first in islice(coarse(x, skewed.any(axis=1)), 1):
-        for second in coarse(y, skewed.any(axis=0)):
+    for first in islice(coarse(x, skewed.max(axis=1)), 1):
+        for second in coarse(y, skewed.max(axis=0)):
             raise InputError(
                 f"null='moments' cannot be trusted for {x.describe(first)} and {y.describe(second)}: each "
                 f"has at most {_FEW_VALUES} distinct rows, so the score takes few values under shuffling. "
