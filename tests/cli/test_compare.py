@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -135,6 +136,7 @@ repscope.cli.main()
         process.stdout.readline()
         time.sleep(2)
         process.send_signal(signal.SIGINT)
-        assert (process.communicate(timeout=60)[1], process.returncode) == ("Interrupted.\n", 130)
+        said = process.communicate(timeout=60)[1]
+        assert re.fullmatch(r"(This will take .*\n)?Interrupted\.\n", said) and process.returncode == 130
     finally:
         process.kill()
