@@ -1,13 +1,11 @@
 """The score of each column of y, for one layer pair."""
 
-from dataclasses import replace
-from functools import partial
-
 import numpy as np
 
 from repscope._compute.pool import parallel_map, spans, thread_count
 from repscope._data.layer import Layer
 from repscope._scoring import Scored
+from repscope._scoring.sweep import as_scored, tie_seed
 from repscope.inference import subsets
 from repscope.inference.designs import Design
 
@@ -22,7 +20,7 @@ def channel_scores(scored: Scored, cell: tuple[int, int]) -> np.ndarray | None:
         return None
 
     def one(design: Design) -> np.ndarray:
-        return scored.metric._channel_scores(_as_scored(x, "x", design), _as_scored(y, "y", design))
+        return scored.metric._channel_scores(_on_rows(x, "x", design), _on_rows(y, "y", design))
 
     designs = subsets.blocks(scored.design) if scored.design.is_blocked else [scored.design]
     total, count = np.zeros(y.width), np.zeros(y.width)
@@ -33,8 +31,7 @@ def channel_scores(scored: Scored, cell: tuple[int, int]) -> np.ndarray | None:
     return np.divide(total, count, out=np.full(y.width, np.nan), where=count > 0)
 
 
-def _as_scored(layer: Layer, role: str, design: Design) -> Layer:
+def _on_rows(layer: Layer, role: str, design: Design) -> Layer:
     if design.rows is not None:
         layer = layer.subset(design.rows, share=False)
-    folds = partial(subsets.folds, design, design.streams.child("folds"))
-    return replace(layer, side=role, folds=folds, cache=layer.cache.for_one_step())
+    return as_scored(layer, role, design, tie_seed(design, role))

@@ -24,8 +24,18 @@ class Conditions(NamedTuple):
     notes: list[str]
 
 
-def label_of(name: str) -> str:
-    return f"model {name!r}"
+def label_of(name: str, entry: str = "model") -> str:
+    return f"{entry} {name!r}"
+
+
+def named_features(given: Mapping[Any, Any], entry: str = "model") -> dict[str, Features]:
+    """Each entry as `Features`, under its name as text."""
+    named = {str(name): as_features(value, label_of(str(name), entry)) for name, value in given.items()}
+    if len(named) < len(given):
+        raise InputError(
+            f"Two {entry}s have the same name as text, among {listing(list(given))}. Rename one."
+        )
+    return named
 
 
 def common_layers(models: Any) -> tuple[dict[str, Features], tuple[str, ...], list[str]]:
@@ -40,9 +50,7 @@ def common_layers(models: Any) -> tuple[dict[str, Features], tuple[str, ...], li
             f"The number of models is {len(models):,}, but must be from 2 to {MAX_MODELS:,}. For a folder "
             "with a file for each model, give its files, as in FOLDER/*."
         )
-    features = {str(name): as_features(model, label_of(str(name))) for name, model in models.items()}
-    if len(features) < len(models):
-        raise InputError(f"Two models have the same name as text, among {listing(list(models))}. Rename one.")
+    features = named_features(models)
 
     first = next(iter(features.values()))
     common = tuple(name for name in first if all(name in model for model in features.values()))
@@ -113,7 +121,7 @@ def labels_by_name(given: Any, what: str, names: list[str], entry: str = "model"
         raise InputError(f"{what} {found}, but must give one label for each of the {len(names):,} {entry}s.")
     for name, value in zip(names, values, strict=True):
         if is_missing(value):
-            raise InputError(f"{what} has no value for {entry} {name!r}. Give every {entry} a label.")
+            raise InputError(f"{what} has no value for {label_of(name, entry)}. Give every {entry} a label.")
     return tuple(map(id_text, values))
 
 

@@ -9,6 +9,7 @@ from repscope import metrics
 from repscope._compare import subjects_notes
 from repscope._compare.ceilings import ceilings
 from repscope._compare.display import distinct, settings_of
+from repscope._compare.models_inputs import label_of
 from repscope._compare.subjects_fits import AGGREGATES, Fit, differences_of, fit_model
 from repscope._compare.subjects_inputs import by_name, read_group
 from repscope._compare.subjects_result import ClusterRow, ScoreRow, SubjectComparison
@@ -61,8 +62,8 @@ def compare_subjects(
     if not isinstance(series, bool | np.bool_):
         raise InputError(f"series is {series!r}, but must be True or False.")
     named, group = by_name(models, "model"), read_group(subjects, scans, series)
-    model_sides = {f"model {name!r}": model for name, model in named.items()}
-    subject_sides = {f"subject {name!r}": subject for name, subject in group.subjects.items()}
+    model_sides = {label_of(name): model for name, model in named.items()}
+    subject_sides = {label_of(name, "subject"): subject for name, subject in group.subjects.items()}
 
     with threads(settings.workers), progress_bar("Comparing", 1, settings.progress) as advance:
         inputs = check_inputs(model_sides | subject_sides, [chosen], settings, keep=[Content.PRODUCTS])

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from repscope._compare.display import distinct
-from repscope._compare.models_inputs import labels_by_name
-from repscope._data import Features, Stored, align, as_features
+from repscope._compare.models_inputs import labels_by_name, named_features
+from repscope._data import Features, Stored, align
 from repscope._data.features import one_for_each_layer, take_rows
 from repscope._data.labelled import is_rdms
 from repscope._data.study_names import (
@@ -44,10 +44,7 @@ def by_name(given: Any, what: str) -> dict[str, Features]:
         raise InputError(
             f"{what}s is {found}, but must be a dict from the name of each {what} to its features or RDM."
         )
-    named = {str(name): as_features(value, f"{what} {str(name)!r}") for name, value in given.items()}
-    if len(named) < len(given):
-        raise InputError(f"Two {what}s have the same name as text, among {listing(list(given))}. Rename one.")
-    return named
+    return named_features(given, what)
 
 
 def read_group(given: Any, scans: Any, series: bool) -> Group:
@@ -57,11 +54,12 @@ def read_group(given: Any, scans: Any, series: bool) -> Group:
             "are times. For the times of one subject, pass {'name': features}."
         )
     entries = by_name(given, "subject")
-    owners, notes = _owners(entries, scans)
+    owners = _owners(entries, scans)
     scans_of: dict[str, dict[str, Features]] = defaultdict(dict)
     for owner, (name, features) in zip(owners, entries.items(), strict=True):
         scans_of[owner][name] = features
     subjects = {owner: _mean_of(each) for owner, each in scans_of.items()}
+    notes = []
     if len(subjects) < len(entries):
         owner, most = max(scans_of.items(), key=lambda item: len(item[1]))
         notes.append(
@@ -81,13 +79,13 @@ def read_group(given: Any, scans: Any, series: bool) -> Group:
     return Group(subjects, regions, notes + on_regions)
 
 
-def _owners(entries: dict[str, Features], scans: Any) -> tuple[Sequence[str], list[str]]:
-    """For each entry, the subject whose scan it is; and notes."""
+def _owners(entries: dict[str, Features], scans: Any) -> Sequence[str]:
+    """For each entry, the subject whose scan it is."""
     names = list(entries)
     if not isinstance(scans, str | None):
-        return labels_by_name(scans, "scans", names, "subject"), []
+        return labels_by_name(scans, "scans", names, "subject")
     if scans is not None and one_of("scans", scans, SCAN_RULES) == "apart":
-        return names, []
+        return names
     owners = scan_owners(names)
     if owners is None and scans == "average":
         raise InputError(
@@ -105,7 +103,7 @@ def _owners(entries: dict[str, Features], scans: Any) -> tuple[Sequence[str], li
             "they have the same channels, pass scans='average' (--scans average); if not, give each scan "
             "as an RDM (--rdm subjects). If they are different subjects, pass scans='apart'."
         )
-    return owners or names, []
+    return owners or names
 
 
 def _mean_of(scans: dict[str, Features]) -> Features:
@@ -228,16 +226,16 @@ def _times(subjects: dict[str, Features]) -> tuple[tuple[str, ...], list[str]]:
                 f"{listing(differing, 4)}. Give all subjects the same times."
             )
     times = times_of(names)
-    if times is not None and sorted(times) not in (times, times[::-1]):
+    if times is not None:
+        if sorted(times) in (times, times[::-1]):
+            return names, []
         names = tuple(names[place] for place in np.argsort(times))
         return names, [f"The times were put in the order of their numbers: {listing(names, 4)}."]
-    if times is None and (unlike := [other for other, subject in others if tuple(subject) != names]):
+    if unlike := [other for other, subject in others if tuple(subject) != names]:
         raise InputError(
             f"Subjects {name!r} and {unlike[0]!r} have their times in different orders, and the names do "
             "not say which is right. Put all in the order of time."
         )
-    if times is not None:
-        return names, []
     return names, [
         f"The names do not show the order of the times, and clusters take this one: {listing(names, 12)}. "
         "Check it, as the arrays of a file are read in the order of the alphabet. To be safe, name each time "

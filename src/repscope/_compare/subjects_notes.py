@@ -7,6 +7,7 @@ import numpy as np
 
 from repscope._compare import notes, row_notes
 from repscope._compare.lookalikes import on_lookalikes
+from repscope._compare.models_inputs import label_of
 from repscope._compare.subjects_fits import Fit
 from repscope._compare.subjects_result import ScoreRow
 from repscope._compare.subjects_scores import Member, Panel
@@ -29,7 +30,7 @@ def on_study(
     yield from _on_twins(panel)
     # A sign in the rows must show on both sides. The best model and the first subject stand for all.
     best = _by_strength(rows)[0]
-    model, subject = inputs[f"model {best.model!r}"], inputs[panel.subjects[0]]
+    model, subject = inputs[label_of(best.model)], inputs[panel.subjects[0]]
     halved = inputs.options.interval is not None and panel.can_halve
     yield from row_notes.on_rows(model, subject, inputs.design, halved)
     yield from _on_control(panel, rows, scores)
@@ -74,7 +75,7 @@ def _on_control(panel: Panel, rows: Sequence[ScoreRow], scores: np.ndarray) -> I
     passing = [row for row in _by_strength(rows) if row.pvalue <= inputs.options.alpha]
     for model in list(dict.fromkeys(row.model for row in passing))[:_MOST_LOOKALIKE_CHECKS]:
         row = next(row for row in passing if row.model == model)
-        x = inputs[f"model {model!r}"]
+        x = inputs[label_of(model)]
         place = x.names.index(str(row.best_layer))
         own = scores[:, panel.layers.index(Member(x.label, place)), panel.regions.index(row.region)]
         member = panel.members(row.region)[int(np.nanargmax(sign * own))]
@@ -86,7 +87,7 @@ def _on_control(panel: Panel, rows: Sequence[ScoreRow], scores: np.ndarray) -> I
 def _on_metric(panel: Panel, rows: Sequence[ScoreRow]) -> Iterator[str]:
     metric, scored = panel.metric, _by_strength(rows)
     in_region = [row for row in scored if row.region == scored[0].region]
-    sides = [panel.inputs[f"model {row.model!r}"] for row in in_region]
+    sides = [panel.inputs[label_of(row.model)] for row in in_region]
     widths = [
         side.layers[side.names.index(str(row.best_layer))].width
         for row, side in zip(in_region, sides, strict=True)

@@ -121,6 +121,9 @@ class SubjectComparison(Result):
 
         return subjects_figure(self)
 
+    def _is_layered(self) -> bool:
+        return any(len(names) > 1 for names in self.layers.values())
+
     def _holds(self, row: ScoreRow) -> bool:
         """Whether a row passes over items, and over subjects if there are several."""
         over_subjects = len(self.subjects) == 1 or row.pvalue_subjects <= self.alpha

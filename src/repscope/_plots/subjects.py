@@ -73,7 +73,7 @@ def _interval_label(result: "SubjectComparison") -> str:
 
 def _draw_region(axes: Axes, result: "SubjectComparison", region: int) -> None:
     rows, places = result._rows[region :: len(result.regions)], np.arange(len(result.models))
-    layered = any(len(names) > 1 for names in result.layers.values())
+    layered = result._is_layered()
     held_out = layered and bool(result.settings["intervals_over"])
     axes.bar(places, _heights(rows), 0.7, color=SKY, label="mean" + ", layer held out" * held_out)
     if result.settings["intervals_over"]:

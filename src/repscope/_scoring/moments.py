@@ -15,7 +15,7 @@ from repscope._scoring.sides import Side
 from repscope._scoring.sweep import Sums
 from repscope.inference.designs import Design
 from repscope.inference.moments import Law, law_of
-from repscope.metrics._base import Metric, Workload
+from repscope.metrics._base import Metric, general_engine
 from repscope.metrics._bilinear import Bilinear
 
 _BATCH_ENTRIES = 2**18
@@ -25,8 +25,7 @@ MOST_LUMPINESS = 0.75  # one outlying row that decides the score gives 1 or more
 
 
 def has_moments(metric: Metric) -> bool:
-    workload = Workload(n=2**31, widths_x=(1,), widths_y=(1,), draws=0, precomputed=True)
-    return isinstance(metric, Bilinear) and isinstance(metric.engine(workload), Bilinear)
+    return isinstance(metric, Bilinear) and isinstance(general_engine(metric), Bilinear)
 
 
 def refuse_without_moments(metric: Metric) -> None:

@@ -122,16 +122,12 @@ class Sweeper:
     def _prepare_layer(self, slot: Slot, rows: np.ndarray | None, seed: int) -> tuple[Any, Findings]:
         engine, design = self.plan.engine, self.design
 
-        def for_this_step(layer: Layer) -> Layer:
-            folds = partial(subsets.folds, design, design.streams.child("folds"))
-            return replace(layer, side=slot.role, seed=seed, folds=folds, cache=layer.cache.for_one_step())
-
         # All that a layer's side, tie order and folds follow from.
         context = (seed, digest(design.groups), design.shuffle == "shift") if engine._sided else None
         try:
-            layer = for_this_step(self.sides[slot.role].layers[slot.place])
+            layer = as_scored(self.sides[slot.role].layers[slot.place], slot.role, design, seed)
             if rows is not None:
-                layer = for_this_step(layer.subset(rows, self.share))
+                layer = as_scored(layer.subset(rows, self.share), slot.role, design, seed)
             detail = (engine._identity, context)
             prepared, remarks = layer.cached(Content.PREPARED, detail, lambda: _with_remarks(engine, layer))
         except UndefinedError as error:
@@ -162,6 +158,12 @@ class Sweeper:
             overshoot = max(overshoot, excess)
             draw += len(orders)
         return Findings(overshoot=overshoot)
+
+
+def as_scored(layer: Layer, role: str, design: Design, seed: int) -> Layer:
+    """The layer as a metric gets it: with its side, order of ties and folds, and a cache for this step."""
+    folds = partial(subsets.folds, design, design.streams.child("folds"))
+    return replace(layer, side=role, seed=seed, folds=folds, cache=layer.cache.for_one_step())
 
 
 def tie_seed(design: Design, role: str) -> int:

@@ -95,9 +95,11 @@ def pvalue_over_subjects(excess: np.ndarray, layer: int, streams: Streams) -> fl
     from scipy.special import stdtr
 
     layers, count = excess.shape
-    deviation = excess[layer].std(ddof=1) if count > 1 else 0.0
-    if count == 1 or (deviation < _NO_SPREAD and abs(excess[layer].mean()) < _NO_SPREAD):
-        return np.nan if count == 1 else 1.0
+    if count == 1:
+        return np.nan
+    deviation = excess[layer].std(ddof=1)
+    if deviation < _NO_SPREAD and abs(excess[layer].mean()) < _NO_SPREAD:
+        return 1.0
     t = excess[layer].mean() / max(deviation, _NO_SPREAD) * np.sqrt(count)
     alone = float(stdtr(count - 1, -t))
     if layers == 1:

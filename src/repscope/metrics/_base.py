@@ -164,6 +164,22 @@ class Metric(Engine):
         return f"{self.name}:{','.join(shown)}" if shown else self.name
 
 
+@dataclasses.dataclass(frozen=True)
+class Route(Engine):
+    """An engine that gives a metric's scores in place of the metric's own."""
+
+    metric: Any
+
+    @property
+    def _identity(self) -> Hashable:
+        return type(self), Same(self.metric)
+
+
+def general_engine(metric: Metric) -> Engine:
+    """The engine for RDMs of any size, which shows what kind of metric this is."""
+    return metric.engine(Workload(n=2**31, widths_x=(1,), widths_y=(1,), draws=0, precomputed=True))
+
+
 def zero_row_remarks(layer: Layer, distance: str) -> list[Remark]:
     count = int(layer.zero_rows(distance).sum())
     if count == 0:

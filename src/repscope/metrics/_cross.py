@@ -1,6 +1,6 @@
 """Linear CKA through `X.T @ Y[p]`, for when rows far outnumber columns. No n-by-n matrix exists."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -11,10 +11,9 @@ from repscope._compute.bilinear import ROUNDING
 from repscope._compute.columns import Columns, centre, row_terms
 from repscope._compute.pool import parallel_map, spans
 from repscope._compute.search import unit_scale
-from repscope._data.cache import Same
 from repscope._data.layer import Layer
 from repscope._progress import Advance
-from repscope.metrics._base import Engine, Footprint, Scorer, Scores, Workload
+from repscope.metrics._base import Footprint, Route, Scorer, Scores, Workload
 
 _FLOAT64_ENTRIES = 2**21  # smaller layers are quick in any precision
 
@@ -93,13 +92,9 @@ def _u_centred(cross: np.ndarray | float, lengths: np.ndarray | float, n: int) -
 
 
 @dataclass(frozen=True)
-class CrossProducts(Engine):
+class CrossProducts(Route):
     metric: _Linear
     _sided = False
-
-    @property
-    def _identity(self) -> Hashable:
-        return CrossProducts, Same(self.metric)
 
     def prepare(self, layer: Layer) -> _Points:
         scale = unit_scale(layer.columns, layer.n)

@@ -16,7 +16,7 @@ from repscope._compute.pool import spans
 from repscope._compute.search import unit_scale
 from repscope._data.layer import Layer
 from repscope._errors import InputError
-from repscope.metrics._base import Metric, Workload
+from repscope.metrics._base import Metric, general_engine
 from repscope.metrics._bilinear import Bilinear
 from repscope.metrics._cka import CKA, DependentColumnsCKA, UnbiasedCKA
 from repscope.metrics._neighbours import Jaccard, MutualKNN
@@ -42,8 +42,7 @@ class _Factors(NamedTuple):
 
 
 def refuse_without_profiles(metric: Metric) -> None:
-    workload = Workload(n=2**31, widths_x=(1,), widths_y=(1,), draws=0, precomputed=True)
-    if not isinstance(metric.engine(workload), Bilinear | MutualKNN | Jaccard):
+    if not isinstance(general_engine(metric), Bilinear | MutualKNN | Jaccard):
         raise InputError(
             f"{metric} does not describe an item by its relations to the others, so it cannot score items. "
             "Use cka, cka-unbiased, cka-rbf, dcor, mknn, jaccard, or rsa with Spearman's or Pearson's "

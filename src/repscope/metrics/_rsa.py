@@ -1,6 +1,6 @@
 """Representational similarity analysis."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,7 +9,6 @@ import numpy as np
 from repscope._compute.pairwise import TIE, double_centre
 from repscope._compute.pool import parallel_map
 from repscope._compute.ranks import concordance, rank, spread
-from repscope._data.cache import Same
 from repscope._data.layer import DISTANCES, Layer
 from repscope._errors import UndefinedError, one_of
 from repscope._progress import Advance
@@ -18,6 +17,7 @@ from repscope.metrics._base import (
     Engine,
     Footprint,
     Remark,
+    Route,
     Scorer,
     Scores,
     Workload,
@@ -113,15 +113,11 @@ class RSA(Bilinear):
 
 
 @dataclass(frozen=True)
-class _RhoA(Engine):
+class _RhoA(Route):
     """Spearman's inner product, over the length that the ranks would have without ties."""
 
     metric: RSA
     _sided = False
-
-    @property
-    def _identity(self) -> Hashable:
-        return _RhoA, Same(self.metric)
 
     def prepare(self, layer: Layer) -> np.ndarray:
         pairs = layer.n * (layer.n - 1) / 2
@@ -147,15 +143,11 @@ class _Ranked(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Kendall(Engine):
+class _Kendall(Route):
     """Kendall's tau is no inner product of n-by-n matrices, but its sorting is still done once."""
 
     metric: RSA
     _sided = False
-
-    @property
-    def _identity(self) -> Hashable:
-        return _Kendall, Same(self.metric)
 
     def prepare(self, layer: Layer) -> _Ranked:
         ranking = rank(self.metric.pairs(layer))

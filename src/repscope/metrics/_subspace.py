@@ -1,17 +1,16 @@
 """The engine for metrics that are a function of the product of two prepared factors."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from repscope._compute.pool import parallel_map, spans
-from repscope._data.cache import Same
 from repscope._data.layer import Layer
 from repscope._progress import Advance, portion
-from repscope.metrics._base import Engine, Footprint, Metric, Scorer, Scores, Workload
+from repscope.metrics._base import Footprint, Metric, Route, Scorer, Scores, Workload
 
 _STACK_ENTRIES = 2**17  # of the permuted copies that are scored at once
 
@@ -90,14 +89,10 @@ class Subspace(Factored):
 
 
 @dataclass(frozen=True)
-class Shortcut(Engine):
+class Shortcut(Route):
     """A quicker way to the scores of a built-in metric. It would ignore what a subclass of that overrides."""
 
     metric: Factored
-
-    @property
-    def _identity(self) -> Hashable:
-        return type(self), Same(self.metric)
 
     def footprint(self, n: int, width: int) -> Footprint:
         return self.metric.footprint(n, width)

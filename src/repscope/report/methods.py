@@ -42,7 +42,7 @@ def measuring(results: Sequence[Result]) -> Iterator[str]:
             yield f"{name}: {text.splitlines()[0].replace('`', '')}"
     yield from (_PREPROCESSING[name] for name in _found(results, "preprocess"))
     for control in _found(results, "control"):
-        if _found(results, "approximate") == [True] and _found(results, "null") != ["moments"]:
+        if _found(results, "control_directions") == [0]:  # an RDM or a kernel, which takes no rows
             yield (
                 f"Scores are partial correlations of the metric's matrices, given {control}. Under each "
                 "permutation one residual was permuted and regressed again, so p-values are approximate."

@@ -41,7 +41,7 @@ def write_subjects_report(
 
 def _tables(result: SubjectComparison) -> "dict[str, DataFrame]":
     unused = ["region"] if len(result.regions) == 1 else []
-    if not _is_layered(result):
+    if not result._is_layered():
         unused += ["best_layer", "held_out"]
     tables = {"Clusters": result.clusters, "Scores": result.to_frame().fillna({"best_layer": "–"})}
     if result.ceiling is not None and len(result.regions) > 1:
@@ -56,24 +56,20 @@ def _tables(result: SubjectComparison) -> "dict[str, DataFrame]":
     }
 
 
-def _is_layered(result: SubjectComparison) -> bool:
-    return any(len(names) > 1 for names in result.layers.values())
-
-
 def _methods(result: SubjectComparison) -> Iterator[str]:
     settings, several = result.settings, len(result.subjects) > 1
     yield from measuring([result])
     if several:
         yield f"A model's score is the mean over {len(result.subjects):,} subjects."
     by = "chance-adjusted" if settings["aggregate"] == "max-adjusted" else "raw"
-    best = f" Each picked each model's layer anew, by its {by} score." if _is_layered(result) else ""
+    best = f" Each picked each model's layer anew, by its {by} score." if result._is_layered() else ""
     yield (
         f"P-values over items come from {settings['design']}, each applied to all subjects at once.{best} "
         "They were adjusted over models and regions by the largest standardised score (Westfall and Young "
         "1993)."
     )
     if several:
-        allowing = ", allowing for the choice of layer by random rotations" if _is_layered(result) else ""
+        allowing = ", allowing for the choice of layer by random rotations" if result._is_layered() else ""
         yield f"P-values over subjects come from a one-sided t-test of the score less chance{allowing}."
     if result.ceiling is not None and result.ceiling[1] is not None:
         yield (
@@ -87,7 +83,7 @@ def _methods(result: SubjectComparison) -> Iterator[str]:
             f"{' and over '.join(sources[each] for each in over)}"
             f"{', with their common noise counted once' if len(over) > 1 else ''}."
         )
-        if _is_layered(result):
+        if result._is_layered():
             yield f"Their layers were chosen on half of the {' and '.join(over)}, and scored on the rest."
         if len(result.models) > 1:
             yield "Models were compared by their chance-adjusted scores, with Holm's adjustment over pairs."
