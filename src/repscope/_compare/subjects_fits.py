@@ -10,7 +10,7 @@ from repscope._compare.interval import within_range
 from repscope._compare.notes import is_far_below
 from repscope._compare.subjects_result import DifferenceRow, ScoreRow
 from repscope._compare.subjects_scores import Panel, Region
-from repscope.inference import population, subsets
+from repscope.inference import population
 from repscope.inference.aggregates import Aggregate, Tables, Totals, chance_adjusted
 from repscope.inference.calibration import Calibration, apply_rule
 from repscope.inference.multiple import holm
@@ -114,8 +114,7 @@ def _with_interval(
 def _estimate(panel: Panel, sample: population.Sample) -> population.Estimate:
     level = panel.inputs.options.interval
     assert level is not None
-    units = subsets.unit_count(panel.inputs.design) if panel.can_halve else subsets.HALVES
-    return population.estimate(sample, units, level)
+    return population.estimate(sample, panel.units, level)
 
 
 def differences_of(panel: Panel, fits: Sequence[Fit]) -> list[DifferenceRow]:

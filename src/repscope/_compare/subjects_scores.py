@@ -78,6 +78,11 @@ class Panel:
     def can_halve(self) -> bool:
         return subsets.can_halve(self.inputs.design)
 
+    @cached_property
+    def units(self) -> int:
+        """The independent units of items. Too few to halve count as fixed, and then set no limit."""
+        return subsets.unit_count(self.inputs.design) if self.can_halve else subsets.HALVES
+
     @property
     def has_zero_chance(self) -> bool:
         return self.metric._has_zero_chance and self.inputs.design.shuffle == "free"

@@ -58,15 +58,21 @@ class Job(NamedTuple):
 def announce(jobs: Iterable[Job], inputs: Inputs, times: float = 1, takes_null: bool = True) -> None:
     """Say on standard error if these jobs, done so many times, will take over a minute."""
     takes_null = takes_null and not inputs.control.partial
-    announce_under(inputs.design, inputs.options, list(jobs), times, takes_null)
+    announce_under(inputs.design, inputs.options, list(jobs), inputs.budget, times, takes_null)
 
 
 def announce_under(
-    design: Design, options: Options, jobs: Sequence[Job], times: float = 1, takes_null: bool = True
+    design: Design,
+    options: Options,
+    jobs: Sequence[Job],
+    budget: int,
+    times: float = 1,
+    takes_null: bool = True,
 ) -> None:
-    budget = options.budget()
+    if options.progress is False or sys.stderr is None:
+        return
     total = times * sum(count * seconds(job, design, budget) for job, count in _counted(jobs))
-    if total <= LONG_SECONDS or options.progress is False or sys.stderr is None:
+    if total <= LONG_SECONDS:
         return
     ways = []
     if design.orders.draws > 2 * (fewest := draws_needed(options.alpha)):

@@ -52,7 +52,7 @@ class Sweeper:
 
     Attributes:
         share: Whether the inner products of a subset of rows are cut from those of all rows.
-        with_moments: Whether the findings are to hold each layer's moments.
+        moments_of: The roles whose layers' moments the findings are to hold.
         per_layer, per_score: Advance the progress bar by one prepared layer, and by one score.
     """
 
@@ -61,7 +61,7 @@ class Sweeper:
     design: Design
     plan: Plan
     share: bool
-    with_moments: bool
+    moments_of: tuple[str, ...]
     per_layer: Advance
     per_score: Advance
 
@@ -133,7 +133,7 @@ class Sweeper:
         except UndefinedError as error:
             return None, Findings(undefined={slot: str(error)})
         moments = {}
-        if self.with_moments:
+        if slot.role in self.moments_of:
             moments[slot] = layer.cached(
                 Content.PREPARED, (detail, "moments"), lambda: engine._moments(prepared)
             )

@@ -153,10 +153,17 @@ def _sweeper(task: _Task, design: Design, plan: Plan, advance: Advance, passes_y
         design=design,
         plan=plan,
         share=task.share,
-        with_moments=design.drawn > 0 or (isinstance(task.metric, Cosines) and design.draws > 0),
+        moments_of=_roles_with_moments(task.metric, design),
         per_layer=portion(advance, preparing / (count_x + passes_y * count_y)),
         per_score=portion(advance, (1 - preparing) / ((design.draws - design.drawn + 1) * count_x * count_y)),
     )
+
+
+def _roles_with_moments(metric: Metric, design: Design) -> tuple[str, ...]:
+    if design.drawn:
+        return "x", "y"
+    is_partial_null = isinstance(metric, Cosines) and design.draws > 0  # which fits y with an intercept
+    return ("y",) if is_partial_null else ()
 
 
 def _defined(metric: Metric, role: str, side: Side, findings: Findings) -> np.ndarray:

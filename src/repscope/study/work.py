@@ -1,13 +1,12 @@
 """Doing a job, in this process or in a worker: read the files, compare, and store each result."""
 
+import numbers
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache as remembered
 from functools import partial
 from typing import Any, TypeVar
-
-import numpy as np
 
 from repscope._compare.interval import half_draws, score_halves
 from repscope._compare.result import Comparison
@@ -83,13 +82,14 @@ def announce_job(work: Work, job: Job[int]) -> None:
     for x, y in pairs:
         layers = Workload(n, tuple(x.widths.values()), tuple(y.widths.values()), 0, precomputed=False)
         jobs += [duration.Job(work.metrics[name], layers, halves) for name in job.metrics]
-    draws = options.permutations if np.ndim(options.permutations) == 0 else len(options.permutations)
+    given = options.permutations
+    draws = int(given) if isinstance(given, numbers.Integral) else len(given)
     design = observed_only(n, block=options.block)
     if options.null == "moments":
         design = replace(design, drawn=draws)
     else:
         design = replace(design, orders=replace(design.orders, draws=draws))
-    duration.announce_under(design, options, jobs)
+    duration.announce_under(design, options, jobs, options.budget())
 
 
 def do_job(work: Work, job: Job[int], advance: Advance = silent) -> Failures:
