@@ -188,3 +188,12 @@ def test_every_output_says_that_the_null_is_approximate(cli, tmp_path, monkeypat
 def test_what_it_does_not_cover_is_refused(options, message):
     with pytest.raises(rs.InputError, match=message):
         rs.compare(**{"x": X, "y": Y, **MOMENTS, **options})
+
+
+def test_squared_distances_with_ids_give_the_null_of_their_points():
+    order = np.random.default_rng(0).permutation(120)
+    squared = rs.Features(rs.RDM(pdist(Y2[order], "sqeuclidean"), squared=True), order)
+    found, expected = (
+        rs.compare(rs.Features([X, X2], range(120)), y, **MOMENTS) for y in (squared, rs.Kernel(Y2 @ Y2.T))
+    )
+    np.testing.assert_allclose([found.raw, *found.null], [expected.raw, *expected.null], atol=1e-5)

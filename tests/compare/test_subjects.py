@@ -403,3 +403,35 @@ def test_a_region_that_one_scan_lacks_is_the_mean_of_the_others():
     expected = [rs.similarity(ONE, rs.RDM(each), "rsa") for each in (first + third, second)]
     np.testing.assert_allclose(result.to_frame().raw, expected, atol=1e-6)
     assert "Only some of its scans have 'V1'" in " ".join(result.notes)
+
+
+@pytest.mark.parametrize(
+    "metric", ["rsa:corr=rho-a", "rsa:corr=whitened-cosine", "rsa:corr=whitened-pearson"]
+)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"groups": np.arange(N) % 2, "shuffle": "within"},
+        {"groups": np.arange(N) // 2, "shuffle": "between"},
+        {"shuffle": "shift"},
+        {"block": 12},
+        {"control": np.sin(np.arange(N))},
+    ],
+    ids=["within", "between", "shift", "block", "control"],
+)
+def test_a_series_of_rdms_and_kernels_gives_what_compare_gives_under_each_design(metric, options):
+    options = {**options, "permutations": 8, "alpha": 0.25, "aggregate": "max-adjusted"}
+    points = {"0ms": SUBJECTS["s0"]["V1"], "50ms": SUBJECTS["s0"]["IT"]}
+    subjects = {
+        "rdm": {time: rs.RDM(pdist(each)) for time, each in points.items()},
+        "kernel": {time: rs.Kernel(each @ each.T) for time, each in points.items()},
+    }
+    found = rs.compare_subjects(
+        {"deep": MODELS["deep"]}, subjects, metric, series=True, interval=None, **options
+    )
+    for place, each in enumerate(points.values()):
+        expected = rs.compare(MODELS["deep"], each, metric, **options)
+        np.testing.assert_allclose(found.scores["deep"][..., place], [expected.scores[:, 0]] * 2, atol=1e-5)
+        row = found.to_frame().iloc[place]
+        assert (row.pvalue, row.best_layer) == (expected.pvalue, expected.best_layers[0])
+    np.testing.assert_allclose(found.ceiling, 1, atol=1e-5)  # both subjects are the same points
