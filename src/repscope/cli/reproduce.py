@@ -22,8 +22,8 @@ def command(
         list[str] | None,
         typer.Argument(
             metavar="[NAME]...",
-            help="width, null-energy, knn-null, depth, type-1, power, monotone, debiased, noise, snr, budget "
-            "or groups.  [default: all]",
+            help="width, null-energy, knn-null, depth, type-1, power, monotone, debiased, noise, snr, "
+            "budget, groups or unequal-widths.  [default: all]",
         ),
     ] = None,
     full: Annotated[

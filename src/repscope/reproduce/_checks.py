@@ -15,6 +15,7 @@ from scipy import stats
 ALPHA = 0.05
 RISK = 1e-4  # that one check fails by chance although the claim is true
 ZERO = 0.01  # the largest mean score that counts as zero: less than a plot of 0 to 1 can show
+TRACKS = 0.05  # the gap between two means, on a scale of 0 to 1, that still counts as tracking
 
 Limit = float | Callable[[pd.DataFrame], float]
 

@@ -12,6 +12,7 @@ from repscope.reproduce.claims import (
     power,
     snr,
     type_1,
+    unequal_widths,
     width,
 )
 
@@ -28,5 +29,6 @@ _IN_ORDER = (
     snr,
     budget,
     groups,
+    unequal_widths,
 )
 CLAIMS = {module.CLAIM.name: module.CLAIM for module in _IN_ORDER}

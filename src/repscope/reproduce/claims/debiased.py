@@ -9,10 +9,8 @@ from matplotlib.figure import Figure
 import repscope as rs
 from repscope.reproduce import _checks as checks
 from repscope.reproduce import _draw as drawing
-from repscope.reproduce._checks import Check
+from repscope.reproduce._checks import TRACKS, Check
 from repscope.reproduce._claim import Claim, Row, grid
-
-TRACKS = 0.05  # the gap between two means, on a scale of 0 to 1, that still counts as tracking
 
 
 def trial(rng: np.random.Generator, n: int, d: int, strength: float, permutations: int) -> Iterator[Row]:
