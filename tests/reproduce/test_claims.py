@@ -36,6 +36,7 @@ SMALL = {
     ),
     "budget": grid(40, n=96, d=8, strength=0.0),
     "groups": grid(25, clusters=12, size=4, d=16, strength=[0.0, 4.0], permutations=19),
+    "unequal-widths": grid(12, n=128, dx=32, dy=[32, 2048], permutations=19),
 }
 
 
@@ -61,7 +62,7 @@ def patch_compare(monkeypatch, change):
     monkeypatch.setattr(rs, "compare", compare)
 
 
-@pytest.mark.parametrize("name", [name for name in CLAIMS if name != "debiased"])
+@pytest.mark.parametrize("name", [name for name in CLAIMS if name not in ("debiased", "unequal-widths")])
 def test_the_claim_holds(name):
     assert failed(found(name)) == []
 
@@ -75,6 +76,15 @@ def test_every_cell_of_the_full_grid_fits_its_trial(claim):
 def test_depcols_inflates_the_signal_that_it_is_said_to_attenuate():
     assert failed(found("debiased")) == ["cka-depcols over unbiased CKA, where it is defined"]
     assert found("debiased").verdict == "does not hold"
+
+
+def test_calibration_misses_the_correction_at_unequal_widths_by_what_theory_predicts():
+    finding = found("unequal-widths")
+    assert failed(finding) == ["calibrated less unbiased CKA, at unequal widths"]
+    means = finding.table.groupby("dy")[["calibrated", "predicted"]].mean()
+    assert means.calibrated.tolist() == pytest.approx(means.predicted.tolist(), abs=0.05)
+    corrected = finding.table.assign(calibrated=finding.table.unbiased)
+    assert False not in [check.holds for check in finding.claim.judge(corrected)]
 
 
 @pytest.mark.parametrize("name", ["width", "depth", "snr"])

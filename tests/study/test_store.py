@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from studies import csv_bytes, make_study, write_model
@@ -19,7 +20,7 @@ from repscope.study.trends import find_trends
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "study-v1"
 
 
-@pytest.mark.parametrize("folder", [VERSION_1, VERSION_1.with_name("study-v2")], ids=["1", "2"])
+@pytest.mark.parametrize("folder", [VERSION_1.with_name(f"study-v{n}") for n in "123"], ids=list("123"))
 def test_a_folder_of_each_format_still_opens(tmp_path, folder):
     study, written = open_study(folder), pd.read_csv(folder / "results.csv")
     columns = ["left", "right", "metric", "raw", "calibrated", "pvalue", "qvalue", "threshold", "error"]
@@ -36,9 +37,9 @@ def test_a_folder_of_each_format_still_opens(tmp_path, folder):
 
 def test_a_newer_format_is_refused_and_left_alone(tmp_path):
     manifest = shutil.copytree(VERSION_1, tmp_path / "out") / "manifest.json"
-    manifest.write_text(text := json.dumps(json.loads(manifest.read_text()) | {"format": 3}))
+    manifest.write_text(text := json.dumps(json.loads(manifest.read_text()) | {"format": 4}))
     for use in (open_study, lambda out: rs.run_study(make_study(tmp_path), out)):
-        with pytest.raises(rs.InputError, match=r"format 3.*Upgrade"):
+        with pytest.raises(rs.InputError, match=r"format 4.*Upgrade"):
             use(manifest.parent)
     assert manifest.read_text() == text
 
@@ -107,3 +108,13 @@ def test_features_that_change_during_a_run_are_not_stored_under_the_old_key(tmp_
     write_model(entry.path, seed=9)
     with pytest.raises(rs.InputError, match="has changed"):
         source.open()
+
+
+def test_a_stored_mean_of_samples_is_calibrated_anew_and_knows_its_control():
+    folder = VERSION_1.with_name("study-v3")
+    study, written = open_study(folder), pd.read_csv(folder / "results.csv")
+    assert results_table(study).untrained_left.tolist() == pytest.approx(written.untrained_left, nan_ok=True)
+    for result in study.at(0.1).results.values():
+        thresholds = np.sort(result.sample_nulls, axis=1)[:, -2]  # of 19 draws, one may lie above
+        expected = np.maximum(0, (result.sample_raws - thresholds) / (1 - thresholds))
+        assert result.calibrated == pytest.approx(expected.mean())

@@ -22,6 +22,7 @@ from repscope._scoring.sides import Side, check_side, describe
 from repscope.inference import subsets
 from repscope.inference.aggregates import Aggregate
 from repscope.inference.designs import Design, by_moments, make_design, observed_only
+from repscope.inference.orders import numbered
 from repscope.inference.streams import Streams
 from repscope.metrics._base import Metric
 from repscope.metrics._table import refuse_kind
@@ -76,6 +77,7 @@ def check_inputs(
     null: bool = True,
     resampled: bool = False,
     keep: Collection[Content] | None = None,
+    sample: Callable[[int, np.ndarray | None], np.ndarray] | None = None,
 ) -> Inputs:
     """Check sides by label, of which the first will be scored against each of the others.
 
@@ -84,6 +86,7 @@ def check_inputs(
         null: False for the observed pairing alone.
         resampled: Whether subsets of the rows will be scored, even with no `options.interval`.
         keep: What a new cache should keep, if not what is `worth_keeping`.
+        sample: From the number of matched rows and their groups, those to use as if there were no others.
     """
     features = {label: as_features(value, label) for label, value in given.items()}
     controls = as_controls(options.control)
@@ -98,6 +101,12 @@ def check_inputs(
         _refuse_unplaced_groups(options.groups, features, rows)
     groups, on_groups = _groups(options.groups, everything, aligned[0])
     notes += on_groups
+    if sample is not None:
+        chosen = sample(n, groups)
+        n = len(chosen)
+        refuse_few_rows(n)
+        rows = {label: matched[chosen] for label, matched in rows.items()}
+        groups = None if groups is None else numbered(groups[chosen])
 
     streams = Streams.of(options.rng)
 

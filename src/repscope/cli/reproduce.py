@@ -112,8 +112,10 @@ def _headline(folder: Path, json: bool) -> None:
     if json:
         print_json(headline=plain(table.to_dict("records")))
         return
-    for (side, number, aggregate), rows in table.groupby(["side", "number", "aggregate"], sort=False):
-        print(printable(f"Agreement against the {number} of the {side} models, aggregate {aggregate}"))
+    sections = [name for name in ("side", "number", "aggregate", "rows") if name in table]
+    for (side, number, aggregate, *size), rows in table.groupby(sections, sort=False):
+        at = f", at {size[0]:,} rows" if size else ""
+        print(printable(f"Agreement against the {number} of the {side} models, aggregate {aggregate}{at}"))
         if (rows.verdict == "cannot tell").all():
             print(printable(f"cannot tell. {rows.notes.iloc[0]}"), end="\n\n")
             continue

@@ -62,13 +62,16 @@ def _summarise(study: "Finished", trends: list["Trend"]) -> None:
     )
     if trends:
         print()
+        scores = ["raw", "calibrated"]
+        if any("gain" in trend.tests for trend in trends):
+            scores.append("gain")
         print_table(
-            ("trend against", "metric", "raw", "calibrated"),
+            ("trend against", "metric", *scores),
             (
                 (
                     f"{t.number} ({t.side})",
-                    study.label(t.metric, t.aggregate),
-                    *(trend_verdict(t, score, study.alpha) for score in ("raw", "calibrated")),
+                    study.label(t.view),
+                    *(trend_verdict(t, score, study.alpha) if score in t.tests else "" for score in scores),
                 )
                 for t in trends
             ),

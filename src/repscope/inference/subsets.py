@@ -160,10 +160,32 @@ def sample(n: int, size: int, groups: np.ndarray | None, shuffle: str | None, st
     if shuffle == "shift":  # the start of each series
         moments = np.argsort(np.argsort(codes, kind="stable")) - (sizes.cumsum() - sizes)[codes]
         return np.flatnonzero(moments * n < size * sizes[codes])
-    if groups is None or (shuffle == "within" and len(sizes) <= sizes.mean()):  # a few classes: thin each
+    if groups is None or _are_classes(sizes, shuffle):
         return np.flatnonzero(_places_in_group(codes, generator) * n < size * sizes[codes])
     turns = generator.permutation(len(sizes))
     return np.flatnonzero(np.isin(codes, turns[sizes[turns].cumsum() - sizes[turns] / 2 <= size]))
+
+
+def disjoint_samples(
+    n: int, size: int, groups: np.ndarray | None, shuffle: str | None, streams: Streams
+) -> list[np.ndarray]:
+    """As many samples of `size` rows as n rows hold, or about that size where groups are kept whole."""
+    generator, count = streams.generator(), n // size
+    codes = numbered(groups, n)
+    sizes = np.bincount(codes)
+    if groups is None or _are_classes(sizes, shuffle):
+        shares = (_places_in_group(codes, generator) + generator.random(len(sizes))[codes]) / sizes[codes]
+        sample_of = np.argsort(np.argsort(shares, kind="stable")) // size
+    else:
+        turns, middles = generator.permutation(len(sizes)), np.empty(len(sizes))
+        middles[turns] = sizes[turns].cumsum() - sizes[turns] / 2
+        sample_of = middles[codes] // size
+    return [np.flatnonzero(sample_of == place) for place in np.unique(sample_of) if place < count]
+
+
+def _are_classes(sizes: np.ndarray, shuffle: str | None) -> bool:
+    """Whether the groups are a few classes, of which a sample takes a share of each."""
+    return shuffle == "within" and len(sizes) <= sizes.mean()
 
 
 def folds(design: Design, streams: Streams, count: int) -> np.ndarray:

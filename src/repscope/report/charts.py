@@ -66,8 +66,11 @@ def null_chart(result: Comparison) -> dict[str, Any]:
 
 def trend_chart(trend: "Trend") -> dict[str, Any]:
     """Places in a frame from (46, 8) to (330, 180)."""
-    series = ("chance", "raw", "calibrated")
+    series = ["chance", "raw", "calibrated"]
     scores = [0.0, *(getattr(point, name) for point in trend.points + trend.controls for name in series)]
+    if "untrained" in trend.tests:
+        series.append("untrained")
+        scores += [point.untrained for point in trend.points]
     levels = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(min(scores), max(scores) or 1)
     y = _scale(levels[0], levels[-1], 180, 8)
     warp: Callable[[Any], Any] = np.log10 if trend.logarithmic else np.asarray
@@ -79,7 +82,7 @@ def trend_chart(trend: "Trend") -> dict[str, Any]:
         "levels": [(y(level), f"{round(level, 12) + 0:g}") for level in levels],
         "ticks": [(x(warp(tick)), _short(tick)) for tick in _ticks(low, high, trend.logarithmic)],
         "baselines": [
-            (name, y(getattr(point, name)), point) for name in series[1:] for point in trend.controls
+            (name, y(getattr(point, name)), point) for name in series[1:3] for point in trend.controls
         ],
         "lines": [
             (name, " ".join(f"{x(warp(point.value))},{y(getattr(point, name))}" for point in points))

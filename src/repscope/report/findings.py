@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Summary(NamedTuple):
-    """One metric and aggregate over the pairs of trained models, or over all if no pair is that."""
+    """One view over the pairs of trained models, or over all if no pair is that."""
 
     label: str
     pairs: int
@@ -28,7 +28,7 @@ class Summary(NamedTuple):
 def summaries(study: "Finished") -> Iterator[Summary]:
     controls = study.control_pairs()
     for view in study.views:
-        if not (results := study.of(*view)):
+        if not (results := study.of(view)):
             continue
         cells = [cell for cell in results if cell[:2] not in controls] or list(results)
         untrained = [result.calibrated for cell, result in results.items() if cell[:2] in controls]
@@ -37,7 +37,7 @@ def summaries(study: "Finished") -> Iterator[Summary]:
             fmean(getattr(results[cell], name) for cell in cells) for name in ("raw", "chance", "calibrated")
         )
         yield Summary(
-            study.label(*view),
+            study.label(view),
             len(cells),
             sum(map(study.passes, cells)),
             raw,
@@ -98,7 +98,7 @@ def trend_findings(study: "Finished", trends: Sequence["Trend"]) -> Iterator[str
     outcomes: dict[tuple[str, str], list[str]] = {}
     for trend in trends:
         raw, calibrated = (direction(trend, score, study.alpha) for score in ("raw", "calibrated"))
-        outcomes.setdefault((raw, calibrated), []).append(study.label(trend.metric, trend.aggregate))
+        outcomes.setdefault((raw, calibrated), []).append(study.label(trend.view))
     for (raw, calibrated), labels in outcomes.items():
         under = _under(study, labels, len(trends))
         if raw == "not tested":
@@ -116,10 +116,18 @@ def trend_findings(study: "Finished", trends: Sequence["Trend"]) -> Iterator[str
         else:
             before = "has no clear trend" if raw == "no clear trend" else raw
             yield f"Calibrated agreement {calibrated} under {under}, while the raw score {before}."
+    controlled = [trend for trend in trends if "gain" in trend.tests]
+    for found in ("rises", "falls", "no clear trend"):
+        labels = [study.label(t.view) for t in controlled if direction(t, "gain", study.alpha) == found]
+        if labels:
+            does = "has no clear trend" if found == "no clear trend" else found
+            yield f"The gain over the untrained controls {does} under {_under(study, labels, len(trends))}."
 
 
 def _under(study: "Finished", labels: Sequence[str], total: int) -> str:
-    what = "metrics" if len(study.aggregates) == 1 else "choices of metric and aggregate"
+    varied = {"metric": True, "aggregate": len(study.aggregates) > 1, "rows": len(study.sizes) > 1}
+    choices = [name for name, varies in varied.items() if varies]
+    what = "metrics" if len(choices) == 1 else f"choices of {in_words(choices)}"
     if len(labels) == total > 3:
         return f"all {total} {what}"
     if len(labels) > 4:

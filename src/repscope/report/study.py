@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING
 from repscope._files import PathLike
 from repscope.inference.trends import DRAWS
 from repscope.report import charts, findings
-from repscope.report.methods import methods, origin, software
+from repscope.report.methods import in_words, methods, origin, software
 from repscope.report.page import write_page
 
 if TYPE_CHECKING:
     from repscope.study.finished import Finished
     from repscope.study.trends import Trend
 
-MOST_CARDS = 2_000  # pairs times metrics whose layer table and null are drawn, at about 3 kB each
+MOST_CARDS = 2_000  # pairs times metrics times sizes whose layer table and null are drawn, at about 3 kB each
 
 
 def write_study_report(study: "Finished", trends: Sequence["Trend"], path: PathLike) -> None:
     by_axis: dict[tuple[str, str], list[Trend]] = {}
     for trend in trends:
         by_axis.setdefault((trend.side, trend.number), []).append(trend)
-    drawn = study.metrics[: max(1, MOST_CARDS // len(study.pairs))]
+    drawn = study.metrics[: max(1, MOST_CARDS // (len(study.pairs) * len(study.sizes)))]
     write_page(
         "study.html",
         path,
@@ -41,6 +41,13 @@ def _methods(study: "Finished", trends: Sequence["Trend"]) -> Iterator[str]:
     if not (results := list(study.results.values())):
         return
     yield methods(results)
+    if study.is_sampled:
+        sizes = in_words(f"{size:,}" for size in study.sizes)
+        yield (
+            f"The items were cut at random into disjoint samples of {sizes}. Each sample was scored and "
+            "calibrated on its own, and the scores were averaged. The p-value is that of the mean raw score, "
+            "with the items permuted inside each sample."
+        )
     if len(study.pairs) > 1:
         yield (
             f"The p-values of the {len(study.pairs):,} pairs of models were adjusted for each metric and "
@@ -52,4 +59,6 @@ def _methods(study: "Finished", trends: Sequence["Trend"]) -> Iterator[str]:
             "of ranks taken within families was tested, two-sided, by permuting models within their family "
             f"(all orders, or {DRAWS:,} random ones if there are more), with no adjustment across metrics."
         )
+    if any("gain" in trend.tests for trend in trends):
+        yield "A model's gain is its calibrated score less that of its untrained control."
     yield software(results)

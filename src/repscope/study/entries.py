@@ -4,39 +4,53 @@ import math
 import numbers
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from repscope._data import Features, as_features
 from repscope._errors import InputError, one_of
 from repscope._extract.settings import Settings
 from repscope._scoring import Options
 
 LOADING = ("layers", "layer_axis", "pool", "rdm", "ids", "stack")
 EXTRACTING = ("model", "table", "column", *(f.name for f in fields(Settings) if f.name != "progress"))
-_DESCRIBING = ("family", "untrained", "checkpoint")
-_KEYS = tuple(dict.fromkeys(("path", *LOADING, *EXTRACTING, *_DESCRIBING)))
-_WHOLE_STUDY = ("metrics", "pairs", *(f.name for f in fields(Options)))
+_DESCRIBING = ("family", "untrained", "untrained_control", "checkpoint")
+_WAYS = {"path": LOADING, "model": EXTRACTING, "features": ()}  # to give a model, each with its options
+_KEYS = tuple(dict.fromkeys((*_WAYS, *LOADING, *EXTRACTING, *_DESCRIBING)))
+_WHOLE_STUDY = ("metrics", "pairs", "rows", *(f.name for f in fields(Options)))
 _TYPES: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(("path", "model", "table"), (str | os.PathLike, "text")),
     **dict.fromkeys(("column", "family"), (str, "text")),
     **dict.fromkeys(("rdm", "untrained", "checkpoint"), (bool, "true or false")),
+    "untrained_control": (bool | str, "true, false or the name of another model"),
 }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Entry:
-    """Either `path` is set and `options` are those of `load`, or they are those of `extract_table`."""
+    """With a `path`, `options` are those of `load`. With no `features` either, those of `extract_table`.
+
+    Attributes:
+        untrained: None leaves it to the features' provenance.
+        untrained_control: The name of this model's control, or True for one that is still to be made.
+    """
 
     side: str
     name: str
     path: str | None
+    features: Features | None
     options: dict[str, Any]
     family: str | None
-    untrained: bool | None  # None leaves it to the file's provenance
+    untrained: bool | None
+    untrained_control: str | bool
     checkpoint: bool
     numbers: dict[str, float]
+
+    @property
+    def is_extracted(self) -> bool:
+        return self.path is None and self.features is None
 
 
 def read_entry(side: str, name: Any, given: Any, folder: Path, shared: Mapping[str, Any]) -> Entry:
@@ -52,34 +66,87 @@ def _read(side: str, name: Any, given: Any, folder: Path, shared: Mapping[str, A
         raise InputError(f"The name is {name!r}, but must be text.")
     if isinstance(given, str | os.PathLike) and name not in _KEYS:
         given = {"path": given}
+    if isinstance(given, Features):
+        given = {"features": given}
     if not isinstance(given, dict):
         raise InputError(
             f"It is a {type(given).__name__}, but each model must be a table of its own, as [{side}.vit] "
-            'with path = "vit.safetensors". Write arrays to a file first, with Features.save.'
+            'with path = "vit.safetensors". From Python, give arrays as rs.Features(arrays).'
         )
     amounts = {key: _amount(side, name, key, value) for key, value in given.items() if key not in _KEYS}
-    if ("path" in given) == ("model" in given):
-        raise InputError("Give either path, for a file of features, or model, table and column, to extract.")
-    if "model" in given:
+    ways = [way for way in _WAYS if way in given]
+    if len(ways) != 1:
+        raise InputError(
+            "Give either path, for a file of features, or model, table and column, to extract. From Python "
+            "there is also features, for those in memory."
+        )
+    way = ways[0]
+    if way == "model":
         given = {**shared, **given}
     for key, (kind, wanted) in _TYPES.items():
         if key in given and not isinstance(given[key], kind):
             raise InputError(f"{key} is {given[key]!r}, but must be {wanted}.")
-    allowed, way = (LOADING, "path") if "path" in given else (EXTRACTING, "model")
     for key in given:
-        if key not in (*allowed, way, *_DESCRIBING, *amounts):
+        if key not in (*_WAYS[way], way, *_DESCRIBING, *amounts):
             raise InputError(f"{key} has no effect beside {way}. Leave it out.")
-    options = {key: given[key] for key in allowed if key in given}
+    if way == "features" and isinstance(given[way], str | os.PathLike):
+        raise InputError(f"features is the text {os.fspath(given[way])!r}. Give a file as path.")
+    options = {key: given[key] for key in _WAYS[way] if key in given}
     return Entry(
-        side,
-        name,
-        located(given["path"], folder) if "path" in given else None,
-        loading(options, folder) if "path" in given else _extraction(options, folder),
-        given.get("family"),
-        given.get("untrained"),
-        given.get("checkpoint", False),
-        amounts,
+        side=side,
+        name=name,
+        path=located(given["path"], folder) if way == "path" else None,
+        features=as_features(given["features"], "features") if way == "features" else None,
+        options=_extraction(options, folder) if way == "model" else loading(options, folder),
+        family=given.get("family"),
+        untrained=given.get("untrained"),
+        untrained_control=given.get("untrained_control", False),
+        checkpoint=given.get("checkpoint", False),
+        numbers=amounts,
     )
+
+
+def with_untrained_controls(entries: list[Entry]) -> list[Entry]:
+    """The models of one side, then the controls made for them. Each control is named, and is untrained."""
+    by_name = {entry.name: entry for entry in entries}
+    for entry in entries:
+        if entry.untrained_control is False:
+            continue
+        try:
+            control = _control_of(entry, by_name)
+        except InputError as error:
+            raise InputError(f"[{entry.side}.{entry.name}]: {error}") from None
+        by_name[entry.name] = replace(entry, untrained_control=control.name)
+        by_name[control.name] = replace(control, untrained=True)
+    return list(by_name.values())
+
+
+def _control_of(entry: Entry, by_name: Mapping[str, Entry]) -> Entry:
+    if entry.untrained:
+        raise InputError("It is untrained, and so has no untrained_control. Leave out one of the two.")
+    if isinstance(entry.untrained_control, str):
+        others = [name for name in by_name if name != entry.name]
+        if not others:
+            raise InputError(f"untrained_control names another {entry.side} model, but there is none.")
+        control = by_name[one_of("untrained_control", entry.untrained_control, others)]
+        is_trained = control.untrained is False or (control.is_extracted and not control.untrained)
+        if is_trained or control.untrained_control is not False:
+            raise InputError(
+                f"untrained_control is {control.name!r}, which is a trained model. Name one that has "
+                "untrained = true, or write untrained_control = true."
+            )
+        return control
+    if not entry.is_extracted:
+        raise InputError(
+            "untrained_control is true, but only a model that the study extracts can be run with fresh "
+            "weights. Add its untrained features as a model of their own, and give that model's name."
+        )
+    name = f"{entry.name}-untrained"
+    if name in by_name:
+        raise InputError(
+            f'Its control would be called {name!r}, as another model is. Write untrained_control = "{name}".'
+        )
+    return replace(entry, name=name, options=entry.options | {"untrained": True}, untrained_control=False)
 
 
 def loading(options: dict[str, Any], folder: Path) -> dict[str, Any]:

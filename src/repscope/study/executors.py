@@ -147,7 +147,7 @@ def _collect(future: Future[Failures], work: Work, job: Job[int]) -> Failures:
         failures = future.result()
     except Exception as error:
         failures, why = {}, reason(error)
-    keys = [work.key(pair, *view) for pair in job.pairs for view in work.missing(pair, job.metrics)]
+    keys = [work.key(pair, view) for pair in job.pairs for view in work.missing(pair, job.metrics)]
     return {key: failures.get(key, why) for key in keys}
 
 

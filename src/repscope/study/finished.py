@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple
 
 from scipy.stats import false_discovery_control
@@ -15,13 +16,26 @@ from repscope.inference.calibration import draws_needed
 from repscope.study.store import DamagedError, Store
 
 
+class View(NamedTuple):
+    """One way to score every pair. `rows` is the size of the samples, or None for all rows."""
+
+    metric: str
+    aggregate: str
+    rows: int | None = None
+
+
 class Cell(NamedTuple):
-    """Where one result belongs."""
+    """Where one result belongs: a pair, and then a view."""
 
     left: str
     right: str
     metric: str
     aggregate: str
+    rows: int | None = None
+
+    @property
+    def view(self) -> View:
+        return View(self.metric, self.aggregate, self.rows)
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,7 @@ class Model:
     n: int | None
     layers: dict[str, int]
     provenance: dict[str, Any]
+    untrained_control: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,31 +65,53 @@ class Finished:
     pairs: list[tuple[str, str]]
     metrics: list[str]
     aggregates: list[str]
+    sizes: list[int | None]
     results: dict[Cell, Comparison]
     failures: dict[Cell, str]
 
     @property
-    def views(self) -> list[tuple[str, str]]:
-        """Each metric with each aggregate."""
-        return [(metric, aggregate) for metric in self.metrics for aggregate in self.aggregates]
+    def views(self) -> list[View]:
+        """Each metric with each aggregate, at each size."""
+        return [View(*view) for view in product(self.metrics, self.aggregates, self.sizes)]
 
-    def label(self, metric: str, aggregate: str) -> str:
-        return metric if len(self.aggregates) == 1 else f"{metric} ({aggregate})"
+    @property
+    def is_sampled(self) -> bool:
+        return self.sizes != [None]
+
+    def label(self, view: View) -> str:
+        aggregate = f" ({view.aggregate})" if len(self.aggregates) > 1 else ""
+        rows = "" if view.rows is None else f" at {view.rows:,} rows"
+        return view.metric + aggregate + rows
 
     def side(self, side: str) -> dict[str, Model]:
         return {model.name: model for model in self.models if model.side == side}
 
+    def paired(self, side: str) -> dict[str, Model]:
+        """The models that can stand on this side of a pair."""
+        return self.side(side) or self.side("left")
+
     def control_pairs(self) -> set[tuple[str, str]]:
         """The pairs with an untrained model."""
-        left, right = self.side("left"), self.side("right") or self.side("left")
+        left, right = self.paired("left"), self.paired("right")
         return {(a, b) for a, b in self.pairs if left[a].untrained or right[b].untrained}
+
+    def with_untrained(self, cell: Cell, side: str) -> Comparison | None:
+        """The result in which the model on this side of a cell gives way to its untrained control."""
+        control = self.paired(side)[getattr(cell, side)].untrained_control
+        if control is None:
+            return None
+        left, right = (control, cell.right) if side == "left" else (cell.left, control)
+        found = self.results.get(Cell(left, right, *cell.view))
+        if found is None and not self.side("right"):  # such a study has each pair in one order only
+            return self.results.get(Cell(right, left, *cell.view))
+        return found
 
     def cells(self) -> Iterator[Cell]:
         return (Cell(*pair, *view) for pair in self.pairs for view in self.views)
 
-    def of(self, metric: str, aggregate: str) -> dict[Cell, Comparison]:
+    def of(self, view: View) -> dict[Cell, Comparison]:
         """The results of one view, in the order of the pairs."""
-        cells = (Cell(*pair, metric, aggregate) for pair in self.pairs)
+        cells = (Cell(*pair, *view) for pair in self.pairs)
         return {cell: self.results[cell] for cell in cells if cell in self.results}
 
     def at(self, alpha: float) -> "Finished":
@@ -89,10 +126,10 @@ class Finished:
 
     @cached_property
     def qvalues(self) -> dict[Cell, float]:
-        """Benjamini–Hochberg over the pairs of each metric and aggregate."""
+        """Benjamini–Hochberg over the pairs of each view."""
         found: dict[Cell, float] = {}
         for view in self.views:
-            if results := self.of(*view):
+            if results := self.of(view):
                 adjusted = false_discovery_control([result.pvalue for result in results.values()])
                 found |= zip(results, adjusted.tolist(), strict=True)
         return found
@@ -115,7 +152,7 @@ class Finished:
         fix = f"Use permutations = {needed}, with which one pair can pass alone."
         if settings["exact"] or settings["shuffle"] == "shift":
             fix = f"One pair alone needs a p-value of 1/{needed + 1:,}, which takes a larger design."
-        labels = ", ".join(dict.fromkeys(self.label(*cell[2:]) for cell in limited))
+        labels = ", ".join(dict.fromkeys(self.label(cell.view) for cell in limited))
         return [
             f"The permutations limit the q-values of {labels}: a pair has the smallest possible p-value, "
             f"1/{settings['denominator']:,}, and still misses q ≤ {self.alpha:g} among {count:,} pairs. {fix}"
@@ -136,6 +173,9 @@ class Finished:
         named = ", ".join(f"{left} with {right}" for left, right in pairs[:3])
         more = f" and {len(pairs) - 3:,} more pairs" if len(pairs) > 3 else ""
         which = "" if len(metrics) == len(self.metrics) else f"; {', '.join(metrics)}"
+        sizes = [f"{size:,}" for size in self.sizes if size and any(cell.rows == size for cell in cells)]
+        if 0 < len(sizes) < len(self.sizes):
+            which += f"; at {' and '.join(sizes)} rows"
         return ("all pairs" if len(pairs) == len(self.pairs) > 1 else named + more) + which
 
 
@@ -154,17 +194,22 @@ def open_study(folder: PathLike) -> Finished:
     store = Store(folder)
     values = store.manifest()
     try:
-        rows = {Cell(*(row[name] for name in Cell._fields)): row for row in values["cells"]}
+        rows = {_cell(row): row for row in values["cells"]}
         return Finished(
-            values["title"],
-            values["alpha"],
-            values["consecutive"],
-            [Model(**model) for model in values["models"]],
-            list(dict.fromkeys((cell.left, cell.right) for cell in rows)),
-            list(dict.fromkeys(cell.metric for cell in rows)),
-            list(dict.fromkeys(cell.aggregate for cell in rows)),
-            {cell: store.get(row["key"]) for cell, row in rows.items() if "key" in row},
-            {cell: row["error"] for cell, row in rows.items() if "key" not in row},
+            title=values["title"],
+            alpha=values["alpha"],
+            consecutive=values["consecutive"],
+            models=[Model(**model) for model in values["models"]],
+            pairs=list(dict.fromkeys((cell.left, cell.right) for cell in rows)),
+            metrics=list(dict.fromkeys(cell.metric for cell in rows)),
+            aggregates=list(dict.fromkeys(cell.aggregate for cell in rows)),
+            sizes=list(dict.fromkeys(cell.rows for cell in rows)),
+            results={cell: store.get(row["key"]) for cell, row in rows.items() if "key" in row},
+            failures={cell: row["error"] for cell, row in rows.items() if "key" not in row},
         ).at(values["alpha"])
     except (KeyError, TypeError):
         raise DamagedError(f"The manifest of {store.folder} is damaged. Run the study again.") from None
+
+
+def _cell(row: Mapping[str, Any]) -> Cell:
+    return Cell(row["left"], row["right"], row["metric"], row["aggregate"], row.get("rows"))

@@ -45,7 +45,9 @@ def headline(folder: PathLike, alphas: Sequence[float] | None = None) -> pd.Data
         `logarithmic`), and `_rho_all`, which ignores families. `verdict` is "survives calibration", "not
         shown after calibration", "shown only after calibration", "no rise shown", or "cannot tell" if
         the models are too few for any p-value to pass, are checkpoints, or differ in the number only
-        between families. `notes` holds every warning.
+        between families. `notes` holds every warning. A study with `rows` has one row for each of them too,
+        and a column of that name. Where each model has an untrained control, `untrained` and `gain` have the
+        same four columns as `raw`.
 
     Raises:
         InputError: If the folder holds no finished study, or its models have no number that varies.
@@ -79,12 +81,20 @@ def headline(folder: PathLike, alphas: Sequence[float] | None = None) -> pd.Data
 
 def _row(study: Finished, trend: Trend, level: float) -> dict[str, Any]:
     controls = study.control_pairs()
-    cells = [cell for cell in study.of(trend.metric, trend.aggregate) if cell[:2] not in controls]
-    row = {name: getattr(trend, name) for name in ("side", "number", "metric", "aggregate")}
+    cells = [cell for cell in study.of(trend.view) if cell[:2] not in controls]
+    metric, aggregate, rows = trend.view
+    row: dict[str, Any] = {
+        "side": trend.side,
+        "number": trend.number,
+        "metric": metric,
+        "aggregate": aggregate,
+    }
+    if rows is not None:
+        row["rows"] = rows
     row |= {"alpha": study.alpha, "verdict": _verdict(trend, level), "models": len(trend.points)}
     row |= {"pairs": len(cells), "significant": sum(map(study.passes, cells))}
-    for score in SCORES:
-        test, slopes = trend.tests[score], list(trend.slopes(score).values())
+    for score, test in trend.tests.items():
+        slopes = list(trend.slopes(score).values())
         row |= {
             f"{score}_rho": test.rho_within,
             f"{score}_pvalue": test.pvalue,

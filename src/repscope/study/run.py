@@ -47,7 +47,7 @@ def run_study(study: PathLike | Mapping[str, Any], out: PathLike, executor: Any 
     fails has its reason in the column `error`, gives a `DataWarning`, and does not stop the others.
 
     Args:
-        study: The path of a TOML study file, or the same as a dict.
+        study: The path of a TOML study file, or the same as a dict, in which a model may also be `Features`.
         out: The folder for results.csv, trends.csv, report.html and the stored results.
         executor: A `concurrent.futures` executor, a Dask client, or the address of a Dask scheduler.
             Its workers must see the feature files and `out` under the same paths.
@@ -85,7 +85,7 @@ def run(
         models.find(job, extract=True)
         work = Work.of(study, models.sources, store)
         missing = {pair: work.missing(pair, job.metrics) for pair in job.pairs if models.ready(pair)}
-        wanted = {metric for views in missing.values() for metric, _ in views}
+        wanted = {view.metric for views in missing.values() for view in views}
         todo = Job(
             tuple(pair for pair in missing if missing[pair]), tuple(m for m in job.metrics if m in wanted)
         )
@@ -101,7 +101,7 @@ def run(
 
     rows = _rows(job, work, models, failed)
     failures = {cell: row["error"] for cell, row in rows.items() if "error" in row}
-    computed = sum(work.key(pair, *view) not in failed for pair, views in missing.items() for view in views)
+    computed = sum(work.key(pair, view) not in failed for pair, views in missing.items() for view in views)
     counts = (computed, len(rows) - len(failures) - computed, failures)
     if shard is not None:  # whichever shard finds everything stored finishes the study
         models.find(whole, extract=False)
@@ -136,12 +136,14 @@ class _Models:
         for place in sorted(job.last_uses().keys() - self.sources.keys() - self.errors.keys()):
             entry, options = self.study.entries[place], self.study.options
             # Extraction runs a model's own code, which may raise anything.
-            caught = EXPECTED_ERRORS if entry.path else (Exception,)
+            caught = (Exception,) if entry.is_extracted else EXPECTED_ERRORS
             try:
-                with threads(options.workers if entry.path else None):
+                with threads(None if entry.is_extracted else options.workers):
                     source = find_source(
                         entry, self._store.features, options.progress, self._tell if extract else None
                     )
+                if source is not None:
+                    self._refuse_trained_control(entry, source)
             except caught as error:
                 self.errors[place] = f"{entry.name}: {reason(error)}"
                 if extract:
@@ -149,6 +151,15 @@ class _Models:
             else:
                 if source is not None:
                     self.sources[place] = source
+
+    def _refuse_trained_control(self, entry: Entry, source: Source) -> None:
+        models = [other for other in self.study.entries if other.side == entry.side]
+        is_control = any(other.untrained_control == entry.name for other in models)
+        if is_control and source.provenance.get("untrained") is False:
+            raise InputError(
+                "It is named as an untrained_control, but its features were extracted with trained weights. "
+                "Extract them with --untrained."
+            )
 
     def ready(self, pair: tuple[int, int]) -> bool:
         return all(place in self.sources for place in pair)
@@ -160,9 +171,9 @@ def _rows(job: Job[int], work: Work, models: _Models, failed: Failures) -> dict[
     for pair in job.pairs:
         left, right = (models.study.entries[place].name for place in pair)
         unread = next((models.errors[place] for place in pair if place in models.errors), None)
-        for view in ((metric, aggregate) for metric in job.metrics for aggregate in work.aggregates):
-            error = unread or failed.get(work.key(pair, *view))
-            rows[Cell(left, right, *view)] = {"error": error} if error else {"key": work.key(pair, *view)}
+        for view in work.views(job.metrics):
+            error = unread or failed.get(work.key(pair, view))
+            rows[Cell(left, right, *view)] = {"error": error} if error else {"key": work.key(pair, view)}
     return rows
 
 
@@ -203,4 +214,5 @@ def _model(entry: Entry, source: Source | None) -> Model:
         n=n,
         layers=layers,
         provenance=provenance,
+        untrained_control=entry.untrained_control if isinstance(entry.untrained_control, str) else None,
     )

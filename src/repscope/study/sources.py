@@ -58,13 +58,28 @@ def find_source(
     """Extracts into `folder` what is not there yet, and tells of it; or, with no `tell`, returns None."""
     if entry.path is not None:
         return _as_found(entry.path, entry.options)
-    target = folder / _file_name(entry.options)
+    if entry.features is not None:
+        return _as_found(str(_saved(entry.name, entry.features, folder)), {})
+    target = _extracted_file(entry.options, folder)
     if not target.is_file():
         if tell is None:
             return None
         tell(f"Extracting {entry.name}")
         _extract(entry, target, progress)
     return _as_found(str(target), {})
+
+
+def _saved(name: str, features: Features, folder: Path) -> Path:
+    """Features in memory become a file, so that workers can read them and no later change reaches them."""
+    target = _named(name, key_of(features_key(features), features.provenance), folder)
+    if not target.is_file():
+        folder.mkdir(parents=True, exist_ok=True)
+        features.save(target)
+    return target
+
+
+def _named(name: str, key: str, folder: Path) -> Path:
+    return folder / f"{re.sub(r'[^A-Za-z0-9_-]+', '-', name)[:60]}-{key[:16]}.safetensors"
 
 
 def _as_found(path: str, options: dict[str, Any]) -> Source:
@@ -88,8 +103,8 @@ def _extract(entry: Entry, target: Path, progress: bool | None) -> None:
             extract_table(out=target, progress=progress, **entry.options)
 
 
-def _file_name(options: dict[str, Any]) -> str:
-    """The model's name, and a key of all that its features depend on beyond rounding."""
+def _extracted_file(options: dict[str, Any], folder: Path) -> Path:
+    """Named by the model, and by a key of all that its features depend on beyond rounding."""
     model, cells = options["model"], read_column(options["table"], options["column"])
     beside = Path(options["table"]).parent
     named = (beside / os.path.expanduser(str(value).strip()) for value in cells.values)
@@ -97,4 +112,4 @@ def _file_name(options: dict[str, Any]) -> str:
     weights = stamp([Path(model)]) if os.path.isdir(model) else model
     settings = {k: v for k, v in options.items() if k not in ("model", "table", "batch_size", "device")}
     key = key_of(weights, settings, list(cells.values), cells.ids, media, __version__)
-    return f"{re.sub(r'[^A-Za-z0-9_-]+', '-', Path(model).name)[:60]}-{key[:16]}.safetensors"
+    return _named(Path(model).name, key, folder)

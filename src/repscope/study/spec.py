@@ -13,6 +13,7 @@ import numpy as np
 
 from repscope import metrics as all_metrics
 from repscope._data import Features
+from repscope._data.checks import MIN_ROWS
 from repscope._data.controls import Control, as_controls
 from repscope._errors import InputError, one_of, refuse_newer, whole_number
 from repscope._files import PathLike
@@ -23,18 +24,21 @@ from repscope.inference.calibration import refuse_unreachable
 from repscope.io.controls import load_controls
 from repscope.io.labels import load_labels
 from repscope.metrics import Metric
-from repscope.study.entries import LOADING, Entry, loading, located, read_entry
+from repscope.study.entries import LOADING, Entry, loading, located, read_entry, with_untrained_controls
 
 FORMAT = 1
 MAX_BYTES = 20_000_000
 _OPTIONS = tuple(field.name for field in fields(Options))
 _SHARED = ("table", "column", "batch_size", "device", "dtype")
-_KEYS = ("format", "title", "metrics", "pairs", "left", "right", *_OPTIONS, *_SHARED)
+_KEYS = ("format", "title", "metrics", "pairs", "rows", "left", "right", *_OPTIONS, *_SHARED)
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """`metrics` and `aggregates` are by their names in results. `options.aggregate` is not used."""
+    """`metrics` and `aggregates` are by their names in results. `options.aggregate` is not used.
+
+    `sizes` holds the numbers of rows to compare at, or None alone for all rows.
+    """
 
     title: str
     entries: list[Entry]
@@ -42,6 +46,7 @@ class Study:
     consecutive: bool
     metrics: dict[str, Metric]
     aggregates: dict[str, Any]
+    sizes: list[int | None]
     options: Options
 
 
@@ -84,6 +89,11 @@ def _check(given: Mapping[str, Any], folder: Path, title: str) -> Study:
     consecutive = one_of("pairs", given.get("pairs", "all"), ("all", "consecutive")) == "consecutive"
     if consecutive and right:
         raise InputError('pairs = "consecutive" compares each left model with the next. Leave out right.')
+    if consecutive and any(entry.untrained_control for entry in left):
+        raise InputError(
+            'pairs = "consecutive" compares each left model with the next, which leaves no place for an '
+            "untrained_control. Put an untrained model first instead."
+        )
     if right:
         pairs = list(itertools.product(left, right))
     else:
@@ -100,15 +110,32 @@ def _check(given: Mapping[str, Any], folder: Path, title: str) -> Study:
         for metric in metrics.values():
             refuse_without_moments(metric)
     aggregates = _named("aggregate", given.get("aggregate", "max"), Aggregate.of)
+    options = _options(given, folder)
     return Study(
-        str(given.get("title", title)),
-        left + right,
-        pairs,
-        consecutive,
-        metrics,
-        {name: aggregate.function or name for name, aggregate in aggregates.items()},
-        _options(given, folder),
+        title=str(given.get("title", title)),
+        entries=left + right,
+        pairs=pairs,
+        consecutive=consecutive,
+        metrics=metrics,
+        aggregates={name: aggregate.function or name for name, aggregate in aggregates.items()},
+        sizes=[None] if given.get("rows") is None else [*_sizes(given["rows"], options)],
+        options=options,
     )
+
+
+def _sizes(given: Any, options: Options) -> list[int]:
+    listed = given if isinstance(given, list | tuple | range | np.ndarray) else [given]
+    sizes = sorted({whole_number("Each of rows", size, least=MIN_ROWS) for size in listed})
+    if not sizes:
+        raise InputError("rows is empty. Give numbers of rows, such as [125, 250, 1000], or leave it out.")
+    if not isinstance(options.permutations, numbers.Integral):
+        raise InputError("permutations is an array, but each sample of rows needs its own. Give a count.")
+    if options.shuffle == "shift":
+        raise InputError(
+            "rows takes independent samples, and parts of a time series are not independent. Leave out rows, "
+            "and use rs.sample_curve for the effect of the series' length."
+        )
+    return sizes
 
 
 def _side(side: str, given: Mapping[str, Any], folder: Path, shared: dict[str, Any]) -> list[Entry]:
@@ -117,7 +144,8 @@ def _side(side: str, given: Mapping[str, Any], folder: Path, shared: dict[str, A
         raise InputError(
             f"{side} is a {type(models).__name__}, but must hold models by name, as [{side}.vit]."
         )
-    return [read_entry(side, name, model, folder, shared) for name, model in models.items()]
+    entries = [read_entry(side, name, model, folder, shared) for name, model in models.items()]
+    return with_untrained_controls(entries)
 
 
 def _named(key: str, given: Any, read: Callable[[Any], Any]) -> dict[str, Any]:

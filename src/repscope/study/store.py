@@ -8,11 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from repscope._compare.result import Comparison, comparison_from_dict
+from repscope._compare.result import Comparison
 from repscope._errors import InputError, Note, refuse_newer
 from repscope._files import PathLike, write_text
+from repscope.study.samples import result_from_dict
 
-FORMAT = 2  # format 1 has no checksum, and does not say which side a note is about
+# Format 1 has no checksum, and does not say which side a note is about. Format 2 has no sizes of samples, and
+# does not say whose control an untrained model is.
+FORMAT = 3
 OUTPUTS = ("results.csv", "trends.csv", "report.html", "manifest.json")
 
 
@@ -51,7 +54,7 @@ class Store:
         path = self._path(key)
         values = _read(path)
         try:
-            result = comparison_from_dict(values)
+            result = result_from_dict(values)
             sides = values["note_sides"] if values["format"] > 1 else map(_side_in_format_1, result.notes)
             notes = (
                 text if side is None else Note.on(side, text.removeprefix(side))
@@ -95,7 +98,7 @@ def _read(path: Path) -> dict[str, Any]:
         values = json.loads(path.read_bytes())
         version = int(values["format"])
         sound = values["kind"] == "repscope study"
-        if version == FORMAT or "checksum" in values:
+        if 1 < version <= FORMAT or "checksum" in values:
             sound &= version > FORMAT or values.pop("checksum") == _checksum(path, values)
     except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError):
         sound = False

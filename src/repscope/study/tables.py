@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from repscope.study.finished import Cell, Finished
-from repscope.study.trends import SCORES, Trend
+from repscope.study.samples import sample_count
+from repscope.study.trends import Trend
 
 _NUMBERS = ("raw", "calibrated", "pvalue", "qvalue", "threshold", "chance")
 _COLUMNS = ("left", "right", "metric", *_NUMBERS, "aggregate", "alpha", "n", "permutations")
@@ -15,8 +16,18 @@ _TRENDS = ("side", "number", "metric", "aggregate", "score", "models", "rho", "r
 
 
 def results_table(study: Finished) -> pd.DataFrame:
-    table = pd.DataFrame([_row(study, cell) for cell in study.cells()], columns=[*_COLUMNS, *_COLUMNS_AFTER])
-    return table.astype({"n": "Int64", "permutations": "Int64"})  # a failed row must not make them floats
+    """Columns for sizes, untrained controls and a control are there only if the study has those."""
+    columns = [*_COLUMNS, *_COLUMNS_AFTER]
+    if study.is_sampled:
+        columns += ["rows", "samples"]
+    for side in ("left", "right"):
+        if any(model.untrained_control for model in study.paired(side).values()):
+            columns.append(f"untrained_{side}")
+    if any(result.settings.get("control") for result in study.results.values()):
+        columns.append("control")
+    table = pd.DataFrame([_row(study, cell) for cell in study.cells()], columns=columns)
+    # A failed row must not make the counts floats.
+    return table.astype({name: "Int64" for name in ("n", "permutations", "samples") if name in columns})
 
 
 def _row(study: Finished, cell: Cell) -> dict[str, Any]:
@@ -27,18 +38,27 @@ def _row(study: Finished, cell: Cell) -> dict[str, Any]:
     row |= {name: getattr(result, name) for name in (*_NUMBERS, "n") if name != "qvalue"}
     row |= zip(("best_left", "best_right"), result.best_layers, strict=True)
     row |= zip(("interval_low", "interval_high"), result.interval or (), strict=False)
-    on_null = ["The null is approximate, and drawn from moments."] * (
-        result.settings.get("null") == "moments"
-    )
-    notes = " | ".join([*on_null, *result.notes]) or None
-    return row | {"qvalue": study.qvalues[cell], "permutations": len(result.null), "notes": notes}
+    for side in ("left", "right"):
+        if (untrained := study.with_untrained(cell, side)) is not None:
+            row[f"untrained_{side}"] = untrained.calibrated
+    notes = list(result.notes)
+    if result.settings.get("null") == "moments":
+        notes.insert(0, "The null is approximate, and drawn from moments.")
+    return row | {
+        "qvalue": study.qvalues[cell],
+        "permutations": len(result.null),
+        "notes": " | ".join(notes) or None,
+        "samples": sample_count(result),
+        "control": result.settings.get("control"),
+    }
 
 
 def trends_table(trends: Sequence[Trend]) -> pd.DataFrame:
     rows = [
-        {**vars(trend), **vars(trend.tests[score]), "score": score, "models": len(trend.points)}
+        {**vars(trend), **trend.view._asdict(), **vars(test), "score": score, "models": len(trend.points)}
         | {"notes": " | ".join(trend.notes)}
         for trend in trends
-        for score in SCORES
+        for score, test in trend.tests.items()
     ]
-    return pd.DataFrame(rows, columns=[*_TRENDS, "least_pvalue", "notes"])
+    sizes = ["rows"] if any(trend.view.rows for trend in trends) else []
+    return pd.DataFrame(rows, columns=[*_TRENDS, "least_pvalue", "notes", *sizes])

@@ -13,15 +13,21 @@ from repscope._compare.notes import on_ranking
 from repscope._compare.result import Comparison
 from repscope._errors import InputError, listing
 from repscope.inference.trends import RankTrend, rank_trend
-from repscope.study.finished import Finished, Model
+from repscope.study.finished import Finished, Model, View
 
 SCORES = ("raw", "calibrated")
+LEARNING = ("untrained", "gain")  # the further scores of models that each have an untrained control
 _TRAINING_TIME = ("step", "steps", "epoch", "epochs")
+
+Meetings = dict[str, dict[str, Comparison]]  # by model, and then by its partner
 
 
 @dataclass(frozen=True)
 class Point:
-    """One model. `value` is its number, which an untrained control need not have."""
+    """One model. `value` is its number, which an untrained control need not have.
+
+    `untrained` is the calibrated score of its own control with the same partners, or NaN if it has none.
+    """
 
     name: str
     family: str | None
@@ -29,24 +35,28 @@ class Point:
     raw: float
     calibrated: float
     chance: float
+    untrained: float
+
+    @property
+    def gain(self) -> float:
+        return self.calibrated - self.untrained
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Trend:
-    """The models of one side against one of their numbers, under one metric and aggregate.
+    """The models of one side against one of their numbers, in one view.
 
     Attributes:
         points: The trained models, by rising number.
-        controls: The untrained ones, which take no part in the statistics.
-        tests: For "raw" and for "calibrated". P-values are NaN for checkpoints.
+        controls: The untrained ones that take no part in the statistics.
+        tests: For `SCORES`, and for `LEARNING` if every point has those. P-values are NaN for checkpoints.
         logarithmic: Whether the numbers are best seen, and slopes are given, per tenfold.
         lower_is_closer: Whether the raw score is a distance. A calibrated one never is.
     """
 
     side: str
     number: str
-    metric: str
-    aggregate: str
+    view: View
     points: list[Point]
     controls: list[Point]
     tests: dict[str, RankTrend]
@@ -86,14 +96,11 @@ def find_trends(study: Finished) -> list[Trend]:
     ]
 
 
-def _trend(study: Finished, side: str, number: str, view: tuple[str, str]) -> Trend | None:
+def _trend(study: Finished, side: str, number: str, view: View) -> Trend | None:
     models, (met, notes) = study.side(side), _meetings(study, side, view)
     points, controls = [], []
-    for name, results in met.items():
-        means = (
-            float(np.mean([getattr(result, score) for result in results])) for score in (*SCORES, "chance")
-        )
-        point = Point(name, models[name].family, models[name].numbers.get(number, math.nan), *means)
+    for name in met:
+        point = _point(models[name], number, met)
         if models[name].untrained:
             controls.append(point)
         elif number in models[name].numbers:
@@ -102,32 +109,69 @@ def _trend(study: Finished, side: str, number: str, view: tuple[str, str]) -> Tr
     values, families = [point.value for point in points], [point.family for point in points]
     if len(set(values)) < 2:
         return None
+    uncontrolled = [point.name for point in points if math.isnan(point.untrained)]
+    scores: tuple[str, ...] = SCORES
+    if not uncontrolled:
+        scores += LEARNING
+        own = {models[point.name].untrained_control for point in points}
+        controls = [control for control in controls if control.name not in own]
+    elif len(uncontrolled) < len(points):
+        notes.append(
+            f"There is no trend of the gain, as these have no untrained score: {listing(uncontrolled)}."
+        )
     # Sums in another order differ in their last bits, which must not rank one model above its equal.
-    tests = {s: rank_trend(values, np.round([getattr(p, s) for p in points], 12), families) for s in SCORES}
+    tests = {s: rank_trend(values, np.round([getattr(p, s) for p in points], 12), families) for s in scores}
     timed = study.consecutive or number.lower() in _TRAINING_TIME
     if checkpoints := timed or _has_checkpoints([models[point.name] for point in points]):
         tests = {score: RankTrend(t.rho, t.rho_within, math.nan, math.nan) for score, t in tests.items()}
         notes.append("Checkpoints of one run are not exchangeable, so the curve has no p-value.")
     else:
         notes += _on_families(points, number, tests["raw"].least_pvalue, study.alpha)
-    notes += _on_widths(view[0], [models[point.name] for point in points], met)
+    notes += _on_widths(view.metric, [models[point.name] for point in points], met)
     if lacking := [name for name in met if not models[name].untrained and number not in models[name].numbers]:
         notes.append(f"Left out, having no {number}: {listing(lacking)}.")
     logarithmic = values[0] > 0 and (number == "size" or values[-1] >= 20 * values[0])
-    distance = next(iter(met.values()))[0].settings["lower_is_closer"]
-    return Trend(side, number, *view, points, controls, tests, checkpoints, logarithmic, distance, notes)
+    return Trend(
+        side=side,
+        number=number,
+        view=view,
+        points=points,
+        controls=controls,
+        tests=tests,
+        checkpoints=checkpoints,
+        logarithmic=logarithmic,
+        lower_is_closer=next(iter(study.of(view).values())).settings["lower_is_closer"],
+        notes=notes,
+    )
 
 
-def _meetings(
-    study: Finished, side: str, view: tuple[str, str]
-) -> tuple[dict[str, list[Comparison]], list[str]]:
-    """For each model of a side, the results to average; and notes."""
-    results = study.of(*view)
+def _point(model: Model, number: str, met: Meetings) -> Point:
+    partners = met[model.name]
+
+    def mean(score: str, results: dict[str, Comparison]) -> float:
+        if not partners.keys() <= results.keys():
+            return math.nan
+        return float(np.mean([getattr(results[partner], score) for partner in partners]))
+
+    return Point(
+        name=model.name,
+        family=model.family,
+        value=model.numbers.get(number, math.nan),
+        raw=mean("raw", partners),
+        calibrated=mean("calibrated", partners),
+        chance=mean("chance", partners),
+        untrained=mean("calibrated", met.get(model.untrained_control or "", {})),
+    )
+
+
+def _meetings(study: Finished, side: str, view: View) -> tuple[Meetings, list[str]]:
+    """The results to average for each model of a side, and notes."""
+    results = study.of(view)
     if study.consecutive:
-        return {cell.right: [result] for cell, result in results.items()}, []
+        return {cell.right: {cell.left: result} for cell, result in results.items()}, []
     two_sided = bool(study.side("right"))
     others = study.side("right" if two_sided and side == "left" else "left")
-    found: dict[str, dict[str, Comparison]] = {name: {} for name in study.side(side)}
+    found: Meetings = {name: {} for name in study.side(side)}
     for cell, result in results.items():
         if side == "left":
             found[cell.left][cell.right] = result
@@ -141,17 +185,17 @@ def _meetings(
     whole = [name for name in found if wanted[name] and all(other in found[name] for other in wanted[name])]
     broken = [name for name in study.side(side) if name not in whole]
     notes = [f"Left out, as a pair failed: {listing(broken)}."] if broken and study.failures else []
-    return {name: [found[name][other] for other in wanted[name]] for name in whole}, notes
+    return {name: {other: found[name][other] for other in wanted[name]} for name in whole}, notes
 
 
-def _on_widths(metric: str, models: list[Model], met: dict[str, list[Comparison]]) -> Iterator[str]:
-    """`met` holds each model's results. Chance is the best pair's, since depth raises the aggregate's."""
+def _on_widths(metric: str, models: list[Model], met: Meetings) -> Iterator[str]:
+    """Chance is the best pair's, since depth raises the aggregate's."""
 
     def chance(result: Comparison) -> float:
         cell = (names.index(name) for names, name in zip(result.layers, result.best_layers, strict=True))
         return float(result.chance_scores[tuple(cell)])
 
-    chances = [fmean(map(chance, met[model.name])) for model in models]
+    chances = [fmean(map(chance, met[model.name].values())) for model in models]
     widths = [max(model.layers.values()) for model in models]
     with suppress(InputError):  # a user's own metric, of which nothing is known
         yield from on_ranking(metrics.get(metric), chances, widths)

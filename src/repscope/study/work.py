@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache as remembered
 from functools import partial
-from typing import Any, TypeVar
+from itertools import product
+from typing import Any, NamedTuple, TypeVar
 
 from repscope._compare.interval import half_draws, score_halves
 from repscope._compare.result import Comparison
@@ -25,7 +26,9 @@ from repscope.inference.designs import observed_only
 from repscope.inference.subsets import HALVES
 from repscope.metrics import Metric
 from repscope.metrics._base import Workload
+from repscope.study.finished import View
 from repscope.study.keys import is_users_code, key_of, method_key, options_key
+from repscope.study.samples import MOST_SAMPLES, Sampler, mean_of
 from repscope.study.schedule import Job, within
 from repscope.study.sources import Opened, Source
 from repscope.study.spec import Study
@@ -40,7 +43,6 @@ _LEAST_BUDGET = 10**6  # that memory= takes
 
 Value = TypeVar("Value")
 Pair = tuple[int, int]  # places in `Work.sources`
-View = tuple[str, str]  # a metric and an aggregate
 Failures = dict[str, str]  # why there is no result, by its key
 
 
@@ -51,6 +53,7 @@ class Work:
     sources: dict[int, Source]
     metrics: dict[str, Metric]
     aggregates: dict[str, Any]
+    sizes: list[int | None]
     options: Options
     store: Store
     method_keys: dict[View, str]
@@ -58,26 +61,36 @@ class Work:
     @classmethod
     def of(cls, study: Study, sources: dict[int, Source], store: Store) -> "Work":
         settings = options_key(study.options)
-        keys = {
-            (metric, aggregate): key_of(settings, method_key(how), method_key(summary))
-            for metric, how in study.metrics.items()
-            for aggregate, summary in study.aggregates.items()
-        }
-        return cls(sources, study.metrics, study.aggregates, study.options, store, keys)
+        keys = {}
+        for view in map(View._make, product(study.metrics, study.aggregates, study.sizes)):
+            methods = method_key(study.metrics[view.metric]), method_key(study.aggregates[view.aggregate])
+            key = key_of(settings, *methods)
+            keys[view] = key if view.rows is None else key_of(key, view.rows)
+        return cls(sources, study.metrics, study.aggregates, study.sizes, study.options, store, keys)
 
-    def key(self, pair: Pair, metric: str, aggregate: str) -> str:
-        return key_of(*(self.sources[model].key for model in pair), self.method_keys[metric, aggregate])
+    def key(self, pair: Pair, view: View) -> str:
+        return key_of(*(self.sources[model].key for model in pair), self.method_keys[view])
+
+    def views(self, metrics: Sequence[str]) -> list[View]:
+        return [view for view in self.method_keys if view.metric in metrics]
 
     def missing(self, pair: Pair, metrics: Sequence[str]) -> list[View]:
-        views = [(metric, aggregate) for metric in metrics for aggregate in self.aggregates]
-        return [view for view in views if not self.store.has(self.key(pair, *view))]
+        return [view for view in self.views(metrics) if not self.store.has(self.key(pair, view))]
+
+    def samples(self, n: int) -> list[tuple[int, int]]:
+        """For n rows, the size and the number of the samples of each size."""
+        return [(size or n, min(MOST_SAMPLES, n // (size or n))) for size in self.sizes]
 
 
 def announce_job(work: Work, job: Job[int]) -> None:
     """Say if a job will take over a minute here. All pairs count as having the most rows of any."""
     options, jobs = work.options, []
     pairs = [[work.sources[model] for model in pair] for pair in job.pairs]
-    n = max(min(x.n, y.n) for x, y in pairs)
+    samples = work.samples(max(min(x.n, y.n) for x, y in pairs))
+    n = max((size for size, count in samples if count), default=0)
+    if not n:
+        return
+    times = sum(count * size / n for size, count in samples)  # as if the cost went with the rows
     halves = 0 if options.interval is None else HALVES
     for x, y in pairs:
         layers = Workload(n, tuple(x.widths.values()), tuple(y.widths.values()), 0, precomputed=False)
@@ -89,7 +102,7 @@ def announce_job(work: Work, job: Job[int]) -> None:
         design = replace(design, drawn=draws)
     else:
         design = replace(design, orders=replace(design.orders, draws=draws))
-    duration.announce_under(design, options, jobs, options.budget())
+    duration.announce_under(design, options, jobs, options.budget(), times)
 
 
 def do_job(work: Work, job: Job[int], advance: Advance = silent) -> Failures:
@@ -115,9 +128,9 @@ def _do_part(work: Work, job: Job[int], room: int, budget: int, advance: Advance
         if views := work.missing(pair, job.metrics):
             for view, outcome in _outcomes(work, pair, views, opened, cache, budget).items():
                 if isinstance(outcome, str):
-                    failures[work.key(pair, *view)] = outcome
+                    failures[work.key(pair, view)] = outcome
                 else:
-                    work.store.put(work.key(pair, *view), outcome)
+                    work.store.put(work.key(pair, view), outcome)
         for model in pair:
             if model in opened and (last_uses[model] == place or opened[model].has_changed()):
                 cache.forget(opened.pop(model).features)
@@ -137,15 +150,18 @@ def _outcomes(
         return dict.fromkeys(views, reason(error))
 
     x, y = (opened[model].features for model in pair)
-    names = list(dict.fromkeys(metric for metric, _ in views))
+    names = list(dict.fromkeys(view.metric for view in views))
+    in_order = [names[place] for place in sharing_order([work.metrics[name] for name in names])]
     outcomes: dict[View, Comparison | str] = {}
-    for place in sharing_order([work.metrics[name] for name in names]):
-        metric = work.metrics[names[place]]
-        wanted = [view for view in views if view[0] == names[place]]
-        aggregates = [Aggregate.of(work.aggregates[aggregate]) for _, aggregate in wanted]
+    for size, name in product(work.sizes, in_order):
+        wanted = [view for view in views if (view.rows, view.metric) == (size, name)]
+        if not wanted:
+            continue
+        aggregates = [Aggregate.of(work.aggregates[view.aggregate]) for view in wanted]
+        task = _Task(x, y, work.metrics[name], aggregates, size)
         found = _attempt(
-            partial(_compare_within_memory, x, y, metric, aggregates, work.options, cache, budget),
-            users_code=is_users_code(metric),
+            partial(_compare_within_memory, task, work.options, cache, budget),
+            users_code=is_users_code(task.metric),
         )
         outcomes |= (
             dict.fromkeys(wanted, found) if isinstance(found, str) else zip(wanted, found, strict=True)
@@ -158,32 +174,50 @@ def _outcomes(
     return outcomes
 
 
+class _Task(NamedTuple):
+    """One pair under one metric, on samples of `size` rows or else on all."""
+
+    x: Features
+    y: Features
+    metric: Metric
+    aggregates: list[Aggregate]
+    size: int | None
+
+
 def _compare_within_memory(
-    x: Features,
-    y: Features,
-    metric: Metric,
-    aggregates: list[Aggregate],
-    options: Options,
-    cache: Cache,
-    budget: int,
+    task: _Task, options: Options, cache: Cache, budget: int
 ) -> list[Comparison | str]:
+    compare = _compare if task.size is None else _compare_samples
     try:
-        return _compare(x, y, metric, aggregates, replace(options, memory=budget), cache)
+        return compare(task, replace(options, memory=budget), cache)
     except TooLargeError:  # it may still fit as `compare` would do it, with no room set aside
-        return _compare(x, y, metric, aggregates, options, None)
+        return compare(task, options, None)
+
+
+def _compare_samples(task: _Task, options: Options, cache: Cache | None) -> list[Comparison | str]:
+    """By each aggregate, the mean over the samples, or why the first that failed did."""
+    assert task.size is not None
+    sampler, means = Sampler(task.size, options), []
+    try:
+        samples = [_compare(task, own_options, cache, sampler) for own_options in sampler]
+        for outcomes in zip(*samples, strict=True):
+            reasons = [outcome for outcome in outcomes if isinstance(outcome, str)]
+            results = [outcome for outcome in outcomes if isinstance(outcome, Comparison)]
+            means.append(reasons[0] if reasons else mean_of(results))
+    except InputError as error:
+        kind = TooLargeError if isinstance(error, TooLargeError) else InputError
+        raise kind(f"With rows = {task.size}: {error}") from None
+    return means
 
 
 def _compare(
-    x: Features,
-    y: Features,
-    metric: Metric,
-    aggregates: list[Aggregate],
-    options: Options,
-    cache: Cache | None,
+    task: _Task, options: Options, cache: Cache | None, sampler: Sampler | None = None
 ) -> list[Comparison | str]:
     """Score once, and summarise by each aggregate."""
+    x, y, metric, aggregates, _ = task
     options = replace(options, alpha=max(options.alpha, STORED_ALPHA))
-    inputs = check_inputs({"x": x, "y": y}, [metric], options, cache=cache)
+    sample = None if sampler is None else sampler.rows
+    inputs = check_inputs({"x": x, "y": y}, [metric], options, cache=cache, sample=sample)
     scored = score(metric, inputs["x"], inputs["y"], inputs.design, budget=inputs.budget)
     alpha = STORED_ALPHA if 1 / inputs.design.denominator <= STORED_ALPHA else options.alpha
 
@@ -214,7 +248,14 @@ def reason(error: BaseException) -> str:
 
 
 def _prepared_bytes(work: Work, model: int, metrics: tuple[str, ...]) -> int:
-    n, widths = work.sources[model].n, tuple(work.sources[model].widths.values())
+    source = work.sources[model]
+    widths = tuple(source.widths.values())
+    return sum(
+        count * _sample_bytes(work, size, widths, metrics) for size, count in work.samples(source.n) if count
+    )
+
+
+def _sample_bytes(work: Work, n: int, widths: tuple[int, ...], metrics: tuple[str, ...]) -> int:
     workload = Workload(n=n, widths_x=widths, widths_y=widths, draws=Options.permutations, precomputed=False)
     total = _SHARED_BYTES * n * n * len(widths) if len(metrics) > 1 else 0
     for name in metrics:

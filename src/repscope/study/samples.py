@@ -1,0 +1,150 @@
+"""A study's result at a number of rows: the mean over disjoint samples of that size."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from repscope._compare.result import Comparison, comparison_from_dict
+from repscope._errors import InputError
+from repscope._scoring import Options
+from repscope.inference.calibration import Calibration, apply_rule
+from repscope.inference.streams import Streams
+from repscope.inference.subsets import disjoint_samples
+
+MOST_SAMPLES = 32  # of one size; their mean has a sixth of one sample's error
+
+
+class Sampler:
+    """Chooses each sample in turn from a pair's matched rows. How many there are is known after the first."""
+
+    def __init__(self, size: int, options: Options) -> None:
+        self.size, self._options = size, options
+        self._streams = Streams.of(options.rng).child("rows").child(size)
+        self._samples: list[np.ndarray] = []
+        self._place = 0
+
+    def __iter__(self) -> Iterator[Options]:
+        """The options of each sample. Only with permutations of their own can their nulls be averaged."""
+        self._place = 0
+        yield self._options
+        for place in range(1, len(self._samples)):
+            self._place = place
+            yield replace(self._options, rng=self._streams.child(place).seed())
+
+    def rows(self, n: int, groups: np.ndarray | None) -> np.ndarray:
+        """The present sample, among n rows with these groups."""
+        if self.size > n:
+            raise InputError(f"The pair has only {n:,} rows in common. Use at most that many.")
+        if not self._samples:
+            samples = disjoint_samples(n, self.size, groups, self._options.shuffle, self._streams)
+            self._samples = samples[:MOST_SAMPLES]
+        return self._samples[self._place]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class MeanOfSamples(Comparison):
+    """`raw`, `chance` and `calibrated` are means over samples. `pvalue` and `threshold` test the mean `raw`.
+
+    Attributes:
+        sample_raws: The raw score of each sample.
+        sample_nulls: The null of each sample, shape (samples, K). `null` is their mean.
+    """
+
+    sample_raws: np.ndarray
+    sample_nulls: np.ndarray
+
+    def at(self, alpha: float) -> "MeanOfSamples":
+        threshold = Comparison.at(self, alpha).threshold
+        calibrated = [
+            _calibration(raw, null, alpha, self.settings).calibrated
+            for raw, null in zip(self.sample_raws, self.sample_nulls, strict=True)
+        ]
+        return replace(self, alpha=alpha, threshold=threshold, calibrated=float(np.mean(calibrated)))
+
+
+def mean_of(samples: Sequence[Comparison]) -> Comparison:
+    """One result from those of disjoint samples, each under permutations of its own."""
+    first = samples[0]
+    if len(samples) == 1:
+        return first
+    if any(sample.settings["exact"] for sample in samples):
+        raise InputError(
+            "A sample has so few distinct permutations that all were used, and such nulls cannot be "
+            "averaged. Use more rows or fewer permutations."
+        )
+
+    def stacked(name: str) -> np.ndarray:
+        return np.array([getattr(sample, name) for sample in samples])
+
+    raws, nulls = stacked("raw"), stacked("null")
+    raw, null = float(raws.mean()), nulls.mean(axis=0)
+    settings = {**first.settings, "tolerance": max(sample.settings["tolerance"] for sample in samples)}
+    calibration = _calibration(raw, null, first.alpha, settings)
+    scores = _mean_where_scored(stacked("scores"))
+    # Twice the mean of p-values is a p-value (Rüschendorf 1982). A layer that was left out shows nothing.
+    adjusted = np.minimum(1, 2 * np.nan_to_num(stacked("adjusted_pvalues"), nan=1).mean(axis=0))
+    mean = replace(
+        first,
+        raw=raw,
+        chance=float(null.mean()),
+        calibrated=float(stacked("calibrated").mean()),
+        pvalue=calibration.pvalue,
+        threshold=calibration.threshold,
+        interval=None if first.interval is None else _interval(raws, stacked("interval")),
+        best_layers=Counter(sample.best_layers for sample in samples).most_common(1)[0][0],
+        n=round(stacked("n").mean()),
+        null=null,
+        scores=scores,
+        chance_scores=_mean_where_scored(stacked("chance_scores")),
+        adjusted_pvalues=np.where(np.isnan(scores), np.nan, adjusted),
+        notes=_one_of_each_kind(samples),
+        settings=settings,
+        channel_scores=None,
+    )
+    return _with_samples(mean, raws, nulls)
+
+
+def result_from_dict(values: Mapping[str, Any]) -> Comparison:
+    """The inverse of `to_dict`, for a plain comparison or a mean of samples."""
+    result = comparison_from_dict(values)
+    if "sample_raws" not in values:
+        return result
+    return _with_samples(result, np.array(values["sample_raws"]), np.array(values["sample_nulls"]))
+
+
+def sample_count(result: Comparison) -> int:
+    return len(result.sample_raws) if isinstance(result, MeanOfSamples) else 1
+
+
+def _with_samples(mean: Comparison, raws: np.ndarray, nulls: np.ndarray) -> MeanOfSamples:
+    parts = {field.name: getattr(mean, field.name) for field in fields(Comparison)}
+    return MeanOfSamples(**parts, sample_raws=raws, sample_nulls=nulls)
+
+
+def _calibration(raw: float, null: np.ndarray, alpha: float, settings: Mapping[str, Any]) -> Calibration:
+    rule = {key: settings[key] for key in ("bound", "lower_is_closer", "tolerance", "denominator")}
+    return apply_rule(raw, null, alpha, **rule)
+
+
+def _mean_where_scored(tables: np.ndarray) -> np.ndarray:
+    """A layer can be constant, and so have no score, on some of the samples."""
+    return np.ma.masked_invalid(tables).mean(axis=0).filled(np.nan)
+
+
+def _interval(raws: np.ndarray, intervals: np.ndarray) -> tuple[float, float]:
+    """The samples are independent, so their margins add in squares."""
+    below, above = np.linalg.norm(intervals - raws[:, None], axis=0) / len(raws)
+    return float(raws.mean() - below), float(raws.mean() + above)
+
+
+def _one_of_each_kind(samples: Sequence[Comparison]) -> tuple[str, ...]:
+    """Notes that differ only in their figures are one note, with those of the first sample that has it."""
+    kinds: dict[str, str] = {}
+    for sample in samples:
+        for note in sample.notes:
+            kinds.setdefault(re.sub(r"(?<![\w'])[\d.,]+", "", note), note)
+    return tuple(kinds.values())

@@ -1,0 +1,116 @@
+"""Models that are held in memory, and each model's untrained control."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import pdist
+
+import repscope as rs
+from repscope.study.headline import headline
+from repscope.study.run import run
+from repscope.study.spec import read_study
+
+RNG = np.random.default_rng(0)
+SCENE = RNG.normal(size=(80, 4))
+EXTRACTED = {"model": "some/model", "table": "t.csv", "column": "text"}
+
+
+def noisy(noise):
+    return SCENE + noise * RNG.normal(size=SCENE.shape)
+
+
+def test_features_in_memory_give_what_compare_gives_and_are_known_by_content(tmp_path):
+    ids, x, y = [f"i{i}" for i in range(80)], noisy(1), noisy(1)
+    left = {
+        "a/../b": rs.Features({"one": x, "two": x**2}, ids),
+        "rdm": {"features": rs.RDM(pdist(x)), "size": 2},
+    }
+    frame = pd.DataFrame(y, index=ids)[::-1]
+    study = {"metrics": "rsa", "left": left, "right": {"y": {"features": frame}}}
+    with ThreadPoolExecutor(1) as executor:
+        table = rs.run_study(study, tmp_path, executor)
+    assert table.raw.tolist() == [
+        rs.compare(side, frame, "rsa").raw for side in (left["a/../b"], rs.RDM(pdist(x)))
+    ]
+    assert {path.parent.name for path in tmp_path.rglob("*.safetensors")} == {"features"}
+    assert run(study, tmp_path).computed == 0
+    x[0] += 1
+    assert run(study, tmp_path).computed == 1
+
+
+def controlled(**more):
+    """Controls improve with size faster than their models do, so the score rises and the gain falls."""
+    models = {}
+    for size in range(1, 6):
+        models[f"m{size}"] = {
+            "features": noisy(1.1 - 0.2 * size),
+            "size": size,
+            "untrained_control": f"u{size}",
+        }
+        models[f"u{size}"] = {"features": noisy([9, 1.7, 1.0, 0.5, 0.1][size - 1])}
+    return {"metrics": "cka", "permutations": 19, "left": models, **more}
+
+
+def test_the_gain_is_each_score_less_that_of_its_own_control(tmp_path):
+    study = controlled(right={"scene": rs.Features(SCENE)})
+    table = rs.run_study(study, tmp_path).set_index("left")
+    trained, untrained = (table.loc[[f"{kind}{size}" for size in range(1, 6)]] for kind in "mu")
+    assert trained.untrained_left.tolist() == untrained.calibrated.tolist()
+    assert untrained.untrained_left.isna().all() and "untrained_right" not in table
+    trends = pd.read_csv(tmp_path / "trends.csv").set_index("score")
+    assert trends.rho.to_dict() == {"raw": 1, "calibrated": 1, "untrained": 1, "gain": -1}
+    gain = trained.calibrated - trained.untrained_left
+    (row,) = headline(tmp_path, [0.05]).itertuples()
+    assert row.gain_slope == pytest.approx(np.polyfit(np.log10(range(1, 6)), gain, 1)[0])
+    assert "gain over the untrained controls falls" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_with_one_side_a_control_is_averaged_over_the_partners_of_its_model(tmp_path):
+    study = controlled()
+    study["left"] = dict(list(study["left"].items())[:6])
+    outcome = run(study, tmp_path)
+    found = {frozenset(cell[:2]): result.calibrated for cell, result in outcome.study.results.items()}
+    expected = np.mean([found[frozenset(("u2", partner))] for partner in ("m1", "m3")])
+    assert outcome.trends[0].points[1].untrained == pytest.approx(expected)
+    table = pd.read_csv(tmp_path / "results.csv").set_index(["left", "right"])
+    assert table.untrained_left["m2", "m3"] == pytest.approx(found[frozenset(("u2", "m3"))])
+
+
+def test_a_control_with_trained_weights_fails_and_leaves_no_trend_of_the_gain(tmp_path):
+    study = controlled(right={"scene": rs.Features(SCENE)})
+    study["left"]["u3"] = rs.Features(noisy(1), provenance={"untrained": False})
+    outcome = run(study, tmp_path)
+    assert ["trained weights" in why for why in outcome.failures.values()] == [True]
+    assert list(outcome.trends[0].tests) == ["raw", "calibrated"]
+    assert any("no untrained score: 'm3'" in note for note in outcome.trends[0].notes)
+
+
+def test_true_adds_the_same_model_with_fresh_weights():
+    model = EXTRACTED | {"untrained_control": True, "family": "f", "size": 3, "layers": "layer*"}
+    trained, control = read_study({"left": {"m": model}}).entries
+    assert (trained.untrained_control, trained.untrained, control.untrained) == ("m-untrained", None, True)
+    assert control.options == trained.options | {"untrained": True}
+    assert (control.family, control.numbers) == ("f", {"size": 3})
+
+
+@pytest.mark.parametrize(
+    ("models", "more", "message"),
+    [
+        ({"a": {"path": "a.npy", "untrained_control": True}}, {}, "only a model that the study extracts"),
+        ({"a": {"path": "a.npy", "untrained_control": "a"}, "b": "b.npy"}, {}, "untrained_control is 'a'"),
+        ({"a": {"path": "a.npy", "untrained_control": "b"}, "b": EXTRACTED}, {}, "is a trained model"),
+        ({"a": EXTRACTED | {"untrained_control": True, "untrained": True}}, {}, "It is untrained"),
+        ({"a": EXTRACTED | {"untrained_control": True}, "a-untrained": "b.npy"}, {}, "as another model is"),
+        ({"a": EXTRACTED | {"untrained_control": 1}}, {}, "true, false or the name"),
+        ({"a": EXTRACTED | {"untrained_control": True}}, {"pairs": "consecutive"}, "no place"),
+        ({"a": {"features": "a.npy"}}, {}, "Give a file as path"),
+        ({"a": {"features": SCENE, "path": "a.npy"}}, {}, "Give either"),
+        ({"a": {"features": SCENE, "pool": "mean"}}, {}, "no effect beside features"),
+        ({"a": SCENE}, {}, r"rs.Features\(arrays\)"),
+    ],
+)
+def test_a_model_that_is_not_clear_is_refused(models, more, message):
+    with pytest.raises(rs.InputError, match=message):
+        read_study({"left": models, **more})
