@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from repscope._data.arrays import Axes, Stored, as_stored
+from repscope._data.ids import as_groups
 from repscope._data.labelled import Labelled, holds_rdm, is_dataset, is_rdms, rdm_names, unlabel
 from repscope._data.matrices import RDM, Kernel, Pairwise
 from repscope._data.names import RowNames, best, best_descriptor, can_match
+from repscope._data.selection import chosen_rows
 from repscope._errors import InputError, listing, one_of
 from repscope._files import PathLike
 
@@ -33,6 +35,8 @@ class Features(Mapping[str, Any]):
         layer_axis: For an array that stacks several layers, the axis that counts them.
         pool: For layers of three or more dimensions, "flatten" or "mean". The mean is over axis 1
             of (items, tokens, width), and over all axes after the channels of (items, channels, ...).
+        groups: One label per row, such as the text that each word came from. They are saved with the
+            features, and `shuffle` uses them where a comparison has no `groups` of its own.
         provenance: JSON values that say where the features came from; saved with them.
         notes: What the reader of a result should know about these features.
     """
@@ -44,6 +48,7 @@ class Features(Mapping[str, Any]):
         layer_axis: int | None = None,
         pool: str | None = None,
         *,
+        groups: Any = None,
         provenance: Mapping[str, Any] | None = None,
         notes: Sequence[str] = (),
     ) -> None:
@@ -51,6 +56,7 @@ class Features(Mapping[str, Any]):
             one_of("pool", pool, ("flatten", "mean"))
         if isinstance(layers, Features):
             ids = layers.row_names if ids is None else ids
+            groups = layers.groups if groups is None else groups
             provenance = layers.provenance if provenance is None else provenance
             notes, layers = (*layers.notes, *notes), layers.stored
         elif is_rdms(layers):
@@ -69,6 +75,7 @@ class Features(Mapping[str, Any]):
         self.n: int = _common_rows(self.stored)
         self.row_names: RowNames | None = None
         self.ids = _common_names(own_names, notes) if ids is None else ids
+        self.groups = groups
         self.provenance: dict[str, Any] = dict(provenance or {})
         self.notes: tuple[str, ...] = tuple(notes)
 
@@ -84,6 +91,15 @@ class Features(Mapping[str, Any]):
         elif ids is not None and len(ids.values) not in (0, self.n):
             raise InputError(f"ids has {len(ids.values):,} entries for {self.n:,} rows. Give one id per row.")
         self.row_names = ids
+
+    @property
+    def groups(self) -> tuple[str, ...] | None:
+        """The group of each row, or None."""
+        return self._groups
+
+    @groups.setter
+    def groups(self, groups: Any) -> None:
+        self._groups = None if groups is None else as_groups(groups, self.n, self.ids)
 
     def __getitem__(self, name: str) -> Any:
         layer = self.stored[name]
@@ -106,10 +122,12 @@ class Features(Mapping[str, Any]):
         return len(self.stored)
 
     __eq__, __hash__ = object.__eq__, object.__hash__
+    _groups: tuple[str, ...] | None = None  # also of features that an earlier release pickled
 
     def __repr__(self) -> str:
         ids = "" if self.ids is None else " with ids"
-        return f"Features({self.n:,} rows{ids}; layers {listing(list(self))})"
+        groups = "" if self.groups is None else f" in {len(set(self.groups)):,} groups"
+        return f"Features({self.n:,} rows{ids}{groups}; layers {listing(list(self))})"
 
     def select(self, pattern: str | Sequence[str]) -> "Features":
         """The layers whose names match, in their own order. The others are never read.
@@ -118,10 +136,21 @@ class Features(Mapping[str, Any]):
         """
         chosen = matching_names(self, pattern)
         kept = {name: layer for name, layer in self.stored.items() if name in chosen}
-        return Features(kept, self.row_names, provenance=self.provenance, notes=self.notes)
+        return with_layers(self, kept)
+
+    def take(self, rows: Any, *, by: str | None = None) -> "Features":
+        """Some rows of every layer, with their ids and groups. An RDM or kernel keeps those columns too.
+
+        Args:
+            rows: Positions, a slice, a boolean mask, or ids, in the order wanted. Text is ids. Whole
+                numbers are positions, unless they are all ids and cannot all be positions. A number that
+                is a position and also the id of another row is refused without `by`.
+            by: "position" or "id", to say what whole numbers are.
+        """
+        return Features(take_rows(self, chosen_rows(rows, self.n, self.ids, by)))
 
     def save(self, path: PathLike) -> None:
-        """Write a .safetensors file that keeps the layer order, ids and provenance."""
+        """Write a .safetensors file that keeps the layer order, ids, groups and provenance."""
         from repscope._data.store import save
 
         save(self, path)
@@ -168,12 +197,18 @@ def is_one_layer(value: Any) -> bool:
 
 def one_for_each_layer(features: Features) -> dict[str, Features]:
     """Each layer as a model of its own, with the ids, provenance and notes of the whole."""
-    return {
-        name: Features(
-            {"layer0": layer}, features.row_names, provenance=features.provenance, notes=features.notes
-        )
-        for name, layer in features.stored.items()
-    }
+    return {name: with_layers(features, {"layer0": layer}) for name, layer in features.stored.items()}
+
+
+def with_layers(features: Features, layers: Mapping[str, Stored]) -> Features:
+    """Other layers of the same rows, with all that is known about those rows."""
+    return Features(
+        layers,
+        features.row_names,
+        groups=features.groups,
+        provenance=features.provenance,
+        notes=features.notes,
+    )
 
 
 def take_rows(features: Features, rows: np.ndarray) -> Features:
@@ -182,7 +217,8 @@ def take_rows(features: Features, rows: np.ndarray) -> Features:
         return features
     layers = {name: take_layer_rows(layer, rows) for name, layer in features.stored.items()}
     names = None if features.row_names is None else features.row_names.take(np.asarray(rows))
-    return Features(layers, names, provenance=features.provenance, notes=features.notes)
+    groups = None if features.groups is None else [features.groups[row] for row in rows]
+    return Features(layers, names, groups=groups, provenance=features.provenance, notes=features.notes)
 
 
 def take_layer_rows(layer: Stored, rows: np.ndarray) -> Stored:

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,30 @@ def as_ids(ids: Any, n: int, what: str = "ids") -> tuple[str, ...]:
         if is_missing(value):
             raise InputError(f"{what} has no value at row {row} (counting from 0). Give every row an id.")
     return tuple(map(id_text, values))
+
+
+def as_groups(groups: Any, n: int, ids: tuple[str, ...] | None) -> tuple[str, ...]:
+    """One label of text for each of n rows, in their order."""
+    values = unboxed(groups)
+    if isinstance(values, str | bytes | set | Mapping) or not hasattr(values, "__len__"):
+        raise InputError(f"groups is a {type(groups).__name__}, but must be a list with one label per row.")
+    if len(values) != n:
+        raise InputError(f"groups has {len(values):,} entries for {n:,} rows. Give one label per row.")
+    refuse_other_index(groups, ids, "groups")
+    for row, value in enumerate(values):
+        if isinstance(value, list) or is_missing(value):
+            raise InputError(f"groups has {value!r} at row {row} (counting from 0). Give one label per row.")
+    return tuple(map(id_text, values))
+
+
+def refuse_other_index(values: Any, ids: tuple[str, ...] | None, what: str) -> None:
+    """Refuse a pandas Series that is to be read by position, if its index gives another order."""
+    index = index_ids(values.index) if is_pandas(values, "Series") else None
+    if index is not None and ids is not None and tuple(map(id_text, index)) != ids:
+        raise InputError(
+            f"{what} is a Series whose index is not the ids of the features, in their order. Reorder it, or "
+            "pass its to_numpy() to go by position."
+        )
 
 
 def positions(ids: tuple[str, ...], what: str) -> dict[str, int]:

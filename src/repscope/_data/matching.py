@@ -33,6 +33,7 @@ def align(sides: Mapping[str, Features]) -> tuple[list[np.ndarray], list[str]]:
     """
     named = {label: side.row_names for label, side in sides.items() if side.row_names is not None}
     if len(named) == len(sides) and can_match(list(named.values())):
+        _refuse_words_of_other_texts(sides)
         return _by_id(named)
     _refuse_different_orders(named, list(sides))
     (first, reference), *others = sides.items()
@@ -40,6 +41,20 @@ def align(sides: Mapping[str, Features]) -> tuple[list[np.ndarray], list[str]]:
         if side.n != reference.n:
             raise _row_count_error(first, label, sides)
     return [np.arange(reference.n)] * len(sides), [*_passed_over(named, list(sides)), *_condensed(sides)]
+
+
+def _refuse_words_of_other_texts(sides: Mapping[str, Features]) -> None:
+    """The usual advice, to match by position instead, would pair unrelated words."""
+    words = [label for label, side in sides.items() if side.provenance.get("pool") == "word"]
+    for first, second in product(words, sides):
+        own, other = sides[first].ids, sides[second].ids
+        if own and other and set(own).isdisjoint(other):
+            raise InputError(
+                f"The inputs have no id in common: {first} has {listing(own, 2)}; {second} has "
+                f"{listing(other, 2)}. The rows of {first} are words, which match only the words of the same "
+                "texts under the same ids. To compare other texts, such as translations, extract one row per "
+                "text, with pool='mean'."
+            )
 
 
 def _by_id(named: dict[str, RowNames]) -> tuple[list[np.ndarray], list[str]]:
@@ -198,10 +213,13 @@ def label_codes(
 
     `labels` is a sequence, a dict from id to label, a pandas Series or `Labels`. It is matched by id
     when it and the features have ids, else by position. `ids` stands in where the features have none.
+    Labels whose ids name no row, but the features' stored groups, go to every row of their group.
     """
     values, own_names = values_and_names(labels, what)
     ids = _ids_for(own_names, features.row_names, ids)
     rows = np.arange(features.n) if rows is None else rows
+    if _name_the_groups(own_names, features):
+        ids = features.groups
     if own_names is not None and ids is not None and own_names.values != tuple(ids):
         own_ids = own_names.values
         places = positions(own_ids, what)
@@ -230,6 +248,13 @@ def label_codes(
     return np.array([code[label] for label in picked], dtype=np.int64), distinct
 
 
+def _name_the_groups(labels: RowNames | None, features: Features) -> bool:
+    """Whether labels are by stored group and not by row, as a table of texts is for their words."""
+    if labels is None or labels.ids is None or features.groups is None or features.ids is None:
+        return False
+    return labels.distinct.isdisjoint(features.ids) and not labels.distinct.isdisjoint(features.groups)
+
+
 def _ids_for(
     labels: RowNames | None, features: RowNames | None, stand_in: Sequence[str] | None
 ) -> Sequence[str] | None:
@@ -246,13 +271,14 @@ def _ids_for(
 
 
 def labels_match_by_id(labels: Any, what: str, features: Features, ids: Sequence[str] | None) -> bool:
-    return _ids_for(values_and_names(labels, what)[1], features.row_names, ids) is not None
+    names = values_and_names(labels, what)[1]
+    return _name_the_groups(names, features) or _ids_for(names, features.row_names, ids) is not None
 
 
 def labels_passed_over(labels: Any, what: str, features: Features, ids: Sequence[str] | None) -> list[str]:
     """A note if `label_codes` goes by position although the labels name their rows."""
     names = values_and_names(labels, what)[1]
-    if names is None or names.in_order or _ids_for(names, features.row_names, ids) is not None:
+    if names is None or names.in_order or labels_match_by_id(labels, what, features, ids):
         return []
     if features.row_names is not None and features.row_names.values == names.values:
         return []

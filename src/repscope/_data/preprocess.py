@@ -8,7 +8,7 @@ from repscope._compute.columns import column_stats
 from repscope._compute.pool import parallel_map, spans
 from repscope._data.arrays import Stored
 from repscope._data.checks import constant_columns, is_constant
-from repscope._data.features import Features
+from repscope._data.features import Features, with_layers
 from repscope._data.scaling import unit_columns, unit_rows
 from repscope._errors import InputError, one_of
 
@@ -31,7 +31,7 @@ def preprocess(features: Features, name: str | None, side: str = "x") -> Feature
         layer_name: Stored(layer.shape, "float64", partial(_apply, layer, name, limit))
         for layer_name, layer in features.stored.items()
     }
-    return Features(layers, features.row_names, provenance=features.provenance, notes=features.notes)
+    return with_layers(features, layers)
 
 
 def _apply(layer: Stored, name: str, limit: float | None) -> np.ndarray:

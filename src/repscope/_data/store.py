@@ -9,6 +9,7 @@ import struct
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -63,8 +64,8 @@ def save(features: "Features", path: PathLike) -> None:
     room = -(-len(_header(metadata, dict.fromkeys(readers, widest))) // 64) * 64 + 56
     if room > MAX_HEADER:
         raise InputError(
-            f"Cannot write {path}: the provenance and notes take {room:,} bytes, and the format allows "
-            f"{MAX_HEADER:,}. Keep large values in a file of their own."
+            f"Cannot write {path}: the provenance, notes and groups take {room:,} bytes, and the format "
+            f"allows {MAX_HEADER:,}. Keep large values in a file of their own."
         )
     target = Path(os.path.realpath(Path(path).expanduser()))
     with atomic(path) as scratch:
@@ -115,6 +116,9 @@ def _metadata(features: "Features") -> dict[str, str]:
     content = {"format": version, "layers": layers, "provenance": features.provenance, "notes": notes}
     if others:
         content["row_names"] = others
+    if features.groups is not None:
+        # No new format: a release that ignores these refuses the designs that would use them.
+        content["groups"] = [[label, sum(1 for _ in run)] for label, run in groupby(features.groups)]
     try:
         json.dumps(list(features), ensure_ascii=False).encode()
         return {PREFIX + key: json.dumps(plain(value), default=_path_text) for key, value in content.items()}

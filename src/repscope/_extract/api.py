@@ -16,6 +16,7 @@ def extract(
     *,
     layers: str | int | Sequence[str | int] | None = None,
     pool: str | None = None,
+    skip_first: bool = False,
     channel_axes: int | Sequence[int] | Mapping[str, int | Sequence[int]] | None = None,
     batch_size: int | None = None,
     device: Any = None,
@@ -32,7 +33,7 @@ def extract(
     trust_remote_code: bool = False,
     progress: bool | None = None,
 ) -> Features:
-    """Run a model on inputs, and return one row per input for each layer.
+    """Run a model on inputs, and return one row per input, or per word, for each layer.
 
     Args:
         model: A Hugging Face name or folder (also of a peft adapter or a sentence-transformers model), or
@@ -44,7 +45,11 @@ def extract(
             model ("embedding", "layer1", ...) and the direct children of another module. Any name in
             `named_modules()` can be chosen, and "sentence_embedding" of a sentence-transformers model.
         pool: "mean", "cls", "last" or "flatten". By default the class token for a vision
-            transformer that has one, and otherwise the mean over real tokens, frames or pixels.
+            transformer that has one, and otherwise the mean over real tokens, frames or pixels. "word"
+            gives one row for each word of each text, under ids that no tokenizer changes, with the texts
+            as `groups`. Each text may then be a list of its words.
+        skip_first: Leave the first token out of the mean, as it is huge in models such as GPT-2. With
+            pool="word", the first word of each text gets no row.
         channel_axes: The axis or axes of a layer's output that pooling keeps, such as -1; or a dict from
             names or patterns of layers to those. By default they are found, with a note where in doubt.
         batch_size: Items per pass: 16, or that of a `DataLoader`. It changes only rounding.
@@ -66,6 +71,7 @@ def extract(
     settings = Settings(
         layers=layers,
         pool=pool,
+        skip_first=skip_first,
         channel_axes=channel_axes,
         batch_size=batch_size,
         device=device,

@@ -1,10 +1,10 @@
 """What goes into one pass of a model, and what every source of such passes offers."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -13,9 +13,17 @@ from repscope._extract.items import Items
 Entry = str | int  # a part of a batch: of a dict by its name, or of a tuple by its place
 
 
+class WordTokens(NamedTuple):
+    """Each token of each word of a batch: its item, its position there, and its word, counted over all."""
+
+    items: torch.Tensor
+    positions: torch.Tensor
+    words: torch.Tensor
+
+
 @dataclass
 class Feed:
-    """The arguments of one pass, for these rows of the result."""
+    """The arguments of one pass, for these rows of the inputs."""
 
     rows: list[int]
     kwargs: dict[str, Any] = field(default_factory=dict)
@@ -24,6 +32,7 @@ class Feed:
     stretch: bool = False  # the mask spans a fixed time, so it fits a layer of any frame rate
     repeats: int = 1  # consecutive entries that belong to one row, such as the frames of a video
     masks: dict[Entry, torch.Tensor] = field(default_factory=dict)  # of each padded input, if it has `Padded`
+    words: WordTokens | None = None
 
     def entries(self) -> dict[Entry, Any]:
         return dict((*enumerate(self.args), *self.kwargs.items()))
@@ -68,9 +77,18 @@ class Feeder:
         self.notes: list[str] = []
         self.provenance: dict[str, Any] = {}
 
+    @property
+    def is_media(self) -> bool:
+        """Whether the inputs are images, sounds or videos, and not texts or the user's own tensors."""
+        return self.provenance.get("modality", "text") != "text"
+
     def feeds(self, batches: Sequence[Sequence[int]]) -> Iterator[Feed]:
         """One feed for each batch, or several where its items cannot share a pass; rows stay in order."""
         raise NotImplementedError
+
+    def places(self, row: int) -> range:
+        """The rows of the result that one input fills."""
+        return range(row, row + 1)
 
     def describe(self, row: int) -> str:
         raise NotImplementedError
@@ -84,15 +102,9 @@ class ItemFeeder(Feeder):
     """Prepares each item alone, and stacks those of one shape, so that no item is padded for another."""
 
     def __init__(self, items: Items, sizes: Sequence[float]) -> None:
-        # A repeated input runs once. In two batches it would be rounded differently, and ties between
-        # its rows would then be broken by position, the same way for every model.
-        firsts: dict[Any, int] = {}
-        copies: dict[int, list[int]] = {}
-        for row, value in enumerate(items.values):
-            first = firsts.setdefault(value if isinstance(value, str | Path) else id(value), row)
-            if first != row:
-                copies.setdefault(first, []).append(row)
-        super().__init__(sorted(firsts.values(), key=lambda row: -sizes[row]))
+        keys = (value if isinstance(value, str | Path) else id(value) for value in items.values)
+        order, copies = without_repeats(dict(enumerate(keys)), sizes)
+        super().__init__(order)
         self.items, self.sizes, self.copies = items, sizes, copies
 
     def prepare(self, row: int) -> Feed:
@@ -107,6 +119,23 @@ class ItemFeeder(Feeder):
 
     def fingerprint(self) -> str:
         return self.items.fingerprint()
+
+
+def without_repeats(
+    keys: Mapping[int, Hashable], sizes: Sequence[float]
+) -> tuple[list[int], dict[int, list[int]]]:
+    """The first row with each key, largest first; and the rows that repeat each.
+
+    A repeated input runs once. In two batches it would be rounded differently, and ties between its rows
+    would then be broken by position, the same way for every model.
+    """
+    firsts: dict[Hashable, int] = {}
+    copies: dict[int, list[int]] = {}
+    for row, key in keys.items():
+        first = firsts.setdefault(key, row)
+        if first != row:
+            copies.setdefault(first, []).append(row)
+    return sorted(firsts.values(), key=lambda row: -sizes[row]), copies
 
 
 def _stack(singles: Iterable[Feed]) -> Iterator[Feed]:

@@ -18,6 +18,8 @@ from repscope._extract.network import OUTPUT, Network
 from repscope._extract.settings import Settings
 from repscope._extract.tensors import TensorFeeder
 from repscope._extract.text import TextFeeder, TextStyle
+from repscope._extract.word_feeder import WordFeeder
+from repscope._extract.words import joined
 from repscope._extract.wrappers import innermost, is_a, is_transformer
 from repscope._optional import require
 
@@ -33,8 +35,13 @@ def set_up(
         raise InputError(
             f"model is a {type(model).__name__}, but must be a Hugging Face name, a folder or a torch module."
         )
+    spans = {}
+    if settings.pool == "word" and isinstance(inputs, list):
+        inputs, spans = joined(inputs)
     modality = settings.modality or (modality_of(inputs) if isinstance(inputs, list) else None)
     chat = isinstance(inputs, list) and is_chat(inputs[0])
+    if settings.pool == "word":
+        _refuse_without_words(modality if isinstance(inputs, list) else None, chat)
     if chat and processor is not None and not hasattr(processor, "apply_chat_template"):
         modality = None  # the user's own function turns messages into tensors
     if not named and not _runs_as_transformer(model, modality, processor, settings):
@@ -68,7 +75,12 @@ def set_up(
     feeder: Feeder
     if items.modality == "text":
         style = TextStyle() if sentences is None else sentences.style
-        feeder = TextFeeder(items, processor, network.tower, settings.max_length, style)
+        if settings.pool == "word":
+            feeder = WordFeeder(items, processor, network.tower, settings, style, spans)
+        else:
+            feeder = TextFeeder(items, processor, network.tower, settings.max_length, style)
+            if settings.skip_first:
+                feeder.refuse_single_tokens()
         if sentences is not None:
             network = sentences.attach(network, processor, settings)
     elif items.modality == "audio":
@@ -103,6 +115,11 @@ def _plain(
     model: Any, inputs: Any, settings: Settings, ids: Ids, processor: Any, modality: str | None
 ) -> tuple[Network, Feeder]:
     """A module of the user's own: it takes tensors, or whatever `processor` turns into them."""
+    if settings.pool == "word":
+        raise InputError(
+            f"pool is 'word', which needs a Hugging Face model and its tokenizer, but a "
+            f"{type(model).__name__} is read as a plain module. Use pool='mean'."
+        )
     visual = isinstance(inputs, list) and modality in ("image", "video") and not hasattr(inputs[0], "dtype")
     _refuse_unused(settings, modality if visual else None)
     network = from_module(model, settings)
@@ -127,6 +144,19 @@ def _visual(items: Items, pixels: signals.Pixels, clip_length: int | None, setti
     if items.modality == "image":
         return signals.ImageFeeder(items, pixels, settings.progress)
     return signals.VideoFeeder(items, pixels, clip_length, settings.frames, settings.progress)
+
+
+def _refuse_without_words(modality: str | None, chat: bool) -> None:
+    if chat:
+        raise InputError(
+            "pool is 'word', but the inputs are chat messages, to which each model's template adds words of "
+            "its own. Pass plain texts, or use pool='mean'."
+        )
+    if modality != "text":
+        raise InputError(
+            f"pool is 'word', which is for text, but the inputs are {modality or 'tensors'}. Pass texts, or "
+            "use pool='mean'."
+        )
 
 
 def _refuse_unused(settings: Settings, modality: str | None) -> None:

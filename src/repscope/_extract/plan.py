@@ -32,7 +32,7 @@ class Plan:
     notes: list[str] = field(default_factory=list)
 
     def read(self, feed: Feed) -> Rows:
-        """Run one pass, and return each layer as (items, width)."""
+        """Run one pass, and return each layer as (items or words, width)."""
         wanted = {(reading.source, reading.call): reading for reading in self.readings}
         pooled = {}
 
@@ -99,6 +99,11 @@ def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
     readings = [
         _reading(layout, channels.get(layout.key, ()), two, network, feeder, settings) for layout in layouts
     ]
+    if settings.skip_first and not any(reading.skip_first for reading in readings):
+        raise InputError(
+            f"skip_first has no effect on {listing([reading.name for reading in readings])}: the model gives "
+            "one vector per input there, and no tokens. Leave it out."
+        )
     notes += doubts
     readings, doubts = with_masks(dict(zip(layouts, readings, strict=True)), two, network, feeder, used)
     notes += doubts
@@ -221,6 +226,19 @@ def _reading(
         )
     if len(positions) > 1 and how == "last":
         raise InputError(f"pool is 'last', but layer {name!r} is a grid, not a sequence. Use 'mean'.")
+    if how == "word" and len(positions) != 1:
+        raise InputError(
+            f"pool is 'word', but layer {name!r} has shape {shape} for two texts, and not one vector for "
+            "each token. Leave it out with layers (--layers)."
+        )
+    skip_first = settings.skip_first and len(shape) > 2
+    if skip_first and (len(positions) != 1 or (feeder.is_media and not has_class)):
+        raise InputError(f"skip_first is set, but layer {name!r} has no first token to skip. Leave it out.")
+    if skip_first and how == "cls":
+        raise InputError(
+            f"skip_first leaves the first token out of a mean, but of layer {name!r} the class token is "
+            "taken. Add pool='mean' (--pool mean), for the mean of the other tokens."
+        )
     return Reading(
         name=name,
         source=key[0],
@@ -229,6 +247,7 @@ def _reading(
         item_axis=layout.item_axis,
         channel_axes=kept,
         pool=how,
+        skip_first=skip_first,
     )
 
 
@@ -241,7 +260,7 @@ def rehearse(plan: Plan, feeder: Feeder) -> tuple[Rows, bool]:
     ends = feeder.ends
     first, last = (plan.read(only(feeder, [row])) for row in ends)
     for name, values in first.items():
-        if values.shape != last[name].shape:
+        if values.shape[1] != last[name].shape[1]:
             raise InputError(
                 f"Layer {name!r} has {values.shape[1]:,} columns for {feeder.describe(ends[0])} and "
                 f"{last[name].shape[1]:,} for {feeder.describe(ends[1])}. Use pool='mean', or another layer."

@@ -1,11 +1,11 @@
-"""From a layer's output to one vector per item."""
+"""From a layer's output to one vector per item, or per word."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 
 from repscope._errors import InputError
-from repscope._extract.feeds import Entry, Feed
+from repscope._extract.feeds import Entry, Feed, WordTokens
 from repscope._extract.ragged import Output, padded
 
 
@@ -26,11 +26,68 @@ class Reading:
     pool: str
     masked: bool = True  # whether the mask of the inputs applies to it
     input: Entry | None = None  # whose mask that is, where a feed has one for each input
+    # The repr is part of the key for resuming, which has this through the provenance, and only if it is set.
+    skip_first: bool = field(default=False, repr=False)
+
+    @property
+    def is_sequence(self) -> bool:
+        """Whether exactly one axis is pooled."""
+        return self.rank > 2 and self.rank - len(self.channel_axes) == 2 and self.pool != "flatten"
 
 
 def pool(output: Output, reading: Reading, feed: Feed) -> torch.Tensor:
-    """A copy of shape (items, width), which no later in-place step of the model can change."""
+    """A copy of shape (items or words, width), which no later in-place step of the model can change."""
+    if reading.rank > 2 and reading.pool != "flatten":
+        return pool_tokens(*tokens_and_mask(output, reading, feed), reading, feed)
     feed = feed.of(reading.input)
+    tensor, own_mask = _checked(output, reading, feed)
+    if reading.rank > 2:
+        mask = own_mask if own_mask is not None or not reading.masked else feed.mask
+        if mask is not None and not mask.all():
+            raise PaddingError(
+                f"pool is 'flatten', but the items differ in length or are padded, so the columns of "
+                f"{reading.name!r} would not line up. Use pool='mean'."
+            )
+    return _over_repeats(tensor.movedim(reading.item_axis, 0), feed)
+
+
+def tokens_and_mask(output: Output, reading: Reading, feed: Feed) -> tuple[torch.Tensor, torch.Tensor | None]:
+    """A layer as (items, positions, channels); and which positions are real, or None if all are."""
+    feed = feed.of(reading.input)
+    tensor, own_mask = _checked(output, reading, feed)
+    tokens = _as_tokens(tensor, reading)
+    if reading.pool == "word" and feed.mask is not None and tokens.shape[1] not in feed.mask_lengths():
+        raise PaddingError(
+            f"pool is 'word', but layer {reading.name!r} has {tokens.shape[1]:,} positions for "
+            f"{feed.mask.shape[1]:,} tokens, so its words cannot be found. Use pool='mean', or another layer."
+        )
+    return tokens, _mask(feed, tokens, reading) if own_mask is None else own_mask.to(tokens.device)
+
+
+def pool_tokens(
+    tokens: torch.Tensor, mask: torch.Tensor | None, reading: Reading, feed: Feed
+) -> torch.Tensor:
+    if feed.words is not None:
+        return _over_words(tokens, feed.words)
+    if reading.skip_first:
+        _, mask = first_and_others(tokens, mask)
+        if len(empty := torch.nonzero(~mask.any(dim=1))):
+            raise InputError(
+                f"Layer {reading.name!r} has one position for row {feed.rows[int(empty[0]) // feed.repeats]} "
+                "(counting from 0), which skip_first leaves out. Remove that input, or leave out skip_first."
+            )
+    return _over_repeats(_over_positions(tokens, mask, reading.pool), feed)
+
+
+def first_and_others(tokens: torch.Tensor, mask: torch.Tensor | None) -> tuple[torch.Tensor, torch.Tensor]:
+    """Masks of each item's first real position, and of its other real ones."""
+    real = tokens.new_ones(tokens.shape[:2], dtype=torch.bool) if mask is None else mask
+    first = real & (real.cumsum(dim=1) == 1)
+    return first, real & ~first
+
+
+def _checked(output: Output, reading: Reading, feed: Feed) -> tuple[torch.Tensor, torch.Tensor | None]:
+    """The output as an ordinary tensor of full precision, and its own mask if it was ragged."""
     count = len(feed.rows) * feed.repeats
     tensor, own_mask = padded(output)
     if count == 1 and tensor.ndim < reading.rank:  # the model called squeeze()
@@ -40,20 +97,18 @@ def pool(output: Output, reading: Reading, feed: Feed) -> torch.Tensor:
             f"Layer {reading.name!r} has shape {tuple(tensor.shape)} for a batch of {count}, so its rows are "
             "not the items. Leave it out with layers (--layers)."
         )
-    tensor = tensor.to(torch.float64 if tensor.dtype == torch.float64 else torch.float32)
-    values = tensor.movedim(reading.item_axis, 0)
-    if reading.rank > 2 and reading.pool == "flatten":
-        mask = own_mask if own_mask is not None or not reading.masked else feed.mask
-        if mask is not None and not mask.all():
-            raise PaddingError(
-                f"pool is 'flatten', but the items differ in length or are padded, so the columns of "
-                f"{reading.name!r} would not line up. Use pool='mean'."
-            )
-    elif reading.rank > 2:
-        tokens = _as_tokens(tensor, reading)
-        mask = _mask(feed, tokens, reading) if own_mask is None else own_mask.to(tokens.device)
-        values = _over_positions(tokens, mask, reading.pool)
+    return tensor.to(torch.float64 if tensor.dtype == torch.float64 else torch.float32), own_mask
+
+
+def _over_repeats(values: torch.Tensor, feed: Feed) -> torch.Tensor:
     return values.reshape(len(feed.rows), feed.repeats, -1).mean(dim=1)
+
+
+def _over_words(tokens: torch.Tensor, found: WordTokens) -> torch.Tensor:
+    items, positions, words = (part.to(tokens.device) for part in found)
+    counts = torch.bincount(words)
+    sums = tokens.new_zeros(len(counts), tokens.shape[2]).index_add_(0, words, tokens[items, positions])
+    return sums / counts[:, None]
 
 
 def _as_tokens(tensor: torch.Tensor, reading: Reading) -> torch.Tensor:

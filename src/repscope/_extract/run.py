@@ -19,12 +19,14 @@ from repscope._data.ids import as_ids, index_ids, is_pandas
 from repscope._errors import InputError
 from repscope._extract import spool as spools
 from repscope._extract.feeds import Feeder
+from repscope._extract.first_token import first_token_notes
 from repscope._extract.items import as_list
 from repscope._extract.network import Network
 from repscope._extract.pairing import set_up
 from repscope._extract.plan import Plan, Rows, make_plan, only, rehearse
 from repscope._extract.settings import BATCH_SIZE, Settings
 from repscope._extract.tensors import count_items
+from repscope._extract.word_feeder import WordFeeder
 from repscope._files import PathLike
 from repscope._progress import progress_bar
 from repscope._version import __version__
@@ -56,6 +58,9 @@ def run(
         raise InputError("There are no inputs. Give at least one.")
     ids = None if ids is None else as_ids(ids, n)
     network, feeder = set_up(model, inputs, settings, ids, processor, folder)
+    groups = None
+    if isinstance(feeder, WordFeeder):
+        ids, groups, n = feeder.ids, feeder.groups, len(feeder.ids)
 
     with network.evaluating():
         with _explaining(network, feeder, feeder.ends):
@@ -69,6 +74,8 @@ def run(
         )
         provenance = {**_provenance(plan, feeder, settings), **(source or {})}
         notes = [*network.notes, *feeder.notes, *plan.notes]
+        with _explaining(network, feeder, feeder.order[:size]):
+            notes += first_token_notes(plan, feeder, size)
 
         if target is None:
             with spools.temporary(n, sample) as spool:
@@ -76,17 +83,17 @@ def run(
                 layers = {
                     name: np.array(v) if spool.size < SMALL else v for name, v in spool.layers().items()
                 }
-            return Features(layers, ids, provenance=provenance, notes=notes)
+            return Features(layers, ids, groups=groups, provenance=provenance, notes=notes)
 
         with spools.resumable(target, _key(plan, feeder, provenance), n, sample) as spool:
             # No key covers the code of a module's forward(), so the first row must come out the same too.
             first = feeder.order[0]
-            stored = {name: values[first : first + 1] for name, values in spool.layers().items()}
+            stored = {name: values[feeder.places(first)] for name, values in spool.layers().items()}
             if spool.done and plan.agree(plan.read(only(feeder, [first])), stored):
                 spool.done = 0
                 spool.record(now=True)
             _fill(spool, plan, feeder, size, sample, settings)
-            Features(spool.layers(), ids, provenance=provenance, notes=notes).save(target)
+            Features(spool.layers(), ids, groups=groups, provenance=provenance, notes=notes).save(target)
             return load(target)  # while no other run can replace it
 
 
@@ -112,13 +119,20 @@ def _fill(
                 layers = plan.read(feed)
             _refuse_bad_rows(layers, sample, feed.rows, feeder)
             try:
-                spool.write([[row, *feeder.copies.get(row, ())] for row in feed.rows], layers)
+                spool.write(_destinations(feeder, feed.rows), layers)
+                spool.done += len(feed.rows)
                 spool.record()
             except OSError as error:
                 raise InputError(
                     f"Cannot write the features: {error.strerror}. Make room, and rerun."
                 ) from error
             advance(len(feed.rows))
+
+
+def _destinations(feeder: Feeder, rows: list[int]) -> list[tuple[int, ...]]:
+    """For each vector that these inputs give, its row of the result, and those of the input's repeats."""
+    alike = ([row, *feeder.copies.get(row, ())] for row in rows)
+    return [places for same in alike for places in zip(*map(feeder.places, same), strict=True)]
 
 
 def _refuse_bad_rows(layers: Rows, sample: Rows, rows: list[int], feeder: Feeder) -> None:
@@ -129,9 +143,10 @@ def _refuse_bad_rows(layers: Rows, sample: Rows, rows: list[int], feeder: Feeder
                 f"{sample[name].shape[1]:,} for others. Use pool='mean', or another layer."
             )
         if len(bad := np.flatnonzero(~np.isfinite(values).all(axis=1))):
+            owners = [row for row in rows for _ in feeder.places(row)]
             raise InputError(
-                f"Layer {name!r} has NaN or infinity for {feeder.describe(rows[bad[0]])}. If the model runs "
-                "in float16, use dtype bfloat16 or float32; otherwise check that input."
+                f"Layer {name!r} has NaN or infinity for {feeder.describe(owners[bad[0]])}. If the model "
+                "runs in float16, use dtype bfloat16 or float32; otherwise check that input."
             )
 
 
@@ -172,6 +187,7 @@ def _provenance(plan: Plan, feeder: Feeder, settings: Settings) -> dict[str, Any
         **({"seed": settings.seed} if settings.untrained else {}),
         **feeder.provenance,
         "pool": usual,
+        **({"skip_first": True} if settings.skip_first else {}),
         **({"channel_axes": named} if named else {}),
         **({"pool_exceptions": others} if others else {}),
         **({"final_norm": plan.final_norm} if plan.final_norm else {}),

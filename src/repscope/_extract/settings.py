@@ -8,7 +8,7 @@ from typing import Any
 from repscope._errors import InputError, one_of, whole_number
 
 MODALITIES = ("text", "image", "audio", "video")
-POOLS = ("mean", "cls", "last", "flatten")
+POOLS = ("mean", "cls", "last", "flatten", "word")
 DTYPES = ("float32", "float16", "bfloat16", "float64")
 BATCH_SIZE = 16
 
@@ -19,6 +19,7 @@ class Settings:
 
     layers: Any = None
     pool: str | None = None
+    skip_first: bool = False
     channel_axes: Any = None  # after the check, the axes for each pattern of layers
     batch_size: int | None = None
     device: Any = None
@@ -44,10 +45,15 @@ class Settings:
         for option in ("batch_size", "max_length", "frames"):
             if getattr(self, option) is not None:
                 setattr(self, option, whole_number(option, getattr(self, option)))
-        for option in ("untrained", "trust_remote_code"):
+        for option in ("skip_first", "untrained", "trust_remote_code"):
             # The text "false" is true, and must not be what lets foreign code run.
             if not isinstance(getattr(self, option), bool):
                 raise InputError(f"{option} is {getattr(self, option)!r}, but must be True or False.")
+        if self.skip_first and self.pool not in (None, "mean", "word"):
+            raise InputError(
+                f"skip_first leaves the first token out of a mean, but pool is {self.pool!r}. Leave it out, "
+                "or use pool='mean'."
+            )
         if self.revision is not None and not isinstance(self.revision, str):
             raise InputError(f"revision is {self.revision!r}, but must be text: a branch, tag or commit.")
 

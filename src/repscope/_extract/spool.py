@@ -33,13 +33,12 @@ class Spool:
             self.size += -(-n * values[0].nbytes // 8) * 8  # keeps the next layer aligned
 
     def write(self, rows: Sequence[Sequence[int]], layers: Mapping[str, np.ndarray]) -> None:
-        """Write each item of a batch to its row, or to its several rows."""
+        """Write each vector of a batch to its row, or to its several rows."""
         for name, (start, width, dtype) in self.layout.items():
             for places, values in zip(rows, layers[name].astype(dtype, copy=False), strict=True):
                 for row in places:
                     self.file.seek(start + row * width * dtype.itemsize)
                     self.file.write(values.tobytes())
-        self.done += len(rows)
 
     def layers(self) -> dict[str, np.ndarray]:
         """Read-only maps of the file."""

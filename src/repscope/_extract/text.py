@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -25,6 +26,11 @@ class TextStyle:
     def apply(self, text: str) -> str:
         text = self.prompt + text
         return text.lower() if self.lower_case else text
+
+    def offsets(self, text: str) -> Sequence[int]:
+        """Where each character of a text, and its end, lie after `apply`. "İ" has two in lower case."""
+        sizes = (len(char.lower()) if self.lower_case else 1 for char in text)
+        return list(accumulate(sizes, initial=len(self.apply(""))))
 
 
 class TextFeeder(ItemFeeder):
@@ -82,6 +88,11 @@ class TextFeeder(ItemFeeder):
             if not self.full:
                 kwargs["attention_mask"] = mask
             yield Feed(list(rows), kwargs, mask=mask.bool())
+
+    def refuse_single_tokens(self) -> None:
+        """Texts that have nothing left to average without their first token."""
+        single = [row for row, size in enumerate(self.sizes) if min(size, self.limit or size) == 1]
+        self.items.refuse(dict.fromkeys(single, "it has one token, which skip_first leaves out"))
 
     def _padded(self, lists: list[list[int]], value: int) -> torch.Tensor:
         padded = pad_sequence([torch.tensor(entry) for entry in lists], batch_first=True, padding_value=value)

@@ -11,6 +11,7 @@ from repscope._data import Features, align, as_features, label_codes
 from repscope._data.cache import Cache, Content
 from repscope._data.checks import refuse_few_rows
 from repscope._data.controls import Control, as_controls
+from repscope._data.groups import USES_STORED_GROUPS, ignored_groups, stored_groups
 from repscope._data.labels import spelling_notes
 from repscope._data.matching import labels_match_by_id, labels_passed_over
 from repscope._errors import InputError, Note
@@ -98,6 +99,8 @@ def check_inputs(
         _refuse_unplaced_groups(options.groups, features, rows)
     groups, on_groups = _groups(options.groups, everything, aligned[0])
     notes += on_groups
+    if groups is None and options.shuffle in USES_STORED_GROUPS:
+        groups = stored_groups(features, rows)
 
     streams = Streams.of(options.rng)
 
@@ -105,6 +108,8 @@ def check_inputs(
         return _design(n, groups, options, streams) if null else observed_only(n, streams, options.block)
 
     design = design_of(n, groups)
+    if design.shuffle == "free" and (null or options.interval is not None):
+        notes += ignored_groups(features, rows)
     budget = options.budget()
     refuse_unfit_controls(controls, metrics, options, n)
     _refuse_unfit(features, metrics, options)

@@ -39,7 +39,8 @@ class Options:
     def __post_init__(self) -> None:
         fraction("alpha", self.alpha, 0.05)
         Aggregate.of(self.aggregate)
-        check_shuffle(self.groups is not None, self.shuffle)
+        # Whether a shuffle lacks its groups is known only with the features, which may store them.
+        check_shuffle(self.groups is not None or self.shuffle is not None, self.shuffle)
         counted = isinstance(self.permutations, numbers.Number | str | None)
         if counted:
             check_count(self.permutations)

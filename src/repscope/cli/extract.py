@@ -27,9 +27,13 @@ def command(
         str | None,
         typer.Option(
             metavar="HOW",
-            help="mean, cls, last or flatten.  [default: cls for vision transformers, else mean]",
+            help="mean, cls, last or flatten; or word, for one row per word.  [default: cls for vision "
+            "transformers, else mean]",
         ),
     ] = None,
+    skip_first: Annotated[
+        bool, typer.Option("--skip-first", help="Leave out the first token, which is huge in GPT-2.")
+    ] = False,
     channel_axes: Annotated[
         list[str] | None,
         typer.Option(
@@ -81,6 +85,7 @@ def command(
         out,
         layers=layers or None,
         pool=pool,
+        skip_first=skip_first,
         channel_axes=dict(map(_pattern_and_axes, channel_axes)) if channel_axes else None,
         batch_size=batch_size,
         device=device,

@@ -72,6 +72,8 @@ class Contents:
     places: set[str] = field(default_factory=set)  # names that were made up for the places in a list
     headers: dict[str, list[str]] = field(default_factory=dict)  # the names of a table's columns
     row_names: RowNames | None = None  # of the rows of every entry
+    row_groups: tuple[str, ...] | None = None  # the stored group of each row of every entry
+    groups_by_id: list[tuple[str, str]] = field(default_factory=list)  # those of the files of a folder
     names: dict[str, FindNames] = field(default_factory=dict)  # of the rows of single entries
     side_names: list[FindNames] = field(default_factory=list)  # kept outside the entries
     unreadable: set[str] = field(default_factory=set)  # the skipped that may hold a value per row

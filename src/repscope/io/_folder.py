@@ -111,6 +111,8 @@ def _add_arrays(
         if name in inner.headers:
             contents.headers[full] = inner.headers[name]
     contents.places.update(f"{stem}/{name}" for name in inner.places)
+    if inner.row_groups and inner.row_names and inner.row_names.ids:
+        contents.groups_by_id += zip(inner.row_names.ids, inner.row_groups, strict=True)
     contents.notes += inner.notes
     contents.doubts += inner.doubts
 

@@ -115,6 +115,7 @@ def load_explained(given: PathLike, options: Options) -> Loaded:
         if options.ids is None or contents.is_folder:
             found = find_names(contents, list(used), n)
             names = line_up(layers, {name: found[origins[name]] for name in layers}, contents.doubts)
+        groups = _stored_groups(contents, names, n)
     if isinstance(options.ids, str | os.PathLike):
         names = load_ids(options.ids, n)
     elif options.ids is not None:
@@ -124,8 +125,26 @@ def load_explained(given: PathLike, options: Options) -> Loaded:
         if contents.are_items and names is not None:
             own = next((contents.names[name](n) for name in used if name in contents.names), None)
             place_items(layers, own, names)
-        features = Features(layers, names, pool=options.pool, provenance=contents.provenance, notes=notes)
-    return Loaded(features, _explained(contents, names, used), list(dict.fromkeys(contents.doubts)))
+        features = Features(
+            layers, names, pool=options.pool, groups=groups, provenance=contents.provenance, notes=notes
+        )
+    how = _explained(contents, names, used)
+    if groups is not None:
+        how.append(f"Its rows come in {len(set(groups)):,} stored groups, which --shuffle uses.")
+    return Loaded(features, how, list(dict.fromkeys(contents.doubts)))
+
+
+def _stored_groups(contents: Contents, names: RowNames | None, n: int) -> Sequence[str] | None:
+    """A file's own; or those of a folder's files, if they give every id one and the same group."""
+    if contents.row_groups is not None:
+        return contents.row_groups if len(contents.row_groups) == n else None
+    by_id = dict(contents.groups_by_id)
+    if not by_id or names is None or not names.ids or not by_id.keys() >= names.distinct:
+        return None
+    if len(set(contents.groups_by_id)) > len(by_id):
+        contents.doubts.append("Its files store different groups for the same id, so no groups were read.")
+        return None
+    return [by_id[name] for name in names.ids]
 
 
 def _with_pieces_stacked(

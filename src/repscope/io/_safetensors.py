@@ -103,6 +103,15 @@ def _with_other_names(ids: RowNames | None, text: str) -> RowNames | None:
     return replace(found[0], rivals=tuple(found[1:])) if found else None
 
 
+def _groups(text: str, rows: set[int]) -> tuple[str, ...]:
+    """From runs of one label. `rows` are the layers' numbers of rows, which bound what is made."""
+    runs = json.loads(text)
+    counts = [count for _, count in runs]
+    if not all(type(count) is int and count > 0 for count in counts) or rows != {sum(counts)}:
+        raise ValueError("its groups are not one for each row")
+    return tuple(label for label, count in runs for _ in range(count))
+
+
 def _ours(found: dict[str, Any], metadata: dict[str, str], version: int) -> Contents:
     contents = Contents(
         provenance=dict(json.loads(metadata[PREFIX + "provenance"])),
@@ -132,4 +141,7 @@ def _ours(found: dict[str, Any], metadata: dict[str, str], version: int) -> Cont
             found[layer["name"]], kind=layer["kind"], dtype=layer["dtype"], squared=squared
         )
     contents.layers = list(contents.entries)
+    if PREFIX + "groups" in metadata:
+        rows = {entry.shape[0] for entry in contents.entries.values() if math.prod(entry.shape)}
+        contents.row_groups = _groups(metadata[PREFIX + "groups"], rows)
     return contents

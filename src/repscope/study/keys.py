@@ -42,7 +42,8 @@ def features_key(features: Features) -> str:
         return [name, kind, layer.dtype, values.dtype.str, layer.shape, content]
 
     names = features.row_names and [features.row_names.values, features.row_names.trust]
-    return key_of(parallel_map(layer_key, list(features)), names, features.notes)
+    groups = [] if features.groups is None else [features.groups]  # so that other features keep their keys
+    return key_of(parallel_map(layer_key, list(features)), names, features.notes, *groups)
 
 
 def options_key(options: Options) -> str:

@@ -1,0 +1,56 @@
+"""The groups that features bring with them, such as the text of each word."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from repscope._data.features import Features
+from repscope._errors import InputError
+
+Rows = Mapping[str, np.ndarray]  # of each side, those that are matched
+
+# Not "shift": the words of a story are one series, however many sentences it has.
+USES_STORED_GROUPS = ("within", "between", "both")
+
+
+def stored_groups(sides: Mapping[str, Features], rows: Rows) -> np.ndarray | None:
+    """A code for each matched row, if any side has groups. All that have them must part the rows alike."""
+    codes = {label: _codes(side.groups, rows[label]) for label, side in sides.items() if side.groups}
+    if not codes:
+        return None
+    first, *others = codes
+    for other in others:
+        if len(differing := np.flatnonzero(codes[first] != codes[other])):
+            place = differing[0]
+            one, two = (_group_of(sides[label], rows[label][place]) for label in (first, other))
+            raise InputError(
+                f"{first} and {other} store groups that disagree on which rows belong together: row "
+                f"{rows[first][place]} of {first} (counting from 0) is in {one!r}, and its match in {other} "
+                f"is in {two!r}. Check that they hold the same items, or choose with groups= (--groups)."
+            )
+    return codes[first]
+
+
+def ignored_groups(sides: Mapping[str, Features], rows: Rows) -> list[str]:
+    """A note, for a design that takes the rows as independent, if some share a stored group."""
+    for label, side in sides.items():
+        n = len(rows[label])
+        count = _codes(side.groups, rows[label]).max() + 1 if side.groups else n
+        if count < n:
+            return [
+                f"The {n:,} rows come in {count:,} stored group{'s' * int(count > 1)}, as words come in "
+                "texts, but were taken as independent. Unrelated features can then look significant, and "
+                "intervals too narrow. Use shuffle='between' (--shuffle between), which needs no groups=."
+            ]
+    return []
+
+
+def _codes(groups: tuple[str, ...], rows: np.ndarray) -> np.ndarray:
+    """Numbered as they first appear, like `groups=`, so that equal partitions have equal codes."""
+    seen: dict[str, int] = {}
+    return np.array([seen.setdefault(groups[row], len(seen)) for row in rows.tolist()], dtype=np.int64)
+
+
+def _group_of(side: Features, row: int) -> str:
+    assert side.groups is not None
+    return side.groups[row]
