@@ -19,8 +19,8 @@ from repscope._extract.ragged import Output
 
 _SAMPLE = 64  # inputs, spread evenly over their order
 # Of the first token's norm to the median of the others. Without this, a first word that is merely the only
-# one to vary would count.
-_LEAST_RATIO = 2.0
+# one to vary would count. In a narrow layer, norms differ by a factor of two or three by chance.
+_LEAST_RATIO = 4.0
 _DOMINANT_SHARE = 0.5
 
 

@@ -226,13 +226,14 @@ def _reading(
         )
     if len(positions) > 1 and how == "last":
         raise InputError(f"pool is 'last', but layer {name!r} is a grid, not a sequence. Use 'mean'.")
-    if how == "word" and len(positions) != 1:
+    has_tokens = len(shape) > 2 and len(positions) == 1
+    if how == "word" and not has_tokens:
         raise InputError(
             f"pool is 'word', but layer {name!r} has shape {shape} for two texts, and not one vector for "
             "each token. Leave it out with layers (--layers)."
         )
     skip_first = settings.skip_first and len(shape) > 2
-    if skip_first and (len(positions) != 1 or (feeder.is_media and not has_class)):
+    if skip_first and (not has_tokens or (feeder.is_media and not has_class)):
         raise InputError(f"skip_first is set, but layer {name!r} has no first token to skip. Leave it out.")
     if skip_first and how == "cls":
         raise InputError(

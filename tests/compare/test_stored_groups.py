@@ -1,0 +1,156 @@
+"""Groups that come with the features, as the texts of words do."""
+
+import json
+
+import numpy as np
+import pytest
+from bounds import LEVEL, at_most
+from numpy.testing import assert_array_equal
+from safetensors import safe_open
+from safetensors.numpy import save_file
+
+import repscope as rs
+from repscope.study.keys import features_key
+from repscope.study.run import run
+
+pytestmark = pytest.mark.filterwarnings("ignore::repscope.DataWarning")
+
+SIZES = [3, 5, 4, 3, 4, 5, 3, 4, 5, 4, 3, 7]
+GROUPS = [f"text{number}" for number, size in enumerate(SIZES) for _ in range(size)]
+IDS = [f"word{row}" for row in range(len(GROUPS))]
+X, Y, Z = np.random.default_rng(0).normal(size=(3, len(GROUPS), 4))
+BACKWARDS = slice(None, None, -1)
+
+
+def words(values, groups=GROUPS):
+    return rs.Features(values, IDS, groups=groups)
+
+
+def null(x, y, **options):
+    return rs.compare(x, y, permutations=19, **{"shuffle": "between", **options}).null
+
+
+@pytest.mark.parametrize("shuffle", ["within", "between", "both"])
+def test_stored_groups_of_either_side_act_as_given_ones_after_matching(shuffle):
+    expected = null(X[4:], Y[4:], groups=GROUPS[4:], shuffle=shuffle)
+    renamed = [group.upper() for group in GROUPS]
+    for first, second in [(GROUPS, None), (None, GROUPS), (GROUPS, renamed)]:
+        y = words(Y, second).take(IDS[:3:-1])
+        assert_array_equal(null(words(X, first), y, shuffle=shuffle), expected)
+
+
+def test_every_question_takes_them():
+    def answers(x, y, z, **options):
+        options |= {"shuffle": "between", "permutations": 19}
+        return [
+            rs.difference(x, y, z, **options).to_dict(),
+            rs.compare_models({"a": x, "b": y, "c": z}, "cka", **options).scores.tolist(),
+            rs.compare_subjects({"a": x}, {"s": y, "t": z}, "cka", **options).to_frame().to_json(),
+            rs.compare(x, y, preprocess="zscore", interval=0.9, **options).to_dict(),
+        ]
+
+    assert answers(words(X), words(Y, None), words(Z, None)) == answers(X, Y, Z, groups=GROUPS)
+
+
+def test_given_groups_win_and_stored_ones_that_disagree_are_refused():
+    pairs = np.arange(len(X)) // 2
+    with pytest.raises(rs.InputError, match=r"x and y store groups that disagree.* row 2 of x"):
+        null(words(X), words(Y, pairs))
+    fives = np.arange(len(X)) // 5
+    assert_array_equal(null(words(X), words(Y, pairs), groups=fives), null(X, Y, groups=fives))
+
+
+def test_labels_by_text_go_to_each_of_its_words():
+    documents = {f"text{number}": number % 3 for number in reversed(range(len(SIZES)))}
+    found = rs.compare(words(X), words(Y), groups=documents, shuffle="within", permutations=19)
+    assert_array_equal(found.null, null(X, Y, groups=[documents[text] for text in GROUPS], shuffle="within"))
+    assert not found.notes
+    del documents["text3"]
+    with pytest.raises(rs.InputError, match="no entry for 3 of the 50 ids: 'text3'"):
+        null(words(X), words(Y), groups=documents, shuffle="within")
+
+
+def test_a_free_shuffle_ignores_them_and_names_the_design():
+    for options in ({}, {"null": "moments"}, {"control": Z[:, 0]}):
+        found = rs.compare(words(X, None), words(Y), **options)
+        assert_array_equal(found.null, rs.compare(X, Y, **options).null)
+        assert any("12 stored groups" in note and "--shuffle between" in note for note in found.notes)
+    assert not rs.compare(words(X), words(Y), shuffle="between").notes
+    one_of_each = words(X).take(np.cumsum(SIZES) - 1)
+    assert not rs.compare(one_of_each, words(Y)).notes
+
+
+def test_a_shift_takes_all_groups_as_one_series():
+    x, y = rs.testing.time_series(n=80, d=3)
+    story = rs.Features(x, groups=np.arange(80) // 8)
+    assert_array_equal(rs.compare(story, y, shuffle="shift").null, rs.compare(x, y, shuffle="shift").null)
+
+
+def test_they_survive_files_folders_and_new_ids(tmp_path):
+    words({"a": X, "b": Y}).take(BACKWARDS).select("b").save(tmp_path / "a.safetensors")
+    with safe_open(tmp_path / "a.safetensors", "numpy") as file:
+        assert json.loads(file.metadata()["repscope.format"]) == 1
+        assert json.loads(file.metadata()["repscope.groups"])[:2] == [["text11", 7], ["text10", 3]]
+    assert rs.load(tmp_path / "a.safetensors", ids=range(50)).groups == tuple(GROUPS[::-1])
+    words(X).save(tmp_path / "b.safetensors")
+    assert rs.load(tmp_path).groups == tuple(GROUPS[::-1])
+    words(X, IDS).save(tmp_path / "b.safetensors")
+    assert rs.load(tmp_path).groups is None and "different groups" in rs.load(tmp_path).notes[0]
+    words(X).take(slice(20)).save(tmp_path / "a.safetensors")
+    words(X).take(slice(20, None)).save(tmp_path / "b.safetensors")
+    assert rs.load(tmp_path, stack="batches").groups == tuple(GROUPS)
+
+
+@pytest.mark.parametrize("runs", [[["a", 10**12]], [["a", 51], ["b", -1]], [[None, 50]], {"a": 50}, 7])
+def test_damaged_groups_in_a_file_are_refused(tmp_path, runs):
+    words(X).save(path := tmp_path / "a.safetensors")
+    with safe_open(path, "numpy") as file:
+        metadata = file.metadata() | {"repscope.groups": json.dumps(runs)}
+    save_file({"layer0": X}, path, metadata)
+    with pytest.raises(rs.InputError, match=r"a\.safetensors"):
+        rs.load(path)
+
+
+@pytest.mark.parametrize("groups", [GROUPS[1:], dict(zip(IDS, GROUPS, strict=True)), [None] * 50, X])
+def test_groups_that_are_not_one_label_per_row_are_refused(groups):
+    with pytest.raises(rs.InputError, match="one label per row"):
+        words(X, groups)
+
+
+def test_the_command_and_a_study_use_them_and_a_study_sees_them_change(tmp_path, cli):
+    paths = [str(tmp_path / name) for name in ("x.safetensors", "y.safetensors")]
+    words(Y, None).save(paths[1])
+    study = {"metrics": ["cka"], "shuffle": "between", "left": dict(zip("xy", paths, strict=True))}
+    for groups in (GROUPS, np.arange(50) // 5):
+        words(X, groups).save(paths[0])
+        expected = rs.compare(X, Y, groups=groups, shuffle="between")
+        (found,) = run(study, tmp_path / "out").study.results.values()
+        assert found.chance == pytest.approx(expected.chance, rel=1e-6)
+    assert "between 10 groups" in cli("compare", *paths, "--metric", "cka", "--shuffle", "between").out
+    assert "10 stored groups" in cli("inspect", paths[0]).out
+
+
+def test_features_without_groups_keep_the_key_of_earlier_releases():
+    assert features_key(rs.Features(np.eye(4), list("abcd"))) == "4d03de85b896165d0e5f84abc62fbb91"
+
+
+def test_between_holds_its_level_for_texts_of_unequal_length_with_effects_of_place_and_length():
+    """Each side knows a word's place and its text's length, and has its own random effect of each text."""
+    generator, trials = np.random.default_rng(0), 400
+    rejected = {"between": 0, "free": 0}
+    for trial in range(trials):
+        sizes = generator.integers(2, 9, 16)
+        texts = np.repeat(np.arange(len(sizes)), sizes)
+        known = np.column_stack([np.concatenate([np.arange(size) for size in sizes]), sizes[texts]]) / 2
+        x, y = (
+            known @ generator.normal(size=(2, 4))
+            + generator.normal(size=(len(sizes), 4))[texts]
+            + generator.normal(size=(len(texts), 4))
+            for _ in "xy"
+        )
+        x = rs.Features(x, groups=texts)
+        rejected["between"] += rs.compare(x, y, shuffle="between", permutations=19, rng=trial).pvalue <= 0.05
+        if trial < 20:
+            rejected["free"] += rs.compare(x, y, permutations=19, rng=trial).pvalue <= 0.05
+    assert rejected["free"] >= 15
+    assert rejected["between"] <= at_most(trials, LEVEL)
