@@ -77,7 +77,7 @@ def test_a_free_shuffle_ignores_them_and_names_the_design():
         assert any("12 stored groups" in note and "--shuffle between" in note for note in found.notes)
     assert not rs.compare(words(X), words(Y), shuffle="between").notes
     one_of_each = words(X).take(np.cumsum(SIZES) - 1)
-    assert not rs.compare(one_of_each, words(Y)).notes
+    assert not rs.compare(one_of_each, words(Y).take(one_of_each.ids)).notes
 
 
 def test_a_shift_takes_all_groups_as_one_series():

@@ -16,6 +16,7 @@ def chosen_rows(rows: Any, n: int, ids: Ids, by: str | None) -> np.ndarray:
     """The positions that `Features.take` takes, as a new array."""
     if by is not None:
         one_of("by", by, ("position", "id"))
+    values: list[Any]
     if isinstance(rows, slice) and by != "id":
         values, by = list(range(n)[rows]), "position"
     else:

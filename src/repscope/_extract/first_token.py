@@ -19,8 +19,10 @@ from repscope._extract.ragged import Output
 
 _SAMPLE = 64  # inputs, spread evenly over their order
 # Of the first token's norm to the median of the others. Without this, a first word that is merely the only
-# one to vary would count. In a narrow layer, norms differ by a factor of two or three by chance.
-_LEAST_RATIO = 4.0
+# one to vary would count.
+_LEAST_RATIO = 2.0
+# In a layer of fewer columns, norms differ that much by chance.
+_NARROW, _LEAST_NARROW_RATIO = 16, 4.0
 _DOMINANT_SHARE = 0.5
 
 
@@ -51,8 +53,8 @@ def first_token_notes(plan: Plan, feeder: Feeder, batch_size: int) -> list[str]:
     ]
     if not averaged or feeder.is_media:
         return []
-    ratios = _norm_ratios(plan, averaged, only(feeder, feeder.ends[:1]))
-    large = [reading for reading in averaged if ratios[reading.name] >= _LEAST_RATIO]
+    ratios = _large_ratios(plan, averaged, only(feeder, feeder.ends[:1]))
+    large = [reading for reading in averaged if reading.name in ratios]
     if not large:
         return []
     shares = _shares(plan, large, _sample(feeder, batch_size))
@@ -79,10 +81,10 @@ def _sample(feeder: Feeder, batch_size: int) -> Iterator[Feed]:
     return feeder.feeds([rows[start : start + batch_size] for start in range(0, len(rows), batch_size)])
 
 
-def _norm_ratios(plan: Plan, readings: list[Reading], feed: Feed) -> dict[str, float]:
-    """For one input, the norm of its first token over the median norm of its others."""
+def _large_ratios(plan: Plan, readings: list[Reading], feed: Feed) -> dict[str, float]:
+    """For one input, the norm of its first token over the median norm of its others, where that is large."""
     wanted = {(reading.source, reading.call): reading for reading in readings}
-    ratios = {reading.name: 0.0 for reading in readings}
+    ratios = {}
 
     def see(key: Key, output: Output) -> None:
         if reading := wanted.get(key):
@@ -90,7 +92,9 @@ def _norm_ratios(plan: Plan, readings: list[Reading], feed: Feed) -> dict[str, f
             first, others = first_and_others(tokens, mask)
             norms = tokens.norm(dim=2)
             if others.any() and (usual := float(norms[others].median())) > 0:
-                ratios[reading.name] = float(norms[first].mean()) / usual
+                ratio = float(norms[first].mean()) / usual
+                if ratio >= (_LEAST_NARROW_RATIO if tokens.shape[2] < _NARROW else _LEAST_RATIO):
+                    ratios[reading.name] = ratio
 
     run_watched(plan.network, feed, plan.modules, see)
     return ratios

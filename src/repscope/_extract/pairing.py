@@ -19,7 +19,7 @@ from repscope._extract.settings import Settings
 from repscope._extract.tensors import TensorFeeder
 from repscope._extract.text import TextFeeder, TextStyle
 from repscope._extract.word_feeder import WordFeeder
-from repscope._extract.words import joined
+from repscope._extract.words import Span, joined
 from repscope._extract.wrappers import innermost, is_a, is_transformer
 from repscope._optional import require
 
@@ -35,7 +35,7 @@ def set_up(
         raise InputError(
             f"model is a {type(model).__name__}, but must be a Hugging Face name, a folder or a torch module."
         )
-    spans = {}
+    spans: dict[int, list[Span]] = {}
     if settings.pool == "word" and isinstance(inputs, list):
         inputs, spans = joined(inputs)
     modality = settings.modality or (modality_of(inputs) if isinstance(inputs, list) else None)
