@@ -154,3 +154,36 @@ def test_between_holds_its_level_for_texts_of_unequal_length_with_effects_of_pla
             rejected["free"] += rs.compare(x, y, permutations=19, rng=trial).pvalue <= 0.05
     assert rejected["free"] >= 15
     assert rejected["between"] <= at_most(trials, LEVEL)
+
+
+LABELS = np.arange(len(GROUPS)) % 2
+
+
+@pytest.mark.parametrize(
+    "measure",
+    [
+        lambda x, **groups: rs.geometry.collapse(x, LABELS, shuffle="within", permutations=19, **groups),
+        lambda x, **groups: rs.geometry.profile(x, LABELS, shuffle="within", permutations=19, **groups),
+        lambda x, **groups: rs.geometry.probe_curve(x, LABELS, **groups),
+        lambda x, **groups: rs.geometry.stable_subspaces(x, **groups),
+        lambda x, **groups: rs.geometry.recovery(x, Y, "linear", shuffle="within", permutations=19, **groups),
+    ],
+    ids=["collapse", "profile", "probe", "subspaces", "recovery"],
+)
+def test_geometry_takes_stored_groups_as_given_ones(measure):
+    assert measure(words(X)).to_dict() == measure(words(X, None), groups=GROUPS).to_dict()
+
+
+def test_samples_of_a_study_keep_stored_groups_whole(tmp_path):
+    groups = np.arange(120) // 4
+    x, y = np.random.default_rng(0).normal(size=(2, 120, 3))
+    study = {
+        "metrics": "cka",
+        "rows": 40,
+        "shuffle": "between",
+        "permutations": 19,
+        "right": {"y": {"features": y}},
+    }
+    stored = rs.run_study(study | {"left": {"x": rs.Features(x, groups=groups)}}, tmp_path)
+    given = rs.run_study(study | {"left": {"x": rs.Features(x)}, "groups": groups}, tmp_path)
+    assert stored.equals(given) and stored.samples[0] == 3

@@ -145,7 +145,13 @@ def _lined_up(parts: dict[str, Features]) -> tuple[list[Features], list[str]]:
 def _made_from(parts: Sequence[Features], layers: dict[str, Stored], notes: list[str]) -> Features:
     names = next((part.row_names for part in parts if part.row_names is not None), None)
     own_notes = [note for part in parts for note in part.notes]
-    return Features(layers, names, provenance=parts[0].provenance, notes=distinct(own_notes + notes))
+    return Features(
+        layers,
+        names,
+        groups=next((part.groups for part in parts if part.groups is not None), None),
+        provenance=parts[0].provenance,
+        notes=distinct(own_notes + notes),
+    )
 
 
 def _each_subject_once(subjects: dict[str, Features]) -> tuple[dict[str, Features], list[str]]:

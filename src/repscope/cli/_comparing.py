@@ -23,7 +23,8 @@ Null = Annotated[
 Alpha = Annotated[float, typer.Option(metavar="A", help="The false-positive rate to allow.")]
 Aggregate = Annotated[str, typer.Option(metavar="NAME", help=f"Over layer pairs: {_AGGREGATES}.")]
 Groups = Annotated[
-    str | None, typer.Option(metavar="FILE[:COLUMN]", help="A label per row; needs --shuffle.")
+    str | None,
+    typer.Option(metavar="FILE[:COLUMN]", help="A label per row; needs --shuffle.  [default: those stored]"),
 ]
 Shuffle = Annotated[str | None, typer.Option(metavar="HOW", help="within, between, both or shift.")]
 Block = Annotated[

@@ -9,6 +9,7 @@ import numpy as np
 
 from repscope._data import align, as_features, label_codes
 from repscope._data.checks import one_matrix
+from repscope._data.groups import stored_groups
 from repscope._errors import InputError, one_of
 from repscope.geometry import _fits
 from repscope.geometry._fits import GROUPS
@@ -112,7 +113,6 @@ def recovery(
         rng: An int, a Generator, or None.
     """
     spec, draws, streams = GROUPS[one_of("group", group, GROUPS)], draw_count(permutations), Streams.of(rng)
-    check_shuffle(groups is not None, shuffle)
     sides = {"estimate": as_features(estimate, "estimate"), "truth": as_features(truth, "truth")}
     rows, notes = align(sides)
     h, z = (one_matrix(side, name)[kept] for (name, side), kept in zip(sides.items(), rows, strict=True))
@@ -121,6 +121,9 @@ def recovery(
         if groups is None
         else label_codes(groups, "groups", sides["estimate"], rows[0], sides["truth"].ids)[0]
     )
+    if units is None and shuffle != "shift":
+        units = stored_groups(sides, dict(zip(sides, rows, strict=True)))
+    check_shuffle(units is not None, shuffle)
     if shuffle == "shift" and units is None:
         test = np.arange(len(z)) >= len(z) // 2
     else:

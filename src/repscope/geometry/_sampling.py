@@ -52,6 +52,9 @@ def label_shuffles(
 
 
 def group_codes(groups: Any, features: Features) -> np.ndarray | None:
+    """Of the groups given, or else of those that the features store."""
+    if groups is None:
+        groups = features.groups
     return None if groups is None else label_codes(groups, "groups", features)[0]
 
 

@@ -202,7 +202,8 @@ def check_shuffle(grouped: bool, shuffle: str | None) -> None:
         one_of("shuffle", shuffle, SHUFFLES)
     if grouped and shuffle is None:
         raise InputError(
-            "groups needs shuffle= (--shuffle), because there are different questions to ask:\n"
+            "groups needs shuffle= (--shuffle), whether given or stored with the features, because "
+            "there are different questions to ask:\n"
             "  within   do they agree beyond the group label (class, topic, speaker)?\n"
             "  between  do they agree at all, when a group's rows are dependent (captions of one image)?\n"
             "  both     as between, when the order inside a group means nothing\n"

@@ -25,7 +25,7 @@ _AGGREGATES = {
     "matched": "the mean over the best one-to-one assignment of layers",
     "max-adjusted": "the largest (score − chance) / (best possible − chance)",
 }
-_SOURCE = ("model", "revision", "pool", "dtype", "column")
+_SOURCE = ("model", "revision", "pool", "skip_first", "dtype", "column")
 
 
 def methods(results: Sequence[Comparison]) -> str:
