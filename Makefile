@@ -1,13 +1,20 @@
 PYTHON ?= python3
 LOWEST_PYTHON ?= python3.11
 
-.PHONY: demo test lint lowest bench
+.PHONY: demo test pytest lint docs lowest bench
+
+# pip would spend minutes compiling every file that it installs. Python compiles only what is imported,
+# and must be allowed to keep that, or each process starts by compiling it again.
+INSTALL = install --quiet --no-compile --editable
+unexport PYTHONDONTWRITEBYTECODE
 
 # The demo's environment holds the core alone, so it is small and has no torch.
 demo: .venv-demo/installed
 	.venv-demo/bin/repscope demo
 
-test: lint
+test: lint docs pytest
+
+pytest: .venv/installed
 	.venv/bin/pytest -n auto --dist worksteal
 
 lint: .venv/installed
@@ -16,7 +23,11 @@ lint: .venv/installed
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-# Every dependency at its declared floor, in a fresh .venv-lowest.
+# The manual as a site, in build/manual/site. A broken link fails it.
+docs: .venv/installed
+	.venv/bin/python -m manual
+
+# The built wheel, with every dependency at its declared floor, in a fresh .venv-lowest.
 lowest:
 	$(LOWEST_PYTHON) .ci/lowest.py
 
@@ -35,10 +46,10 @@ bench: .venv/installed
 
 .venv-demo/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-demo
-	.venv-demo/bin/pip install --quiet --editable .
+	.venv-demo/bin/pip $(INSTALL) .
 	touch $@
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --editable ".[dev]"
+	.venv/bin/pip $(INSTALL) ".[dev]"
 	touch $@
