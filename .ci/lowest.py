@@ -1,16 +1,24 @@
-"""Install repscope with every dependency at the floor that pyproject.toml declares, and use it."""
+"""Install the built wheel, with every dependency at the floor that pyproject.toml declares, and use it."""
 
+import os
 import re
 import subprocess
 import sys
 import tempfile
 import tomllib
 import venv
+import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = ROOT / ".venv-lowest"
 
+INSTALL = ("install", "--quiet", "--no-compile", "--only-binary=:all:")
+
+NO_TORCH = """
+import importlib.util
+assert importlib.util.find_spec("torch") is None, "The core must not install torch."
+"""
 WRITE_ARRAYS = """
 import h5py, numpy as np, repscope as rs
 x = np.random.default_rng(0).normal(size=(60, 8))
@@ -44,8 +52,36 @@ def at_floor(requirement: str) -> str:
     return requirement.replace(">=", "==")
 
 
+def build_wheel(folder: Path, backend: list[str]) -> Path:
+    """Build the sdist, and the wheel from that, so that a file which either leaves out is missed."""
+    python, tools = ENVIRONMENT / "bin" / "python", folder / "tools"
+    subprocess.run([python, "-m", "pip", *INSTALL, "--target", tools, *backend], check=True)
+
+    def build(target: str, source: Path) -> None:
+        command = [python, "-m", "hatchling", "build", "--target", target, "--directory", folder]
+        subprocess.run(command, cwd=source, env=os.environ | {"PYTHONPATH": str(tools)}, check=True)
+
+    build("sdist", ROOT)
+    (sdist,) = folder.glob("*.tar.gz")
+    subprocess.run(["tar", "-xzf", sdist], cwd=folder, check=True)
+    build("wheel", folder / sdist.name.removesuffix(".tar.gz"))
+    (wheel,) = folder.glob("*.whl")
+    return wheel
+
+
+def check_contents(wheel: Path) -> None:
+    """The commands below do not open every template."""
+    source = ROOT / "src"
+    files = [path for path in (source / "repscope").rglob("*") if path.is_file()]
+    wanted = {path.relative_to(source).as_posix() for path in files if "__pycache__" not in path.parts}
+    with zipfile.ZipFile(wheel) as archive:
+        if missing := sorted(wanted - set(archive.namelist())):
+            sys.exit(f"The wheel lacks {', '.join(missing)}.")
+
+
 def main() -> None:
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+    project = settings["project"]
     oldest_python = project["requires-python"].removeprefix(">=")
     if not sys.version.startswith(f"{oldest_python}."):
         sys.exit(f"The lowest versions have wheels for Python {oldest_python}. Run this with it.")
@@ -61,8 +97,11 @@ def main() -> None:
         def run(program: str, *arguments: str) -> None:
             subprocess.run([ENVIRONMENT / "bin" / program, *arguments], cwd=folder, check=True)
 
-        install = ["install", "--quiet", "--no-compile", "--only-binary=:all:"]
-        run("pip", *install, str(ROOT), *core)
+        wheel = build_wheel(Path(folder), settings["build-system"]["requires"])
+        check_contents(wheel)
+        run("pip", *INSTALL, str(wheel), *core)
+        run("python", "-c", NO_TORCH)
+        run("python", "-c", "import ot")
         run("repscope", "--help")
         run("repscope", "compare", "--help")
         run("repscope", "demo")
@@ -71,7 +110,7 @@ def main() -> None:
         if not all(Path(folder, name).stat().st_size for name in ("plot.png", "report.html")):
             sys.exit("The comparison left an empty plot or report.")
 
-        run("pip", *install, *core, *extras)
+        run("pip", *INSTALL, *core, *extras)
         run("python", "-c", USE_EXTRAS)
         run("python", "-c", USE_NIFTI)
 
