@@ -1,3 +1,4 @@
+import os
 import re
 from contextlib import nullcontext
 from pathlib import Path
@@ -5,6 +6,22 @@ from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+# Idle threads of torch and BLAS spin by default, on the core that another worker needs. Let them sleep.
+# Workers and the processes that tests start inherit this, and still have as many threads.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
+# Tests of over half a minute. One that started late would leave the other workers idle at the end.
+LONGEST = (
+    "test_the_shift_test_holds_the_level",
+    "test_the_level_holds_when_both_sides_are_linear_in_the_controls",
+    "test_the_level_holds_within_groups_in_blocks_over_layers_and_on_heavy_tails_at_unit_length",
+    "test_the_level_holds_with_real_features_as_the_noise",
+    "test_equal_conditions_are_told_apart_at_most_alpha_of_the_time",
+    "test_options_work_together_on_every_kind_of_input[difference]",
+    "test_the_example_of_two_recipes_finds_that_they_differ",
+)
 
 settings.register_profile(
     "seeded",
@@ -15,6 +32,10 @@ settings.register_profile(
     suppress_health_check=HealthCheck,
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.name not in LONGEST)
 
 
 @pytest.fixture(scope="session")
