@@ -17,9 +17,9 @@ smartquotes = False  # which would turn --flag into a dash
 default_role = "literal"  # docstrings mark code with single backticks, as Markdown does
 # These two keep an entry such as "x, y: The inputs." in one piece.
 napoleon_use_param = False
-napoleon_custom_sections = [("Attributes", "params_style")]
+napoleon_custom_sections = [("Attributes", "params_style"), ("Raises", "params_style")]
+napoleon_use_rtype = False  # what precedes a colon under "Returns" is prose, and no type
 autodoc_typehints = "none"  # most are Any, and overloads would hide the options of `compare`
-autodoc_preserve_defaults = True
 add_module_names = False
 toc_object_entries_show_parents = "hide"
 
@@ -35,7 +35,7 @@ html_show_copyright = False
 def _tidy(app: Any, what: str, name: str, value: Any, options: Any, lines: list[str]) -> None:
     """Outside code, keep |x| from being read as a substitution, and put a real dash after a field's name."""
     pieces = re.split(r"(`+[^`]*`+|^ *(?:>>>|\.\.\.) .*)", "\n".join(lines), flags=re.M)
-    pieces[::2] = [prose.replace("|", r"\|").replace("** -- ", "** – ") for prose in pieces[::2]]
+    pieces[::2] = [prose.replace("|", r"\|").replace("* -- ", "* – ") for prose in pieces[::2]]
     lines[:] = "".join(pieces).split("\n")
 
 
