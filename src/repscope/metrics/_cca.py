@@ -1,5 +1,6 @@
 """Canonical correlation analysis and its variants."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from repscope.metrics._subspace import Factor, Subspace, narrowed, squared_singu
 
 # With columns of unit length, a direction this weak is float32's rounding of collinear columns.
 _NEGLIGIBLE = 1e-6
+_PERFECT = 1e-11  # a squared correlation this close to 1 is 1, but for rounding
 
 
 def _basis(layer: Layer) -> np.ndarray:
@@ -118,5 +120,21 @@ class PWCCA(CCA):
     def score(self, products: np.ndarray, x: Factor, y: Factor) -> np.ndarray:
         count = min(products.shape[1:])
         squares, directions = np.linalg.eigh(products @ products.mT)
-        weights = np.abs(x.extra @ directions[..., -count:]).sum(axis=1)
-        return (weights * np.sqrt(squares[:, -count:].clip(0, 1))).sum(axis=1) / weights.sum(axis=1)
+        squares = squares[:, -count:].clip(0, 1)
+        loadings = x.extra @ directions[..., -count:]
+        weights = np.abs(loadings).sum(axis=1)
+        for draw, shared in enumerate(np.sum(squares > 1 - _PERFECT, axis=1)):
+            if shared > 1:
+                weights[draw, -shared:] = _mean_weight(loadings[draw, :, -shared:])
+        return (weights * np.sqrt(squares)).sum(axis=1) / weights.sum(axis=1)
+
+
+def _mean_weight(loadings: np.ndarray) -> float:
+    """The mean weight of all directions in a space, from the loadings of x's columns on any basis of it.
+
+    Where several correlations are 1, as they must be once the two ranks sum to more than the rows, every
+    basis of their space is canonical. Rounding would pick one, and with it the weights.
+    """
+    size = loadings.shape[1]
+    mean_cosine = math.exp(math.lgamma(size / 2) - math.lgamma((size + 1) / 2)) / math.sqrt(math.pi)
+    return mean_cosine * float(np.linalg.norm(loadings, axis=1).sum())
