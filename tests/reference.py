@@ -3,8 +3,8 @@
 from functools import partial
 
 import numpy as np
-from scipy import linalg, stats
-from scipy.optimize import linear_sum_assignment
+from scipy import linalg, sparse, stats
+from scipy.optimize import linear_sum_assignment, linprog
 from scipy.spatial.distance import cdist, pdist, squareform
 
 
@@ -125,7 +125,12 @@ def svcca(x, y, components=None):
 def pwcca(x, y):
     qx, qy = linalg.orth(centre(x)), linalg.orth(centre(y))
     u, correlations, _ = np.linalg.svd(qx.T @ qy, full_matrices=False)
-    return np.average(correlations, weights=np.abs(centre(x).T @ qx @ u).sum(axis=0))
+    loadings = centre(x).T @ qx @ u
+    weights, tied = np.abs(loadings).sum(axis=0), correlations > 1 - 1e-12
+    if (m := tied.sum()) > 1:  # the mean over directions, of which one squared coordinate has this law
+        mean_coordinate = stats.beta(1 / 2, (m - 1) / 2).expect(np.sqrt)
+        weights[tied] = mean_coordinate * np.linalg.norm(loadings[:, tied], axis=1).sum()
+    return np.average(correlations, weights=weights)
 
 
 def procrustes(x, y):
@@ -137,6 +142,33 @@ def procrustes(x, y):
 def matching(x, y):
     table = np.corrcoef(x.T, y.T)[: x.shape[1], x.shape[1] :]
     return table[linear_sum_assignment(-table)].mean()
+
+
+def soft_matching(x, y):
+    """As a linear programme over the plan."""
+    p, q = x.shape[1], y.shape[1]
+    table = np.corrcoef(x.T, y.T)[:p, p:]
+    sums = sparse.vstack([sparse.kron(np.eye(p), np.ones((1, q))), sparse.kron(np.ones((1, p)), np.eye(q))])
+    return -linprog(-table.ravel(), A_eq=sums, b_eq=[1 / p] * p + [1 / q] * q).fun
+
+
+def aligned_cosine(x, y):
+    u, _, vt = np.linalg.svd(x.T @ y, full_matrices=False)
+    products = np.sum((x @ u) * (y @ vt.T), axis=1)
+    return np.mean(products / np.linalg.norm(x, axis=1) / np.linalg.norm(y, axis=1))
+
+
+def second_order_cosine(x, y, k=10, distance="cosine"):
+    unions = map(np.union1d, neighbours(x, k, distance), neighbours(y, k, distance))
+    rows = zip(cdist(x, x, distance), cdist(y, y, distance), unions, strict=True)
+    return np.mean([cos(a[union], b[union]) for a, b, union in rows])
+
+
+def imbalance(x, y, k=1, distance="euclidean"):
+    distances = cdist(y, y, distance)
+    np.fill_diagonal(distances, np.inf)
+    ranks = stats.rankdata(distances, axis=1)
+    return 2 / len(x) * np.take_along_axis(ranks, neighbours(x, k, distance), axis=1).mean()
 
 
 def predictivity(x, y, folds):
@@ -202,6 +234,12 @@ DEFINITIONS = {
     "procrustes": procrustes,
     "shape-distance": lambda x, y: np.arccos(procrustes(x, y)),
     "matching": matching,
+    "second-order-cosine": second_order_cosine,
+    "second-order-cosine:k=3,distance=euclidean": partial(second_order_cosine, k=3, distance="euclidean"),
+    "aligned-cosine": aligned_cosine,
+    "imbalance": imbalance,
+    "imbalance:k=3": partial(imbalance, k=3),
+    "soft-matching": soft_matching,
 }
 
 

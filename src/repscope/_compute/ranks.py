@@ -6,8 +6,10 @@ import numpy as np
 
 from repscope._compute.jit import kernel
 from repscope._compute.pairwise import TIE
+from repscope._compute.pool import spans
 
 _FAN = 16
+_ENTRIES_AT_ONCE = 2**17
 
 
 class Ranking(NamedTuple):
@@ -32,6 +34,28 @@ def spread(ranking: Ranking, per_run: np.ndarray) -> np.ndarray:
         for place in range(ranking.bounds[run], ranking.bounds[run + 1]):
             out[ranking.order[place]] = per_run[run]
     return out
+
+
+def row_ranks(distances: np.ndarray) -> np.ndarray:
+    """The rank from 1 of each other item in each row of a square matrix. Ties share their mean rank."""
+    out = np.empty(distances.shape, np.float32)  # which holds halves exactly
+    for rows in spans(len(distances), _ENTRIES_AT_ONCE // len(distances)):
+        block = np.array(distances[rows], order="C")
+        np.fill_diagonal(block[:, rows], -np.inf)  # an item comes before its copies, and takes rank 0
+        _fill_ranks(block, np.argsort(block, axis=1), out[rows])
+    return out
+
+
+@kernel
+def _fill_ranks(values: np.ndarray, orders: np.ndarray, out: np.ndarray) -> None:
+    n = values.shape[1]
+    for i in range(len(values)):
+        row, order, start = values[i], orders[i], 0
+        for stop in range(1, n + 1):
+            if stop == n or row[order[stop]] - row[order[stop - 1]] > TIE * abs(row[order[stop]]):
+                for place in range(start, stop):
+                    out[i, order[place]] = (start + stop - 1) / 2
+                start = stop
 
 
 @kernel

@@ -5,23 +5,28 @@ from contextlib import suppress
 from typing import Any
 
 from repscope._errors import InputError, one_of
+from repscope.metrics._aligned import AlignedCosine
 from repscope.metrics._base import Metric
 from repscope.metrics._cca import CCA, PWCCA, SVCCA
 from repscope.metrics._cka import CKA, DependentColumnsCKA, UnbiasedCKA
 from repscope.metrics._cknna import CKNNA
 from repscope.metrics._custom import Custom
 from repscope.metrics._dcor import DistanceCorrelation
+from repscope.metrics._imbalance import Imbalance
 from repscope.metrics._matching import Matching
 from repscope.metrics._neighbours import LCSKNN, CycleKNN, EditKNN, Jaccard, MutualKNN
 from repscope.metrics._predictivity import Predictivity
 from repscope.metrics._procrustes import Procrustes, ShapeDistance
 from repscope.metrics._rbf import RBFCKA
 from repscope.metrics._rsa import RSA
+from repscope.metrics._second_order import SecondOrderCosine
+from repscope.metrics._soft_matching import SoftMatching
 
 _CLASSES: tuple[Any, ...] = (
     *(CKA, UnbiasedCKA, DependentColumnsCKA, RBFCKA, DistanceCorrelation, RSA),
     *(MutualKNN, Jaccard, CycleKNN, CKNNA, LCSKNN, EditKNN),
     *(CCA, SVCCA, PWCCA, Procrustes, ShapeDistance, Matching, Predictivity),
+    *(SecondOrderCosine, AlignedCosine, Imbalance, SoftMatching),
 )
 _TABLE = {kind.name: kind for kind in _CLASSES}
 _ALIASES = {"rv": "cka"}
