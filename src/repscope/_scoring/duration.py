@@ -20,13 +20,17 @@ from repscope._scoring.sides import Side
 from repscope.inference.calibration import draws_needed
 from repscope.inference.designs import Design
 from repscope.metrics import _cross, _ridge_forms
+from repscope.metrics._aligned import AlignedCosine
 from repscope.metrics._base import Engine, Metric, Workload
 from repscope.metrics._bilinear import Bilinear
 from repscope.metrics._cka import CKA
 from repscope.metrics._complements import Complements
+from repscope.metrics._imbalance import Imbalance
 from repscope.metrics._matching import Matching
 from repscope.metrics._predictivity import Predictivity
 from repscope.metrics._rsa import RSA
+from repscope.metrics._second_order import SecondOrderCosine
+from repscope.metrics._soft_matching import SoftMatching
 from repscope.metrics._subspace import Factored
 
 LONG_SECONDS = 60
@@ -38,6 +42,8 @@ _PER_SORTED_ENTRY = 2500  # of one that is also sorted or exponentiated
 _PER_KENDALL_ENTRY = 2500
 _PER_EDGE, _PER_GATHERED_ROW = 30, 6000
 _PER_CUBE, _PER_ASSIGNED_ENTRY = 10, 3000  # of a decomposition, and of an assignment
+_PER_RANKED_ENTRY, _PER_GATHERED_RANK, _PER_WEIGHED_EDGE = 1000, 300, 1000
+_PER_TRANSPORTED_ENTRY, _PER_CUBE_WITH_VECTORS = 12_000, 50
 _BLOCK_ROWS = 1024
 
 
@@ -135,8 +141,7 @@ def _operations(metric: Metric, engine: Engine, workload: Workload) -> float:
             fixed += (_FLOAT64 - 1) * products + _PER_SORTED_ENTRY * n * n * len(widths)
         return fixed + products + _PER_ENTRY * n * n * len(widths) + _cross.through_gram_null(workload)
     if metric._neighbour_count:
-        edges = draws * cells * n * metric._neighbour_count
-        return fixed + 2 * products + _PER_ENTRY * n * n * len(widths) + _PER_EDGE * edges
+        return fixed + 2 * products + _PER_ENTRY * n * n * len(widths) + _on_edges(metric, workload, products)
     if isinstance(metric, Predictivity):
         counts = _ridge_forms.operations(workload, metric.folds)
         per_fold = counts.forms if isinstance(engine, _ridge_forms.RidgeForms) else counts.regressions
@@ -144,6 +149,18 @@ def _operations(metric: Metric, engine: Engine, workload: Workload) -> float:
     if isinstance(metric, Factored):
         return fixed + _decomposing(n, widths) + draws * _factor_pairs(metric, engine, workload)
     return 0
+
+
+def _on_edges(metric: Metric, workload: Workload, products: float) -> float:
+    """What a neighbour metric does besides its search."""
+    n, (count_x, count_y) = workload.n, workload.layers
+    edges = (workload.draws + 1) * count_x * count_y * n * metric._neighbour_count
+    if isinstance(metric, Imbalance):
+        return _PER_RANKED_ENTRY * n * n * count_y + _PER_GATHERED_RANK * edges
+    if isinstance(metric, SecondOrderCosine):
+        distances = _FLOAT64 * products + 4 * _PER_ENTRY * n * n * (count_x + count_y)
+        return distances + _PER_WEIGHED_EDGE * edges
+    return _PER_EDGE * edges
 
 
 def _decomposing(n: int, widths: Sequence[int]) -> float:
@@ -155,11 +172,16 @@ def _factor_pairs(metric: Metric, engine: Engine, workload: Workload) -> float:
     n, total = workload.n, 0.0
     for widths in product(workload.widths_x, workload.widths_y):
         if isinstance(metric, Matching):
-            total += (2 * _FLOAT64 * n + _PER_ASSIGNED_ENTRY) * widths[0] * widths[1]
+            is_transport = isinstance(metric, SoftMatching) and widths[0] != widths[1]
+            solving = _PER_TRANSPORTED_ENTRY if is_transport else _PER_ASSIGNED_ENTRY
+            total += (2 * _FLOAT64 * n + solving) * widths[0] * widths[1]
             continue
         ranks = [min(width, n) for width in widths]
         if isinstance(engine, Complements):
             ranks = [min(rank, n - rank) for rank in ranks]
         small, large = sorted(ranks)
-        total += 2 * _FLOAT64 * (n + small) * small * large + _PER_CUBE * small**3
+        if isinstance(metric, AlignedCosine):  # two products, and singular vectors
+            total += (4 * _FLOAT64 * n + _PER_CUBE_WITH_VECTORS * small) * small * large
+        else:
+            total += 2 * _FLOAT64 * (n + small) * small * large + _PER_CUBE * small**3
     return total
