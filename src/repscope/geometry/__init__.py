@@ -5,7 +5,8 @@ and return a dict of results by name. `profile` gathers the main ones into a tab
 """
 
 from repscope.geometry._collapse import Collapse, collapse
-from repscope.geometry._dimension import IntrinsicDimension, intrinsic_dimension
+from repscope.geometry._dimension import intrinsic_dimension
+from repscope.geometry._dimension_result import DimensionCurve, IntrinsicDimension
 from repscope.geometry._perturbation import Perturbation, covariance_perturbation, perturbation
 from repscope.geometry._probe import ProbeCurve, probe_curve
 from repscope.geometry._profile import Profile, profile
@@ -15,6 +16,7 @@ from repscope.geometry._subspaces import StableSubspaces, stable_subspaces
 
 __all__ = [
     "Collapse",
+    "DimensionCurve",
     "IntrinsicDimension",
     "Perturbation",
     "ProbeCurve",

@@ -2,56 +2,27 @@
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from scipy.special import exprel
 
 from repscope._compute.search import nearest
 from repscope._data import Stored, as_features
 from repscope._errors import UndefinedError, one_of, whole_number
 from repscope.geometry._cloud import Cloud, one_or_all
+from repscope.geometry._dimension_result import METHODS, DimensionCurve, IntrinsicDimension
 from repscope.geometry._neighbours import AmongFeatures, AmongPairs, Neighbourhood
 from repscope.geometry._pairs import Pairs
-from repscope.geometry._result import Result, figure
 from repscope.geometry._sampling import ALPHA
 from repscope.inference.streams import Streams
 
-METHODS = {"twonn": "TwoNN", "mle": "maximum likelihood"}
 MAX_ROWS = 10_000
 _TIE = 1e-5  # log ratios under this are equal distances, rounded differently
 _MOST_BY_CHANCE = 0.005  # the share of rows that may be left out as duplicates when they are not
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class IntrinsicDimension(Result):
-    """The dimension of the surface that the rows lie on, at the scale of their nearest neighbours.
-
-    Attributes:
-        dimension: The estimate; NaN if the distances to neighbours tie, as on a lattice.
-        gaussian_baseline: The estimate for as many Gaussian points with the same covariance. A
-            dimension well under it is structure that the spectrum does not show. NaN for
-            distances that no points in a Euclidean space have.
-        method, k: The estimator, and the neighbours that it used.
-        n: The distinct rows that were used.
-        duplicates: The rows that repeat another, exactly or but for rounding, and were left out.
-    """
-
-    dimension: float
-    gaussian_baseline: float
-    method: str
-    k: int
-    n: int
-    duplicates: int
-
-    @property
-    def verdict(self) -> str:
-        return (
-            f"Intrinsic dimension {figure(self.dimension)} by {METHODS[self.method]} on {self.n:,} rows. "
-            f"Gaussian points with the same covariance read {figure(self.gaussian_baseline)}."
-        )
 
 
 def intrinsic_dimension(
@@ -61,16 +32,23 @@ def intrinsic_dimension(
 
     Args:
         x: An (n, d) array, an `RDM` of any distances or a `Kernel`; a list or dict of them, or `Features`.
-        method: "twonn" (Facco et al. 2017), or "mle" (Levina and Bickel 2004).
-        k: The neighbours for "mle".
+        method: "twonn" (Facco et al. 2017), "mle" (Levina and Bickel 2004), or "gride" (Denti et al. 2022),
+            which gives the dimension against scale as a `DimensionCurve`.
+        k: The neighbours for "mle". For "gride", the largest scale, which takes 2k neighbours.
         max_rows: The most rows to use, as the search costs their number squared; None for all.
         rng: An int, a Generator, or None.
     """
-    k = 2 if one_of("method", method, METHODS) == "twonn" else whole_number("k", k, 2)
-    most, streams = None if max_rows is None else whole_number("max_rows", max_rows, k + 1), Streams.of(rng)
+    one_of("method", method, METHODS)
+    k = 2 if method == "twonn" else whole_number("k", k, 2 if method == "mle" else 1)
+    most = None if max_rows is None else whole_number("max_rows", max_rows, _neighbours_for(method, k) + 1)
+    streams = Streams.of(rng)
     return one_or_all(
         as_features(x, "x"), lambda layer: measure_dimension(layer, streams, method, k, most), read=_read
     )
+
+
+def _neighbours_for(method: str, k: int) -> int:
+    return 2 * k if method == "gride" else k
 
 
 def _read(stored: Stored, name: str, what: str) -> Cloud | Pairs:
@@ -85,11 +63,13 @@ def measure_dimension(
         layer = layer.pairs
     among = AmongPairs(layer) if isinstance(layer, Pairs) else AmongFeatures(layer)
     distinct, duplicates = _distinct_rows(among, most, streams)
-    if len(distinct) <= k:
+    count = _neighbours_for(method, k)
+    if len(distinct) <= count:
+        fix = " Use a smaller k." if count > 2 else ""
         raise UndefinedError(
-            f"{layer.what} has {len(distinct)} distinct rows, but this estimate needs more than {k}."
+            f"{layer.what} has {len(distinct)} distinct rows, but this estimate needs more than {count}.{fix}"
         )
-    rows, distances = _without_twins(among, distinct, method, k)
+    rows, distances = _without_twins(among, distinct, method, count)
     n, notes = len(rows), []
     duplicates += len(distinct) - n
     if duplicates:
@@ -99,14 +79,37 @@ def measure_dimension(
     dimension = _estimate(distances, method)
     notes += _doubts(distances, dimension)
 
-    singular, baseline = among.singular_values(rows), math.nan
+    singular = among.singular_values(rows)
     if singular is None:
         notes.append("gaussian_baseline is undefined: no points in a Euclidean space have these distances.")
+        of_gaussian = distances[:0]  # no rows, whose estimate is NaN
     else:
         gaussian = streams.child("gaussian").generator().standard_normal((n, len(singular)), np.float32)
         gaussian *= singular / singular[0]
-        baseline = _estimate(nearest(gaussian, k)[1], method)
-    return IntrinsicDimension(dimension, baseline, method, k, n, duplicates, notes=tuple(notes))
+        of_gaussian = nearest(gaussian, count)[1]
+    baseline = _estimate(of_gaussian, method)
+    result = IntrinsicDimension(dimension, baseline, method, k, n, duplicates, notes=tuple(notes))
+    if method != "gride":
+        return result
+    return _with_curve(result, distances, of_gaussian, unit=layer.size if isinstance(layer, Pairs) else 1.0)
+
+
+def _with_curve(
+    largest: IntrinsicDimension, distances: np.ndarray, of_gaussian: np.ndarray, unit: float
+) -> DimensionCurve:
+    """GRIDE's result at its largest scale, with all the smaller ones."""
+    ks = np.unique([*2 ** np.arange(largest.k.bit_length()), largest.k])
+    dimensions = np.array([_estimate(distances[:, : 2 * k], "gride") for k in ks])
+    notes = largest.notes
+    if np.isnan(dimensions).any() and not math.isnan(largest.dimension):
+        notes += ("The intrinsic dimension is undefined at some scales, where distances to neighbours tie.",)
+    return DimensionCurve(
+        **vars(largest) | {"notes": notes},
+        ks=ks,
+        scales=np.array([unit * distances[:, [k - 1, 2 * k - 1]].mean() for k in ks]),
+        dimensions=dimensions,
+        gaussian_baselines=np.array([_estimate(of_gaussian[:, : 2 * k], "gride") for k in ks]),
+    )
 
 
 def _distinct_rows(among: Neighbourhood, most: int | None, streams: Streams) -> tuple[np.ndarray, int]:
@@ -153,12 +156,29 @@ def _estimate(distances: np.ndarray, method: str) -> float:
     if len(distances) < 3:
         return math.nan
     logs = np.log(distances[:, -1:] / distances[:, :-1])
+    if method == "gride":
+        k = distances.shape[1] // 2
+        return _gride(logs[:, k - 1], k)
     if method == "mle":
         mean = logs.mean()
     else:  # the largest tenth of the ratios are censored, not dropped, which would bias the estimate up
         ratios, kept = np.sort(logs[:, 0]), 9 * len(logs) // 10
         mean = np.minimum(ratios, ratios[kept - 1]).sum() / (kept - 1)
     return float(1 / mean) if mean > _TIE else math.nan
+
+
+def _gride(logs: np.ndarray, k: int) -> float:
+    """Where the likelihood peaks, given each row's log ratio of its 2k-th to its k-th distance."""
+    n, total = len(logs), logs.sum()
+    if total <= n * _TIE:
+        return math.nan
+
+    def slope(d: float) -> float:
+        # 1 / exprel(-t) is t / (1 - exp(-t)), and stays finite where two distances tie.
+        return float((n - 1 + (k - 1) * np.sum(1 / exprel(-d * logs))) / d - (2 * k - 1) * total)
+
+    # That term lies between t and t + 1, which puts the root well inside these ends.
+    return float(brentq(slope, (n - 1) / (2 * k * total), 2 * n / total))
 
 
 def _doubts(distances: np.ndarray, dimension: float) -> list[str]:
