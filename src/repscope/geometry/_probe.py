@@ -1,35 +1,45 @@
 """How many principal components a linear probe needs."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
-from repscope._data import as_features
-from repscope._errors import InputError, UndefinedError, whole_number
+from repscope._data import Features, as_features
+from repscope._errors import InputError, whole_number
 from repscope.geometry._classes import Classes
 from repscope.geometry._cloud import Cloud, one_or_all
 from repscope.geometry._result import Result
+from repscope.geometry._ridge import RidgePath, by_cross_validation, by_likelihood
 from repscope.geometry._sampling import group_codes, held_out_mask, split_rows
+from repscope.geometry._targets import ADVICE, doubts_as_classes, read_targets, standardised
 from repscope.inference.streams import Streams
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+_CLEARLY = 3  # standard errors
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ProbeCurve(Result):
-    """The held-out error of a ridge classifier on the first r principal components.
+    """The held-out error of a ridge classifier, or regression, on the first r principal components.
 
     Attributes:
         ranks: Each r.
-        errors: The share of held-out rows that are misclassified, for each r.
-        chance: The held-out error of always naming the commonest training class.
-        standard_errors: The binomial standard error of each error.
+        errors: For each r, the share of held-out rows that are misclassified. For continuous targets, the
+            share of their held-out variance that is not predicted, 1 − R².
+        chance: The held-out error of always naming the commonest training class, or the training mean.
+        standard_errors: The standard error of each error.
         sufficient_rank: The least r within one standard error of the lowest error, or None if no r
-            is three standard errors under chance.
+            is three standard errors under chance (for continuous targets, above an R² of 0).
         n_train, n_test: The rows on each side.
+        measure: What `scores` are: "accuracy", or "R²" for continuous targets.
+        target_scores: The (ranks, targets) R² of each continuous target, or None for classes.
     """
 
     ranks: np.ndarray
@@ -39,9 +49,18 @@ class ProbeCurve(Result):
     sufficient_rank: int | None
     n_train: int
     n_test: int
+    measure: str = "accuracy"
+    target_scores: np.ndarray | None = None
+
+    @property
+    def scores(self) -> np.ndarray:
+        """The held-out accuracy or mean R² for each r, which is one less the error."""
+        return 1 - self.errors
 
     @property
     def verdict(self) -> str:
+        if self.target_scores is not None:
+            return self._verdict_on_targets()
         against = f"{self.chance:.1%} for the commonest class"
         if self.sufficient_rank is None:
             return (
@@ -49,6 +68,28 @@ class ProbeCurve(Result):
             )
         error = self.errors[self.ranks == self.sufficient_rank][0]
         return f"Rank {self.sufficient_rank} is enough: held-out error {error:.1%}, against {against}."
+
+    def _verdict_on_targets(self) -> str:
+        against = f"against {1 - self.chance:z.3f} for the training mean"
+        if self.sufficient_rank is None:
+            return f"No rank clearly beats guessing: held-out R² {self.scores.max():z.3f} at best, {against}."
+        score = self.scores[self.ranks == self.sufficient_rank][0]
+        return f"Rank {self.sufficient_rank} is enough: held-out R² {score:.3f}, {against}."
+
+    def to_frame(self) -> "DataFrame":
+        """One row per rank: `rank`, `measure`, `score`, `error`, `standard_error` and `chance_error`."""
+        import pandas as pd
+
+        return pd.DataFrame(
+            {
+                "rank": self.ranks,
+                "measure": self.measure,
+                "score": self.scores,
+                "error": self.errors,
+                "standard_error": self.standard_errors,
+                "chance_error": self.chance,
+            }
+        )
 
     def plot(self) -> "Figure":
         """The error at each rank, beside chance."""
@@ -58,33 +99,85 @@ class ProbeCurve(Result):
 
 
 def probe_curve(
-    x: Any, labels: Any, *, ranks: Any = None, held_out: Any = None, groups: Any = None, rng: Any = 0
+    x: Any,
+    labels: Any,
+    *,
+    continuous: bool | None = None,
+    ranks: Any = None,
+    held_out: Any = None,
+    groups: Any = None,
+    rng: Any = 0,
 ) -> Any:
     """Probe error by rank: a `ProbeCurve`, or a dict of them for several layers.
 
-    The mean, the components, the classifier and its penalty all come from the training rows alone.
+    The mean, the components, the probe and its penalty all come from the training rows alone.
 
     Args:
         x: An (n, d) array, a Euclidean `RDM` or a `Kernel`; a list or dict of them, or `Features`.
-        labels: One class per row.
+        labels: One class per row. With `continuous=True`, one number per row, or a column for each target.
+        continuous: True to predict measurements by ridge regression. Otherwise labels are classes, with a
+            note if they look like measurements, unless this is False.
         ranks: The ranks to try. By default 1 to 32, then ever wider steps up to the full rank.
-        held_out: True for each row to test on. By default a random half of each class.
+        held_out: True for each row to test on. By default a random half of the rows, and of each class.
         groups: One label per row, to keep each group on one side of the default split.
         rng: An int, a Generator, or None.
     """
+    if continuous is not None and not isinstance(continuous, bool | np.bool_):
+        raise InputError(f"continuous is {continuous!r}, but must be True or False.")
     features = as_features(x, "x")
-    classes = Classes.read(labels, features)
     if held_out is not None and groups is not None:
         raise InputError("held_out and groups both say how to split the rows. Pass only one of them.")
-    if held_out is None:
-        test = split_rows(classes.codes, group_codes(groups, features), Streams.of(rng))
-    else:
-        test = held_out_mask(held_out, features.n)
+    units = group_codes(groups, features)
     if ranks is not None:
         if np.ndim(ranks) != 1 or not len(ranks):
             raise InputError(f"ranks is {ranks!r}, but must be a list of ranks, such as [1, 2, 4, 8].")
         ranks = np.unique([whole_number("A rank", rank) for rank in ranks])
-    return one_or_all(features, lambda layer: measure_probe(layer, classes, test, ranks))
+
+    def split(codes: np.ndarray) -> np.ndarray:
+        if held_out is None:
+            return split_rows(codes, units, Streams.of(rng))
+        return held_out_mask(held_out, features.n)
+
+    if continuous:
+        values = read_targets(labels, features)
+        test = split(np.zeros(features.n, np.int64))
+        targets, test_units = standardised(values, test), _held_out_units(units, test)
+        return one_or_all(features, lambda layer: _regress(layer, targets, test, test_units, ranks))
+
+    classes = _read_classes(labels, features)
+    test = split(classes.codes)
+    doubts = doubts_as_classes(classes.names) if continuous is None else []
+
+    def classify(layer: Cloud) -> ProbeCurve:
+        curve = measure_probe(layer, classes, test, ranks)
+        return replace(curve, notes=(*doubts, *curve.notes))
+
+    return one_or_all(features, classify)
+
+
+def _read_classes(labels: Any, features: Features) -> Classes:
+    """The classes, or a refusal that also names the other reading, if that would work."""
+    try:
+        return Classes.read(labels, features)
+    except InputError as refusal:
+        try:
+            varies = np.ptp(read_targets(labels, features)) > 0
+        except InputError:
+            varies = False
+        raise InputError(f"{refusal} {ADVICE}" if varies else str(refusal)) from None
+
+
+def _held_out_units(groups: np.ndarray | None, held_out: np.ndarray) -> np.ndarray:
+    """For each held-out row, a code from 0 that it shares with the rows that it depends on."""
+    if groups is None:
+        return np.arange(held_out.sum())
+    codes = np.unique(groups[held_out], return_inverse=True)[1]
+    if codes.max() == 0:
+        raise InputError(
+            "groups leaves one group to test on, from which R² gets no standard error. Give at least 4 "
+            "groups, or mark that group with held_out=, which takes its rows as independent."
+        )
+    return codes
 
 
 def measure_probe(
@@ -97,45 +190,70 @@ def measure_probe(
         notes.append(
             f"{absent} of the {len(counts)} classes have no training row, so no probe can name them."
         )
-    shares, sums = counts / len(train), np.zeros((len(counts), layer.d))
-    for place, block in layer.blocks(train):
-        sums += (codes[train[place]] == np.arange(len(counts))[:, None]) @ block
-    mean = sums.sum(axis=0) / len(train)
-    values, axes = np.linalg.eigh(layer.scatter(train) - len(train) * np.outer(mean, mean))
-    full = min(len(train) - 1, int(np.sum(values > 1e-14 * max(values[-1], len(train) * (mean @ mean)))))
-    if full == 0:
-        raise UndefinedError(f"{layer.what} is the same in all the training rows, so no probe can be fitted.")
-    values, axes = values[::-1][:full], axes[:, ::-1][:, :full]
-    if ranks is None:
-        steps = np.geomspace(32, max(32, full), 2 + int(4 * math.log2(max(1, full / 32)))).round()
-        ranks = np.unique(np.minimum(full, [*range(1, 33), *steps.astype(int)]))
-    elif ranks[-1] > full:
-        notes.append(f"The training rows have rank {full}, so every higher rank gives the same probe.")
+    choose = partial(by_cross_validation, scatter=len(train) - counts @ counts / len(train))
+    path = RidgePath.fit(layer, train, lambda rows: codes[rows, None] == np.arange(len(counts)), choose)
+    ranks = path.usual_ranks() if ranks is None else ranks
+    notes += _on_ranks(ranks, path)
 
-    covariances = axes.T @ (sums - np.outer(counts, mean)).T
-    penalties = _penalties(values, covariances, counts)
     mistakes = np.zeros(len(ranks))
     for place, block in layer.blocks(test):
-        components = (block - mean) @ axes
-        for index, rank in enumerate(np.minimum(ranks, full)):
-            weights = covariances[:rank] / (values[:rank, None] + penalties[rank - 1])
-            guesses = (components[:, :rank] @ weights + shares).argmax(axis=1)
-            mistakes[index] += np.sum(guesses != codes[test[place]])
+        for index, predicted in enumerate(path.predictions(block, ranks)):
+            mistakes[index] += np.sum(predicted.argmax(axis=1) != codes[test[place]])
 
     errors, chance = mistakes / len(test), float(np.mean(codes[test] != counts.argmax()))
-    spread, best = np.sqrt(errors * (1 - errors) / len(test)), errors.argmin()
-    sufficient = None
-    if errors[best] < chance - 3 * math.sqrt(chance * (1 - chance) / len(test)):
-        sufficient = int(ranks[np.argmax(errors <= errors[best] + spread[best])])
+    spread = np.sqrt(errors * (1 - errors) / len(test))
+    is_clear = errors.min() < chance - _CLEARLY * math.sqrt(chance * (1 - chance) / len(test))
+    sufficient = _least_rank(ranks, errors, spread) if is_clear else None
     return ProbeCurve(ranks, errors, chance, spread, sufficient, len(train), len(test), notes=tuple(notes))
 
 
-def _penalties(values: np.ndarray, covariances: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The ridge penalty for each rank, by generalised cross-validation on the training rows."""
-    n = counts.sum()
-    # Never far under the least eigenvalue, where an interpolating fit makes the criterion 0/0.
-    grid = np.geomspace(values[-1] / 100, values[0], 40)
-    kept = values / (values + grid[:, None])
-    explained = np.cumsum((2 * kept - kept**2) * (covariances**2).sum(axis=1) / values, axis=1)
-    residual = (n - counts @ counts / n - explained).clip(min=0)
-    return grid[np.argmin(residual / (n - 1 - np.cumsum(kept, axis=1)) ** 2, axis=0)]
+def _regress(
+    layer: Cloud, targets: np.ndarray, held_out: np.ndarray, units: np.ndarray, ranks: np.ndarray | None
+) -> ProbeCurve:
+    """`targets` are standardised on the training rows. `units` join held-out rows that are dependent."""
+    layer, count = layer.narrowed(), targets.shape[1]
+    train, test = np.flatnonzero(~held_out), np.flatnonzero(held_out)
+    path = RidgePath.fit(layer, train, lambda rows: targets[rows], by_likelihood)
+    ranks = path.usual_ranks() if ranks is None else ranks
+
+    truth = targets[test]
+    deviations = (truth - truth.mean(axis=0)) ** 2
+    totals = deviations.sum(axis=0)
+    by_target, by_row = np.zeros((len(ranks), count)), np.empty((len(ranks), len(test)))
+    for place, block in layer.blocks(test):
+        for index, predicted in enumerate(path.predictions(block, ranks)):
+            shares = (truth[place] - predicted) ** 2 / totals
+            by_target[index] += shares.sum(axis=0)
+            by_row[index, place] = shares.mean(axis=1)
+
+    # The error is a ratio of sums over rows, and each row moves both (the delta method).
+    influences = by_row - by_target @ (deviations / totals).T / count
+    by_unit = np.array([np.bincount(units, influence) for influence in influences])
+    freedom = by_unit.shape[1] - 1
+    spread = np.sqrt(np.sum(by_unit**2, axis=1) * (freedom + 1) / freedom)
+    errors = by_target.mean(axis=1)
+    is_clear = 1 - errors.min() > stdtrit(freedom, ndtr(_CLEARLY)) * spread[errors.argmin()]
+    return ProbeCurve(
+        ranks=ranks,
+        errors=errors,
+        chance=float(np.mean(np.sum(truth**2, axis=0) / totals)),
+        standard_errors=spread,
+        sufficient_rank=_least_rank(ranks, errors, spread) if is_clear else None,
+        n_train=len(train),
+        n_test=len(test),
+        measure="R²",
+        target_scores=1 - by_target,
+        notes=tuple(_on_ranks(ranks, path)),
+    )
+
+
+def _on_ranks(ranks: np.ndarray, path: RidgePath) -> list[str]:
+    if ranks[-1] <= path.rank:
+        return []
+    return [f"The training rows have rank {path.rank}, so every higher rank gives the same probe."]
+
+
+def _least_rank(ranks: np.ndarray, errors: np.ndarray, spread: np.ndarray) -> int:
+    """The first that is within one standard error of the best."""
+    best = errors.argmin()
+    return int(ranks[np.argmax(errors <= errors[best] + spread[best])])
