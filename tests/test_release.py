@@ -13,6 +13,10 @@ ROUNDING = 2e-6  # float32 sums differ this much between kinds of processor
 # Defaults that gave a wrong result: the function, the parameter, and the default today.
 CORRECTED_DEFAULTS = {("repscope.difference", "metric"): "'cka-unbiased'"}  # cka favoured one width
 
+# Results that were wrong, none of them among the pinned ones:
+# - pwcca with several canonical correlations of 1, as when the ranks sum to more than the rows. Its weights
+#   depended on rounding. tests/metrics/test_conventions.py holds the corrected value.
+
 
 def assert_holds(pinned, found, where="result"):
     """Everything that was pinned is still there, with the same value. There may be more keys."""

@@ -137,6 +137,8 @@ def test_a_scaled_copy_scores_exactly_the_bound(metric):
     result, bound = rs.compare(x, 3 * x.astype(float), metric, permutations=19), rs.metrics.get(metric).bound
     if metric.startswith("cycle"):  # a row whose neighbours all look elsewhere fails even against itself
         assert result.raw == pytest.approx(reference.cycle_knn(x, x, k=5))
+    elif metric == "imbalance":  # ranks count from 1, so its bound is only a limit
+        assert (result.raw, result.pvalue) == (2 / 60, 0.05)
     else:
         assert (result.raw, result.calibrated, result.pvalue) == (bound, 1, 0.05)
 

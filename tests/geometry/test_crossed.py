@@ -84,7 +84,8 @@ class Draw:
             "bias": [None] * 5 + [np.ones(self.classes)],
             "permutations": [0, 19],
             "window": [(10, 50), (1, 4)],
-            "method": ["twonn", "mle"],
+            "method": ["twonn", "mle", "gride"],
+            "continuous": [None, False, True, True],
             "k": [2, 5, 20],
             "max_rows": [None, 21],
             "ranks": [None, [1, 3, 100]],
@@ -112,7 +113,7 @@ def may_be_undefined(result, field):
             return True
         return f"{'decay_exponent' if field == 'decay_fit' else field} is undefined" in notes
     if isinstance(result, geometry.IntrinsicDimension):
-        return f"{field} is undefined" in notes
+        return f"{field.removesuffix('s')} is undefined" in notes
     if isinstance(result, geometry.Collapse):
         if field in ("pvalues", "chance", "null"):  # NaN without a test; infinite where shuffled means meet
             return True
