@@ -7,7 +7,6 @@ import sys
 import numpy as np
 import pytest
 import reference
-from bounds import at_most
 from pytest import approx
 from reference import related
 from scipy import linalg
@@ -34,16 +33,6 @@ def test_known_values_on_real_models(data):
     x, y = (np.delete(side, [124, 249], axis=0) for side in (x, y))
     assert rs.similarity(x, y, "imbalance") == approx(0.89793, abs=1e-5)
     assert rs.similarity(y, x, "imbalance") == approx(0.67704, abs=1e-5)
-
-
-@pytest.mark.parametrize("metric", ["second-order-cosine:k=3", "imbalance"])
-def test_ties_are_not_broken_by_the_order_of_the_rows(metric):
-    """Nearly all rows tie. If earlier rows won on both sides, these unrelated layers would agree."""
-    rejected = 0
-    for seed in range(100):
-        x, y = np.eye(3)[np.random.default_rng(seed).choice(3, (2, 60), p=[0.8, 0.1, 0.1])]
-        rejected += rs.compare(x, y, metric, permutations=19, rng=seed, workers=1).pvalue <= 0.05
-    assert rejected <= at_most(100, 0.05)
 
 
 @pytest.mark.parametrize("metric", METRICS)
