@@ -14,6 +14,7 @@ from repscope._version import __version__
 
 if TYPE_CHECKING:
     from repscope import geometry, metrics, testing, theory
+    from repscope import torch as torch
     from repscope._compare import (
         Comparison,
         compare,
@@ -60,7 +61,8 @@ __all__ = [
 ]
 
 # Everything loads on first use, so that `import repscope` and `repscope --help` stay quick.
-_SUBPACKAGES = ("geometry", "metrics", "testing", "theory")
+# `torch` is not in `__all__`, or `from repscope import *` would put it in the place of the user's own torch.
+_SUBPACKAGES = ("geometry", "metrics", "testing", "theory", "torch")
 _HOMES = {
     "Comparison": "_compare",
     "compare": "_compare",
@@ -92,4 +94,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return list(__all__)
+    return [*__all__, "torch"]

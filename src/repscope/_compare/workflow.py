@@ -8,6 +8,7 @@ import numpy as np
 from repscope import metrics as all_metrics
 from repscope._compare import notes
 from repscope._compare.display import distinct
+from repscope._compare.gradients import warn_of_lost_gradients
 from repscope._compare.interval import WHOLE_SHARE, half_draws, score_halves
 from repscope._compare.result import Comparison
 from repscope._compare.summary import summarise
@@ -97,6 +98,7 @@ def compare(  # type: ignore[misc]
         memory=memory,
         progress=progress,
     )
+    warn_of_lost_gradients("compare", {"x": x, "y": y, "control": control})
     several = isinstance(metric, list | tuple)
     results = compare_all(x, y, metric if several else [metric], options)
     warn(distinct(note for result in results for note in result.notes))
@@ -155,6 +157,8 @@ def similarity(
 
     Raw scores grow with width and shrink with the number of rows even for unrelated inputs; `compare`
     says what they are worth. The arguments are those of `compare`; `rng` breaks ties.
+
+    The score has no gradient. For a loss, use `repscope.torch.cka`.
     """
     options = Options(
         preprocess=preprocess,
@@ -166,6 +170,7 @@ def similarity(
         memory=memory,
         progress=progress,
     )
+    warn_of_lost_gradients("similarity", {"x": x, "y": y, "control": control})
     chosen = all_metrics.get(metric)
     with threads(workers), progress_bar("Scoring", 1, progress) as advance:
         inputs = check_inputs({"x": x, "y": y}, [chosen], options, null=False)
