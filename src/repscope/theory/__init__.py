@@ -3,7 +3,8 @@
 from repscope.theory._augmentation import AugmentationGraph, augmentation_graph
 from repscope.theory._network import ReluNetwork, relu_error_floor, relu_least_width
 from repscope.theory._relu import relu_bump, relu_lipschitz, relu_product, relu_square
-from repscope.theory._temporal import TemporalFactors, intervened_sequence, temporal_factors
+from repscope.theory._sequence import intervened_sequence
+from repscope.theory._temporal import TemporalFactors, temporal_factors
 from repscope.theory._unconstrained import UnconstrainedFeatures, unconstrained_features
 
 __all__ = [

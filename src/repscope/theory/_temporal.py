@@ -1,47 +1,59 @@
-"""Causal factors from a sequence with known intervention targets, under linear mixing (after CITRIS)."""
+"""Causal factors from a sequence with known intervention targets (after CITRIS)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag, eigh, null_space
-from scipy.stats import ortho_group
+from scipy.linalg import eigh, null_space, polar
 
 from repscope._data import Features, label_codes
 from repscope._data.checks import one_matrix
-from repscope._errors import InputError, fraction, whole_number
+from repscope._errors import InputError, one_of, whole_number
+from repscope._optional import require
+from repscope._progress import progress_bar
 from repscope.geometry._matrices import read_matrix, unit_exponents
 from repscope.geometry._result import Aside, Result, announced
-from repscope.geometry._sampling import ALPHA, label_shuffles
+from repscope.geometry._sampling import ALPHA, draw_count, label_shuffles
 from repscope.inference.calibration import pvalue
 from repscope.inference.streams import Streams
+from repscope.theory import _nonlinear
+from repscope.theory._sequence import MIXINGS, owners_of
+
+if TYPE_CHECKING:
+    from repscope.theory._flow import Network
 
 ASSUMED = Aside(
     "The mixing from factors to x must be linear. Targets must be drawn independently, must change their "
     "factor's variance given the past, and must act on no other factor within the same step."
 )
+UPDATES = 4000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TemporalFactors(Result):
-    """A linear map from observations to causal factors, each up to scale and sign.
+    """A map from observations to causal factors, each up to scale and sign, or up to a monotone map.
 
     Attributes:
         blocks: The factors, as columns of `transform`, in the groups that the data can tell apart.
             Inside a block, any invertible mixture fits equally well.
         ratios: Each factor's variance given the past when intervened on, over that when not.
         pvalues: For each block, the chance that shuffled targets give a ratio as far from 1 as its
-            weakest. NaN where there is no test.
-        mean, unmixing: `transform(x)` is `(x - mean) @ unmixing`.
+            weakest. Under nonlinear mixing, that they predict its weakest factor as well on held-out
+            steps. NaN where there is no test.
+        mean, unmixing: `transform(x)` is `(x - mean) @ unmixing`. Under nonlinear mixing no matrix does
+            that, and `unmixing` is None.
+        mixing: "linear" or "nonlinear".
     """
 
     blocks: tuple[tuple[int, ...], ...]
     ratios: np.ndarray
     pvalues: np.ndarray
     mean: np.ndarray
-    unmixing: np.ndarray
+    unmixing: np.ndarray | None
+    mixing: str = "linear"
+    _network: "Network | None" = field(default=None, kw_only=True)
 
     def transform(self, x: Any) -> np.ndarray:
         """The factors of (n, d) observations, in the order of the targets and with variance 1."""
@@ -50,33 +62,63 @@ class TemporalFactors(Result):
             raise InputError(
                 f"x has shape {values.shape}, but needs the {len(self.mean)} columns of the fit."
             )
+        if self._network is not None:
+            return self._network.factors(values - self.mean)
         return (values - self.mean) @ self.unmixing
 
     @property
     def verdict(self) -> str:
         passed = [list(block) for block, p in zip(self.blocks, self.pvalues, strict=True) if p <= ALPHA]
         return (
-            f"{len(self.ratios)} factors in {len(self.blocks)} blocks, if the mixing is linear. Above "
-            f"shuffled targets: {', '.join(map(str, passed)) or 'none'}. Factors inside a block cannot be "
-            "separated."
+            f"{len(self.ratios)} factors in {len(self.blocks)} blocks, if the mixing is "
+            f"{'linear' if self.mixing == 'linear' else 'invertible'}. Above shuffled targets: "
+            f"{', '.join(map(str, passed)) or 'none'}. Factors inside a block cannot be separated."
         )
 
 
+class _Transitions(NamedTuple):
+    """The steps that have a step before them, and what was intervened on in each."""
+
+    steps: np.ndarray
+    flags: np.ndarray  # (steps, targets)
+    owners: np.ndarray  # the target of each factor
+    groups: list[list[int]]  # targets that split the steps in the same way
+    idle: list[int]  # targets that do not split them
+
+    def block(self, targets: list[int]) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.owners, targets))
+
+
 def temporal_factors(
-    x: Any, targets: Any, *, sizes: Any = None, sequences: Any = None, permutations: int = 200, rng: Any = 0
+    x: Any,
+    targets: Any,
+    *,
+    sizes: Any = None,
+    sequences: Any = None,
+    mixing: str = "linear",
+    updates: int | None = None,
+    permutations: int = 200,
+    rng: Any = 0,
+    progress: bool | None = None,
 ) -> TemporalFactors:
     """Unmix a sequence, by finding the directions whose predictability each intervention changes.
 
-    The observations must be a linear mixture of the factors. Nonlinear mixing gives wrong factors.
+    By default the observations must be a linear mixture of the factors, or the factors come out wrong.
 
     Args:
         x: (steps, d) observations, in order of time.
         targets: (steps, m) of 0 and 1. `targets[t, j]` says that factor j was set anew in `x[t]`.
         sizes: The dimensions of each target's factor; 1 each by default.
         sequences: One label per step, where x joins several sequences end to end.
+        mixing: "nonlinear" trains an invertible network, and needs torch. If x is wider than the factors,
+            the network sees one principal component for each factor, and those must determine x.
+        updates: How many batches that network trains on; 4,000 by default.
         permutations: Shuffles of the targets; 0 for no test.
-        rng: An int, a Generator, or None.
+        rng: An int, a Generator, or None. It also seeds the network.
+        progress: Whether to show a bar while the network trains; by default on a terminal or in a notebook.
     """
+    if one_of("mixing", mixing, MIXINGS) == "linear" and updates is not None:
+        raise InputError(f"updates is {updates!r}, but a linear fit is not trained. Pass mixing='nonlinear'.")
     values, (flags, _) = one_matrix(x, "x"), read_matrix(targets, "targets")
     if len(flags) != len(values) or not np.isin(flags, (0, 1)).all():
         raise InputError(
@@ -84,23 +126,100 @@ def temporal_factors(
             f"hold 0 or 1, with one row for each of the {len(values):,} steps of x. The first row is not "
             "used."
         )
-    owners = _owners(sizes, flags.shape[1])
-    notes: list[str] = [ASSUMED]
+    owners = owners_of(sizes, flags.shape[1])
     steps, k = np.arange(1, len(values)), len(owners)
     if sequences is not None:
         steps = 1 + np.flatnonzero(np.diff(label_codes(sequences, "sequences", Features(values))[0]) == 0)
     if len(steps) < 4 * k + 4:
         raise InputError(f"x has {len(steps):,} transitions, but {k} factors need at least {4 * k + 4}.")
-    mean, whitening = _whitening(values, k, notes)
-    white, flags = (values - mean) @ whitening, flags[steps].astype(bool)
+    flags = flags[steps].astype(bool)
+    transitions = _Transitions(steps, flags, owners, *_group_targets(flags))
+    if mixing == "linear":
+        return announced(_linear_fit(values, transitions, permutations, Streams.of(rng)))
+    updates = UPDATES if updates is None else whole_number("updates", updates)
+    draws = draw_count(permutations)
+    return announced(_nonlinear_fit(values, transitions, updates, draws, Streams.of(rng), progress))
+
+
+def _linear_fit(
+    values: np.ndarray, transitions: _Transitions, permutations: int, streams: Streams
+) -> TemporalFactors:
+    notes: list[str] = [ASSUMED]
+    mean, whitening = _whitening(values, len(transitions.owners), notes)
+    notes += _target_notes(transitions, "linear")
+    axes, ratios, found = _axes((values - mean) @ whitening, transitions, permutations, streams, notes)
+    if np.linalg.svd(axes, compute_uv=False)[-1] < 0.1:
+        notes.append("Different targets gave nearly the same direction, so their factors are not separated.")
+    blocks = tuple(sorted(found))
+    pvalues = np.array([found[block] for block in blocks])
+    return TemporalFactors(blocks, ratios, pvalues, mean, whitening @ axes, notes=tuple(notes))
+
+
+def _nonlinear_fit(
+    values: np.ndarray,
+    transitions: _Transitions,
+    updates: int,
+    permutations: int,
+    streams: Streams,
+    progress: bool | None,
+) -> TemporalFactors:
+    steps, flags, owners, groups, idle = transitions
+    held_out = _nonlinear.held_out_transitions(flags, groups, streams)
+    require("torch", purpose="mixing='nonlinear'")
+    from repscope.theory import _flow
+
+    mean, whitening = _whitening(values, len(owners), notes=[])
+    white, hits = (values - mean) @ whitening, flags[:, owners]
+    notes: list[str] = [_nonlinear.ASSUMED, *_nonlinear.projection_notes(values - mean, white)]
+    notes += _target_notes(transitions, "nonlinear")
+
+    # Training starts from the rotation nearest to the linear answer. Neither sees a held-out target.
+    training = transitions._replace(steps=steps[~held_out], flags=flags[~held_out])
+    start = polar(_axes(white, training, 0, streams, notes=[])[0])[0]
+    with progress_bar("Training", updates, progress) as advance:
+        flow, prior = _flow.train(
+            white,
+            training.steps,
+            hits[~held_out],
+            start=start,
+            updates=updates,
+            generator=streams.child("network").generator(),
+            advance=advance,
+        )
+    predictions = _flow.predict(flow, prior, white, steps, hits)
+
+    each = _nonlinear.held_out_pvalues(predictions.gains[held_out], hits[held_out], permutations, streams)
+    found = {tuple(transitions.block(idle).tolist()): math.nan} if idle else {}
+    for group in groups:
+        block = transitions.block(group)
+        found[tuple(block.tolist())] = p = float(each[block].max())
+        notes += _nonlinear.unidentified_notes(group, p)
+    notes += _nonlinear.fit_notes(predictions.errors, flags, groups, held_out)
+    blocks = tuple(sorted(found))
+    return TemporalFactors(
+        blocks=blocks,
+        ratios=np.where(np.isin(owners, idle), math.nan, predictions.ratios),
+        pvalues=np.array([found[block] for block in blocks]),
+        mean=mean,
+        unmixing=None,
+        mixing="nonlinear",
+        notes=tuple(notes),
+        _network=_flow.Network.of(flow, whitening, white),
+    )
+
+
+def _axes(
+    white: np.ndarray, transitions: _Transitions, permutations: int, streams: Streams, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray, dict[tuple[int, ...], float]]:
+    """The direction of each factor under linear mixing, its ratio, and the p-value of each block."""
+    steps, k = transitions.steps, len(transitions.owners)
     joint = np.column_stack([white[steps - 1], np.ones(len(steps)), white[steps]])
-    groups, idle = _group_targets(flags, notes)
-    orders = label_shuffles(steps, permutations, None, None, Streams.of(rng)).design.orders
+    orders = label_shuffles(steps, permutations, None, None, streams).design.orders
 
     total, axes, ratios = joint.T @ joint, np.zeros((k, k)), np.full(k, math.nan)
     found: dict[tuple[int, ...], float] = {}
-    for group in groups:
-        hit, block = flags[:, group[0]], np.flatnonzero(np.isin(owners, group))
+    for group in transitions.groups:
+        hit, block = transitions.flags[:, group[0]], transitions.block(group)
         if min(hit.sum(), (~hit).sum()) <= 2 * k + 1:
             raise InputError(
                 f"Target {group[0]} is on in {hit.sum():,} of {len(hit):,} steps, but {k} factors need more "
@@ -111,23 +230,10 @@ def temporal_factors(
         shuffled = islice(orders.batches(1), 1, None)
         null = [_contrast(joint[hit[order]], total, len(joint), group[0])[0][0] for (order,) in shuffled]
         found[tuple(block.tolist())] = _test(contrast, len(block), np.array(null), group, notes)
-    if idle:
-        block = np.flatnonzero(np.isin(owners, idle))
+    if transitions.idle:
+        block = transitions.block(transitions.idle)
         axes[:, block], found[tuple(block.tolist())] = null_space(axes.T)[:, : len(block)], math.nan
-    if np.linalg.svd(axes, compute_uv=False)[-1] < 0.1:
-        notes.append("Different targets gave nearly the same direction, so their factors are not separated.")
-    blocks = tuple(sorted(found))
-    pvalues = np.array([found[block] for block in blocks])
-    return announced(TemporalFactors(blocks, ratios, pvalues, mean, whitening @ axes, notes=tuple(notes)))
-
-
-def _owners(sizes: Any, count: int | None = None) -> np.ndarray:
-    """The target that each dimension of the factors belongs to."""
-    if sizes is None and count is not None:
-        return np.arange(count)
-    if np.ndim(sizes) != 1 or not len(sizes) or len(sizes) != (count or len(sizes)):
-        raise InputError(f"sizes is {sizes!r}, but must give the dimensions of each target, as in (1, 2, 1).")
-    return np.repeat(np.arange(len(sizes)), [whole_number("A size", size) for size in sizes])
+    return axes, ratios, found
 
 
 def _whitening(values: np.ndarray, k: int, notes: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -147,7 +253,7 @@ def _whitening(values: np.ndarray, k: int, notes: list[str]) -> tuple[np.ndarray
     return mean, np.ldexp(axes[:k], -exponents).T / spread[:k] * math.sqrt(len(values))
 
 
-def _group_targets(flags: np.ndarray, notes: list[str]) -> tuple[list[list[int]], list[int]]:
+def _group_targets(flags: np.ndarray) -> tuple[list[list[int]], list[int]]:
     """Targets that split the steps in the same way; and those that do not split them at all."""
     by_split: dict[bytes, list[int]] = {}
     for target, column in enumerate(flags.T):
@@ -155,15 +261,26 @@ def _group_targets(flags: np.ndarray, notes: list[str]) -> tuple[list[list[int]]
     idle = by_split.pop(bytes(len(flags)), [])
     if not by_split:
         raise InputError("Every target is constant, so there is no intervention to learn from.")
-    if idle:
-        notes.append(
-            f"Targets {idle} are constant, so they identify nothing. Their block is what is uncorrelated "
-            "with the other factors, which is right only if the true factors are uncorrelated."
-        )
-    for group in (group for group in by_split.values() if len(group) > 1):
-        how = "always intervened on together" if len(set(flags[0, group])) == 1 else "complementary"
-        notes.append(f"Targets {group} are {how}, so their factors cannot be separated and form one block.")
     return list(by_split.values()), idle
+
+
+def _target_notes(transitions: _Transitions, mixing: str) -> list[str]:
+    notes = []
+    if idle := transitions.idle:
+        if mixing == "linear":
+            rest = (
+                "uncorrelated with the other factors, which is right only if the true factors are "
+                "uncorrelated"
+            )
+        else:
+            rest = "independent of the other factors, given the step before"
+        notes.append(f"Targets {idle} are constant, so they identify nothing. Their block is what is {rest}.")
+    for group in (group for group in transitions.groups if len(group) > 1):
+        how = (
+            "always intervened on together" if len(set(transitions.flags[0, group])) == 1 else "complementary"
+        )
+        notes.append(f"Targets {group} are {how}, so their factors cannot be separated and form one block.")
+    return notes
 
 
 def _contrast(hit: np.ndarray, total: np.ndarray, steps: int, target: int) -> tuple[np.ndarray, np.ndarray]:
@@ -199,29 +316,3 @@ def _test(ratios: np.ndarray, size: int, null: np.ndarray, group: list[int], not
             "targets depend on each other, or the mixing is not linear."
         )
     return p
-
-
-class Intervened(NamedTuple):
-    """Observations, the targets of each step, and the true factors."""
-
-    x: np.ndarray
-    targets: np.ndarray
-    factors: np.ndarray
-
-
-def intervened_sequence(
-    steps: int, sizes: Any = (1, 1, 1, 1), dim: int = 10, *, rate: float = 0.3, rng: Any = 0
-) -> Intervened:
-    """A sequence with known factors, which are Gaussian at each step so that ICA cannot find them.
-
-    The factors follow z ← 0.9 Q z + noise for a random rotation Q. At each step, each target redraws
-    its `sizes[j]` factors with chance `rate`. The observations are `dim` random linear mixtures.
-    """
-    owners, generator = _owners(sizes), Streams.of(rng).child("sequence").generator()
-    steps, dim = whole_number("steps", steps, 2), whole_number("dim", dim, len(owners))
-    turn = 0.9 * block_diag(ortho_group.rvs(len(owners), random_state=generator))
-    targets = generator.random((steps, owners[-1] + 1)) < fraction("rate", rate, 0.3)
-    factors, redrawn = generator.normal(size=(steps, len(owners))), targets[:, owners]
-    for t in range(1, steps):
-        factors[t] = np.where(redrawn[t], factors[t], turn @ factors[t - 1] + math.sqrt(0.19) * factors[t])
-    return Intervened(factors @ generator.normal(size=(len(owners), dim)), targets, factors)
