@@ -111,7 +111,7 @@ def test_training_sees_no_held_out_target_and_no_step_across_two_sequences():
     changed = TARGETS.copy()
     changed[unseen] ^= True
     changed[::5] ^= True
-    first, second = (fit(targets=targets, sequences=sequences) for targets in (TARGETS, changed))
+    first, second = (fit(X, targets, updates=20, sequences=sequences) for targets in (TARGETS, changed))
     assert np.array_equal(first.transform(X[:9]), second.transform(X[:9]))
     assert first.pvalues.max() <= 0.05 < second.pvalues.min()
 
@@ -124,9 +124,9 @@ def test_targets_that_mean_nothing_pass_at_most_alpha_of_the_time():
     assert_level({"noise": rejected})
 
 
-def test_too_little_training_is_noted():
-    with pytest.warns(rs.DataWarning, match="not fully separated"):
-        assert not held_out(fit(updates=10)).recovered
+@pytest.mark.parametrize(("updates", "message"), [(10, "not converged"), (40, "not fully separated")])
+def test_too_little_training_is_noted(updates, message):
+    assert any(message in note for note in cautions(fit(updates=updates).notes))
 
 
 def test_a_fit_that_is_worse_on_held_out_steps_is_noted():

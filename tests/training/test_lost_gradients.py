@@ -47,7 +47,7 @@ torch = "the user's own"
 from repscope import *
 import repscope as rs
 assert torch == "the user's own" and dict(inspect.getmembers(rs))["torch"] is rs.torch
-x, targets, _ = theory.intervened_sequence(500, mixing="nonlinear")
+x, targets, _ = theory.intervened_sequence(1500, mixing="nonlinear")
 assert similarity(x[:20], x[:20]) > 0.99 and "torch" not in sys.modules
 
 sys.modules["torch"] = None

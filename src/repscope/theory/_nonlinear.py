@@ -23,6 +23,7 @@ LEAST_TRANSITIONS = 1000
 LEAST_EACH_WAY = 50  # transitions with each target, and without it
 MOST_LOST = 0.01  # of x's variance
 MOST_UNEXPLAINED = 1.25  # the ratio by which a target may change a factor's squared errors
+MOST_PREDICTABLE = 0.02  # the share of a factor's squared errors that may follow from the past
 MOST_OVERFIT = 1.25  # held-out squared errors over those of training
 STANDARD_ERRORS = 4  # a doubt is raised only this far beyond chance
 QUERIES = 2000  # rows whose nearest neighbour is looked up
@@ -119,6 +120,19 @@ def fit_notes(
             "does not carry over to new steps. Record a longer sequence, or lower updates."
         )
     return notes
+
+
+def training_notes(errors: np.ndarray, past: np.ndarray) -> list[str]:
+    """Whether training stopped so early that a linear map of the past still predicts the errors."""
+    (n, k), past = past.shape, past - past.mean(axis=0)
+    predicted = past @ np.linalg.lstsq(past, errors)[0]
+    share = float(np.max(np.sum(predicted**2, axis=0) / np.sum(errors**2, axis=0)))
+    if share <= MOST_PREDICTABLE + k / n:  # k / n is the share that chance gives
+        return []
+    return [
+        f"Training has not converged: {share:.0%} of a factor's error still follows from the step before. "
+        "Raise updates."
+    ]
 
 
 def _differs(values: np.ndarray, chosen: np.ndarray, most: float) -> bool:

@@ -194,6 +194,7 @@ def _nonlinear_fit(
         block = transitions.block(group)
         found[tuple(block.tolist())] = p = float(each[block].max())
         notes += _nonlinear.unidentified_notes(group, p)
+    notes += _nonlinear.training_notes(predictions.errors, white[steps - 1])
     notes += _nonlinear.fit_notes(predictions.errors, flags, groups, held_out)
     blocks = tuple(sorted(found))
     return TemporalFactors(
