@@ -1,16 +1,17 @@
 """Is x closer to one model than to another?"""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from repscope import metrics
 from repscope._compare import notes, row_notes
-from repscope._compare.display import Result, distinct, frame, settings_of
+from repscope._compare.display import Result, distinct, settings_of
 from repscope._compare.interval import HALF_DRAWS, WHOLE_SHARE, score_half
 from repscope._compare.lookalikes import on_lookalikes
+from repscope._compare.names import names_of
 from repscope._compute.pool import threads
 from repscope._errors import fraction, warn
 from repscope._progress import Advance, portion, progress_bar
@@ -21,6 +22,7 @@ from repscope.inference.aggregates import Aggregate, Totals
 from repscope.metrics import Metric
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
@@ -77,6 +79,7 @@ def difference(
             held_out=held_out,
             layers={label: len(side.names) for label, side in inputs.sides.items()},
         ),
+        _names=names_of(inputs),
     )
 
 
@@ -149,6 +152,7 @@ class Difference(Result):
     notes: tuple[str, ...]
     best_layers: tuple[tuple[str, str], tuple[str, str]]
     settings: Mapping[str, Any]
+    _names: tuple[str, ...] = field(default=("x", *RIVALS), compare=False)
 
     def __hash__(self) -> int:
         return hash((self.metric, self.estimate, self.interval))
@@ -163,13 +167,23 @@ class Difference(Result):
         }
         for label, value, (layer_x, layer_y) in zip(RIVALS, self.scores, self.best_layers, strict=True):
             row |= {f"score_{label}": value, f"layer_x_{label}": layer_x, f"layer_{label}": layer_y}
-        return frame({name: [value] for name, value in row.items()})
+        return self._frame({name: [value] for name, value in row.items()})
 
-    def plot(self) -> "Figure":
-        """The two scores, and their difference with its interval."""
-        from repscope._plots.difference import difference_figure
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        panel: str | None = None,
+        names: Sequence[str] | None = None,
+        **keywords: Any,
+    ) -> "Figure | Axes":
+        """The two "scores", and their "difference" with its interval. `names` are those of x, y1 and y2.
 
-        return difference_figure(self)
+        The arguments are those of `Comparison.plot`.
+        """
+        from repscope._plots.difference import plot_difference
+
+        return plot_difference(self, ax, panel, names, keywords)
 
     def _verdict(self) -> str:
         low, high = self.interval

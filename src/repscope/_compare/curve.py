@@ -1,14 +1,15 @@
 """Did I use enough rows?"""
 
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from repscope import metrics
-from repscope._compare.display import frame, wrap_note
+from repscope._compare.display import under_control, wrap_note
+from repscope._compare.names import names_of
 from repscope._compare.result import Comparison
 from repscope._compare.row_notes import on_design
 from repscope._compare.workflow import calibrated, job_of
@@ -16,17 +17,20 @@ from repscope._compute.pool import threads
 from repscope._data.checks import MIN_ROWS
 from repscope._errors import InputError, printable, warn, whole_number
 from repscope._json import plain
+from repscope._plots.notebook import as_html, frame
 from repscope._progress import portion, progress_bar
 from repscope._scoring import Options, check_inputs
 from repscope._scoring.duration import announce
 from repscope.inference import subsets
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
 _MOST_HALVINGS = 6
 _SMALLEST_SAMPLE = 16
+_APPROXIMATE = "The null is approximate, and drawn from the moments of all permutations."
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -47,6 +51,7 @@ class SampleCurve:
     notes: tuple[str, ...]
     control: str | None = None
     null: str = "permutations"
+    _names: tuple[str, ...] = ("x", "y")
 
     def to_dict(self) -> dict[str, Any]:
         return plain(self)
@@ -57,23 +62,41 @@ class SampleCurve:
         columns["pvalue"] = self.pvalues
         if self.intervals is not None:
             columns |= {"low": self.intervals[:, 0], "high": self.intervals[:, 1]}
-        return frame(columns)
+        return under_control(frame(columns), self.control)
 
-    def plot(self) -> "Figure":
-        """Raw, chance and calibrated scores against the number of rows."""
-        from repscope._plots.comparison import curve_figure
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        panel: str | None = None,
+        names: Sequence[str] | None = None,
+        **keywords: Any,
+    ) -> "Figure | Axes":
+        """Raw, chance and calibrated scores against the number of rows. The one panel is "curve".
 
-        return curve_figure(self)
+        The arguments are those of `Comparison.plot`.
+        """
+        from repscope._plots.comparison import plot_curve
+
+        return plot_curve(self, ax, panel, names, keywords)
+
+    def _heading(self) -> str:
+        return f"{self.metric} by number of rows" + (f", beyond {self.control}" if self.control else "")
+
+    def _repr_html_(self) -> str:
+        table = self.to_frame().drop(columns="control", errors="ignore")
+        lines = [("null", _APPROXIMATE)] if self.null == "moments" else []
+        return as_html(self._heading(), table, notes=self.notes, lines=lines)
 
     def __repr__(self) -> str:
         columns = zip(self.sizes, self.raw, self.chance, self.calibrated, self.pvalues, strict=True)
         lines = [
-            f"{self.metric} by number of rows" + (f", beyond {self.control}" if self.control else ""),
+            self._heading(),
             f"{'rows':>11}{'raw':>10}{'chance':>10}{'calibrated':>12}{'p':>9}",
         ]
         lines += ["{:>11,}{:>10.5f}{:>10.5f}{:>12.5f}{:>9.3g}".format(*row) for row in columns]
         if self.null == "moments":
-            lines.append("  The null is approximate, and drawn from the moments of all permutations.")
+            lines.append(f"  {_APPROXIMATE}")
         return printable("\n".join(lines + [wrap_note(note, "  ") for note in self.notes]))
 
 
@@ -126,6 +149,7 @@ def sample_curve(
         notes=tuple(found),
         control=inputs.control.description,
         null=settings.null,
+        _names=names_of(inputs),
     )
 
 

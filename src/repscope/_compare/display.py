@@ -1,6 +1,5 @@
 """How results show themselves: as text, in a notebook, and as JSON."""
 
-import html
 import numbers
 import textwrap
 from abc import ABC, abstractmethod
@@ -11,6 +10,7 @@ import numpy as np
 
 from repscope._errors import printable
 from repscope._json import plain
+from repscope._plots.notebook import as_html, frame
 from repscope._scoring import Inputs
 from repscope._version import __version__
 from repscope.metrics import Metric
@@ -62,14 +62,21 @@ class Result(ABC):
     def __repr__(self) -> str:
         return summary([self])
 
+    def _frame(self, columns: Mapping[str, Any]) -> "DataFrame":
+        return under_control(frame(columns), self.settings.get("control"))
+
+    def _best_first(self) -> np.ndarray | None:
+        """An order of the table's rows, if the best ones say more than the first."""
+        return None
+
     def _repr_html_(self) -> str:
-        cell = '<tr><th style="text-align:left">{}</th><td style="text-align:left">{}</td></tr>'
-        lines = self._lines() + [("note", note) for note in self.notes]
-        rows = "".join(cell.format(html.escape(name), html.escape(value)) for name, value in lines)
-        # The classes keep a notebook from reading dollar signs in layer names as mathematics.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{html.escape(self.metric)}</b>: '
-            f"{html.escape(self._verdict())}</p><table>{rows}</table></div>"
+        table, order = self.to_frame().drop(columns="control", errors="ignore"), self._best_first()
+        return as_html(
+            f"{self.metric}: {self._verdict()}",
+            table if order is None else table.iloc[order],
+            notes=self.notes,
+            lines=self._lines(),
+            leading="first" if order is None else "best",
         )
 
 
@@ -105,10 +112,9 @@ def distinct(notes: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(notes))
 
 
-def frame(columns: dict[str, Any]) -> "DataFrame":
-    import pandas as pd  # slow to import, and needed only here
-
-    return pd.DataFrame(columns)
+def under_control(table: "DataFrame", control: str | None) -> "DataFrame":
+    """Under a control every row names it, since a table is often read far from its verdict."""
+    return table.assign(control=control) if control else table
 
 
 def settings_of(metric: Metric, inputs: Inputs, **more: Any) -> dict[str, Any]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from repscope import metrics
 from repscope._compare import notes
-from repscope._compare.display import Result, distinct, frame, settings_of
+from repscope._compare.display import Result, distinct, settings_of
+from repscope._compare.names import names_of
 from repscope._compute import memory
 from repscope._compute.pool import parallel_map, spans, threads
 from repscope._data.cache import Content
@@ -26,6 +27,7 @@ from repscope.inference.multiple import family_wise
 from repscope.metrics._profiles import BLOCK_ENTRIES, Fits, fits, refuse_without_profiles
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
@@ -80,6 +82,7 @@ def compare_items(x: Any, y: Any, metric: Any = "cka", **options: Any) -> "ItemC
         n=inputs.n,
         notes=all_notes,
         settings=settings_of(chosen, inputs, layer_pairs=scored.tables.scores[0].size),
+        _names=names_of(inputs),
     )
 
 
@@ -157,16 +160,29 @@ class ItemComparison(Result):
     n: int
     notes: tuple[str, ...]
     settings: Mapping[str, Any]
+    _names: tuple[str, ...] = ("x", "y")
 
     def to_frame(self) -> "DataFrame":
         """One row per item, in the order of x."""
-        return frame({"id": list(self.ids), "score": self.scores, "rank": self.ranks, "pvalue": self.pvalues})
+        return self._frame(
+            {"id": list(self.ids), "score": self.scores, "rank": self.ranks, "pvalue": self.pvalues}
+        )
 
-    def plot(self) -> "Figure":
-        """How often the partner is among the best k rows, and each item's score against its rank."""
-        from repscope._plots.items import items_figure
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        panel: str | None = None,
+        names: Sequence[str] | None = None,
+        **keywords: Any,
+    ) -> "Figure | Axes":
+        """How often the partner is among the best k rows ("ranks"), and the items' "scores" by rank.
 
-        return items_figure(self)
+        The arguments are those of `Comparison.plot`.
+        """
+        from repscope._plots.items import plot_items
+
+        return plot_items(self, ax, panel, names, keywords)
 
     def _best_first(self) -> np.ndarray:
         return np.lexsort((-self.scores, self.ranks))

@@ -1,16 +1,17 @@
 """The result of `compare_models`."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from repscope._compare.display import Result, frame
+from repscope._compare.display import Result
 from repscope._errors import listing
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
@@ -78,13 +79,23 @@ class ModelComparison(Result):
             columns["first_condition"] = [self.conditions[place] for place in first]
             columns["second_condition"] = [self.conditions[place] for place in second]
             columns |= {column: getattr(self, name)[layer] for column, name in _TESTS.items()}
-        return frame(columns)
+        return self._frame(columns)
 
-    def plot(self) -> "Figure":
-        """The curve over depth, the table of models, and their map."""
-        from repscope._plots.models import models_figure
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        panel: str | None = None,
+        names: Sequence[str] | None = None,
+        **keywords: Any,
+    ) -> "Figure | Axes":
+        """The curve over "depth", the "table" of models, and their "map". `names` has one per model.
 
-        return models_figure(self)
+        The arguments are those of `Comparison.plot`.
+        """
+        from repscope._plots.models import plot_models
+
+        return plot_models(self, ax, panel, names, keywords)
 
     def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """Each pair of models once, or both ways for a metric that is not symmetric."""

@@ -1,16 +1,17 @@
 """The result of a comparison."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from repscope._compare.display import Result, frame
+from repscope._compare.display import Result
 from repscope._errors import InputError, fraction
 from repscope.inference.calibration import apply_rule
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
@@ -61,6 +62,7 @@ class Comparison(Result):
     notes: tuple[str, ...]
     settings: Mapping[str, Any]
     channel_scores: np.ndarray | None = None
+    _names: tuple[str, ...] = ("x", "y")  # for figures alone, and never stored
 
     def at(self, alpha: float) -> "Comparison":
         """The same comparison calibrated at another alpha, from the null that it keeps."""
@@ -76,7 +78,7 @@ class Comparison(Result):
     def to_frame(self) -> "DataFrame":
         """One row per layer pair, with NaN for those that were left out."""
         names_x, names_y = self.layers
-        return frame(
+        return self._frame(
             {
                 "layer_x": [name for name in names_x for _ in names_y],
                 "layer_y": list(names_y) * len(names_x),
@@ -86,11 +88,32 @@ class Comparison(Result):
             }
         )
 
-    def plot(self) -> "Figure":
-        """The layer table with its significant cells marked, and the null with the observed score."""
-        from repscope._plots.comparison import comparison_figure
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        panel: str | None = None,
+        names: Sequence[str] | None = None,
+        **keywords: Any,
+    ) -> "Figure | Axes":
+        """The layer table and the null as a new figure, or one panel in your own axes.
 
-        return comparison_figure([self])
+        Args:
+            ax: Axes to draw one panel into. They are returned in place of a figure. A second call on the
+                same axes overlays its curves.
+            panel: "table", "less-chance" (the table less each pair's chance level), "depth" or "depth-y"
+                (each layer of x, or of y, with its best partner), "diagonal" or "null".
+            names: What to call x and y. By default the models that the features came from.
+            keywords: matplotlib's, such as `cmap`, `vmin`, `color` or `label`; and `colorbar=False` or
+                `legend=False`.
+        """
+        from repscope._plots.comparison import plot_comparison
+
+        return plot_comparison(self, ax, panel, names, keywords)
+
+    def _best_first(self) -> np.ndarray:
+        scores = self.scores.flatten()
+        return np.argsort(scores if self.settings["lower_is_closer"] else -scores, kind="stable")
 
     def _verdict(self) -> str:
         if self.pvalue > self.alpha:
@@ -127,7 +150,7 @@ class Comparison(Result):
 def comparison_from_dict(values: Mapping[str, Any]) -> Comparison:
     """The inverse of `Comparison.to_dict`."""
     values = {"channel_scores": None, **values}  # results that were stored before the field existed lack it
-    parts = {field.name: values[field.name] for field in fields(Comparison)}
+    parts = {field.name: values[field.name] for field in fields(Comparison) if field.name != "_names"}
     parts |= {name: np.array(parts[name], dtype=np.float64) for name in _ARRAYS}
     if parts["channel_scores"] is not None:
         parts["channel_scores"] = np.array(parts["channel_scores"], dtype=np.float64)

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from repscope._compare.display import Result, frame
+from repscope._compare.display import Result, under_control
 from repscope._errors import listing
 from repscope._json import plain
+from repscope._plots.notebook import frame
 from repscope.inference.multiple import holm
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
@@ -104,7 +106,7 @@ class SubjectComparison(Result):
 
     def to_frame(self) -> "DataFrame":
         """One row per model and region."""
-        return _table(self._rows, ScoreRow._fields)
+        return under_control(_table(self._rows, ScoreRow._fields), self.settings.get("control"))
 
     def to_dict(self) -> dict[str, Any]:
         """The fields and the three tables, as strict JSON values. NaN becomes None."""
@@ -115,11 +117,21 @@ class SubjectComparison(Result):
         }
         return plain(self) | {name: plain([row._asdict() for row in rows]) for name, rows in tables.items()}
 
-    def plot(self) -> "Figure":
-        """Each model with its interval, the subjects and the ceiling; or with `series`, curves over time."""
-        from repscope._plots.subjects import subjects_figure
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        panel: str | None = None,
+        names: Sequence[str] | None = None,
+        **keywords: Any,
+    ) -> "Figure | Axes":
+        """Each model with its interval, the subjects and the ceiling; or with `series`, curves over time.
 
-        return subjects_figure(self)
+        The arguments are those of `Comparison.plot`. A panel is a region, by its name, or "series".
+        """
+        from repscope._plots.subjects import plot_subjects
+
+        return plot_subjects(self, ax, panel, names, keywords)
 
     def _is_layered(self) -> bool:
         return any(len(names) > 1 for names in self.layers.values())

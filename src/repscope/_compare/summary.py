@@ -7,6 +7,7 @@ from repscope._compare.channels import channel_scores
 from repscope._compare.display import distinct, settings_of
 from repscope._compare.interval import raw_interval
 from repscope._compare.lookalikes import on_lookalikes
+from repscope._compare.names import names_of
 from repscope._compare.result import Comparison
 from repscope._scoring import Inputs, Scored
 from repscope.inference.aggregates import Aggregate
@@ -59,4 +60,5 @@ def summarise(
         notes=distinct(found),
         settings=settings_of(scored.metric, inputs, aggregate=str(aggregate), **rule),
         channel_scores=channel_scores(scored, totals.best),
+        _names=names_of(inputs),
     )

@@ -1,1 +1,4 @@
-"""Figures of results. Importing any module here loads matplotlib, so results import them in `plot()`."""
+"""How results show themselves: figures, and a table for a notebook.
+
+All modules here but `names` and `notebook` load matplotlib, so results import them in `plot()`.
+"""

@@ -1,38 +1,65 @@
 """The figure of a difference."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
+from matplotlib import rcParams
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 
-from repscope._plots.style import BLUE, GREY, ORANGE, literal, literals, new_figure
+from repscope._plots.labels import chosen_names, extent, fitted, literal, literals, short_names
+from repscope._plots.marks import curve
+from repscope._plots.panels import Keywords, Panel, plot, side_by_side, title
+from repscope._plots.style import GREY
 
 if TYPE_CHECKING:
     from repscope._compare.contrast import Difference
 
+_ESTIMATE = "repscope-difference"  # the id of a drawn estimate, before its row
 
-def difference_figure(result: "Difference", names: Sequence[str] = ("x", "y1", "y2")) -> Figure:
-    x, first, second = literals(names, 24)
-    figure = new_figure(8.4, 3.2)
-    scores, gap = figure.subplots(1, 2)
 
-    bars = scores.barh([1, 0], result.scores, color=[BLUE, ORANGE], height=0.5)
-    scores.bar_label(bars, fmt="%.3f", padding=3, fontsize=9)
-    scores.axvline(0, color=GREY, linestyle=":")
-    scores.set_yticks([1, 0], [first, second])
-    scores.margins(x=0.2, y=0.25)
-    scores.set_xlabel(f"{literal(result.metric)}, chance-adjusted (0 is chance)")
-    scores.set_title(f"Agreement with {x}{result._beyond()}", fontsize=10)
+def plot_difference(
+    result: "Difference", ax: Axes | None, panel: str | None, names: Any, keywords: Keywords
+) -> Figure | Axes:
+    names = chosen_names(names, result._names)
+    panels = {
+        "scores": Panel(partial(_draw_scores, result, names), Rectangle),
+        "difference": Panel(partial(_draw_difference, result, names)),
+    }
+    return plot(panels, side_by_side(8.4, 3.2), ax, panel, keywords)
 
+
+def _draw_scores(result: "Difference", names: Sequence[str], axes: Axes, keywords: Keywords) -> None:
+    """Two bars, under any that are there."""
+    earlier = [label.get_text() for label in axes.get_yticklabels()] if axes.containers else []
+    rows = [-len(earlier), -len(earlier) - 1]
+    bars = axes.barh(rows, result.scores, **{"height": 0.5, **keywords})
+    axes.bar_label(bars, fmt="%.3f", padding=3, fontsize="small")
+    axes.axvline(0, color=GREY, linestyle=":")
+    labels = earlier + short_names(names[1:], extent(axes)[0] / 2, rcParams["ytick.labelsize"])
+    axes.set_yticks(range(0, -len(labels), -1), labels)
+    axes.margins(x=0.3, y=0.25)
+    meaning = f"{literal(result.metric)}, chance-adjusted (0 is chance)"
+    axes.set_xlabel(fitted(meaning, axes, rcParams["axes.labelsize"]))
+    title(axes, f"Agreement with {literal(names[0], 24)}{result._beyond()}")
+
+
+def _draw_difference(result: "Difference", names: Sequence[str], axes: Axes, keywords: Keywords) -> None:
+    """The estimate with its interval, under any that are there."""
+    row = -sum(str(line.get_gid()).startswith(_ESTIMATE) for line in axes.lines)
     low, high = result.interval
-    span = 1.2 * max(abs(low), abs(high)) or 1
-    gap.axvline(0, color=GREY, linestyle=":")
-    gap.errorbar(result.estimate, 0, xerr=(high - low) / 2, fmt="o", color="black", capsize=5)
-    gap.set(xlim=(-span, span), ylim=(-1, 1), yticks=[])
-    gap.text(0.99, 0.04, f"closer to\n{first}", transform=gap.transAxes, ha="right", color=BLUE, fontsize=9)
-    gap.text(0.01, 0.04, f"closer to\n{second}", transform=gap.transAxes, color=ORANGE, fontsize=9)
-    gap.set_xlabel(f"difference, with its {100 * result.level:g}% interval")
-    gap.set_title(f"{result.estimate:.3f} ({low:.3f} to {high:.3f})", fontsize=10)
-    scores.spines[["top", "right"]].set_visible(False)
-    gap.spines[["top", "right", "left"]].set_visible(False)
-    return figure
+    span = max(1.2 * max(abs(low), abs(high)) or 1, axes.get_xlim()[1] if row else 0)
+    point = curve(axes, [result.estimate], [row], keywords, marker="o", linestyle="", markersize=6)
+    point.set_gid(f"{_ESTIMATE}{row}")
+    axes.plot([low, high], [row, row], "|-", color=point.get_color(), linewidth=point.get_linewidth())
+    axes.axvline(0, color=GREY, linestyle=":")
+    axes.set(xlim=(-span, span), ylim=(row - 1, 1), yticks=[])
+
+    first, second = literals(names[1:], 16)
+    beside = {"transform": axes.get_yaxis_transform(), "va": "top", "fontsize": "small"}
+    axes.text(0.99, row - 0.2, f"closer to\n{first}", ha="right", **beside)
+    axes.text(0.01, row - 0.2, f"closer to\n{second}", **beside)
+    axes.set_xlabel(f"difference, with its {100 * result.level:g}% interval")
+    title(axes, f"{result.estimate:.3f} ({low:.3f} to {high:.3f}){result._beyond()}")

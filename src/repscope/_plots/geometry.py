@@ -1,120 +1,166 @@
-"""Figures of single geometry results, each with its baseline in grey."""
+"""Figures of single geometry results, each with its baseline."""
 
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.image import AxesImage
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import PercentFormatter
 
-from repscope._plots.style import BLUE, GREY, ORANGE, new_figure
+from repscope._plots.labels import whole_ticks
+from repscope._plots.marks import Owner, curve, from_zero, ink, one_of_several, table
+from repscope._plots.panels import Keywords, Panel, plot, side_by_side, title
+from repscope._plots.style import BLUE, GREY, ORANGE
 
 if TYPE_CHECKING:
     from repscope.geometry import Collapse, Perturbation, ProbeCurve, Recovery, Spectrum, StableSubspaces
 
-
-def variance_shares(spectrum: "Spectrum") -> np.ndarray:
-    squares = (spectrum.singular_values / spectrum.singular_values[0]) ** 2
-    return squares / squares.sum()
+_MOST_DOTS = 60
 
 
-def plot_spectrum(spectrum: "Spectrum", noise: np.ndarray | None, errors: np.ndarray) -> Figure:
-    figure = new_figure(8.5, 3.3)
-    values, tails = figure.subplots(1, 2)
-    shares, style = variance_shares(spectrum), ".-" if len(errors) < 60 else "-"
-    values.loglog(np.arange(1, len(shares) + 1), shares, style, color=BLUE, label=spectrum.kind)
-    tails.plot(errors, style, color=BLUE)
-    if noise is not None:
-        values.plot(np.arange(1, len(noise) + 1), noise, "--", color=GREY, label="white noise")
-        tails.plot(np.sqrt(np.append(np.cumsum(noise[::-1])[::-1], 0)), "--", color=GREY)
-    values.set(xlabel="Rank", ylabel="Share of the sum of squares")
-    values.legend(frameon=False)
-    tails.set(xlabel="Rank kept", ylabel="Least relative error")
-    tails.xaxis.set_major_locator(MaxNLocator(integer=True))
-    return figure
+def plot_spectrum(
+    spectrum: "Spectrum", ax: Axes | None, panel: str | None, keywords: Keywords
+) -> Figure | Axes:
+    shares, errors, noise = spectrum._shares(), spectrum._errors(), spectrum._noise_shares()
+    dots = {"marker": "." if len(errors) < _MOST_DOTS else "", "markersize": 6}
+
+    def draw_spectrum(axes: Axes, keywords: Keywords) -> None:
+        owner = Owner.on(axes, keywords)
+        line = curve(axes, np.arange(1, len(shares) + 1), shares, keywords, label=spectrum.kind, **dots)
+        if noise is not None:
+            colour = owner.colour(line.get_color())
+            axes.plot(np.arange(1, len(noise) + 1), noise, "--", color=colour, label="white noise")
+        axes.set(xlabel="Rank", ylabel="Share of the sum of squares", xscale="log", yscale="log")
+
+    def draw_error(axes: Axes, keywords: Keywords) -> None:
+        owner = Owner.on(axes, keywords)
+        line = curve(axes, np.arange(len(errors)), errors, keywords, label=spectrum.kind, **dots)
+        if noise is not None:
+            tails = np.sqrt(np.append(np.cumsum(noise[::-1])[::-1], 0))
+            axes.plot(tails, "--", color=owner.colour(line.get_color()), label="white noise")
+        axes.set(xlabel="Rank kept", ylabel="Least relative error")
+        whole_ticks(axes.xaxis)
+
+    panels = {"spectrum": Panel(draw_spectrum), "error": Panel(draw_error)}
+    return plot(panels, side_by_side(8.5, 3.3), ax, panel, keywords)
 
 
-def plot_perturbation(result: "Perturbation") -> Figure:
-    figure = new_figure(8, 3.2)
-    values, turn = figure.subplots(1, 2, width_ratios=(2, 1))
-    shown = min(len(result.before), max(10, result.rank + 5))
-    ranks, before = np.arange(1, shown + 1), result.before[:shown]
-    band = {"color": GREY, "alpha": 0.3, "width": 0.5, "label": "Weyl allows"}
-    values.use_sticky_edges = False
-    values.bar(ranks, 2 * result.weyl_bound, bottom=before - result.weyl_bound, **band)
-    values.plot(ranks, before, "o", color=BLUE, label="before")
-    values.plot(ranks, result.after[:shown], "x", color=ORANGE, markeredgewidth=2, label="after")
-    values.set(xlabel="Rank", ylabel="Eigenvalue" if result.symmetric else "Singular value")
-    values.xaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.legend(loc="outside lower center", ncols=3, frameon=False)
-    names = ["moved", "bound\n(vacuous)" if result.vacuous else "Davis–Kahan\nallows"]
-    turn.bar_label(
-        turn.bar(names, [result.sin_theta, result.davis_kahan_bound], color=[ORANGE, GREY]), fmt="%.3g"
-    )
-    turn.set(ylabel=f"sin θ of the top-{result.rank} subspace")
-    turn.margins(y=0.12)
-    return figure
+def plot_perturbation(
+    result: "Perturbation", ax: Axes | None, panel: str | None, keywords: Keywords
+) -> Figure | Axes:
+    def draw_values(axes: Axes, keywords: Keywords) -> None:
+        shown = min(len(result.before), max(10, result.rank + 5))
+        ranks, before = np.arange(1, shown + 1), result.before[:shown]
+        band: Keywords = {"color": GREY, "alpha": 0.3, "width": 0.5, "label": "Weyl allows"}
+        axes.use_sticky_edges = False
+        axes.bar(ranks, 2 * result.weyl_bound, bottom=before - result.weyl_bound, **band)
+        points = {"linestyle": "", "markersize": 6}
+        curve(axes, ranks, before, one_of_several(keywords, "before"), marker="o", **points)
+        after = one_of_several(keywords, "after")
+        curve(axes, ranks, result.after[:shown], after, marker="x", markeredgewidth=2, **points)
+        axes.set(xlabel="Rank", ylabel="Eigenvalue" if result.symmetric else "Singular value")
+        whole_ticks(axes.xaxis)
+
+    def draw_turn(axes: Axes, keywords: Keywords) -> None:
+        names = ["moved", "bound\n(vacuous)" if result.vacuous else "Davis–Kahan\nallows"]
+        moved = axes.bar(names[:1], [result.sin_theta], **keywords)
+        bound = axes.bar(names[1:], [result.davis_kahan_bound], color=GREY)
+        for bars in (moved, bound):
+            axes.bar_label(bars, fmt="%.3g")
+        axes.set(ylabel=f"sin θ of the top-{result.rank} subspace")
+        axes.margins(y=0.12)
+
+    panels = {"values": Panel(draw_values), "turn": Panel(draw_turn, Rectangle)}
+    return plot(panels, side_by_side(8, 3.2, one_legend=True, width_ratios=(2, 1)), ax, panel, keywords)
 
 
-def plot_subspaces(result: "StableSubspaces") -> Figure:
-    figure = new_figure(5.5, 3.3)
-    axes = figure.subplots()
-    axes.bar(
-        result.ranks, result.sin_theta, color=np.where(result.sin_theta < result.threshold, BLUE, ORANGE)
-    )
-    axes.axhline(result.threshold, color=GREY, linestyle="--", label="stable below")
-    axes.set(
-        xlabel="Rank of the leading subspace", ylabel="sin θ on resampling (95th percentile)", ylim=(0, 1.15)
-    )
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.legend(frameon=False, loc="upper left")
-    return figure
+def plot_subspaces(
+    result: "StableSubspaces", ax: Axes | None, panel: str | None, keywords: Keywords
+) -> Figure | Axes:
+    def draw_turn(axes: Axes, keywords: Keywords) -> None:
+        by_verdict = {"color": np.where(result.sin_theta < result.threshold, BLUE, ORANGE)}
+        defaults: Keywords = {"alpha": 0.6} if Owner.on(axes, keywords).is_shown else by_verdict
+        axes.bar(result.ranks, result.sin_theta, **defaults | keywords)
+        axes.axhline(result.threshold, color=GREY, linestyle="--", label="stable below")
+        meaning = "sin θ on resampling\n(95th percentile)"
+        axes.set(xlabel="Rank of the leading subspace", ylabel=meaning, ylim=(0, 1.2))
+        whole_ticks(axes.xaxis)
+
+    return plot({"turn": Panel(draw_turn, Rectangle)}, side_by_side(5.5, 3.3), ax, panel, keywords)
 
 
-def plot_probe(result: "ProbeCurve") -> Figure:
-    figure = new_figure(5.5, 3.3)
-    axes, margin = figure.subplots(), 2 * result.standard_errors
-    axes.fill_between(result.ranks, result.errors - margin, result.errors + margin, color=BLUE, alpha=0.2)
-    axes.plot(result.ranks, result.errors, ".-", color=BLUE, label="probe, ± 2 standard errors")
-    axes.axhline(result.chance, color=GREY, linestyle="--", label="commonest class")
-    axes.set(xlabel="Principal components", ylabel="Held-out error", xscale="log", ylim=(0, None))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(frameon=False)
-    return figure
+def plot_probe(
+    result: "ProbeCurve", ax: Axes | None = None, *, panel: str | None = None, **keywords: Any
+) -> Figure | Axes:
+    """`errors` are 1 less the result's measure: shares of rows for accuracy, and otherwise plain numbers."""
+    measure = getattr(result, "measure", "accuracy")
+    is_classifier = measure == "accuracy"
+
+    def draw_error(axes: Axes, keywords: Keywords) -> None:
+        owner, margin = Owner.on(axes, keywords), 2 * result.standard_errors
+        label = "probe, ± 2 standard errors"
+        colour = curve(axes, result.ranks, result.errors, keywords, marker="o", label=label).get_color()
+        band = (result.errors - margin, result.errors + margin)
+        axes.fill_between(result.ranks, *band, color=colour, alpha=0.2, linewidth=0)
+        guess = "commonest class" if is_classifier else "training mean"
+        axes.axhline(result.chance, color=owner.colour(colour), linestyle="--", label=guess)
+        meaning = "Held-out error" if is_classifier else f"Held-out error, 1 − {measure}"
+        axes.set(xlabel="Principal components", ylabel=meaning, xscale="log")
+        from_zero(axes)
+        if is_classifier:
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+    return plot({"error": Panel(draw_error)}, side_by_side(5.5, 3.3), ax, panel, keywords)
 
 
-def plot_collapse(result: "Collapse") -> Figure:
+def plot_collapse(
+    result: "Collapse", ax: Axes | None, panel: str | None, keywords: Keywords
+) -> Figure | Axes:
     names = [name for name in result.pvalues if not np.isnan(getattr(result, name))]
-    figure = new_figure(max(4, 2.5 * len(names)), 3)
-    for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
-        null, value = result.null[name][np.isfinite(result.null[name])], getattr(result, name)
-        finite = np.append(null, value if np.isfinite(value) else 0)
-        edges = np.linspace(0, 1.05 * max(finite.max(), 1e-9), 41)
-        axes.hist(null, edges.tolist(), color=GREY, label="shuffled labels")
-        axes.axvline(value if np.isfinite(value) else edges[-1], color=BLUE, linewidth=2, label="real labels")
-        tested = f", p = {result.pvalues[name]:.2g}" if len(result.null[name]) else ""
-        axes.set(xlabel=name.upper(), title=f"{value:.3g}{tested}")
-    figure.axes[0].set_ylabel("Shuffles")
-    figure.legend(
-        *figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
-    )
-    return figure
+    panels = {name: Panel(partial(_draw_measure, result, name), Rectangle, ("bins",)) for name in names}
+    return plot(panels, side_by_side(max(4, 2.6 * len(names)), 3, one_legend=True), ax, panel, keywords)
 
 
-def plot_recovery(result: "Recovery", measure: str) -> Figure:
-    figure = new_figure(5 if result.table is None else 8.5, 3.4)
-    bars, *others = figure.subplots(1, 1 if result.table is None else 2, squeeze=False)[0]
+def _draw_measure(result: "Collapse", name: str, axes: Axes, keywords: Keywords) -> None:
+    is_shared = Owner.on(axes, keywords).is_shown
+    null, value = result.null[name][np.isfinite(result.null[name])], getattr(result, name)
+    finite = np.append(null, value if np.isfinite(value) else 0)
+    edges = np.linspace(0, 1.05 * max(finite.max(), 1e-9), 41)
+    bars: Keywords = {"bins": edges.tolist()} | ({"alpha": 0.5} if is_shared else {"color": GREY})
+    patches: Any = axes.hist(null, **bars | one_of_several(keywords, "shuffled labels"))[2]
+    real = {"color": patches[0].get_facecolor()[:3] if is_shared else BLUE, "linewidth": 2}
+    label = one_of_several(keywords, "real labels")["label"]
+    axes.axvline(value if np.isfinite(value) else edges[-1], label=label, **real)
+    tested = f", p = {result.pvalues[name]:.2g}" if len(result.null[name]) else ""
+    axes.set(xlabel=name.upper(), ylabel="Shuffles")
+    title(axes, f"{value:.3g}{tested}")
+
+
+def plot_recovery(
+    result: "Recovery", measure: str, ax: Axes | None, panel: str | None, keywords: Keywords
+) -> Figure | Axes:
     unit = "block" if result.group == "blocks" else "factor"
-    bars.bar(np.arange(len(result.scores)), result.scores, color=BLUE)
-    bars.axhline(result.rotation_baseline, color=ORANGE, label="random rotation")
-    if not np.isnan(result.chance):
-        bars.axhline(result.chance, color=GREY, linestyle="--", label="shuffled rows")
-    bars.set(xlabel=f"True {unit}", ylabel=f"Held-out {measure}")
-    bars.xaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.legend(loc="outside lower center", ncols=2, frameon=False)
-    for axes in others:
-        image = axes.imshow(result.table, vmin=0, vmax=1, cmap="viridis", aspect="auto")
-        figure.colorbar(image, label="R²" if unit == "block" else "|correlation|")
+
+    def draw_scores(axes: Axes, keywords: Keywords) -> None:
+        axes.bar(np.arange(len(result.scores)), result.scores, **keywords)
+        axes.axhline(result.rotation_baseline, color=ink(), label="random rotation")
+        if not np.isnan(result.chance):
+            axes.axhline(result.chance, color=GREY, linestyle="--", label="shuffled rows")
+        axes.set(xlabel=f"True {unit}", ylabel=f"Held-out {measure}")
+        whole_ticks(axes.xaxis)
+
+    def draw_table(axes: Axes, keywords: Keywords) -> None:
+        assert result.table is not None
+        meaning = "R²" if unit == "block" else "|correlation|"
+        table(axes, result.table, keywords, meaning, vmin=0, vmax=1, aspect="auto")
         axes.set(xlabel=f"Estimated {unit}", ylabel=f"True {unit}")
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(integer=True))
-    return figure
+        whole_ticks(axes.xaxis, axes.yaxis)
+
+    panels = {"scores": Panel(draw_scores, Rectangle)}
+    if result.table is not None:
+        panels["table"] = Panel(draw_table, AxesImage)
+    whole = side_by_side(5 if result.table is None else 8.5, 3.4, one_legend=True)
+    return plot(panels, whole, ax, panel, keywords)

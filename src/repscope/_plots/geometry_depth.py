@@ -1,30 +1,37 @@
 """A model's geometry across its layers."""
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, rcParams
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from repscope._plots.geometry import variance_shares
-from repscope._plots.style import BLUE, GREY, ORANGE, literal, new_figure
+from repscope._plots.labels import chosen_names, literal, name_ticks
+from repscope._plots.marks import Owner, curve, from_zero, one_of_several
+from repscope._plots.panels import Drawing, Keywords, Panel, plot, title
+from repscope._plots.style import new_figure
 
 if TYPE_CHECKING:
     from repscope.geometry import Profile
 
 
-class _Panel(NamedTuple):
+class _Measure(NamedTuple):
     title: str
     logarithmic: bool
     lines: dict[str, str]  # the label of each column of the table that is drawn; any baseline is last
 
+    @property
+    def column(self) -> str:
+        return next(iter(self.lines))
 
-_PANELS = (
-    _Panel(
+
+_MEASURES = (
+    _Measure(
         "Participation ratio",
         True,
         {
@@ -33,79 +40,96 @@ _PANELS = (
             "participation_ratio_noise": "white noise",
         },
     ),
-    _Panel(
+    _Measure(
         "Intrinsic dimension",
         False,
         {"intrinsic_dimension": "measured", "intrinsic_dimension_gaussian": "Gaussian, same covariance"},
     ),
-    _Panel("Chance level of CKA", False, {"cka_chance": "with a layer of equal ratio"}),
-    _Panel("Components above chance", False, {"components_above_chance": "parallel analysis"}),
-    _Panel("NC1", True, {"nc1": "measured", "nc1_chance": "shuffled labels"}),
-    _Panel("NC2", False, {"nc2": "measured", "nc2_chance": "shuffled labels"}),
-    _Panel("CDNV", True, {"cdnv": "measured", "cdnv_chance": "shuffled labels"}),
-    _Panel("Held-out probe error", False, {"probe_error": "ridge", "probe_chance": "commonest class"}),
+    _Measure("Chance level of CKA", False, {"cka_chance": "with a layer of equal ratio"}),
+    _Measure("Components above chance", False, {"components_above_chance": "parallel analysis"}),
+    _Measure("NC1", True, {"nc1": "measured", "nc1_chance": "shuffled labels"}),
+    _Measure("NC2", False, {"nc2": "measured", "nc2_chance": "shuffled labels"}),
+    _Measure("CDNV", True, {"cdnv": "measured", "cdnv_chance": "shuffled labels"}),
+    _Measure("Held-out probe error", False, {"probe_error": "ridge", "probe_chance": "commonest class"}),
 )
 
 
-def plot_depth(profile: "Profile") -> Figure:
-    rows = profile.rows()
-    panels = _shown(rows)
-    across = 2 if len(panels) < 4 else 3 if len(panels) != 7 else 4
-    down = math.ceil((len(panels) + 1) / across)
-    figure = new_figure(max(9, 3.6 * across), 3.2 * down)
-    _spectra(figure, figure.add_subplot(down, across, 1), profile)
-    for place, panel in enumerate(panels, start=2):
-        _across_depth(figure.add_subplot(down, across, place), panel, rows)
-    return figure
+def plot_depth(
+    profile: "Profile", ax: Axes | None, panel: str | None, names: Any, keywords: Keywords
+) -> Figure | Axes:
+    (name,) = chosen_names(names, [profile._name])
+    if ax is None and panel is None:
+        return _whole(Drawing(_panels(profile, ""), keywords), name)
+    return plot(_panels(profile, name), partial(_whole, name=name), ax, panel, keywords)
 
 
 def depth_panels(profile: "Profile") -> list[tuple[str, Figure]]:
     """The same panels as figures of their own, with their titles, so that a narrow page can stack them."""
-    rows, spectra = profile.rows(), new_figure(3.7, 3.2)
-    _spectra(spectra, spectra.subplots(), profile)
-    figures = [("Spectrum", spectra)]
-    for panel in _shown(rows):
-        figures.append((panel.title, new_figure(3.7, 3.2)))
-        _across_depth(figures[-1][1].subplots(), panel, rows)
-    return figures
+    drawing = Drawing(_panels(profile, ""), {})
+    titles = {"spectrum": "Spectrum"} | {measure.column: measure.title for measure in _MEASURES}
+    return [(titles[name], drawing.in_a_row([name], 3.7, 3.2)) for name in drawing.panels]
 
 
-def _shown(rows: list[dict[str, Any]]) -> list[_Panel]:
-    return [panel for panel in _PANELS if next(iter(panel.lines)) in rows[0]]
+def _panels(profile: "Profile", name: str) -> dict[str, Panel]:
+    """The spectra, and each measure under the name of its column in the table."""
+    rows = profile.rows()
+    panels = {"spectrum": Panel(partial(_spectra, profile, name), options=("cmap", "colorbar"))}
+    for measure in _MEASURES:
+        if measure.column in rows[0]:
+            panels[measure.column] = Panel(partial(_across_depth, measure, rows, name))
+    return panels
 
 
-def _ticks(names: list[str]) -> tuple[range, list[str]]:
-    places = range(0, len(names), math.ceil(len(names) / 13))
-    return places, [literal(names[place], 18) for place in places]
+def _whole(drawing: Drawing, name: str) -> Figure:
+    drawing.check(list(drawing.panels))
+    count = len(drawing.panels)
+    across = 2 if count <= 4 else 4 if count == 8 else 3
+    down = math.ceil(count / across)
+    figure = new_figure(max(9, 3.6 * across), 3.2 * down)
+    for place, panel in enumerate(drawing.panels, start=1):
+        drawing.draw_own(panel, figure.add_subplot(down, across, place))
+    if name:
+        figure.suptitle(literal(name, 80))
+    return figure
 
 
-def _spectra(figure: Figure, axes: Axes, profile: "Profile") -> None:
+def _spectra(profile: "Profile", name: str, axes: Axes, keywords: Keywords) -> None:
+    keywords = dict(keywords)
     names = [layer.name for layer in profile.layers]
-    colours = ScalarMappable(Normalize(-0.5, len(names) - 0.5), colormaps["viridis"].resampled(len(names)))
+    by_depth = colormaps.get_cmap(keywords.pop("cmap", rcParams["image.cmap"])).resampled(len(names))
+    has_bar = keywords.pop("colorbar", True) and "color" not in keywords
     for place, layer in enumerate(profile.layers):
-        shares = variance_shares(layer.spectrum)
+        shares = layer.spectrum._shares()
         shares = shares[shares > 1e-9]  # rounding would otherwise take up most of the axis
-        axes.loglog(np.arange(1, len(shares) + 1), shares, color=colours.cmap(place), linewidth=1)
-    axes.set(xlabel="Rank", ylabel="Share of the variance")
-    places, labels = _ticks(names)
-    figure.colorbar(colours, ax=axes).set_ticks(places, labels=labels, fontsize=8)
+        curve(axes, np.arange(1, len(shares) + 1), shares, keywords, color=by_depth(place), linewidth=1)
+    axes.set(xlabel="Rank", ylabel="Share of the variance", xscale="log", yscale="log")
+    title(axes, literal(name, 30))
+    if has_bar:
+        bar = axes.figure.colorbar(ScalarMappable(Normalize(-0.5, len(names) - 0.5), by_depth), ax=axes)
+        name_ticks(bar.ax.yaxis, names)
 
 
-def _across_depth(axes: Axes, panel: _Panel, rows: list[dict[str, Any]]) -> None:
-    logarithmic = panel.logarithmic
-    for place, (key, label) in enumerate(panel.lines.items()):
-        values = np.array([row.get(key) for row in rows], dtype=float)
+def _across_depth(
+    measure: _Measure, rows: list[dict[str, Any]], name: str, axes: Axes, keywords: Keywords
+) -> None:
+    owner, colour = Owner.on(axes, keywords), None
+    # A curve that is there already may have values that a logarithmic axis cannot show.
+    logarithmic = measure.logarithmic and (axes.get_yscale() == "log" or not axes.has_data())
+    for place, (key, label) in enumerate(measure.lines.items()):
+        values, depth = np.array([row.get(key) for row in rows], dtype=float), np.arange(len(rows))
         finite = values[np.isfinite(values)]
         logarithmic &= bool((finite > 0).all() and (len(finite) or place))
-        baseline = 0 < place == len(panel.lines) - 1
-        style, colour = (".--", GREY) if baseline else (("o-", BLUE), ("x:", ORANGE))[place]
-        if len(finite):
-            axes.plot(values, style, color=colour, label=label, markersize=4)
-    axes.set(xlabel="Layer", ylabel=panel.title, yscale="log" if logarithmic else "linear")
+        if not len(finite):
+            continue
+        if place == 0:
+            colour = curve(axes, depth, values, keywords, marker="o", label=label).get_color()
+        elif place == len(measure.lines) - 1:
+            axes.plot(values, ".--", color=owner.colour(colour), label=label, markersize=4)
+        else:
+            alike = {"color": colour} if owner.is_shown else {}
+            curve(axes, depth, values, one_of_several(keywords, label), marker="x", linestyle=":", **alike)
+    axes.set(xlabel=f"Layer of {literal(name, 24)}" if name else "Layer", ylabel=measure.title)
+    axes.set_yscale("log" if logarithmic else "linear")
     if not logarithmic:
-        axes.set_ylim(0, 1.08 * axes.get_ylim()[1])
-    axes.set_xticks(
-        *_ticks([row["layer"] for row in rows]), rotation=60, ha="right", rotation_mode="anchor", fontsize=8
-    )
-    if axes.lines:
-        axes.legend(frameon=False, fontsize=8)
+        from_zero(axes)
+    name_ticks(axes.xaxis, [row["layer"] for row in rows])

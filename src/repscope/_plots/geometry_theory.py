@@ -3,38 +3,60 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.image import AxesImage
+from matplotlib.patches import Rectangle
 
-from repscope._plots.style import BLUE, GREY, new_figure
+from repscope._plots.labels import whole_ticks
+from repscope._plots.marks import Owner, curve, from_zero, table
+from repscope._plots.panels import Keywords, Panel, plot, side_by_side
+from repscope._plots.style import GREY
 
 if TYPE_CHECKING:
     from repscope.theory import AugmentationGraph, ReluNetwork
 
-
-def plot_network(network: "ReluNetwork", steps: np.ndarray, outputs: np.ndarray, truth: np.ndarray) -> Figure:
-    figure = new_figure(8.5, 3.2)
-    values, errors = figure.subplots(1, 2)
-    values.plot(steps, outputs, color=BLUE, label="network")
-    values.plot(steps, truth, "--", color=GREY, label="target")
-    errors.plot(steps, np.abs(outputs - truth), color=BLUE)
-    errors.axhline(network.error_bound, color=GREY, linestyle="--", label="bound")
-    errors.margins(y=0.2)
-    for axes, name in ((values, "Output"), (errors, "Absolute error")):
-        axes.set(xlabel="Input" if network.inputs == 1 else "Each input", ylabel=name)
-        axes.legend(frameon=False)
-    errors.set_ylim(bottom=0)
-    return figure
+_STEPS = 2049
+_MOST_EIGENVALUES = 30
 
 
-def plot_graph(graph: "AugmentationGraph") -> Figure:
-    figure = new_figure(8.5, 3.3)
-    weights, spectrum = figure.subplots(1, 2)
-    figure.colorbar(weights.imshow(graph.weights, vmin=0, cmap="viridis"), label="Chance of the pair")
-    weights.set(xlabel="View", ylabel="View")
-    leading = graph.eigenvalues[:30]
-    spectrum.bar(np.arange(1, len(leading) + 1), leading, color=BLUE)
-    spectrum.set(xlabel="Rank", ylabel="Eigenvalue")
-    for axis in (weights.xaxis, weights.yaxis, spectrum.xaxis):
-        axis.set_major_locator(MaxNLocator(integer=True))
-    return figure
+def plot_network(
+    network: "ReluNetwork", ax: Axes | None, panel: str | None, keywords: Keywords
+) -> Figure | Axes:
+    steps = np.linspace(*(network.domain or (-1.5, 1.5)), _STEPS)
+    points = np.repeat(steps[:, None], network.inputs, axis=1)
+    outputs, truth = network(points), network._truth(points)
+    across = "Input" if network.inputs == 1 else "Each input"
+
+    def draw_output(axes: Axes, keywords: Keywords) -> None:
+        curve(axes, steps, outputs, keywords, label="network")
+        axes.plot(steps, truth, "--", color=GREY, label="target")
+        axes.set(xlabel=across, ylabel="Output")
+
+    def draw_error(axes: Axes, keywords: Keywords) -> None:
+        owner = Owner.on(axes, keywords)
+        line = curve(axes, steps, np.abs(outputs - truth), keywords)
+        axes.axhline(network.error_bound, color=owner.colour(line.get_color()), linestyle="--", label="bound")
+        axes.set(xlabel=across, ylabel="Absolute error")
+        from_zero(axes, headroom=0.3)
+
+    panels = {"output": Panel(draw_output), "error": Panel(draw_error)}
+    return plot(panels, side_by_side(8.5, 3.2), ax, panel, keywords)
+
+
+def plot_graph(
+    graph: "AugmentationGraph", ax: Axes | None, panel: str | None, keywords: Keywords
+) -> Figure | Axes:
+    def draw_table(axes: Axes, keywords: Keywords) -> None:
+        table(axes, graph.weights, keywords, "Chance of the pair", vmin=0)
+        axes.set(xlabel="View", ylabel="View")
+        whole_ticks(axes.xaxis, axes.yaxis)
+
+    def draw_spectrum(axes: Axes, keywords: Keywords) -> None:
+        leading = graph.eigenvalues[:_MOST_EIGENVALUES]
+        axes.bar(np.arange(1, len(leading) + 1), leading, **keywords)
+        axes.set(xlabel="Rank", ylabel="Eigenvalue")
+        whole_ticks(axes.xaxis)
+
+    panels = {"table": Panel(draw_table, AxesImage), "spectrum": Panel(draw_spectrum, Rectangle)}
+    return plot(panels, side_by_side(8.5, 3.3), ax, panel, keywords)

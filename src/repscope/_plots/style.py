@@ -1,17 +1,18 @@
-"""What all figures share: the palette, users' text kept as text, and saving."""
+"""What all figures share: the palette, the user's style, and saving."""
 
+import os
 import re
 import warnings
-from collections.abc import Sequence
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from matplotlib import cycler, rc_context, rcParams, rcParamsDefault
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from repscope._errors import InputError, warn
 from repscope._files import PathLike, atomic
+from repscope._plots.postscript import opaque_copy
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, YELLOW = PALETTE = (
@@ -24,7 +25,8 @@ BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, YELLOW = PALETTE = (
     "#F0E442",
 )
 GREY = "#777777"  # chance, wherever it is drawn
-FORMATS = ("png", "pdf", "svg", "jpg", "jpeg")
+FORMATS = ("png", "pdf", "svg", "eps", "ps", "jpg", "jpeg")
+REAL_FONTS: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}  # TrueType; many publishers refuse Type 3
 FONT_NOTE = (
     "The figure's font lacks some letters of the names, which are drawn as boxes. Add a font that has them "
     "to matplotlib's font.family, in rcParams or in the file matplotlibrc."
@@ -35,11 +37,21 @@ _MISSING_GLYPH = re.compile("Glyph .* missing|Matplotlib currently does not supp
 class _Figure(Figure):
     """Shows itself in a notebook, which a figure made without pyplot otherwise does not."""
 
-    def savefig(self, *arguments: Any, **options: Any) -> None:
-        """As matplotlib's, but letters that the font lacks give one note, not a warning each."""
-        with warnings.catch_warnings(record=True) as caught:
+    def add_subplot(self, *arguments: Any, **options: Any) -> Any:
+        axes = super().add_subplot(*arguments, **options)
+        axes.set_prop_cycle(preferred("axes.prop_cycle", cycler(color=PALETTE)))
+        return axes
+
+    def savefig(self, fname: Any, **options: Any) -> None:
+        """As matplotlib's, but with real fonts, and with one note for all the letters that the font lacks."""
+        ending = Path(fname).suffix[1:] if isinstance(fname, str | os.PathLike) else ""
+        ending = (options.get("format") or ending or rcParams["savefig.format"]).lower()
+        figure = opaque_copy(self) if ending in ("eps", "ps") else self
+        # PdfPages writes its fonts when it is closed, and they must be of the type that the pages use.
+        fonts = {} if hasattr(fname, "attach_note") else REAL_FONTS
+        with warnings.catch_warnings(record=True) as caught, rc_context(fonts):
             warnings.simplefilter("always")
-            super().savefig(*arguments, **options)
+            Figure.savefig(figure, fname, **options)
         others = [each for each in caught if not _MISSING_GLYPH.match(str(each.message))]
         for each in others:
             warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
@@ -61,34 +73,18 @@ def new_figure(width: float, height: float) -> Figure:
     return figure
 
 
-def literal(text: Any, longest: int = 40) -> str:
-    """A user's name for something as a label: shortened, and never read as mathematics."""
-    name = "".join(char if char.isprintable() else " " for char in str(text))
-    if len(name) > longest:
-        name = f"{name[: longest // 2 - 1]}…{name[-(longest // 2) :]}"
-    return name.replace("$", r"\$")
-
-
-def literals(names: Sequence[str], longest: int) -> list[str]:
-    """Labels for several names. If shortening would make some alike, the ends that all share are cut."""
-    labels = [literal(name, longest) for name in names]
-    if len(set(labels)) == len(set(names)):
-        return labels
-    start = _shared_length(names)
-    end = _shared_length([name[start:][::-1] for name in names])
-    before, after = ("…" if start else ""), ("…" if end else "")
-    return [literal(f"{before}{name[start : len(name) - end]}{after}", longest) for name in names]
-
-
-def _shared_length(names: Sequence[str]) -> int:
-    return len(list(takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))))
+def preferred(setting: Any, ours: Any) -> Any:
+    """The user's value of one of matplotlib's settings, or ours if they left it alone."""
+    return ours if rcParams[setting] == rcParamsDefault[setting] else rcParams[setting]
 
 
 def plot_format(path: PathLike) -> str:
     """The picture format that a file name asks for. Call it before long work, to refuse early."""
     ending = Path(path).suffix.lower().lstrip(".")
     if ending not in FORMATS:
-        raise InputError(f"Cannot draw into {path}: its name must end in .png, .pdf, .svg or .jpg.")
+        raise InputError(
+            f"Cannot draw into {path}: its name must end in .png, .pdf, .svg, .eps, .ps or .jpg."
+        )
     return ending
 
 

@@ -1,14 +1,28 @@
 """The figure of models against subjects: bars with the ceiling and differences, or curves over time."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 
-from repscope._plots.comparison import name_ticks
-from repscope._plots.style import BLUE, GREY, PALETTE, SKY, literal, literals, new_figure
+from repscope._plots.labels import (
+    chosen_names,
+    extent,
+    fitted,
+    in_legend,
+    literal,
+    literals,
+    name_ticks,
+    short_names,
+)
+from repscope._plots.marks import curve, ink, one_of_several
+from repscope._plots.panels import Drawing, Keywords, Panel, plot, title
+from repscope._plots.style import BLUE, GREY, PALETTE, SKY, new_figure, preferred
 
 if TYPE_CHECKING:
     from repscope._compare.subjects_result import ScoreRow, SubjectComparison
@@ -20,32 +34,47 @@ _ROW_HEIGHT = 0.035  # of a row of marks, as a share of the range of the scores
 _STYLES = ("-", "--", "-.", ":")
 
 
-def subjects_figure(result: "SubjectComparison") -> Figure:
+def plot_subjects(
+    result: "SubjectComparison", ax: Axes | None, panel: str | None, names: Any, keywords: Keywords
+) -> Figure | Axes:
+    """A series is one panel. Otherwise each region is one, under its own name."""
+    names = chosen_names(names, result.models)
     if result.settings["series"]:
-        figure = new_figure(8.4, 4.6)
-        axes = figure.subplots()
-        _draw_series(axes, result)
-        figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper", fontsize=8, frameon=False)
-        return figure
+        return plot(
+            {"series": Panel(partial(_draw_series, result, names))}, _series_figure, ax, panel, keywords
+        )
+    panels = {
+        region: Panel(partial(_draw_region, result, names, place), Rectangle)
+        for place, region in enumerate(result.regions)
+    }
+    return plot(panels, partial(_regions_figure, result), ax, panel, keywords)
 
-    regions = _shown_regions(result)
+
+def _series_figure(drawing: Drawing) -> Figure:
+    drawing.check(["series"])
+    figure = new_figure(8.4, 4.6)
+    drawing.draw_own("series", figure.subplots(), legend=False)
+    drawing.legend(figure, "outside right upper", columns=1)
+    return figure
+
+
+def _regions_figure(result: "SubjectComparison", drawing: Drawing) -> Figure:
+    regions = [result.regions[place] for place in _shown_regions(result)]
+    drawing.check(regions)
     columns = min(len(regions), _COLUMNS)
     rows = -(-len(regions) // columns)
     panel_width = min(max(3.4, 1.4 + 0.5 * len(result.models)), 30 / columns)
     figure = new_figure(max(6.0, panel_width * columns), 4.2 * rows + 0.7)
     grid = figure.subplots(rows, columns, squeeze=False, sharey=True).ravel()
-    for axes, region in zip(grid, regions, strict=False):
-        _draw_region(axes, result, region)
+    for place, (axes, region) in enumerate(zip(grid, regions, strict=False)):
+        drawing.draw_own(region, axes, legend=False)
+        if place % columns:
+            axes.set_ylabel("")
     for axes in grid[len(regions) :]:
         axes.remove()
-    for axes in grid[: len(regions) : columns]:
-        axes.set_ylabel(_score_label(result))
     if len(regions) < len(result.regions):
         figure.suptitle(f"The {len(regions)} of {len(result.regions):,} regions that are best explained")
-    keys: dict[str, Any] = {}
-    for axes in grid[: len(regions)]:
-        keys |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
-    figure.legend(keys.values(), keys, loc="outside lower center", ncols=2, fontsize=8, frameon=False)
+    drawing.legend(figure)
     return figure
 
 
@@ -60,10 +89,10 @@ def _heights(rows: Sequence["ScoreRow"]) -> np.ndarray:
     return np.array([row.raw if np.isnan(row.held_out) else row.held_out for row in rows])
 
 
-def _score_label(result: "SubjectComparison") -> str:
-    return (
-        literal(result.metric) + result._beyond() + " (lower is closer)" * result.settings["lower_is_closer"]
-    )
+def _score_label(result: "SubjectComparison", axes: Axes) -> str:
+    direction = " (lower is closer)" if result.settings["lower_is_closer"] else ""
+    meaning = f"{literal(result.metric)}{result._beyond()}{direction}"
+    return fitted(meaning, axes, rcParams["axes.labelsize"], upright=True)
 
 
 def _interval_label(result: "SubjectComparison") -> str:
@@ -71,21 +100,22 @@ def _interval_label(result: "SubjectComparison") -> str:
     return f"{100 * result.settings['interval']:g}% interval over {over}"
 
 
-def _draw_region(axes: Axes, result: "SubjectComparison", region: int) -> None:
+def _draw_region(
+    result: "SubjectComparison", names: Sequence[str], region: int, axes: Axes, keywords: Keywords
+) -> None:
     rows, places = result._rows[region :: len(result.regions)], np.arange(len(result.models))
     layered = result._is_layered()
     held_out = layered and bool(result.settings["intervals_over"])
-    axes.bar(places, _heights(rows), 0.7, color=SKY, label="mean" + ", layer held out" * held_out)
+    bars: Keywords = {"width": 0.7, "color": SKY, "label": "mean, layer held out" if held_out else "mean"}
+    axes.bar(places, _heights(rows), **bars | keywords)
     if result.settings["intervals_over"]:
         lows, highs = [row.low for row in rows], [row.high for row in rows]
-        axes.vlines(
-            places, lows, highs, color="black", linewidth=1.5, zorder=4, label=_interval_label(result)
-        )
+        axes.vlines(places, lows, highs, color=ink(), linewidth=1.5, zorder=4, label=_interval_label(result))
     _draw_subjects(axes, result, rows, region, "one subject" + ", at the best layer" * layered)
     axes.axhline(0, color=GREY, linewidth=0.8)
     if not result.settings["zero_chance"]:
         chance = [row.chance for row in rows]
-        axes.hlines(chance, places - 0.4, places + 0.4, color="black", linestyle=":", label="chance")
+        axes.hlines(chance, places - 0.4, places + 0.4, color=ink(), linestyle=":", label="chance")
     if result.ceiling is not None and not np.isnan(result.ceiling[0][region]):
         lower, upper = result.ceiling
         if upper is None:
@@ -93,11 +123,13 @@ def _draw_region(axes: Axes, result: "SubjectComparison", region: int) -> None:
         else:
             axes.axhspan(lower[region], upper[region], color=_CEILING, zorder=0, label="noise ceiling")
     _draw_marks(axes, result, rows)
-    axes.set_xticks(places, literals(result.models, 22), rotation=40, ha="right", rotation_mode="anchor")
+    size = preferred("xtick.labelsize", "small")
+    labels = short_names(names, extent(axes)[1] / 2, size)
+    axes.set_xticks(places, labels, rotation=40, ha="right", rotation_mode="anchor", fontsize=size)
+    axes.set_ylabel(_score_label(result, axes))
     axes.set_xlim(-0.6, len(places) - 0.4)
     if result.regions != ("layer0",):
-        axes.set_title(literal(result.regions[region]), fontsize=10)
-    axes.spines[["top", "right"]].set_visible(False)
+        title(axes, literal(result.regions[region]))
 
 
 def _draw_subjects(
@@ -120,17 +152,17 @@ def _draw_marks(axes: Axes, result: "SubjectComparison", rows: Sequence["ScoreRo
     if holding := [place for place, row in enumerate(rows) if result._holds(row)]:
         over = "items" if len(result.subjects) == 1 else "items and subjects"
         heights = np.full(len(holding), top + step)
-        axes.plot(holding, heights, "*", color="black", markersize=6, label=f"above chance over {over}")
+        axes.plot(holding, heights, "*", color=ink(), markersize=6, label=f"above chance over {over}")
     for number, (better, worse) in enumerate(reversed(result._beaten(rows[0].region).items())):
         start, others = result.models.index(better), [result.models.index(name) for name in worse]
         height = top + (2.5 + number) * step
-        axes.hlines(height, min(start, *others), max(start, *others), color="black", linewidth=0.8)
+        axes.hlines(height, min(start, *others), max(start, *others), color=ink(), linewidth=0.8)
         label = f"beats the models marked ▾ (adjusted p ≤ {result.alpha:g})"
-        axes.plot(start, height, "o", color="black", markersize=4, label=label)
-        axes.plot(others, np.full(len(others), height), marker=7, linestyle="", color="black", markersize=4)
+        axes.plot(start, height, "o", color=ink(), markersize=4, label=label)
+        axes.plot(others, np.full(len(others), height), marker=7, linestyle="", color=ink(), markersize=4)
 
 
-def _draw_series(axes: Axes, result: "SubjectComparison") -> None:
+def _draw_series(result: "SubjectComparison", names: Sequence[str], axes: Axes, keywords: Keywords) -> None:
     count = len(result.regions)
     times = np.arange(count) if result.settings["times"] is None else np.array(result.settings["times"])
     if result.ceiling is not None:
@@ -139,12 +171,14 @@ def _draw_series(axes: Axes, result: "SubjectComparison") -> None:
             axes.plot(times, lower, color=_CEILING, linewidth=3, label="between two subjects")
         else:
             axes.fill_between(times, lower, upper, color=_CEILING, alpha=0.6, lw=0, label="noise ceiling")
-    colours = [PALETTE[number % len(PALETTE)] for number in range(len(result.models))]
-    for number, name in enumerate(literals(result.models, 22)):
-        rows, colour = result._rows[number * count : (number + 1) * count], colours[number]
+    colours = []
+    for number, name in enumerate(literals(names, 22)):
+        rows = result._rows[number * count : (number + 1) * count]
         style = _STYLES[number // len(PALETTE) % len(_STYLES)]
-        # The space keeps matplotlib from hiding a label that begins with an underscore.
-        axes.plot(times, _heights(rows), style, color=colour, label=f" {name}")
+        label = in_legend(name)
+        own = one_of_several(keywords, label) if len(names) > 1 else {"label": label} | keywords
+        colour = curve(axes, times, _heights(rows), own, linestyle=style).get_color()
+        colours.append(colour)
         lows, highs = [row.low for row in rows], [row.high for row in rows]
         axes.fill_between(times, lows, highs, color=colour, alpha=0.15, linewidth=0)
         if not result.settings["zero_chance"]:
@@ -153,18 +187,16 @@ def _draw_series(axes: Axes, result: "SubjectComparison") -> None:
     _draw_clusters(axes, result, times, colours)
     if result.settings["times"] is None:
         name_ticks(axes.xaxis, result.regions)
-        axes.tick_params(axis="x", rotation=90)
-    axes.set(xlabel="time", ylabel=_score_label(result))
+    axes.set(xlabel="time", ylabel=_score_label(result, axes))
     keys = [f"Bars: clusters with p ≤ {result.alpha:g}."]
     if result.settings["intervals_over"]:
         keys.append(f"Bands: {_interval_label(result)}.")
     if not result.settings["zero_chance"]:
         keys.append("Dotted: chance.")
-    axes.set_title(" ".join(keys), fontsize=9)
-    axes.spines[["top", "right"]].set_visible(False)
+    title(axes, " ".join(keys))
 
 
-def _draw_clusters(axes: Axes, result: "SubjectComparison", times: np.ndarray, colours: list[str]) -> None:
+def _draw_clusters(axes: Axes, result: "SubjectComparison", times: np.ndarray, colours: list[Any]) -> None:
     bottom, top = axes.get_ylim()
     for row in result._clusters:
         if row.pvalue <= result.alpha:

@@ -10,20 +10,27 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from repscope._errors import DataWarning, InputError, printable
+from repscope._errors import DataWarning, InputError, listing, printable
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
     from repscope._compare.display import Result
+    from repscope._data import Features
 
 File = Annotated[str, typer.Argument(metavar="FILE[:KEY]", help="A file or folder of features.")]
 Layers = Annotated[str | None, typer.Option(metavar="PATTERN", help="Only these layers.")]
 Preprocess = Annotated[str | None, typer.Option(metavar="NAME", help="platonic, unit or zscore.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON, and nothing else.")]
 Csv = Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write the result's table.")]
-Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the result into a .png, .pdf or .svg.")]
+Plot = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Draw the result into a .png, .pdf, .svg or .eps.")
+]
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a self-contained HTML report.")]
+Names = Annotated[
+    list[str] | None,
+    typer.Option("--name", metavar="NAME", help="What to call a model; once for each file, in order."),
+]
 Seed = Annotated[int, typer.Option(metavar="N", help="Seed for everything that is drawn at random.")]
 Workers = Annotated[int | None, typer.Option(metavar="N", help="Threads to use.  [default: all cores]")]
 LayerAxis = Annotated[
@@ -39,32 +46,9 @@ Stack = Annotated[
 ]
 
 
-def check_outputs(plot: Path | None, report: Path | None) -> None:
-    """Refuse a file name that cannot be written to before the work, not after it."""
-    if plot is not None:
-        from repscope._plots.style import plot_format
-
-        plot_format(plot)
-    if report is not None:
-        from repscope.report.page import check_name
-
-        check_name(report)
-
-
-def draw(figure: "Figure", path: Path) -> None:
-    """Save a figure, and print the note on its font if there is one."""
-    from repscope._plots.style import save_figure
-
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", DataWarning)
-        save_figure(figure, path)
-    for note in dict.fromkeys(str(each.message) for each in caught):
-        print(printable(f"note: {note}"), file=sys.stderr)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Outputs:
-    """Where a command's result goes. Making it checks the file names."""
+    """Where a command's result goes. Making it checks the file names, before the work and not after."""
 
     json: bool
     csv: Path | None
@@ -72,7 +56,14 @@ class Outputs:
     report: Path | None
 
     def __post_init__(self) -> None:
-        check_outputs(self.plot, self.report)
+        if self.plot is not None:
+            from repscope._plots.style import plot_format
+
+            plot_format(self.plot)
+        if self.report is not None:
+            from repscope.report.page import check_name
+
+            check_name(self.report)
         if self.csv is not None and self.csv.suffix.lower() != ".csv":
             raise InputError(f"--csv is {self.csv}, but its name must end in .csv.")
 
@@ -84,13 +75,53 @@ class Outputs:
             print_sides(paths)
             print(result)
         if self.csv is not None:
-            from repscope._csv import write_csv
+            self.write(result.to_frame())
 
-            write_csv(result.to_frame(), self.csv)
+    def write(self, *tables: "DataFrame") -> None:
+        """Write these tables, one under the other."""
+        import pandas as pd
 
-    def draw(self, figure: "Figure") -> None:
+        from repscope._csv import write_csv
+
+        assert self.csv is not None
+        write_csv(pd.concat(tables, ignore_index=True), self.csv)
+
+    def draw(self, figure: Any) -> None:
+        """Save a figure, and print the note on its font if there is one."""
+        from repscope._plots.style import save_figure
+
         assert self.plot is not None
-        draw(figure, self.plot)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", DataWarning)
+            save_figure(figure, self.plot)
+        for note in dict.fromkeys(str(each.message) for each in caught):
+            print(printable(f"note: {note}"), file=sys.stderr)
+
+
+def check_names(given: Sequence[str] | None, paths: Sequence[str]) -> None:
+    if given and len(given) != len(paths):
+        raise InputError(
+            f"--name is given as {listing(given)}, but the files are {listing(paths)}. Give it once for each "
+            "file, in their order."
+        )
+
+
+def renamed(paths: dict[str, str], names: Sequence[str] | None) -> dict[str, str]:
+    """Files by name, under the names of --name if it was given."""
+    if not names:
+        return paths
+    if len(set(names)) < len(names):
+        raise InputError(f"--name is given as {listing(names)}, but each model needs a name of its own.")
+    return dict(zip(names, paths.values(), strict=True))
+
+
+def figure_names(paths: Mapping[str, str], sides: "Sequence[Features]") -> tuple[str, ...]:
+    """For each side, the model that its file was extracted from, or else the file's name."""
+    from repscope._plots.names import distinct_names, model_name
+    from repscope.io.model_files import _short_name
+
+    models = [model_name(side.provenance) for side in sides]
+    return distinct_names(list(paths), models, [_short_name(path) for path in paths.values()])
 
 
 def labels_in(source: str | None) -> Any:

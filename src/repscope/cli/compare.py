@@ -10,6 +10,7 @@ from repscope.cli._common import (
     Ids,
     Json,
     LayerAxis,
+    Names,
     Outputs,
     Plot,
     Pool,
@@ -18,6 +19,8 @@ from repscope.cli._common import (
     Seed,
     Stack,
     Workers,
+    check_names,
+    figure_names,
     labels_in,
     print_json,
     print_sides,
@@ -45,6 +48,8 @@ from repscope.cli._comparing import (
 )
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from repscope._compare import Comparison
 
 
@@ -91,6 +96,7 @@ def command(
     csv: Csv = None,
     plot: Plot = None,
     report: Report = None,
+    names: Names = None,
 ) -> None:
     """Say how alike two representations are, beyond chance."""
     from repscope import metrics
@@ -100,6 +106,7 @@ def command(
 
     chosen = [metrics.get(name) for name in metric or ()]
     outputs = Outputs(json=json, csv=csv, plot=plot, report=report)
+    check_names(names, (a, b))
     options = Options(
         permutations=permutations,
         null=null,
@@ -130,24 +137,20 @@ def command(
     else:
         print_sides({"x": a, "y": b})
         print(summary(results))
-    names = (Path(a).name, Path(b).name)
     if csv is not None:
-        _write_table(results, csv)
+        outputs.write(*map(_table_of, results))
     if plot is not None:
         from repscope._plots.comparison import comparison_figure
 
-        outputs.draw(comparison_figure(results, names))
+        outputs.draw(comparison_figure(results, names or figure_names({"x": a, "y": b}, (x, y))))
     if report is not None:
         from repscope.report.comparison import write_comparison_report
 
-        write_comparison_report(results, report, names, (x.provenance, y.provenance))
+        first, second = names or (Path(a).name, Path(b).name)
+        write_comparison_report(results, report, (first, second), (x.provenance, y.provenance))
 
 
-def _write_table(results: "list[Comparison]", path: Path) -> None:
-    import pandas as pd
-
-    from repscope._csv import write_csv
-
-    tables = [result.to_frame().assign(metric=result.metric) for result in results]
-    table = pd.concat(tables)
-    write_csv(table[["metric", *table.columns[:-1]]], path)
+def _table_of(result: "Comparison") -> "DataFrame":
+    table = result.to_frame()
+    table.insert(0, "metric", result.metric)
+    return table

@@ -12,6 +12,7 @@ from repscope.cli._common import (
     Ids,
     Json,
     LayerAxis,
+    Names,
     Outputs,
     Plot,
     Pool,
@@ -20,6 +21,8 @@ from repscope.cli._common import (
     Seed,
     Stack,
     Workers,
+    check_names,
+    figure_names,
     labels_in,
 )
 from repscope.cli._comparing import (
@@ -82,12 +85,14 @@ def command(
     csv: Csv = None,
     plot: Plot = None,
     report: Report = None,
+    names: Names = None,
 ) -> None:
     """Say whether X is closer to Y1 or to Y2."""
     from repscope._compare import difference
 
     rdms = [] if rdm is None else [one_of("--rdm", side.strip(), (*_SIDES, "all")) for side in rdm.split(",")]
     outputs = Outputs(json=json, csv=csv, plot=plot, report=report)
+    check_names(names, (x, y1, y2))
     paths = dict(zip(_SIDES, (x, y1, y2), strict=True))
     own: dict[str, Sequence[Any]] = {
         "layers": (layers_x, layers_y1, layers_y2),
@@ -116,14 +121,11 @@ def command(
         memory=memory,
     )
     outputs.show(result, paths)
-    names = [Path(path).name for path in paths.values()]
-    if len(set(names)) < len(names):
-        names = [f"{name} ({side})" for name, side in zip(names, _SIDES, strict=True)]
     if plot is not None:
-        from repscope._plots.difference import difference_figure
-
-        outputs.draw(difference_figure(result, names))
+        outputs.draw(result.plot(names=names or figure_names(paths, sides)))
     if report is not None:
+        from repscope._plots.names import distinct_names
         from repscope.report.difference import write_difference_report
 
-        write_difference_report(result, report, names, [side.provenance for side in sides])
+        files = distinct_names(_SIDES, [Path(path).name for path in paths.values()])
+        write_difference_report(result, report, names or files, [side.provenance for side in sides])

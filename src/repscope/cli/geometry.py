@@ -8,11 +8,14 @@ import typer
 
 from repscope.cli._common import (
     AllRdm,
+    Csv,
     File,
     Ids,
     Json,
     LayerAxis,
     Layers,
+    Names,
+    Outputs,
     Plot,
     Pool,
     Preprocess,
@@ -20,8 +23,8 @@ from repscope.cli._common import (
     Seed,
     Stack,
     Workers,
-    check_outputs,
-    draw,
+    check_names,
+    figure_names,
     print_json,
     print_table,
     printable,
@@ -60,8 +63,10 @@ def command(
     seed: Seed = 0,
     workers: Workers = None,
     json: Json = False,
+    csv: Csv = None,
     plot: Plot = None,
     report: Report = None,
+    names: Names = None,
 ) -> None:
     """Describe each layer's shape, beside what chance would give."""
     from repscope._compute.pool import threads
@@ -71,7 +76,8 @@ def command(
     from repscope.io import load
     from repscope.io.labels import load_labels
 
-    check_outputs(plot, report)
+    outputs = Outputs(json=json, csv=csv, plot=plot, report=report)
+    check_names(names, [file])
     features = load(file, layers=layers, layer_axis=layer_axis, pool=pool, rdm=rdm, ids=ids, stack=stack)
     with threads(workers):
         result = profile(
@@ -96,8 +102,10 @@ def command(
         print(printable(result.verdict))
     for note in result.notes:
         print(printable(f"note: {note}"), file=sys.stderr)
+    if csv is not None:
+        outputs.write(result.to_frame())
     if plot is not None:
-        draw(result.plot(), plot)
+        outputs.draw(result.plot(names=names or figure_names({"x": file}, [features])))
     if report is not None:
         from repscope.report.geometry import write_geometry_report
 
@@ -108,4 +116,5 @@ def command(
             "preprocess": preprocess,
             "seed": seed,
         }
-        write_geometry_report(result, report, Path(file).name, features.provenance, settings)
+        name = names[0] if names else Path(file).name
+        write_geometry_report(result, report, name, features.provenance, settings)

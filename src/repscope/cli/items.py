@@ -7,6 +7,7 @@ from repscope.cli._common import (
     Ids,
     Json,
     LayerAxis,
+    Names,
     Outputs,
     Plot,
     Pool,
@@ -15,6 +16,8 @@ from repscope.cli._common import (
     Seed,
     Stack,
     Workers,
+    check_names,
+    figure_names,
 )
 from repscope.cli._comparing import (
     LayersA,
@@ -51,11 +54,13 @@ def command(
     csv: Csv = None,
     plot: Plot = None,
     report: Report = None,
+    names: Names = None,
 ) -> None:
     """Say which items agree, and which may be mispaired."""
     from repscope._compare import compare_items
 
     outputs = Outputs(json=json, csv=csv, plot=plot, report=report)
+    check_names(names, (a, b))
     own = {"layers": (layers_a, layers_b), "ids": (ids_a, ids_b), "stack": (stack_a, stack_b)}
     x, y = load_sides((a, b), {**own, "rdm": rdm_sides(rdm)}, layer_axis=layer_axis, pool=pool)
     result = compare_items(
@@ -63,8 +68,10 @@ def command(
     )
     outputs.show(result, {"x": a, "y": b})
     if plot is not None:
-        outputs.draw(result.plot())
+        outputs.draw(result.plot(names=names or figure_names({"x": a, "y": b}, (x, y))))
     if report is not None:
         from repscope.report.items import write_items_report
 
-        write_items_report(result, report, (Path(a).name, Path(b).name), (x.provenance, y.provenance))
+        write_items_report(
+            result, report, names or (Path(a).name, Path(b).name), (x.provenance, y.provenance)
+        )

@@ -10,6 +10,7 @@ from repscope.cli._common import (
     Json,
     LayerAxis,
     Layers,
+    Names,
     Outputs,
     Plot,
     Pool,
@@ -18,7 +19,9 @@ from repscope.cli._common import (
     Seed,
     Stack,
     Workers,
+    check_names,
     labels_in,
+    renamed,
 )
 from repscope.cli._comparing import (
     Alpha,
@@ -72,6 +75,7 @@ def command(
     csv: Csv = None,
     plot: Plot = None,
     report: Report = None,
+    names: Names = None,
 ) -> None:
     """Compare many models layer by layer, and test whether their conditions differ."""
     from repscope._compare import compare_models
@@ -79,10 +83,11 @@ def command(
     from repscope.io.model_files import load_model_labels, name_files
 
     outputs = Outputs(json=json, csv=csv, plot=plot, report=report)
+    check_names(names, files)
     paths = name_files(files)
     models = {
         name: load(path, layers=layers, layer_axis=layer_axis, pool=pool, rdm=rdm, stack=stack)
-        for name, path in paths.items()
+        for name, path in renamed(paths, names).items()
     }
     result = compare_models(
         models,

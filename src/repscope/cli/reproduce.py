@@ -9,7 +9,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from repscope._errors import InputError, one_of, whole_number
-from repscope.cli._common import Json, Seed, Workers, print_json, print_table, printable
+from repscope.cli._common import (
+    Csv,
+    Json,
+    Outputs,
+    Plot,
+    Report,
+    Seed,
+    Workers,
+    print_json,
+    print_table,
+    printable,
+)
 
 if TYPE_CHECKING:
     from repscope.reproduce._claim import Finding
@@ -46,20 +57,28 @@ def command(
     ] = None,
     workers: Workers = None,
     json: Json = False,
+    csv: Csv = None,
+    plot: Plot = None,
+    report: Report = None,
 ) -> None:
     """Test the published claims, on simulated data or on a study."""
+    outputs = Outputs(json=json, csv=csv, plot=plot, report=report)
     if study is None:
-        _claims(names, full, seed, out, workers, json)
+        _claims(names, full, seed, out, workers, outputs)
+    elif plot or report:
+        raise InputError(
+            "--study has no figure or report beside the study's own. Leave out --plot and --report."
+        )
     elif names or full or seed or out:
         raise InputError(
             "--study reads a finished study and runs nothing. Leave out NAME, --full, --seed and --out."
         )
     else:
-        _headline(study, json)
+        _headline(study, outputs)
 
 
 def _claims(
-    names: list[str] | None, full: bool, seed: int, out: Path | None, workers: int | None, json: bool
+    names: list[str] | None, full: bool, seed: int, out: Path | None, workers: int | None, outputs: Outputs
 ) -> None:
     from repscope._compute.pool import threads
     from repscope.reproduce._run import run_claim
@@ -67,6 +86,10 @@ def _claims(
     from repscope.reproduce.claims import CLAIMS
 
     claims = [CLAIMS[one_of("NAME", name, CLAIMS)] for name in dict.fromkeys(names or CLAIMS)]
+    if outputs.plot is not None and len(claims) > 1:
+        raise InputError(
+            f"--plot draws one claim, but {len(claims)} would run. Name one, or use --out DIR or --report."
+        )
     whole_number("--seed", seed, least=0)
     folder = out or (FULL_FOLDER if full else None)
     findings = []
@@ -78,11 +101,12 @@ def _claims(
             print(f"Finished trials are kept in {kept}. The same command resumes.", file=sys.stderr)
         for claim in claims:
             findings.append(run_claim(claim, claim.full if full else claim.default, seed, kept))
-            if not json:
+            if not outputs.json:
                 print(_text(findings[-1]), end="\n\n", flush=True)
             if folder is not None:
                 write_finding(findings[-1], folder, seed, full)
-    if json:
+    _write_findings(findings, outputs, seed, full)
+    if outputs.json:
         print_json(claims=[finding.to_dict() for finding in findings])
         return
     failed = [finding.claim.name for finding in findings if not finding.holds]
@@ -91,6 +115,17 @@ def _claims(
     print(
         "Add --out DIR for the figures." if folder is None else f"Figures are in {folder}.", file=sys.stderr
     )
+
+
+def _write_findings(findings: "list[Finding]", outputs: Outputs, seed: int, full: bool) -> None:
+    if outputs.csv is not None:
+        outputs.write(*(finding.to_frame() for finding in findings))
+    if outputs.plot is not None:
+        outputs.draw(findings[0].plot())
+    if outputs.report is not None:
+        from repscope.report.reproduce import write_claims_report
+
+        write_claims_report(findings, outputs.report, seed, full)
 
 
 def _text(finding: "Finding") -> str:
@@ -103,13 +138,15 @@ def _text(finding: "Finding") -> str:
     return "\n".join(lines)
 
 
-def _headline(folder: Path, json: bool) -> None:
+def _headline(folder: Path, outputs: Outputs) -> None:
     from repscope._compare.display import wrap_note
     from repscope._json import plain
     from repscope.study.headline import headline
 
     table = headline(folder)
-    if json:
+    if outputs.csv is not None:
+        outputs.write(table)
+    if outputs.json:
         print_json(headline=plain(table.to_dict("records")))
         return
     for (side, number, aggregate), rows in table.groupby(["side", "number", "aggregate"], sort=False):

@@ -8,7 +8,21 @@ import typer
 from typer.core import TyperCommand
 
 from repscope._errors import one_of
-from repscope.cli._common import Csv, Json, Outputs, Plot, Pool, Preprocess, Report, Seed, Workers, labels_in
+from repscope.cli._common import (
+    Csv,
+    Json,
+    Names,
+    Outputs,
+    Plot,
+    Pool,
+    Preprocess,
+    Report,
+    Seed,
+    Workers,
+    check_names,
+    labels_in,
+    renamed,
+)
 from repscope.cli._comparing import (
     Alpha,
     Block,
@@ -112,6 +126,7 @@ def command(
     csv: Csv = None,
     plot: Plot = None,
     report: Report = None,
+    names: Names = None,
 ) -> None:
     """Which model explains these brains? With ceilings, and tests over items and subjects."""
     from repscope._compare import compare_subjects
@@ -121,9 +136,10 @@ def command(
     from repscope.io.study_files import entries_of, holds_models, holds_subjects
 
     outputs = Outputs(json=json, csv=csv, plot=plot, report=report)
+    check_names(names, model)
     rdm_models, rdm_subjects = _sides("--rdm", rdm)
     split_models, split_subjects = _sides("--split", split, ("none",))
-    model_paths, subject_paths = name_files(model), name_files(subject, "subject")
+    model_paths, subject_paths = renamed(name_files(model), names), name_files(subject, "subject")
     model_files = {
         name: load(path, layers=layers, layer_axis=model_layer_axis, pool=pool, rdm=rdm_models)
         for name, path in model_paths.items()

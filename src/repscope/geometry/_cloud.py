@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from scipy.linalg import lapack
@@ -15,8 +15,12 @@ from repscope._compute.pool import parallel_map, spans, thread_count
 from repscope._data import Features, Stored
 from repscope._data.checks import check_layer, check_values
 from repscope._errors import InputError, UndefinedError, warn
+from repscope._plots.notebook import MOST_ROWS, as_html
 from repscope.geometry._pairs import Pairs, input_notes
 from repscope.geometry._result import Measured, cautions
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Value = TypeVar("Value")
 BLOCK = 2**19  # values in a block: 4 MB, which stays in cache between its uses
@@ -149,13 +153,33 @@ def measure_layers(
     return results, notes
 
 
+class ByLayer(dict[str, Any]):
+    """A dict of one result for each layer, by the layer's name."""
+
+    def to_frame(self) -> "DataFrame":
+        """The results' tables, one under the other, with the column `layer` first."""
+        import pandas as pd
+
+        tables = {name: result.to_frame() for name, result in self.items()}
+        return pd.concat(tables, names=["layer", None]).reset_index("layer").reset_index(drop=True)
+
+    def _repr_html_(self) -> str:
+        lines = [(name, result.verdict) for name, result in self.items()]
+        # As plain text, asides count as notes too.
+        notes = gathered({name: tuple(map(str, each.notes)) for name, each in self.items()}, len(self))
+        if len(lines) > MOST_ROWS:
+            lines[MOST_ROWS:] = [("…", f"{len(lines) - MOST_ROWS:,} more layers")]
+        table = self.to_frame().drop(columns="verdict", errors="ignore")
+        return as_html(f"One result for each of {len(self):,} layers", table, notes=notes, lines=lines)
+
+
 def one_or_all(features: Features, measure: Callable[[Any], Measured], read: Reader = Cloud.read) -> Any:
     """The result for a single layer, or a dict of results by name for several; with warnings issued."""
     results, left_out = measure_layers(features, measure, read)
     shared = (*input_notes(features), *left_out)
     warn([*shared, *gathered({name: result.notes for name, result in results.items()}, len(features))])
     results = {name: replace(result, notes=(*shared, *result.notes)) for name, result in results.items()}
-    return results if len(features) > 1 else next(iter(results.values()))
+    return ByLayer(results) if len(features) > 1 else next(iter(results.values()))
 
 
 def gathered(notes: dict[str, tuple[str, ...]], layers: int) -> list[str]:

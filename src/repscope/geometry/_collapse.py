@@ -11,6 +11,7 @@ from repscope._compute import memory
 from repscope._compute.pool import parallel_map, thread_count
 from repscope._data import as_features
 from repscope._errors import InputError
+from repscope._plots.notebook import frame
 from repscope._progress import progress_bar
 from repscope.geometry._classes import Classes
 from repscope.geometry._cloud import Cloud, one_or_all
@@ -29,7 +30,9 @@ from repscope.inference.calibration import pvalue
 from repscope.inference.streams import Streams
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 TIGHT = 0.2  # the NC1 and CDNV under which classes are called collapsed
 COLLAPSED = "classes have collapsed"
@@ -100,11 +103,34 @@ class Collapse(Result):
         )
         return text if self.unseen is None else f"{text}\nOn unseen rows: {self.unseen.verdict}"
 
-    def plot(self) -> "Figure":
-        """Each measure beside its values under shuffled labels."""
+    def to_frame(self) -> "DataFrame":
+        """One row per measure; and one more for each on the `unseen` rows, if some were held out."""
+        parts = [self] if self.unseen is None else [self, self.unseen]
+        rows = [(part, name) for part in parts for name in NAMES]
+        return frame(
+            {
+                "measure": [name for _, name in rows],
+                "unseen": [part is not self for part, _ in rows],
+                "value": [getattr(part, name) for part, name in rows],
+                "chance": [part.chance[name] for part, name in rows],
+                "pvalue": [part.pvalues[name] for part, name in rows],
+            }
+        )
+
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        panel: str | None = None,
+        **keywords: Any,
+    ) -> "Figure | Axes":
+        """Each measure beside its values under shuffled labels. A panel is a measure, such as "nc1".
+
+        The arguments are those of `Comparison.plot`.
+        """
         from repscope._plots.geometry import plot_collapse
 
-        return plot_collapse(self)
+        return plot_collapse(self, ax, panel, keywords)
 
 
 def collapse(

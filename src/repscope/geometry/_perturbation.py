@@ -9,11 +9,14 @@ from repscope._compute import memory
 from repscope._data import RDM, Kernel
 from repscope._data.checks import one_matrix
 from repscope._errors import InputError, whole_number
+from repscope._plots.notebook import frame
 from repscope.geometry._matrices import largest_sine, read_matrix
 from repscope.geometry._result import Result, announced, figure
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,11 +61,25 @@ class Perturbation(Result):
             f"{figure(self.gap)}, {allowed}."
         )
 
-    def plot(self) -> "Figure":
-        """The leading values within Weyl's band, and the turn beside its bound."""
+    def to_frame(self) -> "DataFrame":
+        """One row per eigenvalue or singular value."""
+        columns = {"rank": np.arange(1, len(self.before) + 1), "before": self.before, "after": self.after}
+        return frame(columns | {"shift": self.shifts, "weyl_bound": self.weyl_bound})
+
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        panel: str | None = None,
+        **keywords: Any,
+    ) -> "Figure | Axes":
+        """The leading "values" within Weyl's band, and the "turn" beside its bound.
+
+        The arguments are those of `Comparison.plot`.
+        """
         from repscope._plots.geometry import plot_perturbation
 
-        return plot_perturbation(self)
+        return plot_perturbation(self, ax, panel, keywords)
 
 
 def perturbation(a: Any, b: Any, rank: int = 1) -> Perturbation:

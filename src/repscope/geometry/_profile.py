@@ -1,7 +1,7 @@
 """The geometry of every layer of a model, as one table."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,8 @@ import numpy as np
 from repscope._data import as_features
 from repscope._data.preprocess import preprocess as preprocessed
 from repscope._errors import InputError, UndefinedError
+from repscope._plots.names import model_name
+from repscope._plots.notebook import frame
 from repscope._progress import progress_bar
 from repscope.geometry._classes import Classes
 from repscope.geometry._cloud import Cloud, gathered, measure_layers
@@ -27,7 +29,9 @@ from repscope.inference.multiple import family_wise
 from repscope.inference.streams import Streams
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +52,10 @@ class LayerProfile(Result):
     @property
     def verdict(self) -> str:
         return self._shape if self.collapse is None else f"{self._shape}; {self._classes}"
+
+    def to_frame(self) -> "DataFrame":
+        """This layer's row of the profile's table."""
+        return _frame_of([self])
 
     @property
     def _shape(self) -> str:
@@ -74,15 +82,14 @@ class Profile(Result):
 
     n: int
     layers: tuple[LayerProfile, ...]
+    _name: str = ""  # of the model, for figures
 
     def __getitem__(self, name: str) -> LayerProfile:
         return {layer.name: layer for layer in self.layers}[name]
 
     def rows(self) -> list[dict[str, Any]]:
         """The headline numbers, one dict per layer, as `pandas.DataFrame` takes them."""
-        rows = [{"layer": layer.name, **cells(layer), "verdict": layer.verdict} for layer in self.layers]
-        used = [key for key in rows[0] if any(row[key] is not None for row in rows)]
-        return [{key: row[key] for key in used} for row in rows]
+        return _rows_of(self.layers)
 
     @property
     def verdict(self) -> str:
@@ -113,11 +120,40 @@ class Profile(Result):
         lines = [f"{layer.name}: {layer.verdict}" for layer in self.layers] if len(self.layers) > 1 else []
         return "\n".join([*lines, super().__repr__()])
 
-    def plot(self) -> "Figure":
-        """Each measure across depth, beside its baseline."""
+    def to_frame(self) -> "DataFrame":
+        """One row per layer, as in `rows()`. The `stable_ranks` are text, with spaces between them."""
+        return _frame_of(self.layers)
+
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        panel: str | None = None,
+        names: Sequence[str] | None = None,
+        **keywords: Any,
+    ) -> "Figure | Axes":
+        """Each measure across depth, beside its baseline.
+
+        The arguments are those of `Comparison.plot`. A panel is "spectrum", or a measure by its column
+        in `to_frame()`, such as "participation_ratio". `names` is a list of the one model's name.
+        """
         from repscope._plots.geometry_depth import plot_depth
 
-        return plot_depth(self)
+        return plot_depth(self, ax, panel, names, keywords)
+
+
+def _rows_of(layers: Sequence[LayerProfile]) -> list[dict[str, Any]]:
+    rows = [{"layer": layer.name, **cells(layer), "verdict": layer.verdict} for layer in layers]
+    used = [key for key in rows[0] if any(row[key] is not None for row in rows)]
+    return [{key: row[key] for key in used} for row in rows]
+
+
+def _frame_of(layers: Sequence[LayerProfile]) -> "DataFrame":
+    def cell(value: Any) -> Any:
+        return " ".join(map(str, value)) if isinstance(value, tuple) else value
+
+    rows = _rows_of(layers)
+    return frame({key: [cell(row[key]) for row in rows] for key in rows[0]})
 
 
 def profile(
@@ -188,7 +224,8 @@ def profile(
         layers, left_out = measure_layers(features, measure)
     notes = gathered({name: layer.notes for name, layer in layers.items()}, len(features))
     adjusted = _adjusted(list(layers.values()))
-    return announced(Profile(features.n, adjusted, notes=(*input_notes(features), *left_out, *notes)))
+    name = model_name(features.provenance) or ""
+    return announced(Profile(features.n, adjusted, name, notes=(*input_notes(features), *left_out, *notes)))
 
 
 def _adjusted(layers: list[LayerProfile]) -> tuple[LayerProfile, ...]:

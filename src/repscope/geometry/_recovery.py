@@ -10,6 +10,7 @@ import numpy as np
 from repscope._data import align, as_features, label_codes
 from repscope._data.checks import one_matrix
 from repscope._errors import InputError, one_of
+from repscope._plots.notebook import frame
 from repscope.geometry import _fits
 from repscope.geometry._fits import GROUPS
 from repscope.geometry._matrices import near_one, unit_exponents
@@ -21,7 +22,9 @@ from repscope.inference.designs import check_shuffle
 from repscope.inference.streams import Streams
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 RECOVERED = 0.9  # the least score that is called a recovery
 LEAST_ROWS = 4  # in each half
@@ -79,11 +82,28 @@ class Recovery(Result):
             f"scores {self.rotation_baseline:.3f})."
         )
 
-    def plot(self) -> "Figure":
-        """Each factor's score beside both baselines, and the table of pairs if there is one."""
+    def to_frame(self) -> "DataFrame":
+        """One row per true factor or block. Each repeats the two baselines of the whole `score`."""
+        unit = "block" if self.group == "blocks" else "factor"
+        columns: dict[str, Any] = {unit: np.arange(len(self.scores)), "score": self.scores}
+        if self.matches is not None:
+            columns["match"] = self.matches
+        return frame(columns | {"chance": self.chance, "rotation_baseline": self.rotation_baseline})
+
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        panel: str | None = None,
+        **keywords: Any,
+    ) -> "Figure | Axes":
+        """The factors' "scores" beside both baselines, and the "table" of pairs if there is one.
+
+        The arguments are those of `Comparison.plot`.
+        """
         from repscope._plots.geometry import plot_recovery
 
-        return plot_recovery(self, GROUPS[self.group].score)
+        return plot_recovery(self, GROUPS[self.group].score, ax, panel, keywords)
 
 
 def recovery(

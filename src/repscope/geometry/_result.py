@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from repscope._compute.jit import readonly
 from repscope._errors import warn
 from repscope._json import plain
+from repscope._plots.notebook import as_html, one_row
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 class Aside(str):
@@ -35,6 +39,20 @@ class Result:
         """The fields and the verdict as strict JSON values. NaN and infinity become None."""
         names = [item.name for item in fields(self) if not item.name.startswith("_")]
         return {name: _plain(getattr(self, name)) for name in (*names, "verdict")}
+
+    def to_frame(self) -> "DataFrame":
+        """One row, of the fields that are a single number, text or truth value, and the verdict."""
+        values = {
+            item.name: getattr(self, item.name) for item in fields(self) if not item.name.startswith("_")
+        }
+        scalars = {name: value for name, value in values.items() if value is None or np.isscalar(value)}
+        return one_row(scalars | {"verdict": self.verdict})
+
+    def _repr_html_(self) -> str:
+        table = self.to_frame()
+        if len(table) == 1:  # whose verdict is the heading
+            table = table.drop(columns="verdict", errors="ignore")
+        return as_html(self.verdict, table, notes=self.notes)
 
     def __repr__(self) -> str:
         return "\n".join([self.verdict, *(f"Note: {note}" for note in self.notes)])

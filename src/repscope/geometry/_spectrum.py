@@ -9,6 +9,7 @@ import numpy as np
 
 from repscope._data import RDM, Kernel, as_features
 from repscope._errors import InputError, UndefinedError, whole_number
+from repscope._plots.notebook import frame
 from repscope.geometry._classes import Classes, class_means
 from repscope.geometry._cloud import Cloud, one_or_all
 from repscope.geometry._matrices import read_matrix
@@ -19,7 +20,9 @@ from repscope.geometry._singular import above_rounding, singular_values
 from repscope.inference.streams import Streams
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 WINDOW = (10, 50)
 
@@ -74,6 +77,13 @@ class Spectrum(Result):
             raise InputError(f"tolerance is {tolerance!r}, but must lie from 0 to 1, such as 0.1.")
         return int(np.argmax(self._errors() <= tolerance * (1 + 1e-12)))
 
+    def _shares(self) -> np.ndarray:
+        squares = (self.singular_values / self.singular_values[0]) ** 2
+        return squares / squares.sum()
+
+    def _noise_shares(self) -> np.ndarray | None:
+        return None if self.white_noise is None else white_noise_spectrum(self.n, self.d)
+
     def _errors(self) -> np.ndarray:
         tails = np.cumsum((self.singular_values[::-1] / self.singular_values[0]) ** 2)[::-1]
         return np.sqrt(np.append(tails, 0) / tails[0])
@@ -95,12 +105,29 @@ class Spectrum(Result):
             text += f" Components above chance: {self.components_above_chance}."
         return text
 
-    def plot(self) -> "Figure":
-        """The eigenvalues beside white noise, and the best error at each rank."""
+    def to_frame(self) -> "DataFrame":
+        """One row per rank. `share` is of the sum of squares, and `noise_share` is that of white noise."""
+        count, noise = len(self.singular_values), self._noise_shares()
+        columns = {"rank": np.arange(1, count + 1), "singular_value": self.singular_values}
+        columns |= {"eigenvalue": self.eigenvalues, "share": self._shares()}
+        if noise is not None:
+            columns["noise_share"] = np.pad(noise, (0, count))[:count]
+        return frame(columns | {"low_rank_error": self._errors()[1:]})
+
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        panel: str | None = None,
+        **keywords: Any,
+    ) -> "Figure | Axes":
+        """The "spectrum" beside white noise, and the best "error" at each rank.
+
+        The arguments are those of `Comparison.plot`.
+        """
         from repscope._plots.geometry import plot_spectrum
 
-        noise = None if self.white_noise is None else white_noise_spectrum(self.n, self.d)
-        return plot_spectrum(self, noise, self._errors())
+        return plot_spectrum(self, ax, panel, keywords)
 
 
 def spectrum(x: Any, permutations: int = 0, *, window: tuple[int, int] = WINDOW, rng: Any = 0) -> Any:

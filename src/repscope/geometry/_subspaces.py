@@ -9,6 +9,7 @@ from scipy.linalg import eigh
 from repscope._compute.pool import parallel_map
 from repscope._data import as_features
 from repscope._errors import InputError, UndefinedError, whole_number
+from repscope._plots.notebook import frame
 from repscope._progress import progress_bar
 from repscope.geometry._cloud import Cloud, one_or_all
 from repscope.geometry._matrices import largest_sine
@@ -17,7 +18,9 @@ from repscope.geometry._sampling import group_codes
 from repscope.inference.streams import Streams
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 STABLE = 0.3  # a turn of 17 degrees
 FEW_UNITS = 20
@@ -51,11 +54,25 @@ class StableSubspaces(Result):
         inside = " Inside a range, single axes are not." if len(self.stable) < self.stable[-1] else ""
         return f"Stable under resampling, of the first {self.ranks[-1]} components: {blocks}.{inside}"
 
-    def plot(self) -> "Figure":
-        """The turn at each rank, beside the threshold."""
+    def to_frame(self) -> "DataFrame":
+        """One row per rank."""
+        columns = {"rank": self.ranks, "sin_theta": self.sin_theta, "threshold": self.threshold}
+        return frame(columns | {"stable": np.isin(self.ranks, self.stable)})
+
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        panel: str | None = None,
+        **keywords: Any,
+    ) -> "Figure | Axes":
+        """The "turn" at each rank, beside the threshold.
+
+        The arguments are those of `Comparison.plot`.
+        """
         from repscope._plots.geometry import plot_subspaces
 
-        return plot_subspaces(self)
+        return plot_subspaces(self, ax, panel, keywords)
 
 
 def stable_subspaces(

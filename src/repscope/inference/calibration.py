@@ -1,13 +1,17 @@
 """The calibration rule. Every p-value in the package is computed here."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from repscope._data.arrays import as_array
 from repscope._errors import InputError, fraction
+from repscope._plots.notebook import as_html, one_row
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,13 @@ class Calibration:
     calibrated: float
     pvalue: float
     threshold: float
+
+    def to_frame(self) -> "DataFrame":
+        """The three fields as one row."""
+        return one_row(asdict(self))
+
+    def _repr_html_(self) -> str:
+        return as_html(f"Calibrated score {self.calibrated:.5f}, with p = {self.pvalue:.3g}", self.to_frame())
 
 
 def calibrate(

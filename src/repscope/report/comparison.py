@@ -7,8 +7,7 @@ from markupsafe import Markup
 
 from repscope._compare.result import Comparison
 from repscope._files import PathLike
-from repscope._plots.comparison import draw_null, draw_table
-from repscope._plots.style import new_figure
+from repscope._plots.panels import one_panel
 from repscope.report.methods import methods, origin, software
 from repscope.report.page import embed, write_page
 
@@ -38,7 +37,7 @@ def _pictures(result: Comparison, names: tuple[str, str]) -> list[Markup]:
     """Each on its own, so that a narrow screen can stack them."""
     pictures = []
     if result.scores.size > 1:
-        draw_table((table := new_figure(5.6, 4.4)).subplots(), result, names)
+        table = one_panel(result, "table", 5.6, 4.4, names=names)
         pictures.append(embed(table, f"Raw {result.metric} of each pair of layers"))
-    draw_null((null := new_figure(5.2, 4.4 if pictures else 3.4)).subplots(), result)
+    null = one_panel(result, "null", 5.2, 4.4 if pictures else 3.4, names=("x", "y"))  # the page names them
     return [*pictures, embed(null, f"The observed {result.metric} among those of shuffled pairings")]

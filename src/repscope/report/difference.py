@@ -5,7 +5,6 @@ from typing import Any
 
 from repscope._compare.contrast import Difference
 from repscope._files import PathLike
-from repscope._plots.difference import difference_figure
 from repscope.inference.subsets import HALVES
 from repscope.report.methods import aggregate_in_words, measuring, software
 from repscope.report.result import Source, write_result_page
@@ -24,7 +23,7 @@ def write_difference_report(
         path,
         title=f"Is {names[0]} closer to {names[1]} or to {names[2]}?",
         reading=_READING,
-        figures={"The two scores, and their difference with its interval": difference_figure(result, names)},
+        figures={"The two scores, and their difference with its interval": result.plot(names=names)},
         tables={},
         methods=" ".join(_methods(result)),
         sources=list(map(Source, ("x", "y1", "y2"), names, provenances)),

@@ -3,14 +3,19 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from repscope._compare.display import frame
 from repscope._compare.models_result import ModelComparison
 from repscope._files import PathLike
-from repscope._plots.models import models_panels
-from repscope._plots.style import new_figure
+from repscope._plots.models import usual_panels
+from repscope._plots.notebook import frame
+from repscope._plots.panels import one_panel
 from repscope.report.methods import measuring, software
 from repscope.report.result import Source, write_result_page
 
+_CAPTIONS = {
+    "depth": "Agreement over depth",
+    "table": "The score of each pair of models",
+    "map": "A map of the models",
+}
 _READING = (
     "Raw is the mean score over pairs of models, and chance is that mean when the items are paired at random."
 )
@@ -24,12 +29,8 @@ _READING_TESTS = (
 def write_models_report(
     result: ModelComparison, path: PathLike, provenances: Sequence[Mapping[str, Any]]
 ) -> None:
-    figures = {}
-    for caption, draw in models_panels(
-        result
-    ).items():  # each on its own, so that a narrow screen can stack them
-        figures[caption] = new_figure(5.4, 4.4)
-        draw(figures[caption].subplots(), result)
+    # Each on its own, so that a narrow screen can stack them.
+    figures = {_CAPTIONS[panel]: one_panel(result, panel, 5.4, 4.4) for panel in usual_panels(result)}
     write_result_page(
         result,
         path,

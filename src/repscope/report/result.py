@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from matplotlib.figure import Figure
-
 from repscope._compare.display import Result
 from repscope._files import PathLike
 from repscope.report.methods import origin
@@ -28,13 +26,13 @@ def write_result_page(
     *,
     title: str,
     reading: str,
-    figures: Mapping[str, Figure],
+    figures: Mapping[str, Any],
     tables: "Mapping[str, DataFrame]",
     methods: str,
     sources: Sequence[Source],
     lines: Sequence[tuple[str, str]] | None = None,
 ) -> None:
-    """`reading` says how to read the result. Figures and tables are by their captions."""
+    """`reading` says how to read the result. matplotlib's figures, and tables, are by their captions."""
     write_page(
         "result.html",
         path,

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from repscope._compare.display import frame
 from repscope._compare.subjects_result import SubjectComparison
 from repscope._files import PathLike
+from repscope._plots.notebook import frame
 from repscope.inference.clusters import THRESHOLD
 from repscope.inference.subsets import HALVES
 from repscope.report.methods import measuring, software
@@ -40,7 +40,7 @@ def write_subjects_report(
 
 
 def _tables(result: SubjectComparison) -> "dict[str, DataFrame]":
-    unused = ["region"] if len(result.regions) == 1 else []
+    unused = ["control", "region"] if len(result.regions) == 1 else ["control"]
     if not result._is_layered():
         unused += ["best_layer", "held_out"]
     tables = {"Clusters": result.clusters, "Scores": result.to_frame().fillna({"best_layer": "–"})}

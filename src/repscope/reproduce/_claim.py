@@ -1,6 +1,7 @@
 """What a claim is made of, and what running it gives."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from repscope._json import plain
+from repscope._plots.notebook import as_html
 from repscope.reproduce._checks import Check
 
 PAPER_METRICS = ("cka", "cka-rbf", "mknn", "rsa")  # mknn has k = 10
@@ -76,6 +78,26 @@ class Finding:
                 "checks": [{**plain(check), "holds": check.holds} for check in self.checks],
             }
         )
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row per check. A limit that does not exist is NaN, and `holds` is None if there is neither."""
+        rows = [
+            {
+                "claim": self.claim.name,
+                "check": check.what,
+                "where": check.where,
+                "value": check.value,
+                "low": check.low if math.isfinite(check.low) else math.nan,
+                "high": check.high if math.isfinite(check.high) else math.nan,
+                "holds": check.holds,
+            }
+            for check in self.checks
+        ]
+        return pd.DataFrame(rows)
+
+    def _repr_html_(self) -> str:
+        table = self.to_frame().drop(columns="claim")
+        return as_html(f"{self.claim.name}: {self.verdict}", table, lines=[("claim", self.claim.expected)])
 
     def plot(self) -> Figure:
         figure = self.claim.draw(self.table)

@@ -9,11 +9,14 @@ import numpy as np
 from repscope._compute import memory
 from repscope._data import Features, label_codes
 from repscope._errors import InputError, warn, whole_number
+from repscope._plots.notebook import frame
 from repscope.geometry._matrices import largest_sine, near_one, read_matrix, read_vector
 from repscope.geometry._result import Result, announced, figure
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 TIE = 1e-12  # eigenvalues lie in [0, 1], so one absolute tolerance serves
 
@@ -161,11 +164,25 @@ class AugmentationGraph(Result):
         )
         return announced(result)
 
-    def plot(self) -> "Figure":
-        """The graph's weights and its spectrum."""
+    def to_frame(self) -> "DataFrame":
+        """One row per eigenvalue, with the least loss of features in that many dimensions."""
+        columns = {"rank": np.arange(1, len(self.eigenvalues) + 1), "eigenvalue": self.eigenvalues}
+        return frame(columns | {"optimum": -np.cumsum(self.eigenvalues**2)})
+
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        panel: str | None = None,
+        **keywords: Any,
+    ) -> "Figure | Axes":
+        """The graph's weights as a "table", and its "spectrum".
+
+        The arguments are those of `Comparison.plot`.
+        """
         from repscope._plots.geometry_theory import plot_graph
 
-        return plot_graph(self)
+        return plot_graph(self, ax, panel, keywords)
 
     def _ties(self, k: int) -> tuple[str, ...]:
         if k >= self._vectors.shape[1] or self.eigenvalues[k - 1] - self.eigenvalues[k] > TIE:

@@ -15,6 +15,7 @@ from repscope._json import plain
 from repscope.geometry._result import Result, figure
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -105,13 +106,20 @@ class ReluNetwork(Result):
             outputs[rows] = (self._layers[-1][0] @ units)[0] + self._layers[-1][1]
         return outputs.reshape(shape)[()]
 
-    def plot(self) -> "Figure":
-        """The network, its target and its error, along the diagonal of the domain."""
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        panel: str | None = None,
+        **keywords: Any,
+    ) -> "Figure | Axes":
+        """The network's "output" with its target, and its "error", along the diagonal of the domain.
+
+        The arguments are those of `Comparison.plot`.
+        """
         from repscope._plots.geometry_theory import plot_network
 
-        steps = np.linspace(*(self.domain or (-1.5, 1.5)), 2049)
-        points = np.repeat(steps[:, None], self.inputs, axis=1)
-        return plot_network(self, steps, self(points), self._truth(points))
+        return plot_network(self, ax, panel, keywords)
 
     def _points(self, given: tuple[Any, ...]) -> tuple[np.ndarray, tuple[int, ...]]:
         arrays = [as_array(part, "x").astype(np.float64) for part in given]

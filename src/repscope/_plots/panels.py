@@ -1,0 +1,177 @@
+"""What every `plot()` does: choose a panel, hand it the user's keywords, and share the axes politely."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from matplotlib import rcParams
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.cbook import normalize_kwargs
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
+
+from repscope._errors import InputError, listing, one_of
+from repscope._plots.labels import fitted
+from repscope._plots.style import new_figure, preferred
+
+Keywords = dict[str, Any]
+_IMAGE_OPTIONS = ("vmin", "vmax", "aspect", "colorbar")
+_ONE_PANEL = (5.4, 4.0)  # inches
+_written: WeakKeyDictionary[Text, str] = WeakKeyDictionary()  # to tell our titles and labels from the user's
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One thing that a result can draw.
+
+    Attributes:
+        draw: From axes and the user's keywords, under their full names, as in linewidth for lw.
+        artist: The kind of thing that those keywords style.
+        options: Keywords that `draw` takes beside the artist's properties.
+    """
+
+    draw: Callable[[Axes, Keywords], None]
+    artist: type[Artist] = Line2D
+    options: tuple[str, ...] = ()
+
+    def takes(self, keyword: str) -> bool:
+        own = ("legend", *self.options, *(_IMAGE_OPTIONS if self.artist is AxesImage else ()))
+        return keyword in own or hasattr(self.artist, f"set_{keyword}")
+
+
+class Drawing:
+    """One call of `plot()`. Each keyword goes to the panels that take it."""
+
+    def __init__(self, panels: Mapping[str, Panel], keywords: Keywords) -> None:
+        self.panels, self._keywords = panels, keywords
+
+    def check(self, names: Sequence[str]) -> None:
+        """Refuse a keyword that none of these panels takes."""
+        for keyword in self._keywords:
+            if not any(self.panels[name].takes(keyword) for name in names):
+                kinds = dict.fromkeys(self.panels[name].artist.__name__ for name in names)
+                raise InputError(
+                    f"plot() got {keyword}=, which does not apply to {listing(names)}. Pass a property of "
+                    f"matplotlib's {' or '.join(kinds)}, or another panel=: {', '.join(self.panels)}."
+                )
+
+    def draw(self, name: str, axes: Axes, *, legend: bool = True) -> None:
+        panel = self.panels[name]
+        taken = {keyword: value for keyword, value in self._keywords.items() if panel.takes(keyword)}
+        keywords = normalize_kwargs(taken, panel.artist)
+        legend = keywords.pop("legend", True) and legend
+        texts = (_title_of(axes), axes.xaxis.label, axes.yaxis.label)
+        before = [text.get_text() for text in texts]
+        panel.draw(axes, keywords)
+        for text, earlier, vague in zip(texts, before, ("", "value", "score"), strict=True):
+            _settle(text, earlier, vague)
+        if legend and (keys := _keys([axes])):
+            axes.legend(keys.values(), keys, fontsize=preferred("legend.fontsize", "small"))
+
+    def draw_own(self, name: str, axes: Axes, *, legend: bool = True) -> None:
+        """The same in a figure of our own, whose style is ours to choose."""
+        self.draw(name, axes, legend=legend)
+        _open_frame(axes)
+
+    def legend(self, figure: Figure, loc: str = "outside lower center", columns: int = 2) -> None:
+        """One legend for all the panels of a figure."""
+        if self._keywords.get("legend", True) and (keys := _keys(figure.axes)):
+            size = preferred("legend.fontsize", "small")
+            figure.legend(keys.values(), keys, loc=loc, ncols=columns, fontsize=size, frameon=False)
+
+    def in_a_row(
+        self, names: Sequence[str], width: float, height: float, *, one_legend: bool = False, **grid: Any
+    ) -> Figure:
+        """A new figure of these panels. `grid` is for `Figure.subplots`."""
+        self.check(names)
+        figure = new_figure(width, height)
+        for name, axes in zip(names, figure.subplots(1, len(names), squeeze=False, **grid)[0], strict=True):
+            self.draw_own(name, axes, legend=not one_legend)
+        if one_legend:
+            self.legend(figure, columns=3)
+        return figure
+
+
+def plot(
+    panels: Mapping[str, Panel],
+    whole: Callable[[Drawing], Figure],
+    ax: Axes | None,
+    panel: str | None,
+    keywords: Keywords,
+) -> Figure | Axes:
+    """With `ax`, one panel in it, the first by default. Without, a new figure of `panel`, or the `whole`."""
+    drawing = Drawing(panels, keywords)
+    if ax is None and panel is None:
+        return whole(drawing)
+
+    name = next(iter(panels)) if panel is None else one_of("panel", panel, panels)
+    if ax is None:
+        return drawing.in_a_row([name], *_ONE_PANEL)
+    if not isinstance(ax, Axes):
+        raise InputError(
+            f"ax is of type {type(ax).__name__}, but must be one matplotlib Axes. Call plot() once for each "
+            f"axes, and choose what to draw with panel=: {', '.join(panels)}."
+        )
+    drawing.check([name])
+    drawing.draw(name, ax)
+    return ax  # not its figure, which a notebook would show a second time
+
+
+def side_by_side(width: float, height: float, **options: Any) -> Callable[[Drawing], Figure]:
+    """A whole figure that is all the panels in a row."""
+    return lambda drawing: drawing.in_a_row(list(drawing.panels), width, height, **options)
+
+
+def one_panel(result: Any, panel: str, width: float, height: float, **keywords: Any) -> Figure:
+    """A result's panel as a figure of this size, in inches."""
+    figure = new_figure(width, height)
+    _open_frame(result.plot(figure.subplots(), panel=panel, **keywords))
+    return figure
+
+
+def _open_frame(axes: Axes) -> None:
+    if not axes.images:
+        axes.spines[["top", "right"]].set_visible(False)
+
+
+def title(axes: Axes, text: str) -> None:
+    size = preferred("axes.titlesize", "medium")
+    axes.set_title(fitted(text, axes, size), fontsize=size)
+
+
+def _title_of(axes: Axes) -> Text:
+    """The text that `set_title` writes to, which depends on the user's style."""
+    if rcParams["axes.titlelocation"] == "center":
+        return axes.title
+    return getattr(axes, f"_{rcParams['axes.titlelocation']}_title", axes.title)
+
+
+def _settle(text: Text, earlier: str, vague: str) -> None:
+    """Put back a label that the user wrote. Of two results on one axes, say only what holds for both."""
+    ours = _written.get(text)
+    if earlier and earlier != ours:
+        text.set_text(earlier)
+        return
+    if earlier == ours and text.get_text() != earlier:
+        text.set_text(vague and (_shared_words(earlier, text.get_text()) or vague))
+    _written[text] = text.get_text()
+
+
+def _shared_words(first: str, second: str) -> str:
+    pairs = zip(*(each.replace(",", " ,").split() for each in (first, second)), strict=False)
+    shared = " ".join(word for word, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+    return shared.replace(" ,", ",").removesuffix(" of").removesuffix(",")
+
+
+def _keys(all_axes: Sequence[Axes]) -> dict[str, Any]:
+    """What a legend shows, with each label once."""
+    keys: dict[str, Any] = {}
+    for axes in all_axes:
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
+            keys.setdefault(label, handle)
+    return keys
