@@ -13,6 +13,7 @@ from matplotlib.patches import Rectangle
 
 from repscope._plots.labels import (
     chosen_names,
+    depths_of,
     extent,
     fitted,
     in_legend,
@@ -135,8 +136,8 @@ def _mark_minority(axes: Axes, result: "Comparison") -> str:
 def _layers_of(axes: Axes, names: Sequence[str]) -> list[str]:
     """The label of an axis of each side's layers."""
     size = rcParams["axes.labelsize"]
-    longest = min(max(letters_across(min(extent(axes)), size), 16), 40)
-    return [fitted(f"layer of {name}", axes, size, upright=True) for name in literals(names, longest)]
+    room = letters_across(min(extent(axes)), size) - len("layer of")
+    return [f"layer of {name}" for name in literals(names, min(max(room, 16), 40))]
 
 
 def _depth_cells(result: "Comparison", along: str) -> tuple[np.ndarray, np.ndarray]:
@@ -158,12 +159,12 @@ def _draw_depth(
 ) -> None:
     owner, cells = Owner.on(axes, keywords), _depth_cells(result, along)
     side = int(along == "y")
-    scores, depth = result.scores[cells], np.arange(len(cells[0]))
+    scores, depth = result.scores[cells], depths_of(axes.xaxis, result.layers[side])
     failing = result.adjusted_pvalues[cells] > result.alpha
     has_choice = along != "both" and result.scores.shape[1 - side] > 1
 
     shown = literals(names, 16)
-    label = in_legend(f"{shown[side]} with {shown[1 - side]}{result._beyond()}")
+    label = in_legend(fitted(f"{shown[side]} with {shown[1 - side]}{result._beyond()}", axes, "small"))
     line = curve(axes, depth, scores, keywords, marker="o", label=label)
     if failing.any():
         hollow = {"marker": "o", "linestyle": "", "color": line.get_color(), "zorder": line.get_zorder()}
@@ -176,9 +177,8 @@ def _draw_depth(
     }
     axes.plot(depth, result.chance_scores[cells], **chance)
 
-    name_ticks(axes.xaxis, result.layers[side])
     axes.set_xlabel(_layers_of(axes, names)[side])
-    partner = ", with the best partner layer" if has_choice else ""
+    partner = ", with the best partner" if has_choice else ""
     partner = ", at equal depth" if along == "both" else partner
     axes.set_ylabel(fitted(literal(result.metric) + partner, axes, rcParams["axes.labelsize"], upright=True))
 
@@ -236,11 +236,16 @@ def _draw_curve(result: "SampleCurve", names: Sequence[str], axes: Axes, keyword
     owner, sizes = Owner.on(axes, keywords), result.sizes
     earlier = axes.get_xticks() if axes.has_data() else []
     raw = curve(axes, sizes, result.raw, one_of_several(keywords, "raw"), marker="o", linestyle="--")
-    if result.intervals is not None:
-        axes.fill_between(sizes, *result.intervals.T, color=raw.get_color(), alpha=0.2, linewidth=0)
     axes.plot(sizes, result.chance, ".:", color=owner.colour(raw.get_color()), label="chance")
     alike = {"color": raw.get_color()} if owner.is_shown else {}
-    curve(axes, sizes, result.calibrated, one_of_several(keywords, "calibrated"), marker="s", **alike)
+    calibrated = curve(
+        axes, sizes, result.calibrated, one_of_several(keywords, "calibrated"), marker="s", **alike
+    )
+    first_colour, second_colour = raw.get_color(), calibrated.get_color()
+    calibrated.set_color(first_colour)  # as it is the main curve
+    raw.set_color(second_colour)
+    if result.intervals is not None:
+        axes.fill_between(sizes, *result.intervals.T, color=second_colour, alpha=0.2, linewidth=0)
 
     beyond = ", beyond the control" if result.control else ""
     axes.set(xscale="log", xlabel="rows", ylabel=literal(result.metric) + beyond)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from repscope._plots.labels import chosen_names, extent, fitted, literal, literals, short_names
+from repscope._plots.labels import chosen_names, extent, literal, literals, short_names
 from repscope._plots.marks import curve
 from repscope._plots.panels import Keywords, Panel, plot, side_by_side, title
 from repscope._plots.style import GREY
@@ -38,11 +38,10 @@ def _draw_scores(result: "Difference", names: Sequence[str], axes: Axes, keyword
     bars = axes.barh(rows, result.scores, **{"height": 0.5, **keywords})
     axes.bar_label(bars, fmt="%.3f", padding=3, fontsize="small")
     axes.axvline(0, color=GREY, linestyle=":")
-    labels = earlier + short_names(names[1:], extent(axes)[0] / 2, rcParams["ytick.labelsize"])
+    labels = earlier + short_names(names[1:], 0.4 * extent(axes)[0], rcParams["ytick.labelsize"])
     axes.set_yticks(range(0, -len(labels), -1), labels)
     axes.margins(x=0.3, y=0.25)
-    meaning = f"{literal(result.metric)}, chance-adjusted (0 is chance)"
-    axes.set_xlabel(fitted(meaning, axes, rcParams["axes.labelsize"]))
+    axes.set_xlabel(f"{literal(result.metric, 24)},\nchance-adjusted (0 is chance)")
     title(axes, f"Agreement with {literal(names[0], 24)}{result._beyond()}")
 
 

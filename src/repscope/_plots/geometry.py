@@ -159,7 +159,7 @@ def plot_recovery(
         axes.set(xlabel=f"Estimated {unit}", ylabel=f"True {unit}")
         whole_ticks(axes.xaxis, axes.yaxis)
 
-    panels = {"scores": Panel(draw_scores, Rectangle)}
+    panels = {"scores": Panel(draw_scores, Rectangle, is_full=True)}
     if result.table is not None:
         panels["table"] = Panel(draw_table, AxesImage)
     whole = side_by_side(5 if result.table is None else 8.5, 3.4, one_legend=True)

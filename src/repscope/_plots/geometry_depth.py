@@ -11,10 +11,10 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from repscope._plots.labels import chosen_names, literal, name_ticks
+from repscope._plots.labels import chosen_names, depths_of, literal, name_ticks
 from repscope._plots.marks import Owner, curve, from_zero, one_of_several
 from repscope._plots.panels import Drawing, Keywords, Panel, plot, title
-from repscope._plots.style import new_figure
+from repscope._plots.style import new_figure, preferred
 
 if TYPE_CHECKING:
     from repscope.geometry import Profile
@@ -107,16 +107,18 @@ def _spectra(profile: "Profile", name: str, axes: Axes, keywords: Keywords) -> N
     if has_bar:
         bar = axes.figure.colorbar(ScalarMappable(Normalize(-0.5, len(names) - 0.5), by_depth), ax=axes)
         name_ticks(bar.ax.yaxis, names)
+        bar.set_label("Layer", fontsize=preferred("axes.labelsize", "small"))
 
 
 def _across_depth(
     measure: _Measure, rows: list[dict[str, Any]], name: str, axes: Axes, keywords: Keywords
 ) -> None:
     owner, colour = Owner.on(axes, keywords), None
+    depth = depths_of(axes.xaxis, [row["layer"] for row in rows])
     # A curve that is there already may have values that a logarithmic axis cannot show.
     logarithmic = measure.logarithmic and (axes.get_yscale() == "log" or not axes.has_data())
     for place, (key, label) in enumerate(measure.lines.items()):
-        values, depth = np.array([row.get(key) for row in rows], dtype=float), np.arange(len(rows))
+        values = np.array([row.get(key) for row in rows], dtype=float)
         finite = values[np.isfinite(values)]
         logarithmic &= bool((finite > 0).all() and (len(finite) or place))
         if not len(finite):
@@ -124,7 +126,7 @@ def _across_depth(
         if place == 0:
             colour = curve(axes, depth, values, keywords, marker="o", label=label).get_color()
         elif place == len(measure.lines) - 1:
-            axes.plot(values, ".--", color=owner.colour(colour), label=label, markersize=4)
+            axes.plot(depth, values, ".--", color=owner.colour(colour), label=label, markersize=4)
         else:
             alike = {"color": colour} if owner.is_shown else {}
             curve(axes, depth, values, one_of_several(keywords, label), marker="x", linestyle=":", **alike)
@@ -132,4 +134,3 @@ def _across_depth(
     axes.set_yscale("log" if logarithmic else "linear")
     if not logarithmic:
         from_zero(axes)
-    name_ticks(axes.xaxis, [row["layer"] for row in rows])

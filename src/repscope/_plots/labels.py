@@ -1,11 +1,13 @@
 """Users' names as labels: kept as text, and fitted to the room that there is."""
 
 import math
+import re
 import textwrap
 from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.font_manager import FontProperties
@@ -20,6 +22,9 @@ _NAMES_SHARE = 0.25  # of a panel, the most that the names along one axis should
 _SHORTEST_NAME, _LONGEST_NAME = 9, 20
 _MOST_TICKS = 26
 _SHORTEST_LINE = 16
+_LONGEST_LEVEL_NAME = 4  # longer ones are turned upright along the x axis
+_NARROW = 216  # points; axes under this width get smaller titles and legends
+_NUMBERED_LAYER = re.compile(r"layer([0-9]{1,6})")
 
 
 def literal(text: Any, longest: int = 40) -> str:
@@ -73,14 +78,25 @@ def letters_across(length: float, size: str | float) -> int:
     return int(length / (_LETTER_WIDTH * _points(size)))
 
 
+def is_narrow(axes: Axes) -> bool:
+    return extent(axes)[0] < _NARROW
+
+
 def fitted(text: str, axes: Axes, size: str | float, *, upright: bool = False) -> str:
-    """Text in lines that are no longer than the axes are wide, or high."""
+    """Text in lines no longer than the axes are wide, or high. It breaks at punctuation if it can."""
     width = max(_SHORTEST_LINE, letters_across(extent(axes)[upright], size))
-    lines = (
-        textwrap.fill(line, width, break_long_words=False, break_on_hyphens=False)
-        for line in text.split("\n")
+    lines: list[str] = []
+    for paragraph in text.split("\n"):
+        first, *phrases = re.split(r"(?<=[,;.]) | (?=\()", paragraph)
+        lines.append(first)
+        for phrase in phrases:
+            if len(lines[-1]) + 1 + len(phrase) <= width:
+                lines[-1] += f" {phrase}"
+            else:
+                lines.append(phrase)
+    return "\n".join(
+        textwrap.fill(line, width, break_long_words=False, break_on_hyphens=False) for line in lines
     )
-    return "\n".join(lines)
 
 
 def short_names(names: Sequence[str], room: float, size: str | float) -> list[str]:
@@ -91,12 +107,12 @@ def short_names(names: Sequence[str], room: float, size: str | float) -> list[st
 
 
 def name_ticks(axis: Axis, names: Sequence[str]) -> None:
-    """Name the places 0, 1, 2 and so on. If an earlier curve gave them other names, number them instead."""
+    """Name the places 0, 1, 2 and so on. If another result gave them other names, number them instead."""
     earlier = axis.get_major_locator()
-    if isinstance(earlier, _Numbers):
+    if isinstance(earlier, _Places) and earlier.names == tuple(names):
         return
-    if isinstance(earlier, _Places) and earlier.names != tuple(names):
-        axis.set_major_locator(_Numbers(integer=True))
+    if isinstance(earlier, _Places | _LayerNumbers | _Unnamed):
+        axis.set_major_locator(_Unnamed("auto", integer=True))
         axis.set_major_formatter(ScalarFormatter())
         axis.set_tick_params(rotation=0)
         return
@@ -104,10 +120,38 @@ def name_ticks(axis: Axis, names: Sequence[str]) -> None:
     is_x = axis is axis.axes.xaxis
     size = preferred("xtick.labelsize" if is_x else "ytick.labelsize", "small")
     labels = short_names(names, _NAMES_SHARE * extent(axis.axes)[is_x], size)
-    axis.set_major_locator(_Places(tuple(names), _TICK_SPACING * _points(size)))
+    if numbers := _layer_numbers(names):
+        labels = list(map(str, numbers))
+    longest = max(map(len, labels))
+    is_level = is_x and longest <= _LONGEST_LEVEL_NAME
+    spacing = _LETTER_WIDTH * (longest + 2) if is_level else _TICK_SPACING
+    axis.set_major_locator(_Places(tuple(names), spacing * _points(size)))
     axis.set_major_formatter(_Names(labels))
-    axis.set_tick_params(labelsize=size, rotation=90 if is_x else 0)
+    axis.set_tick_params(labelsize=size, rotation=90 if is_x and not is_level else 0)
     axis.set_tick_params(which="minor", length=0)
+
+
+def depths_of(axis: Axis, names: Sequence[str]) -> np.ndarray:
+    """Label an axis for a curve over these layers, and say where each goes, in step with any other curve."""
+    earlier, numbers = axis.get_major_locator(), _layer_numbers(names)
+    if isinstance(earlier, _Places) and set(names) <= set(earlier.names):
+        places = {name: place for place, name in enumerate(earlier.names)}
+        return np.array([places[name] for name in names])
+    if numbers and not isinstance(earlier, _Places | _Unnamed):
+        axis.set_major_locator(_LayerNumbers("auto", integer=True))
+        return np.array(numbers)
+    name_ticks(axis, names)
+    return np.arange(len(names))
+
+
+def has_lost_names(axis: Axis) -> bool:
+    return isinstance(axis.get_major_locator(), _Unnamed)
+
+
+def _layer_numbers(names: Sequence[str]) -> list[int]:
+    """The numbers of several layers that are named layer0, layer1 and so on, in order; otherwise none."""
+    numbers = [int(found[1]) for found in map(_NUMBERED_LAYER.fullmatch, names) if found]
+    return numbers if len(numbers) == len(names) > 1 and numbers == sorted(set(numbers)) else []
 
 
 def whole_ticks(*axes: Axis) -> None:
@@ -128,7 +172,11 @@ class _Places(Locator):
         return list(range(0, len(self.names), math.ceil(len(self.names) / fitting)))
 
 
-class _Numbers(MaxNLocator):
+class _LayerNumbers(MaxNLocator):
+    """Places that are the numbers in the layers' names."""
+
+
+class _Unnamed(MaxNLocator):
     """Places that have more than one name."""
 
 

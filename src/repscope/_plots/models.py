@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
-from repscope._plots.labels import chosen_names, fitted, in_legend, literal, literals, name_ticks
+from repscope._plots.labels import chosen_names, depths_of, fitted, in_legend, literal, literals, name_ticks
 from repscope._plots.marks import Owner, curve, ink, one_of_several, table
 from repscope._plots.panels import Drawing, Keywords, Panel, plot, title
 from repscope._plots.style import GREY, PALETTE
@@ -49,13 +49,12 @@ def plot_models(
 
 def _draw_depth(result: "ModelComparison", axes: Axes, keywords: Keywords) -> None:
     (_draw_pairs if result.conditions is None else _draw_conditions)(result, axes, keywords)
-    name_ticks(axes.xaxis, result.layers)
     axes.set_xlabel("layer")
 
 
 def _draw_pairs(result: "ModelComparison", axes: Axes, keywords: Keywords) -> None:
     owner = Owner.on(axes, keywords)
-    depth, (first, second) = np.arange(len(result.layers)), result._pairs()
+    depth, (first, second) = depths_of(axes.xaxis, result.layers), result._pairs()
     if len(first) <= _MOST_NAMED_PAIRS:
         names = literals(result.names, 16)
         for number, (a, b) in enumerate(zip(first, second, strict=True)):
@@ -82,7 +81,7 @@ def _draw_pairs(result: "ModelComparison", axes: Axes, keywords: Keywords) -> No
 
 def _draw_conditions(result: "ModelComparison", axes: Axes, keywords: Keywords) -> None:
     assert result.conditions is not None and result.within is not None and result.between is not None
-    depth = np.arange(len(result.layers))
+    depth = depths_of(axes.xaxis, result.layers)
     for number, label in enumerate(literals(list(dict.fromkeys(result.conditions)), 20)):
         within = one_of_several(keywords, f"within {label}")
         curve(axes, depth, result.within[:, number], within, marker=_marker(number))
@@ -116,6 +115,7 @@ def _draw_table(result: "ModelComparison", axes: Axes, keywords: Keywords) -> No
     table(axes, scores, keywords, meaning, reverse=result.settings["lower_is_closer"], aspect="auto")
     for axis in (axes.xaxis, axes.yaxis):
         name_ticks(axis, [result.names[place] for place in order])
+    axes.set_xlabel("model")
     over = ", mean over layers" if len(result.layers) > 1 else ""
     title(axes, f"{literal(result.metric)}{over}{result._beyond()}")
 

@@ -14,13 +14,15 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
+from matplotlib.transforms import ScaledTranslation
 
 from repscope._errors import InputError, listing, one_of
-from repscope._plots.labels import fitted
+from repscope._plots.labels import fitted, has_lost_names, is_narrow
 from repscope._plots.style import new_figure, preferred
 
 Keywords = dict[str, Any]
 _IMAGE_OPTIONS = ("vmin", "vmax", "aspect", "colorbar")
+_BY_PLACE = "number, or place in order"
 _ONE_PANEL = (5.4, 4.0)  # inches
 _written: WeakKeyDictionary[Text, str] = WeakKeyDictionary()  # to tell our titles and labels from the user's
 
@@ -33,11 +35,13 @@ class Panel:
         draw: From axes and the user's keywords, under their full names, as in linewidth for lw.
         artist: The kind of thing that those keywords style.
         options: Keywords that `draw` takes beside the artist's properties.
+        is_full: Whether the data leave no corner free, so that a legend must go under the axes.
     """
 
     draw: Callable[[Axes, Keywords], None]
     artist: type[Artist] = Line2D
     options: tuple[str, ...] = ()
+    is_full: bool = False
 
     def takes(self, keyword: str) -> bool:
         own = ("legend", *self.options, *(_IMAGE_OPTIONS if self.artist is AxesImage else ()))
@@ -70,8 +74,10 @@ class Drawing:
         panel.draw(axes, keywords)
         for text, earlier, vague in zip(texts, before, ("", "value", "score"), strict=True):
             _settle(text, earlier, vague)
-        if legend and (keys := _keys([axes])):
-            axes.legend(keys.values(), keys, fontsize=preferred("legend.fontsize", "small"))
+        if has_lost_names(axes.xaxis) and _written.get(axes.xaxis.label) == axes.get_xlabel():
+            _written[axes.set_xlabel(_BY_PLACE)] = _BY_PLACE
+        if legend:
+            _add_legend(axes, below=panel.is_full)
 
     def draw_own(self, name: str, axes: Axes, *, legend: bool = True) -> None:
         """The same in a figure of our own, whose style is ours to choose."""
@@ -140,7 +146,7 @@ def _open_frame(axes: Axes) -> None:
 
 
 def title(axes: Axes, text: str) -> None:
-    size = preferred("axes.titlesize", "medium")
+    size = preferred("axes.titlesize", "small" if is_narrow(axes) else "medium")
     axes.set_title(fitted(text, axes, size), fontsize=size)
 
 
@@ -166,6 +172,22 @@ def _shared_words(first: str, second: str) -> str:
     pairs = zip(*(each.replace(",", " ,").split() for each in (first, second)), strict=False)
     shared = " ".join(word for word, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
     return shared.replace(" ,", ",").removesuffix(" of").removesuffix(",")
+
+
+def _add_legend(axes: Axes, *, below: bool) -> None:
+    if not (keys := _keys([axes])):
+        return
+    options: Keywords = {"fontsize": preferred("legend.fontsize", "x-small" if is_narrow(axes) else "small")}
+    if below:
+        labels = axes.xaxis.get_tightbbox() or axes.bbox
+        drop = ScaledTranslation(0, (labels.y0 - axes.bbox.y0) / axes.figure.dpi, axes.figure.dpi_scale_trans)
+        options |= {
+            "loc": "upper center",
+            "bbox_to_anchor": (0.5, 0),
+            "bbox_transform": axes.transAxes + drop,
+        }
+        options |= {"frameon": False, "borderaxespad": 0, "labelspacing": 0.25}
+    axes.legend(keys.values(), keys, **options)
 
 
 def _keys(all_axes: Sequence[Axes]) -> dict[str, Any]:

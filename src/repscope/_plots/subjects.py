@@ -44,7 +44,7 @@ def plot_subjects(
             {"series": Panel(partial(_draw_series, result, names))}, _series_figure, ax, panel, keywords
         )
     panels = {
-        region: Panel(partial(_draw_region, result, names, place), Rectangle)
+        region: Panel(partial(_draw_region, result, names, place), Rectangle, is_full=True)
         for place, region in enumerate(result.regions)
     }
     return plot(panels, partial(_regions_figure, result), ax, panel, keywords)
