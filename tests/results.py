@@ -5,6 +5,8 @@ import pkgutil
 import warnings
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 
@@ -31,11 +33,14 @@ def near(noise=0.5):
 X, Y = ({name: near() for name in ("early", "middle", "late")} for _ in "xy")
 
 
+@cache
 def result_classes():
     """Every class that extends a base of results, or that can draw or tabulate itself."""
     found = set()
     for package in (import_module(f"repscope.{name}") for name in _PACKAGES):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            if "\nimport torch" in Path(find_spec(module.name).origin).read_text("utf-8"):
+                continue  # slow to import, and results must work without it
             for _, kind in inspect.getmembers(import_module(module.name), inspect.isclass):
                 shows = any(hasattr(kind, name) for name in ("plot", "to_frame", "to_dict", "verdict"))
                 if shows and kind.__module__ == module.name:
@@ -77,7 +82,7 @@ def examples():
             graph.shortfall(np.eye(4)[:, :1]),
             free,
             free.check(*free.saddle()),
-            theory.temporal_factors(*theory.intervened_sequence(300, (1, 1), 2)[:2], **FEW),
+            theory.temporal_factors(*theory.intervened_sequence(300, (1, 1), 2)[:2], permutations=0),
             run_claim(CLAIMS["null-energy"], grid(5, n=12, dx=4, dy=4)),
         ]
     return {type(result).__name__: result for result in found}

@@ -45,7 +45,8 @@ def test_public_names_take_the_calls_that_they_took():
         positional = [each for each in expected if each[1] != "KEYWORD_ONLY" and each[1] != "VAR_KEYWORD"]
         assert today[name][: len(positional)] == positional, name
         assert [each for each in expected if each not in today[name]] == [], name
-        assert [each for each in today[name] if each not in expected and each[2] == "required"] == [], name
+        added = [each for each in today[name] if each not in expected and each[1] != "VAR_KEYWORD"]
+        assert [each for each in added if each[2] == "required"] == [], name
 
 
 def test_flags_keep_their_names_and_defaults():

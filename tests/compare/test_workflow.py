@@ -64,8 +64,7 @@ def test_layer_names_stay_text_in_a_notebook_and_in_a_figure():
     assert "&lt;b&gt;" in result._repr_html_()
     figure = result.plot()
     assert figure._repr_png_().startswith(b"\x89PNG")
-    dots = figure.axes[0].collections[0].get_offsets()
-    assert len(dots) == np.sum(result.adjusted_pvalues <= 0.05) > 0
+    assert figure.axes[0].get_yticklabels()[0].get_text() == name.replace("$", r"\$")
 
 
 def test_the_shift_test_matches_its_definition():

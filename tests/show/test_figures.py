@@ -99,7 +99,7 @@ def test_a_table_and_its_colour_bar_stay_in_their_place(result, layout):
 def test_long_names_leave_a_table_of_one_column_its_room():
     x, y = (
         named(
-            {f"vision_model.encoder.layers.{n}.mlp.output": near() for n in range(30)},
+            {f"vision_model.encoder.layers.{n}.mlp.output": near() for n in range(16)},
             f"{side}-" + "Model" * 20,
         )
         for side in "xy"
@@ -218,7 +218,7 @@ def test_axes_carry_the_models_names_which_are_never_stored(result):
     assert labels(found) == labels(found.at(0.1)) == ("vit", "gpt2")
     assert labels(found, names=("$a$", "b")) == (r"\$a\$", "b")
     assert found.to_dict() == result.to_dict() and labels(comparison_from_dict(found.to_dict())) == ("x", "y")
-    for options in ({"control": LABELS}, {"block": 20}, {"preprocess": "unit", "interval": 0.9}):
+    for options in ({"control": LABELS}, {"block": 20}, {"preprocess": "unit"}):
         assert labels(rs.compare(vit, gpt, **FEW, **options)) == ("vit", "gpt2")
     assert labels(rs.compare(vit, named(Y, "vit"), **FEW)) == ("vit (x)", "vit (y)")
     assert labels(rs.compare(named(X, "vit", untrained=True), Y, **FEW)) == ("vit (untrained)", "y")

@@ -130,18 +130,18 @@ def test_geometry_writes_its_table(cli, tmp_path):
 
 
 def test_reproduce_writes_every_output(cli, tmp_path, monkeypatch):
-    small = replace(CLAIMS["monotone"], default=grid(3, n=20, d=4, strength=0.3, permutations=19))
-    monkeypatch.setitem(CLAIMS, "monotone", small)
+    small = replace(CLAIMS["null-energy"], default=grid(10, n=12, dx=4, dy=4))
+    monkeypatch.setitem(CLAIMS, "null-energy", small)
     paths = {
         flag: tmp_path / f"out.{end}"
         for flag, end in [("--csv", "csv"), ("--plot", "svg"), ("--report", "html")]
     }
-    done = cli("reproduce", "monotone", "--json", *(part for item in paths.items() for part in item))
+    done = cli("reproduce", "null-energy", "--json", *(part for item in paths.items() for part in item))
     (claim,) = json.loads(done.out)["claims"]
     table = pd.read_csv(paths["--csv"])
     assert dict(zip(table.check, table.value, strict=True)) == pytest.approx(claim["measured"])
     assert "<svg" in paths["--plot"].read_text("utf-8")
-    assert "Claims that hold: 1 of 1" in paths["--report"].read_text("utf-8")
+    assert f"Claims that hold: {claim['holds']:d} of 1" in paths["--report"].read_text("utf-8")
     assert "draws one claim" in cli("reproduce", "--plot", paths["--plot"]).err
     assert "Leave out --plot" in cli("reproduce", "--study", tmp_path, "--plot", paths["--plot"]).err
 

@@ -128,7 +128,7 @@ def _mark_minority(axes: Axes, result: "Comparison") -> str:
     rows, columns = np.nonzero(passing if are_passing else failing)
     cell = min(length / count for length, count in zip(extent(axes), passing.shape[::-1], strict=True))
     across = min(_LARGEST_MARK, _MARK_SHARE * cell) * (1 if are_passing else 1.4)
-    edge = {"edgecolors": "black", "linewidths": min(0.5, across / 10)}
+    edge: Keywords = {"edgecolors": "black", "linewidths": min(0.5, across / 10)}
     axes.scatter(columns, rows, s=across**2, marker="o" if are_passing else "X", color="white", **edge)
     return f"dot: adjusted p ≤ {result.alpha:g}" if are_passing else f"cross: adjusted p > {result.alpha:g}"
 
@@ -167,7 +167,12 @@ def _draw_depth(
     label = in_legend(fitted(f"{shown[side]} with {shown[1 - side]}{result._beyond()}", axes, "small"))
     line = curve(axes, depth, scores, keywords, marker="o", label=label)
     if failing.any():
-        hollow = {"marker": "o", "linestyle": "", "color": line.get_color(), "zorder": line.get_zorder()}
+        hollow: Keywords = {
+            "marker": "o",
+            "linestyle": "",
+            "color": line.get_color(),
+            "zorder": line.get_zorder(),
+        }
         hollow |= {"markersize": line.get_markersize(), "markerfacecolor": axes.get_facecolor()}
         axes.plot(depth[failing], scores[failing], label=f"adjusted p > {result.alpha:g}", **hollow)
     chance = {"color": owner.colour(line.get_color()), "linestyle": ":"}
@@ -234,7 +239,7 @@ def plot_curve(
 
 def _draw_curve(result: "SampleCurve", names: Sequence[str], axes: Axes, keywords: Keywords) -> None:
     owner, sizes = Owner.on(axes, keywords), result.sizes
-    earlier = axes.get_xticks() if axes.has_data() else []
+    earlier = axes.get_xticks().tolist() if axes.has_data() else []
     raw = curve(axes, sizes, result.raw, one_of_several(keywords, "raw"), marker="o", linestyle="--")
     axes.plot(sizes, result.chance, ".:", color=owner.colour(raw.get_color()), label="chance")
     alike = {"color": raw.get_color()} if owner.is_shown else {}

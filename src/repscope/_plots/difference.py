@@ -57,7 +57,7 @@ def _draw_difference(result: "Difference", names: Sequence[str], axes: Axes, key
     axes.set(xlim=(-span, span), ylim=(row - 1, 1), yticks=[])
 
     first, second = literals(names[1:], 16)
-    beside = {"transform": axes.get_yaxis_transform(), "va": "top", "fontsize": "small"}
+    beside: Keywords = {"transform": axes.get_yaxis_transform(), "va": "top", "fontsize": "small"}
     axes.text(0.99, row - 0.2, f"closer to\n{first}", ha="right", **beside)
     axes.text(0.01, row - 0.2, f"closer to\n{second}", **beside)
     axes.set_xlabel(f"difference, with its {100 * result.level:g}% interval")

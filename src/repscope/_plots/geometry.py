@@ -94,7 +94,7 @@ def plot_subspaces(
 
 def plot_probe(
     result: "ProbeCurve", ax: Axes | None = None, *, panel: str | None = None, **keywords: Any
-) -> Figure | Axes:
+) -> Any:
     """`errors` are 1 less the result's measure: shares of rows for accuracy, and otherwise plain numbers."""
     measure = getattr(result, "measure", "accuracy")
     is_classifier = measure == "accuracy"
@@ -131,7 +131,7 @@ def _draw_measure(result: "Collapse", name: str, axes: Axes, keywords: Keywords)
     edges = np.linspace(0, 1.05 * max(finite.max(), 1e-9), 41)
     bars: Keywords = {"bins": edges.tolist()} | ({"alpha": 0.5} if is_shared else {"color": GREY})
     patches: Any = axes.hist(null, **bars | one_of_several(keywords, "shuffled labels"))[2]
-    real = {"color": patches[0].get_facecolor()[:3] if is_shared else BLUE, "linewidth": 2}
+    real: Keywords = {"color": patches[0].get_facecolor()[:3] if is_shared else BLUE, "linewidth": 2}
     label = one_of_several(keywords, "real labels")["label"]
     axes.axvline(value if np.isfinite(value) else edges[-1], label=label, **real)
     tested = f", p = {result.pvalues[name]:.2g}" if len(result.null[name]) else ""
