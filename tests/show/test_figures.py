@@ -74,7 +74,9 @@ def test_every_panel_takes_keywords_twice_and_touches_nothing_else(kind):
             assert (axes.images[0].get_cmap().name, axes.images[0].get_clim()[0]) == ("magma", -1)
         else:
             for colour in ("red", "green"):
-                assert plot(axes, panel=panel, color=colour, lw=3.5, ls="-.", label=colour) is axes
+                assert (
+                    plot(axes, panel=panel, color=colour, lw=3.5, ls="-.", label=colour, legend=True) is axes
+                )
             drawn = [line.get_color() for line in axes.lines if line.get_linewidth() == 3.5]
             drawn += [bar.get_facecolor()[:3] for bar in axes.patches if bar.get_linewidth() == 3.5]
             for colour in ("red", "green"):
@@ -114,6 +116,15 @@ def test_long_names_leave_a_table_of_one_column_its_room():
         boxes = [label.get_window_extent() for label in labels]
         assert len({label.get_text() for label in labels}) == len(labels) > 2
         assert [box.count_overlaps(boxes) for box in boxes] == [1] * len(boxes)
+
+
+def test_a_long_legend_is_left_out_of_small_axes_unless_it_is_asked_for():
+    plot = examples()["SubjectComparison"].plot
+    small, large = Figure(figsize=(3, 1.5)), Figure(figsize=(3, 4))
+    assert plot(small.subplots()).get_legend() is None
+    assert "mean" in legend_of(plot(large.subplots())) and "mean" in legend_of(
+        plot(small.axes[0], legend=True)
+    )
 
 
 def test_the_users_style_and_labels_win(result):

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 MOST_ROWS = 30  # a longer table is cut to `SHOWN_ROWS`
 SHOWN_ROWS = 10
 MOST_NOTES = 20
-_LONGEST_CELL = 80
+_LONGEST_CELL = 100
 _LONGEST_TEXT = 2_000
 
 
@@ -60,7 +60,7 @@ def _table(table: "DataFrame") -> str:
 
     body = "".join(row("td", values) for values in table.itertuples(index=False))
     return (
-        f'<div style="overflow-x:auto"><table><thead>{row("th", table.columns)}</thead>'
+        f'<div style="overflow-x:auto;white-space:nowrap"><table><thead>{row("th", table.columns)}</thead>'
         f"<tbody>{body}</tbody></table></div>"
     )
 

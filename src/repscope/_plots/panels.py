@@ -17,12 +17,13 @@ from matplotlib.text import Text
 from matplotlib.transforms import ScaledTranslation
 
 from repscope._errors import InputError, listing, one_of
-from repscope._plots.labels import fitted, has_lost_names, is_narrow
+from repscope._plots.labels import extent, fitted, has_lost_names, is_narrow
 from repscope._plots.style import new_figure, preferred
 
 Keywords = dict[str, Any]
 _IMAGE_OPTIONS = ("vmin", "vmax", "aspect", "colorbar")
 _BY_PLACE = "number, or place in order"
+_HEIGHT_PER_KEY = 30  # points of the axes, about three times what a line of a legend takes
 _ONE_PANEL = (5.4, 4.0)  # inches
 _written: WeakKeyDictionary[Text, str] = WeakKeyDictionary()  # to tell our titles and labels from the user's
 
@@ -68,7 +69,7 @@ class Drawing:
         panel = self.panels[name]
         taken = {keyword: value for keyword, value in self._keywords.items() if panel.takes(keyword)}
         keywords = normalize_kwargs(taken, panel.artist)
-        legend = keywords.pop("legend", True) and legend
+        is_asked_for = keywords.pop("legend", None)
         texts = (_title_of(axes), axes.xaxis.label, axes.yaxis.label)
         before = [text.get_text() for text in texts]
         panel.draw(axes, keywords)
@@ -76,7 +77,7 @@ class Drawing:
             _settle(text, earlier, vague)
         if has_lost_names(axes.xaxis) and _written.get(axes.xaxis.label) == axes.get_xlabel():
             _written[axes.set_xlabel(_BY_PLACE)] = _BY_PLACE
-        if legend:
+        if legend and (is_asked_for or (is_asked_for is None and _has_room_for_legend(axes, panel))):
             _add_legend(axes, below=panel.is_full)
 
     def draw_own(self, name: str, axes: Axes, *, legend: bool = True) -> None:
@@ -172,6 +173,11 @@ def _shared_words(first: str, second: str) -> str:
     pairs = zip(*(each.replace(",", " ,").split() for each in (first, second)), strict=False)
     shared = " ".join(word for word, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
     return shared.replace(" ,", ",").removesuffix(" of").removesuffix(",")
+
+
+def _has_room_for_legend(axes: Axes, panel: Panel) -> bool:
+    """A long legend under small axes would squeeze them, and their neighbours too."""
+    return not panel.is_full or len(_keys([axes])) * _HEIGHT_PER_KEY <= extent(axes)[1]
 
 
 def _add_legend(axes: Axes, *, below: bool) -> None:
