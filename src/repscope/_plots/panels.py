@@ -85,7 +85,7 @@ class Drawing:
         self.draw(name, axes, legend=legend)
         _open_frame(axes)
 
-    def legend(self, figure: Figure, loc: str = "outside lower center", columns: int = 2) -> None:
+    def legend(self, figure: Figure, loc: Any = "outside lower center", columns: int = 2) -> None:
         """One legend for all the panels of a figure."""
         if self._keywords.get("legend", True) and (keys := _keys(figure.axes)):
             size = preferred("legend.fontsize", "small")

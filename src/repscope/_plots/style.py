@@ -6,9 +6,10 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from matplotlib import cycler, rc_context, rcParams, rcParamsDefault
+from matplotlib import rc_context, rcParams, rcParamsDefault
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from repscope._errors import InputError, warn
 from repscope._files import PathLike, atomic
