@@ -273,7 +273,7 @@ def test_a_probe_of_a_quantity_is_not_labelled_as_a_share_of_rows():
 
 @pytest.mark.parametrize(
     ("ending", "real", "drawn"),
-    [("pdf", b"/FontFile2", b"/Type3"), ("eps", b"/FontType 42", b"/FontType 3")],
+    [("pdf", b"/FontFile2", b"/Type3"), ("eps", b"/FontType 42", b"TrueType to Type 3")],
 )
 def test_files_embed_real_fonts(result, small_font, cli, tmp_path, ending, real, drawn):
     np.save(tmp_path / "x.npy", SHARED)
@@ -281,7 +281,7 @@ def test_files_embed_real_fonts(result, small_font, cli, tmp_path, ending, real,
     result.plot(panel="depth").savefig(tmp_path / f"python.{ending}")
     for name in ("command", "python"):
         content = (tmp_path / f"{name}.{ending}").read_bytes()
-        assert real in content and drawn not in content
+        assert real in content and drawn not in content and b".partial" not in content
     assert (matplotlib.rcParams["pdf.fonttype"], matplotlib.rcParams["ps.fonttype"]) == (3, 3)
 
 

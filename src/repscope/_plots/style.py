@@ -91,5 +91,6 @@ def plot_format(path: PathLike) -> str:
 
 def save_figure(figure: Figure, path: PathLike, dpi: int = 130) -> None:
     ending = plot_format(path)
-    with atomic(path) as scratch:
-        figure.savefig(scratch, format=ending, dpi=dpi)
+    # An open file, since PostScript would take the scratch file's name for its title.
+    with atomic(path) as scratch, open(scratch, "wb") as file:
+        figure.savefig(file, format=ending, dpi=dpi)
