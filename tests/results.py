@@ -73,6 +73,7 @@ def examples():
             profile["late"].probe,
             geometry.collapse(SHARED, LABELS, held_out=np.arange(N) >= 20, **FEW),
             geometry.spectrum(X),
+            geometry.intrinsic_dimension(SHARED, "gride", k=4),
             geometry.stable_subspaces(SHARED * [9, 1, 1, 1], resamples=20),
             geometry.perturbation(np.diag([3.0, 2, 1]), np.diag([3.1, 2, 0.8])),
             geometry.recovery(near()[:, ::-1], SHARED, **FEW),

@@ -5,7 +5,6 @@ import io
 import re
 from dataclasses import replace
 from functools import partial
-from types import SimpleNamespace
 
 import matplotlib
 import numpy as np
@@ -18,17 +17,11 @@ from results import FEW, LABELS, SHARED, X, Y, examples, near, result_classes
 
 import repscope as rs
 from repscope._compare.result import comparison_from_dict
-from repscope._plots.geometry import plot_probe
 
 # A claim's figure is made by the command alone.
 DRAWN = sorted(
     kind.__name__ for kind in result_classes() if hasattr(kind, "plot") and kind.__name__ != "Finding"
 )
-
-
-def plotter(kind):
-    result = examples()[kind]
-    return partial(plot_probe, result) if kind == "ProbeCurve" else result.plot
 
 
 def panels_of(plot):
@@ -63,7 +56,7 @@ def small_font():
 
 @pytest.mark.parametrize("kind", DRAWN)
 def test_every_panel_takes_keywords_twice_and_touches_nothing_else(kind):
-    plot, settings = plotter(kind), dict(matplotlib.rcParams)
+    plot, settings = examples()[kind].plot, dict(matplotlib.rcParams)
     assert {"ax", "panel"} <= set(inspect.signature(plot).parameters)
     for panel in panels_of(plot):
         figure = Figure()
@@ -253,6 +246,8 @@ def test_the_commands_name_models_by_provenance_file_or_flag(cli, tmp_path, monk
 
     assert labels("plain.npz") == ("layer of vit", "layer of plain")
     assert labels("tuned.safetensors") == ("layer of a", "layer of tuned")
+    loaded = rs.compare(rs.load("a.safetensors"), rs.load("plain.npz").select("*l*").take(slice(None)), **FEW)
+    assert loaded.plot(new_axes()).get_xlabel() == "layer of plain"
     flags = ["--name", "A, big", "--name", "B"]
     assert labels("plain.npz", *flags) == ("layer of A, big", "layer of B")
     assert "once for each file" in cli("items", "a.safetensors", "plain.npz", *flags[:2]).err
@@ -265,8 +260,7 @@ def test_the_commands_name_models_by_provenance_file_or_flag(cli, tmp_path, monk
 
 
 def test_a_probe_of_a_quantity_is_not_labelled_as_a_share_of_rows():
-    curve = SimpleNamespace(**vars(examples()["ProbeCurve"]) | {"measure": "R²"})
-    axes = plot_probe(curve, new_axes())
+    axes = rs.geometry.probe_curve(SHARED, SHARED[:, 0], continuous=True).plot(new_axes())
     assert "R²" in axes.get_ylabel() and "%" not in axes.yaxis.get_major_formatter()(0.5)
     assert "commonest class" not in legend_of(axes)
 
@@ -296,7 +290,7 @@ def test_pages_of_a_pdf_are_written_for_the_fonts_that_it_will_hold(result, smal
 
 
 def test_a_band_stays_pale_in_postscript(caplog):
-    figure = plot_probe(examples()["ProbeCurve"], color="black", legend=False)
+    figure = examples()["ProbeCurve"].plot(color="black", legend=False)
     figure.axes[0].set_axis_off()  # no text, whose font is slow to embed
     figure.savefig(file := io.BytesIO(), format="ps")
     assert b"0.8 setgray" in file.getvalue() and "transparency" not in caplog.text

@@ -56,6 +56,7 @@ class Features(Mapping[str, Any]):
             one_of("pool", pool, ("flatten", "mean"))
         if isinstance(layers, Features):
             ids = layers.row_names if ids is None else ids
+            self._file = layers._file
             groups = layers.groups if groups is None else groups
             provenance = layers.provenance if provenance is None else provenance
             notes, layers = (*layers.notes, *notes), layers.stored
@@ -122,6 +123,7 @@ class Features(Mapping[str, Any]):
         return len(self.stored)
 
     __eq__, __hash__ = object.__eq__, object.__hash__
+    _file: str | None = None  # the short name of the file that they were loaded from, for figures
     _groups: tuple[str, ...] | None = None  # also of features that an earlier release pickled
 
     def __repr__(self) -> str:
@@ -136,7 +138,9 @@ class Features(Mapping[str, Any]):
         """
         chosen = matching_names(self, pattern)
         kept = {name: layer for name, layer in self.stored.items() if name in chosen}
-        return with_layers(self, kept)
+        selected = with_layers(self, kept)
+        selected._file = self._file
+        return selected
 
     def take(self, rows: Any, *, by: str | None = None) -> "Features":
         """Some rows of every layer, with their ids and groups. An RDM or kernel keeps those columns too.
@@ -147,7 +151,9 @@ class Features(Mapping[str, Any]):
                 is a position and also the id of another row is refused without `by`.
             by: "position" or "id", to say what whole numbers are.
         """
-        return Features(take_rows(self, chosen_rows(rows, self.n, self.ids, by)))
+        taken = Features(take_rows(self, chosen_rows(rows, self.n, self.ids, by)))
+        taken._file = self._file
+        return taken
 
     def save(self, path: PathLike) -> None:
         """Write a .safetensors file that keeps the layer order, ids, groups and provenance."""

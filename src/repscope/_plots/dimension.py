@@ -1,31 +1,32 @@
-"""The intrinsic dimension against scale, with its baseline in grey."""
+"""The intrinsic dimension against scale, with its baseline."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.cbook import normalize_kwargs
-from matplotlib.lines import Line2D
+from matplotlib.figure import Figure
 
-from repscope._errors import InputError
-from repscope._plots.style import BLUE, GREY, new_figure
+from repscope._plots.marks import Owner, curve, from_zero
+from repscope._plots.panels import Keywords, Panel, plot, side_by_side
 
 if TYPE_CHECKING:
     from repscope.geometry import DimensionCurve
 
 
-def plot_dimension(result: "DimensionCurve", ax: Axes | None = None, **keywords: Any) -> Any:
-    if ax is not None and not isinstance(ax, Axes):
-        raise InputError(f"ax is {ax!r}, but must be one matplotlib Axes, such as plt.subplots()[1].")
-    axes = new_figure(5.5, 3.3).subplots() if ax is None else ax
-    style = {"color": BLUE, "marker": "o", "label": "measured"} | normalize_kwargs(keywords, Line2D)
-    axes.plot(result.ks, result.dimensions, **style)
-    if not np.isnan(result.gaussian_baselines).all():
-        axes.plot(result.ks, result.gaussian_baselines, "--", color=GREY, label="Gaussian, same covariance")
-    axes.set(xscale="log", xlabel="Scale k (neighbour k against neighbour 2k)", ylabel="Intrinsic dimension")
-    axes.set_xticks(result.ks, [f"{k:,}" for k in result.ks])
-    axes.set_xticks([], minor=True)
-    axes.update_datalim([(result.ks[0], 0)])  # shows 0, yet leaves room for a curve that is drawn later
-    axes.autoscale_view()
-    axes.legend(frameon=False)
-    return axes.figure if ax is None else ax
+def plot_dimension(
+    result: "DimensionCurve", ax: Axes | None, panel: str | None, keywords: Keywords
+) -> Figure | Axes:
+    def draw(axes: Axes, keywords: Keywords) -> None:
+        owner = Owner.on(axes, keywords)
+        line = curve(axes, result.ks, result.dimensions, keywords, marker="o", label="measured")
+        if not np.isnan(result.gaussian_baselines).all():
+            colour = owner.colour(line.get_color())
+            axes.plot(
+                result.ks, result.gaussian_baselines, "--", color=colour, label="Gaussian, same covariance"
+            )
+        axes.set(xscale="log", xlabel="Scale k (neighbour k against 2k)", ylabel="Intrinsic dimension")
+        axes.set_xticks(result.ks, [f"{k:,}" for k in result.ks])
+        axes.set_xticks([], minor=True)
+        from_zero(axes)
+
+    return plot({"dimension": Panel(draw)}, side_by_side(5.5, 3.3), ax, panel, keywords)

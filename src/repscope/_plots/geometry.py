@@ -94,9 +94,9 @@ def plot_subspaces(
 
 def plot_probe(
     result: "ProbeCurve", ax: Axes | None = None, *, panel: str | None = None, **keywords: Any
-) -> Any:
+) -> Figure | Axes:
     """`errors` are 1 less the result's measure: shares of rows for accuracy, and otherwise plain numbers."""
-    measure = getattr(result, "measure", "accuracy")
+    measure = result.measure
     is_classifier = measure == "accuracy"
 
     def draw_error(axes: Axes, keywords: Keywords) -> None:

@@ -9,6 +9,7 @@ from repscope.geometry._result import Result, figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
     from pandas import DataFrame
 
 METHODS = {"twonn": "TwoNN", "mle": "maximum likelihood", "gride": "GRIDE"}
@@ -82,11 +83,8 @@ class DimensionCurve(IntrinsicDimension):
             }
         )
 
-    def plot(self, ax: "Axes | None" = None, **keywords: Any) -> Any:
-        """The dimension against k, beside its baseline. Returns a new figure, or `ax` if that is given.
-
-        The keywords are those of matplotlib's `plot`, for the measured curve.
-        """
+    def plot(self, ax: "Axes | None" = None, *, panel: str | None = None, **keywords: Any) -> "Figure | Axes":
+        """The "dimension" against k, beside its baseline. The arguments are those of `Comparison.plot`."""
         from repscope._plots.dimension import plot_dimension
 
-        return plot_dimension(self, ax, **keywords)
+        return plot_dimension(self, ax, panel, keywords)

@@ -19,6 +19,7 @@ from repscope.geometry._targets import ADVICE, doubts_as_classes, read_targets, 
 from repscope.inference.streams import Streams
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
@@ -91,11 +92,11 @@ class ProbeCurve(Result):
             }
         )
 
-    def plot(self) -> "Figure":
-        """The error at each rank, beside chance."""
+    def plot(self, ax: "Axes | None" = None, *, panel: str | None = None, **keywords: Any) -> "Figure | Axes":
+        """The "error" at each rank, beside chance. The arguments are those of `Comparison.plot`."""
         from repscope._plots.geometry import plot_probe
 
-        return plot_probe(self)
+        return plot_probe(self, ax, panel=panel, **keywords)
 
 
 def probe_curve(

@@ -182,7 +182,8 @@ def profile(
         groups, shuffle: For rows that come in groups, as in `collapse`.
         rng: An int, a Generator, or None.
     """
-    features, streams = preprocessed(as_features(x, "x"), preprocess), Streams.of(rng)
+    given = as_features(x, "x")
+    features, streams = preprocessed(given, preprocess), Streams.of(rng)
     draws, units = draw_count(permutations), group_codes(groups, features)
     if parallel_analysis and not draws:
         raise InputError("Parallel analysis shuffles the columns, so permutations cannot be 0.")
@@ -224,7 +225,7 @@ def profile(
         layers, left_out = measure_layers(features, measure)
     notes = gathered({name: layer.notes for name, layer in layers.items()}, len(features))
     adjusted = _adjusted(list(layers.values()))
-    name = model_name(features.provenance) or ""
+    name = model_name(features.provenance) or given._file or ""
     return announced(Profile(features.n, adjusted, name, notes=(*input_notes(features), *left_out, *notes)))
 
 

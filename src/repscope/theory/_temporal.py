@@ -12,6 +12,7 @@ from repscope._data import Features, label_codes
 from repscope._data.checks import one_matrix
 from repscope._errors import InputError, one_of, whole_number
 from repscope._optional import require
+from repscope._plots.notebook import frame
 from repscope._progress import progress_bar
 from repscope.geometry._matrices import read_matrix, unit_exponents
 from repscope.geometry._result import Aside, Result, announced
@@ -22,6 +23,8 @@ from repscope.theory import _nonlinear
 from repscope.theory._sequence import MIXINGS, owners_of
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from repscope.theory._flow import Network
 
 ASSUMED = Aside(
@@ -65,6 +68,19 @@ class TemporalFactors(Result):
         if self._network is not None:
             return self._network.factors(values - self.mean)
         return (values - self.mean) @ self.unmixing
+
+    def to_frame(self) -> "DataFrame":
+        """One row per factor, with its `ratio`, its `block` and that block's `pvalue`."""
+        factors = [factor for block in self.blocks for factor in block]
+        blocks = [number for number, block in enumerate(self.blocks) for _ in block]
+        return frame(
+            {
+                "factor": factors,
+                "ratio": self.ratios[factors],
+                "block": blocks,
+                "pvalue": self.pvalues[blocks],
+            }
+        )
 
     @property
     def verdict(self) -> str:
