@@ -65,7 +65,6 @@ def examples():
             rs.compare_subjects({"a": near(), "b": near(2)}, subjects, "cka", interval=None, **FEW),
             rs.sample_curve(SHARED, near(), **FEW),
             rs.calibrate(0.9, np.linspace(0, 0.5, 19)),
-            rs.expected_chance("mknn:k=5", 101, 8),
             profile,
             profile["late"],
             profile["late"].spectrum,

@@ -1,8 +1,5 @@
 """second-order-cosine, aligned-cosine, imbalance and soft-matching: what the shared tests do not cover."""
 
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -109,24 +106,6 @@ def test_a_transport_that_did_not_converge_is_refused(monkeypatch):
     monkeypatch.setattr(transport, "_STEPS_PER_ENTRY", 0.04)
     with pytest.raises(rs.InputError, match="did not converge in 2 steps"):
         rs.similarity(X, Y, "soft-matching")
-
-
-def test_pot_brings_no_torch_and_stays_whole_for_the_user(tmp_path):
-    (tmp_path / "torch.py").write_text("open('asked', 'w').close()\nraise ImportError")
-    script = """
-import os, sys, numpy as np, repscope as rs
-from repscope._compute import transport
-assert "ot" not in sys.modules
-import sklearn.cluster  # which sets variables of its own
-before, costs = dict(os.environ), np.array([[0.0, 1, 3], [1, 0, 3]])
-assert transport.least_mean_cost(costs) == 1
-assert dict(os.environ) == before and not os.path.exists("asked")
-import ot
-assert os.path.exists("asked")
-assert np.isclose(ot.emd2([], [], costs), 1) and transport.least_mean_cost(costs) == 1
-"""
-    settings = os.environ | {"POT_BACKEND_DISABLE_JAX": "yes"}
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=settings, check=True)
 
 
 @pytest.mark.parametrize("metric", METRICS)

@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import pickle
 from dataclasses import replace
 from html.parser import HTMLParser
 
@@ -38,7 +37,7 @@ def test_what_public_functions_return_is_among_the_results():
     names = {each if isinstance(each, str) else getattr(each, "__name__", "Any") for each in returned}
     plain_data = {"Any", "DataFrame", "Features", "Intervened", "float", "int"}
     assert names - plain_data - set(KINDS) == set()
-    assert {"Calibration", "ExpectedChance", "Difference", "Spectrum"} <= set(KINDS)
+    assert {"Calibration", "Difference", "Spectrum"} <= set(KINDS)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -74,14 +73,6 @@ def test_the_tables_hold_what_the_definitions_give():
     nc1 = found["Collapse"].query("measure == 'nc1'").set_index("unseen").value
     assert nc1.to_dict() == {False: collapse.nc1, True: collapse.unseen.nc1}
     assert found["Calibration"].iloc[0].tolist() == pytest.approx([0.8, 0.05, 0.5])
-
-
-def test_an_expected_chance_is_still_a_float():
-    chance = rs.expected_chance("mknn:k=5", 101, (8, 9))
-    assert (chance, repr(chance), json.dumps(chance), type(2 * chance)) == (0.05, "0.05", "0.05", float)
-    row = pickle.loads(pickle.dumps(chance)).to_frame().iloc[0]
-    assert row.tolist() == ["mknn:k=5", 101, 8, 9, 1, 1, 0.05, "closed form"]
-    assert rs.expected_chance("cka", 100, 8, layers=3).to_frame().method[0] == "approximation"
 
 
 def test_every_row_of_a_table_under_a_control_names_it():

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -12,12 +12,8 @@ from repscope._compare.workflow import OneMetric, compare_all
 from repscope._compute.memory import size_text
 from repscope._data.checks import refuse_few_rows
 from repscope._errors import InputError, whole_number
-from repscope._plots.notebook import as_html, one_row
 from repscope._scoring import Options
 from repscope.metrics._base import Workload
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 Pair = tuple[int, int]
 
@@ -34,38 +30,7 @@ class _Law(NamedTuple):
     skew: float = 0.0
 
 
-class ExpectedChance(float):
-    """A chance level. It is a float, which also knows the sizes that it is for and how it was found."""
-
-    _row: dict[str, Any]
-
-    @classmethod
-    def of(
-        cls, value: float, method: str, metric: str, n: int, widths: Pair, layers: Pair
-    ) -> "ExpectedChance":
-        chance = cls(value)
-        chance._row = {"metric": metric, "n": n, "width_x": widths[0], "width_y": widths[1]}
-        chance._row |= {
-            "layers_x": layers[0],
-            "layers_y": layers[1],
-            "chance": float(value),
-            "method": method,
-        }
-        return chance
-
-    def to_frame(self) -> "DataFrame":
-        """One row: the sizes, the `chance` level, and the `method` that gave it."""
-        return one_row(self._row)
-
-    def _repr_html_(self) -> str:
-        return as_html(
-            f"{self._row['metric']}: unrelated Gaussian features score {self:z.5f}", self.to_frame()
-        )
-
-
-def expected_chance(
-    metric: OneMetric, n: int, widths: int | Pair, layers: int | Pair = (1, 1)
-) -> ExpectedChance:
+def expected_chance(metric: OneMetric, n: int, widths: int | Pair, layers: int | Pair = (1, 1)) -> float:
     """The raw score to expect of unrelated Gaussian features: that of the best pair, if there are layers.
 
     For one pair of layers it is exact for `cka-unbiased`, `mknn`, `jaccard` and `rsa` (other than
@@ -92,13 +57,11 @@ def expected_chance(
     chosen.engine(workload)  # refuses a k that is too large
     form = _LAWS.get(type(chosen))  # not for a subclass, which may score otherwise
     law = None if form is None else form(chosen, n, widths, layers)
-    sizes = (str(chosen), n, widths, layers)
     if law is not None and layers == (1, 1):
-        return ExpectedChance.of(law.mean, "closed form", *sizes)
+        return float(law.mean)
     if law is None or law.deviation is None or n < _FEWEST_ROWS or min(widths) < _FEWEST_COLUMNS:
-        return ExpectedChance.of(_simulated(chosen, n, widths, layers), "simulation", *sizes)
-    best = law.mean + law.deviation * _standard_maximum(layers[0] * layers[1], law.skew)
-    return ExpectedChance.of(min(1.0, best), "approximation", *sizes)
+        return _simulated(chosen, n, widths, layers)
+    return float(min(1.0, law.mean + law.deviation * _standard_maximum(layers[0] * layers[1], law.skew)))
 
 
 def one_or_two(option: str, value: Any) -> Pair:

@@ -1,11 +1,5 @@
 """Optimal transport between two uniform distributions, by the network simplex of POT."""
 
-import os
-import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -13,32 +7,12 @@ import numpy as np
 
 from repscope._errors import InputError
 
-_SWITCHES = [f"POT_BACKEND_DISABLE_{name}" for name in ("PYTORCH", "JAX", "CUPY", "TENSORFLOW")]
 _STEPS_PER_ENTRY = 100  # of the costs; far more than a solve takes, where POT's own limit stops wide layers
 _OPTIMAL = 1  # POT's result code
-_importing = threading.Lock()
 
 
-@cache
 def load_solver() -> Any:
-    """`ot.emd`, without importing torch, JAX, CuPy and TensorFlow, which takes seconds.
-
-    POT reads its switches once, on import, and then refuses those libraries' arrays for good. So this copy
-    is forgotten again, and a user's own `import ot` gets a whole one.
-    """
-    with _importing:
-        if "ot" in sys.modules:
-            return _import_solver()
-        try:
-            with _switched_off():
-                return _import_solver()
-        finally:
-            for name in list(sys.modules):
-                if name.partition(".")[0] == "ot":
-                    del sys.modules[name]
-
-
-def _import_solver() -> Any:
+    """`ot.emd`. POT is imported only on use, since it also imports torch, JAX and TensorFlow if it can."""
     try:
         return import_module("ot").emd
     except (ImportError, OSError, ValueError) as error:  # the last two if it was built for another system
@@ -46,17 +20,6 @@ def _import_solver() -> Any:
             f"soft-matching needs the package POT, which cannot be imported ({error}). Run: pip install "
             "--upgrade pot"
         ) from error
-
-
-@contextmanager
-def _switched_off() -> Iterator[None]:
-    added = [name for name in _SWITCHES if name not in os.environ]
-    os.environ.update(dict.fromkeys(added, "1"))
-    try:
-        yield
-    finally:
-        for name in added:
-            del os.environ[name]
 
 
 def least_mean_cost(costs: np.ndarray) -> float:

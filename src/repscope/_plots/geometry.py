@@ -92,9 +92,7 @@ def plot_subspaces(
     return plot({"turn": Panel(draw_turn, Rectangle)}, side_by_side(5.5, 3.3), ax, panel, keywords)
 
 
-def plot_probe(
-    result: "ProbeCurve", ax: Axes | None = None, *, panel: str | None = None, **keywords: Any
-) -> Figure | Axes:
+def plot_probe(result: "ProbeCurve", ax: Axes | None, panel: str | None, keywords: Keywords) -> Figure | Axes:
     """`errors` are 1 less the result's measure: shares of rows for accuracy, and otherwise plain numbers."""
     measure = result.measure
     is_classifier = measure == "accuracy"

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from repscope._compare.display import Result
-    from repscope._data import Features
 
 File = Annotated[str, typer.Argument(metavar="FILE[:KEY]", help="A file or folder of features.")]
 Layers = Annotated[str | None, typer.Option(metavar="PATTERN", help="Only these layers.")]
@@ -113,15 +112,6 @@ def renamed(paths: dict[str, str], names: Sequence[str] | None) -> dict[str, str
     if len(set(names)) < len(names):
         raise InputError(f"--name is given as {listing(names)}, but each model needs a name of its own.")
     return dict(zip(names, paths.values(), strict=True))
-
-
-def figure_names(paths: Mapping[str, str], sides: "Sequence[Features]") -> tuple[str, ...]:
-    """For each side, the model that its file was extracted from, or else the file's name."""
-    from repscope._plots.names import distinct_names, model_name
-    from repscope.io.model_files import _short_name
-
-    models = [model_name(side.provenance) for side in sides]
-    return distinct_names(list(paths), models, [_short_name(path) for path in paths.values()])
 
 
 def labels_in(source: str | None) -> Any:

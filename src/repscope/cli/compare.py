@@ -20,7 +20,6 @@ from repscope.cli._common import (
     Stack,
     Workers,
     check_names,
-    figure_names,
     labels_in,
     print_json,
     print_sides,
@@ -142,7 +141,7 @@ def command(
     if plot is not None:
         from repscope._plots.comparison import comparison_figure
 
-        outputs.draw(comparison_figure(results, names or figure_names({"x": a, "y": b}, (x, y))))
+        outputs.draw(comparison_figure(results, names or results[0]._names))
     if report is not None:
         from repscope.report.comparison import write_comparison_report
 

@@ -22,7 +22,6 @@ from repscope.cli._common import (
     Stack,
     Workers,
     check_names,
-    figure_names,
     labels_in,
 )
 from repscope.cli._comparing import (
@@ -122,7 +121,7 @@ def command(
     )
     outputs.show(result, paths)
     if plot is not None:
-        outputs.draw(result.plot(names=names or figure_names(paths, sides)))
+        outputs.draw(result.plot(names=names or None))
     if report is not None:
         from repscope._plots.names import distinct_names
         from repscope.report.difference import write_difference_report

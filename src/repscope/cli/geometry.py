@@ -24,7 +24,6 @@ from repscope.cli._common import (
     Stack,
     Workers,
     check_names,
-    figure_names,
     print_json,
     print_table,
     printable,
@@ -105,7 +104,7 @@ def command(
     if csv is not None:
         outputs.write(result.to_frame())
     if plot is not None:
-        outputs.draw(result.plot(names=names or figure_names({"x": file}, [features])))
+        outputs.draw(result.plot(names=names or None))
     if report is not None:
         from repscope.report.geometry import write_geometry_report
 

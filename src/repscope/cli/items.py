@@ -17,7 +17,6 @@ from repscope.cli._common import (
     Stack,
     Workers,
     check_names,
-    figure_names,
 )
 from repscope.cli._comparing import (
     LayersA,
@@ -68,7 +67,7 @@ def command(
     )
     outputs.show(result, {"x": a, "y": b})
     if plot is not None:
-        outputs.draw(result.plot(names=names or figure_names({"x": a, "y": b}, (x, y))))
+        outputs.draw(result.plot(names=names or None))
     if report is not None:
         from repscope.report.items import write_items_report
 

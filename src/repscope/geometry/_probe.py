@@ -96,7 +96,7 @@ class ProbeCurve(Result):
         """The "error" at each rank, beside chance. The arguments are those of `Comparison.plot`."""
         from repscope._plots.geometry import plot_probe
 
-        return plot_probe(self, ax, panel=panel, **keywords)
+        return plot_probe(self, ax, panel, keywords)
 
 
 def probe_curve(

@@ -10,8 +10,9 @@ from typing import Any
 
 from repscope._data.source import Source, reading
 from repscope._errors import InputError
+from repscope._files import PathLike
 from repscope.io._contents import natural
-from repscope.io._source import Gzipped
+from repscope.io._source import Gzipped, split_key
 
 
 @dataclass(frozen=True)
@@ -176,3 +177,10 @@ def _by_content(path: Path, head: bytes) -> str | None:
 
 def _is_text(head: bytes) -> bool:
     return all(byte >= 32 or byte in b"\t\r\n" for byte in head)
+
+
+def short_name(file: PathLike) -> str:
+    """What to call the model in FILE[:KEY]: the file's name without its folder and ending."""
+    path, key = split_key(file)
+    stem = path.name if path.is_dir() else split_name(path)[0]
+    return stem if key is None else f"{stem}:{key}"

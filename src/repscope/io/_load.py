@@ -25,7 +25,7 @@ from repscope._files import PathLike
 from repscope.io._choose import by_key, candidates, inventory, is_ids, without_extras
 from repscope.io._contents import NOT_SELECTED, Contents, Entry, Whole, matches
 from repscope.io._folder import open_folder
-from repscope.io._formats import split_name
+from repscope.io._formats import short_name
 from repscope.io._open import open_file
 from repscope.io._pieces import MODES, STACK_FIX, stack_pieces
 from repscope.io._row_names import beside, find_names, line_up, place_items
@@ -129,9 +129,7 @@ def load_explained(given: PathLike, options: Options) -> Loaded:
         features = Features(
             layers, names, pool=options.pool, groups=groups, provenance=contents.provenance, notes=notes
         )
-    stem = path.name if path.is_dir() else split_name(path)[0]
-    given_key = split_key(given)[1]
-    features._file = stem if given_key is None else f"{stem}:{given_key}"
+    features._file = short_name(given)
     how = _explained(contents, names, used)
     if groups is not None:
         how.append(f"Its rows come in {len(set(groups)):,} stored groups, which --shuffle uses.")

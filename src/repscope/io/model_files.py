@@ -6,7 +6,7 @@ from typing import Any
 
 from repscope._errors import InputError, listing
 from repscope.io._contents import natural
-from repscope.io._formats import identify, split_name
+from repscope.io._formats import identify, short_name
 from repscope.io._source import split_key
 from repscope.io.labels import load_labels
 from repscope.io.tables._column import read_texts
@@ -16,14 +16,8 @@ def name_files(files: Sequence[str], what: str = "model") -> dict[str, str]:
     """Each file under a short name, or under its whole path if short names would repeat."""
     if repeated := [file for file in files if files.count(file) > 1]:
         raise InputError(f"{repeated[0]} is given more than once. Give each {what} once.")
-    names = list(map(_short_name, files))
+    names = list(map(short_name, files))
     return dict(zip(names if len(set(names)) == len(names) else files, files, strict=True))
-
-
-def _short_name(file: str) -> str:
-    path, key = split_key(file)
-    stem = path.name if path.is_dir() else split_name(path)[0]
-    return stem if key is None else f"{stem}:{key}"
 
 
 def load_model_labels(given: str, files: Mapping[str, str], what: str = "model") -> Sequence[Any]:
@@ -31,7 +25,7 @@ def load_model_labels(given: str, files: Mapping[str, str], what: str = "model")
     labels = load_labels(given)
     spellings = {file: _spellings(name, file) for name, file in files.items()}
     ids = labels.ids or (labels.row_names and labels.row_names.ids)
-    stems = set(map(_short_name, files.values()))
+    stems = set(map(short_name, files.values()))
     known = stems.union(*spellings.values())
     naming = [names for names in _other_columns(given) if known.intersection(names)]
     if not naming and not ids:
