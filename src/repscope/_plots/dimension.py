@@ -18,7 +18,8 @@ def plot_dimension(result: "DimensionCurve", ax: Axes | None = None, **keywords:
     if ax is not None and not isinstance(ax, Axes):
         raise InputError(f"ax is {ax!r}, but must be one matplotlib Axes, such as plt.subplots()[1].")
     axes = new_figure(5.5, 3.3).subplots() if ax is None else ax
-    style = {"color": BLUE, "marker": "o", "label": "measured"} | normalize_kwargs(keywords, Line2D)
+    style: dict[str, Any] = {"color": BLUE, "marker": "o", "label": "measured"}
+    style |= normalize_kwargs(keywords, Line2D)
     axes.plot(result.ks, result.dimensions, **style)
     if not np.isnan(result.gaussian_baselines).all():
         axes.plot(result.ks, result.gaussian_baselines, "--", color=GREY, label="Gaussian, same covariance")

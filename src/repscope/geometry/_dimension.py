@@ -100,11 +100,12 @@ def _with_curve(
     """GRIDE's result at its largest scale, with all the smaller ones."""
     ks = np.unique([*2 ** np.arange(largest.k.bit_length()), largest.k])
     dimensions = np.array([_estimate(distances[:, : 2 * k], "gride") for k in ks])
-    notes = largest.notes
+    fields = dict(vars(largest))
     if np.isnan(dimensions).any() and not math.isnan(largest.dimension):
-        notes += ("The intrinsic dimension is undefined at some scales, where distances to neighbours tie.",)
+        note = "The intrinsic dimension is undefined at some scales, where distances to neighbours tie."
+        fields["notes"] = (*largest.notes, note)
     return DimensionCurve(
-        **vars(largest) | {"notes": notes},
+        **fields,
         ks=ks,
         scales=np.array([unit * distances[:, [k - 1, 2 * k - 1]].mean() for k in ks]),
         dimensions=dimensions,

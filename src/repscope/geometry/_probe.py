@@ -190,7 +190,7 @@ def measure_probe(
         notes.append(
             f"{absent} of the {len(counts)} classes have no training row, so no probe can name them."
         )
-    choose = partial(by_cross_validation, scatter=len(train) - counts @ counts / len(train))
+    choose = partial(by_cross_validation, scatter=float(len(train) - counts @ counts / len(train)))
     path = RidgePath.fit(layer, train, lambda rows: codes[rows, None] == np.arange(len(counts)), choose)
     ranks = path.usual_ranks() if ranks is None else ranks
     notes += _on_ranks(ranks, path)

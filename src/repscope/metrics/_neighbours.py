@@ -41,7 +41,7 @@ class Neighbourhood(Metric):
 
     worst = 0.0
     accepts = frozenset({"features", "kernel", "rdm"})
-    _always_shown = ("k",)
+    _always_shown: ClassVar[tuple[str, ...]] = ("k",)
     _ordered: ClassVar[bool] = False  # whether the order inside a list counts
 
     def __post_init__(self) -> None:
