@@ -295,3 +295,10 @@ def test_a_band_stays_pale_in_postscript(caplog):
     figure.savefig(file := io.BytesIO(), format="ps")
     assert b"0.8 setgray" in file.getvalue() and "transparency" not in caplog.text
     assert figure.axes[0].collections[0].get_alpha() == 0.2
+
+
+def test_the_diagonal_panel_shows_the_pairs_that_the_aggregate_takes():
+    x = {"a": SHARED, "b": SHARED**2}
+    result = rs.compare(x, dict(reversed(x.items())), aggregate="diagonal", **FEW)
+    curve = result.plot(new_axes(), panel="diagonal").lines[0].get_ydata()
+    assert curve == pytest.approx([1, 1]) and result.raw == pytest.approx(1)

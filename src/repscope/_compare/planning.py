@@ -34,7 +34,7 @@ def expected_chance(metric: OneMetric, n: int, widths: int | Pair, layers: int |
     """The raw score to expect of unrelated Gaussian features: that of the best pair, if there are layers.
 
     For one pair of layers it is exact for `cka-unbiased`, `mknn`, `jaccard` and `rsa` (other than
-    `corr=cosine`), and for `cka` it neglects terms of order 1/n². The maximum over layers is an
+    its two cosines), and for `cka` it neglects terms of order 1/n². The maximum over layers is an
     approximation for `cka`, `cka-unbiased` and `mknn`. All else is simulated, with a fixed seed, which
     takes about as long as `compare` with 19 permutations.
 

@@ -144,6 +144,9 @@ def _depth_cells(result: "Comparison", along: str) -> tuple[np.ndarray, np.ndarr
     """The rows and columns of a curve: each layer of one side with its best partner, or the diagonal."""
     rows, columns = (np.arange(count) for count in result.scores.shape)
     if along == "both":
+        names_x, names_y = result.layers
+        if set(names_x) == set(names_y):  # as the aggregate "diagonal" pairs them
+            columns = np.array([names_y.index(name) for name in names_x])
         return rows, columns
     closeness = -result.scores if result.settings["lower_is_closer"] else result.scores
     closeness = np.nan_to_num(closeness, nan=-np.inf)
