@@ -1,6 +1,5 @@
 """second-order-cosine, aligned-cosine, imbalance and soft-matching: what the shared tests do not cover."""
 
-
 import numpy as np
 import pytest
 import reference

@@ -18,6 +18,12 @@ CALLS = {
     "dict": lambda h: rs.similarity({"a": X, "b": h}, Y),
     "control": lambda h: rs.similarity(Y, Y**2, control=h[:, 0]),
     "compare": lambda h: rs.compare(h, Y, permutations=19).raw,
+    "difference": lambda h: rs.difference(Y, h, X, permutations=19),
+    "items": lambda h: rs.compare_items(h, Y),
+    "models": lambda h: rs.compare_models({"a": h, "b": Y}),
+    "curve": lambda h: rs.sample_curve(h, Y, permutations=19),
+    "geometry": lambda h: rs.geometry.spectrum(h),
+    "matrix control": lambda h: rs.similarity(Y, Y**2, control=h),
 }
 
 

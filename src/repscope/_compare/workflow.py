@@ -8,7 +8,6 @@ import numpy as np
 from repscope import metrics as all_metrics
 from repscope._compare import notes
 from repscope._compare.display import distinct
-from repscope._compare.gradients import warn_of_lost_gradients
 from repscope._compare.interval import WHOLE_SHARE, half_draws, score_halves
 from repscope._compare.result import Comparison
 from repscope._compare.summary import summarise
@@ -98,7 +97,6 @@ def compare(  # type: ignore[misc]
         memory=memory,
         progress=progress,
     )
-    warn_of_lost_gradients("compare", {"x": x, "y": y, "control": control})
     several = isinstance(metric, list | tuple)
     results = compare_all(x, y, metric if several else [metric], options)
     warn(distinct(note for result in results for note in result.notes))
@@ -170,7 +168,6 @@ def similarity(
         memory=memory,
         progress=progress,
     )
-    warn_of_lost_gradients("similarity", {"x": x, "y": y, "control": control})
     chosen = all_metrics.get(metric)
     with threads(workers), progress_bar("Scoring", 1, progress) as advance:
         inputs = check_inputs({"x": x, "y": y}, [chosen], options, null=False)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from repscope._data.features import Features, as_features
+from repscope._data.gradients import warn_of_lost_gradients
 from repscope._data.ids import is_missing, is_pandas
 from repscope._data.labelled import holds_rdm
 from repscope._data.matching import Labels, values_and_names
@@ -86,6 +87,7 @@ def _controls(value: Any, name: str | None) -> list[Control]:
     if isinstance(value, Labels | Mapping | list | tuple) or len(getattr(value, "shape", ())) == 1:
         if name is None and is_pandas(value, "Series") and value.name is not None:
             name = str(value.name)
+        warn_of_lost_gradients(value, what)
         return [_variable(name, value, None)]
     return [Control(name, as_features(value, what))]
 

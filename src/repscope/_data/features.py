@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from repscope._data.arrays import Axes, Stored, as_stored
+from repscope._data.gradients import warn_of_lost_gradients
 from repscope._data.ids import as_groups
 from repscope._data.labelled import Labelled, holds_rdm, is_dataset, is_rdms, rdm_names, unlabel
 from repscope._data.matrices import RDM, Kernel, Pairwise
@@ -186,6 +187,7 @@ def as_features(value: Any, side: str) -> Features:
         raise InputError(
             f"{side} is the path {str(value)!r}, but must be arrays. Pass rs.load({str(value)!r})."
         )
+    warn_of_lost_gradients(value, side)
     try:
         return Features(value)
     except InputError as error:

@@ -2,26 +2,21 @@
 
 import sys
 from collections import UserDict
-from collections.abc import Mapping
 from typing import Any
 
 from repscope._errors import warn
 
 
-def warn_of_lost_gradients(call: str, inputs: Mapping[str, Any]) -> None:
-    """Warn if torch is recording gradients for any of these inputs, which are given by name."""
+def warn_of_lost_gradients(value: Any, name: str) -> None:
+    """Warn if torch is recording gradients for this input."""
     torch = sys.modules.get("torch")  # without it there can be no tensor, so it is never imported here
-    if torch is None or not torch.is_grad_enabled():
-        return
-    for name, value in inputs.items():
-        if _requires_grad(value, torch.Tensor):
-            note = (
-                f"{name} requires grad, but rs.{call} gives plain numbers without a gradient: as part of a "
-                "loss they train nothing. For a loss, use repscope.torch.cka. To measure only, detach the "
-                "tensors or call this under torch.no_grad()."
-            )
-            warn([note])
-            return
+    if torch is not None and torch.is_grad_enabled() and _requires_grad(value, torch.Tensor):
+        note = (
+            f"{name} requires grad, but this function gives plain numbers without a gradient: as part of a "
+            "loss they train nothing. For a loss, use repscope.torch.cka. To measure only, detach the "
+            "tensors or call this under torch.no_grad()."
+        )
+        warn([note])
 
 
 def _requires_grad(value: Any, tensor: type) -> bool:
