@@ -54,6 +54,7 @@ class SampleCurve:
     _names: tuple[str, ...] = ("x", "y")
 
     def to_dict(self) -> dict[str, Any]:
+        """The fields as strict JSON values. NaN and infinity become None."""
         return plain(self)
 
     def to_frame(self) -> "DataFrame":

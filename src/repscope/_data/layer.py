@@ -81,14 +81,17 @@ class Layer:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape (n, width), which is (n, n) for an RDM or a kernel."""
         return self.stored.shape
 
     @property
     def n(self) -> int:
+        """The number of rows."""
         return self.stored.shape[0]
 
     @property
     def width(self) -> int:
+        """The number of columns, which is n for an RDM or a kernel."""
         return self.stored.shape[1]
 
     @property
@@ -185,6 +188,7 @@ class Layer:
     # What scoring calls.
 
     def cached(self, content: Content, detail: Hashable, compute: Callable[[], Value]) -> Value:
+        """What `compute` returns, reused if the cache holds it for this layer, `content` and `detail`."""
         return self.cache.get(self._key(content, detail), compute)
 
     def source(self) -> np.ndarray:

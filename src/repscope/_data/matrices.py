@@ -25,6 +25,7 @@ class Pairwise:
 
     @property
     def ids(self) -> tuple[str, ...] | None:
+        """The id of each item, in the order of the rows, or None."""
         return None if self.row_names is None else self.row_names.ids
 
     @ids.setter
@@ -33,6 +34,7 @@ class Pairwise:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of the square matrix: (n, n) for n items."""
         return self.matrix.shape
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:

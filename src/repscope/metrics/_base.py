@@ -92,9 +92,11 @@ class Engine(ABC):
         """A function of int32 orders (draws, n), where draw k compares x with `y[orders[k]]`."""
 
     @abstractmethod
-    def footprint(self, n: int, width: int) -> Footprint: ...
+    def footprint(self, n: int, width: int) -> Footprint:
+        """The bytes that a layer of this size holds once prepared, and needs besides until then."""
 
     def remarks(self, layer: Layer, prepared: Any) -> list[Remark]:
+        """Notes on one layer for the result, given what `prepare` made of it. Empty by default."""
         return []
 
 

@@ -26,6 +26,7 @@ class Bilinear(Metric):
         """The layer's symmetric matrix, centred as the metric needs. Its scale does not matter."""
 
     def finish(self, cosines: np.ndarray) -> np.ndarray:
+        """The score for each cosine, as an increasing function of it. By default the cosine itself."""
         return cosines
 
     def prepare(self, layer: Layer) -> np.ndarray:

@@ -50,6 +50,7 @@ class Neighbourhood(Metric):
 
     @property
     def invariant_to(self) -> frozenset[str]:  # type: ignore[override]
+        """The maps that leave the score unchanged: rotation and scale, and shift if Euclidean."""
         return EUCLIDEAN - ({"shift"} if self.distance == "cosine" else set())
 
     @property

@@ -55,6 +55,7 @@ class ReluNetwork(Result):
         domain: tuple[float, float] | None,
         error_bound: float,
     ) -> "ReluNetwork":
+        """A network from (W, b) pairs that approximates the function `truth`, which `target` names."""
         pairs = tuple((_stored(weights), np.array(bias, np.float64)) for weights, bias in layers)
         shapes = [weights.shape for weights, _ in pairs]
         tiny = "The error bound is under float64's rounding, which will be the larger error in practice."
@@ -74,6 +75,7 @@ class ReluNetwork(Result):
 
     @property
     def layers(self) -> list[tuple[Any, np.ndarray]]:
+        """A copy of each layer's weights and bias, as (W, b) pairs from input to output."""
         return [(weights.copy(), bias.copy()) for weights, bias in self._layers]
 
     @property

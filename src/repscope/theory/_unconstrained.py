@@ -68,9 +68,11 @@ class UnconstrainedFeatures(Result):
         )
 
     def loss(self, W: Any, H: Any, b: Any) -> float:
+        """The loss at a classifier W (classes, dim), features H (dim, n) and a bias b (classes,)."""
         return self._loss_and_gradient(self._read(W, H, b))[0]
 
     def gradient(self, W: Any, H: Any, b: Any) -> Point:
+        """The gradient of `loss` with respect to W, H and b, each in the shape of its argument."""
         return self._split(self._loss_and_gradient(self._read(W, H, b))[1])
 
     def solution(self) -> Point:
