@@ -8,6 +8,7 @@ The table has the columns id, image (a path relative to the table) and text, and
 import argparse
 import shutil
 import tomllib
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -83,6 +84,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="of the samples and the permutations")
     options = parser.parse_args()
 
+    warnings.simplefilter("ignore", rs.DataWarning)  # there are many, and the reports hold them all
     study = tomllib.loads(Path(__file__).with_name("study.toml").read_text("utf-8"))
     study |= {"table": options.table, "rng": options.seed}
     lengths = token_counts(options.table, study["right"]["pythia-14m"]["model"])  # all share one tokenizer

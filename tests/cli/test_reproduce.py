@@ -19,8 +19,9 @@ NAMES = [
     "snr",
     "budget",
     "groups",
+    "unequal-widths",
 ]
-LARGEST = {"n": 256, "d": 256, "layers": 8}
+LARGEST = {"n": 256, "d": 256, "dy": 128, "layers": 8}
 
 
 @pytest.fixture(autouse=True)
@@ -37,7 +38,7 @@ def few_trials(monkeypatch):
         )
 
 
-def test_json_lists_all_twelve_claims_and_out_gets_their_figures(cli, tmp_path):
+def test_json_lists_all_claims_and_out_gets_their_figures(cli, tmp_path):
     done = cli("reproduce", "--json", "--out", tmp_path)
     content = json.loads(done.out)
     assert (done.code, content["format"]) == (0, 1)

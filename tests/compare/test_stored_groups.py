@@ -163,7 +163,9 @@ LABELS = np.arange(len(GROUPS)) % 2
     "measure",
     [
         lambda x, **groups: rs.geometry.collapse(x, LABELS, shuffle="within", permutations=19, **groups),
-        lambda x, **groups: rs.geometry.profile(x, LABELS, shuffle="within", permutations=19, **groups),
+        lambda x, **groups: rs.geometry.profile(
+            x, LABELS, shuffle="within", permutations=19, **groups
+        ).layers[0],
         lambda x, **groups: rs.geometry.probe_curve(x, LABELS, **groups),
         lambda x, **groups: rs.geometry.stable_subspaces(x, **groups),
         lambda x, **groups: rs.geometry.recovery(x, Y, "linear", shuffle="within", permutations=19, **groups),
@@ -187,3 +189,55 @@ def test_samples_of_a_study_keep_stored_groups_whole(tmp_path):
     stored = rs.run_study(study | {"left": {"x": rs.Features(x, groups=groups)}}, tmp_path)
     given = rs.run_study(study | {"left": {"x": rs.Features(x)}, "groups": groups}, tmp_path)
     assert stored.equals(given) and stored.samples[0] == 3
+
+
+CLUSTERS = np.arange(240) // 6
+CLUSTERED = np.random.default_rng(0).normal(size=(2, 40, 30))[:, CLUSTERS]
+CLUSTERED += 0.3 * np.random.default_rng(1).normal(size=CLUSTERED.shape)
+
+
+def test_a_probe_never_trains_on_a_stored_group_that_it_is_tested_on():
+    x, y = CLUSTERED[0], CLUSTERED[1][:, :2]
+    assert rs.geometry.probe_curve(x, y, continuous=True).scores.max() > 0.4  # the leak
+    assert (
+        rs.geometry.probe_curve(x, rs.Features(y, groups=CLUSTERS), continuous=True).sufficient_rank is None
+    )
+    grouped = rs.Features(x, groups=CLUSTERS)
+    with pytest.raises(rs.InputError, match="splits 40 of the stored groups"):
+        rs.geometry.probe_curve(grouped, y, continuous=True, held_out=np.arange(240) % 2 == 0)
+    assert rs.geometry.probe_curve(grouped, y, continuous=True, held_out=CLUSTERS >= 20).n_test == 120
+
+
+@pytest.mark.parametrize(
+    ("call", "fix"),
+    [
+        (lambda x: rs.similarity(x, CLUSTERED[1], "predictivity"), "whose folds keep groups whole"),
+        (
+            lambda x: rs.compare(x, CLUSTERED[1], control=np.arange(240.0), permutations=19),
+            "only shuffle='within'",
+        ),
+        (rs.geometry.spectrum, "one row of each group"),
+        (rs.geometry.intrinsic_dimension, "one row of each group"),
+        (rs.geometry.profile, "one row of each group"),
+    ],
+)
+def test_what_cannot_use_stored_groups_says_so(call, fix):
+    with pytest.warns(rs.DataWarning, match=f"40 stored groups.*{fix}"):
+        call(rs.Features(CLUSTERED[0], groups=CLUSTERS))
+
+
+@pytest.mark.parametrize(("sizes", "is_noted"), [(np.arange(16) % 6 + 2, True), ([4] * 16, False)])
+def test_a_difference_on_halves_notes_groups_that_stay_in_place(sizes, is_noted):
+    groups = np.repeat(np.arange(16), sizes)
+    x, y1, y2 = np.random.default_rng(0).normal(size=(3, len(groups), 3))
+    gap = rs.difference([x, x], y1, y2, groups=groups, shuffle="between", permutations=19)
+    assert any("rows in place" in note for note in gap.notes) == is_noted
+
+
+def test_values_by_text_that_cannot_reach_the_words_name_the_fix():
+    x = rs.Features(X, IDS, groups=GROUPS, provenance={"pool": "word"})
+    by_text = {f"text{number}": float(size) for number, size in enumerate(SIZES)}
+    with pytest.raises(rs.InputError, match="one row for each text"):
+        rs.compare(x, words(Y), control=by_text)
+    with pytest.raises(rs.InputError, match="a column 'id'"):
+        rs.compare(x, words(Y), groups=SIZES, shuffle="between")

@@ -302,3 +302,24 @@ def test_the_diagonal_panel_shows_the_pairs_that_the_aggregate_takes():
     result = rs.compare(x, dict(reversed(x.items())), aggregate="diagonal", **FEW)
     curve = result.plot(new_axes(), panel="diagonal").lines[0].get_ydata()
     assert curve == pytest.approx([1, 1]) and result.raw == pytest.approx(1)
+
+
+def test_a_single_numbered_layer_stands_at_its_depth():
+    layers = rs.Features([SHARED, SHARED**2, SHARED**3])
+    axes = rs.compare(X, layers, **FEW).plot(new_axes(), panel="depth-y")
+    rs.compare(X, layers.select("layer2"), **FEW).plot(axes, panel="depth-y", label="alone")
+    assert [list(line.get_xdata()) for line in axes.lines if line.get_label() == "alone"] == [[2]]
+
+
+def test_a_distance_between_models_says_which_way_it_runs():
+    result = rs.compare_models({"a": X, "b": Y}, "imbalance")
+    assert "lower is closer" in result.plot(new_axes(), panel="depth").get_ylabel()
+    assert result.plot(new_axes(), panel="table").get_ylabel() == "model as x"
+
+
+def test_the_results_of_several_layers_share_one_panel():
+    assert {"early", "late"} <= set(
+        legend_of(rs.geometry.intrinsic_dimension(X, "gride", k=4).plot().axes[0])
+    )
+    with pytest.raises(rs.InputError, match="single numbers"):
+        rs.geometry.intrinsic_dimension(X).plot()

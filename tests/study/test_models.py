@@ -107,10 +107,31 @@ def test_true_adds_the_same_model_with_fresh_weights():
         ({"a": EXTRACTED | {"untrained_control": True}}, {"pairs": "consecutive"}, "no place"),
         ({"a": {"features": "a.npy"}}, {}, "Give a file as path"),
         ({"a": {"features": SCENE, "path": "a.npy"}}, {}, "Give either"),
-        ({"a": {"features": SCENE, "pool": "mean"}}, {}, "no effect beside features"),
+        ({"a": {"features": SCENE, "pool": "mean"}}, {}, r"rs.Features\(arrays, pool"),
         ({"a": SCENE}, {}, r"rs.Features\(arrays\)"),
     ],
 )
 def test_a_model_that_is_not_clear_is_refused(models, more, message):
     with pytest.raises(rs.InputError, match=message):
         read_study({"left": models, **more})
+
+
+@pytest.mark.parametrize("key", ["groups", "control"])
+def test_values_without_ids_are_refused_where_the_models_disagree_on_the_order(tmp_path, key):
+    x = rs.Features(noisy(1), [f"i{i}" for i in range(80)])
+    values = np.arange(80) // 4 * 1.0
+    study = {"metrics": "cka", "permutations": 19, "left": {"x": x, "back": x.take(slice(None, None, -1))}}
+    study |= {"right": {"y": rs.Features(SCENE, x.ids)}, "shuffle": "between" if key == "groups" else None}
+    with pytest.raises(rs.InputError, match=f"x and back have different ids or orders, and {key}"):
+        rs.run_study(study | {key: values}, tmp_path)
+    assert rs.run_study(study | {key: dict(zip(x.ids, values, strict=True))}, tmp_path).error.isna().all()
+
+
+def test_the_headline_and_the_report_show_where_controls_do_as_well(tmp_path, cli):
+    study = controlled(right={"scene": rs.Features(SCENE)})
+    rs.run_study(study, tmp_path)
+    assert "gain rho (p)" in (out := cli("reproduce", "--study", tmp_path).out) and "-1.00" in out
+    for size in range(1, 6):
+        study["left"][f"u{size}"] = {"features": study["left"][f"m{size}"]["features"] + 1e-5 * noisy(9)}
+    rs.run_study(study, tmp_path)
+    assert "untrained controls under no metric" in (tmp_path / "report.html").read_text("utf-8")

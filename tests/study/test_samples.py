@@ -110,6 +110,7 @@ def test_the_pvalue_of_the_mean_keeps_its_level_and_the_interval_narrows():
         for _ in range(trials)
     ]
     assert sum(mean.pvalue <= 0.05 for mean in means) <= at_most(trials, 0.05)
+    assert not any(mean.calibrated > 0 for mean in means if mean.pvalue > 0.05)
     samples = singly(30, interval=0.5)
     widths = [np.ptp(sample.interval) for sample in samples]
     assert np.ptp(mean_of(samples).interval) == pytest.approx(np.linalg.norm(widths) / 4)
@@ -148,6 +149,7 @@ def test_each_size_has_its_own_trend_and_a_new_size_computes_only_itself(tmp_pat
         ({"rows": "125"}, "Each of rows"),
         ({"rows": 40, "shuffle": "shift"}, "time series"),
         ({"rows": 40, "permutations": np.arange(N)[None]}, "Give a count"),
+        ({"rows": 12, "groups": np.arange(N) // 20, "shuffle": "both"}, "one would have 20 rows"),
         ({"rows": 5}, "rows = 5.*cannot be averaged"),
     ],
 )

@@ -58,6 +58,8 @@ def difference(
         )
         totals = [_adjusted(whole, aggregate) for whole in wholes]
         found = distinct(_notes(inputs, wholes, aggregate, totals))
+        if held_out:
+            found += tuple(subsets.halves(design).notes())
 
     first, second = parts.mean(axis=1).tolist() if held_out else [float(each.scores[0]) for each in totals]
     estimate = first - second

@@ -230,8 +230,9 @@ class SubjectComparison(Result):
     def _difference_line(self, pairs: Sequence[DifferenceRow]) -> str:
         if len(pairs) == 1:
             (row,) = pairs
+            scale = "in chance-adjusted closeness, " if self.settings["lower_is_closer"] else ""
             return (
-                f"{row.first!r} less {row.second!r} is {row.estimate:z.3f} ({row.low:z.3f} to "
+                f"{scale}{row.first!r} less {row.second!r} is {row.estimate:z.3f} ({row.low:z.3f} to "
                 f"{row.high:z.3f}), p = {row.pvalue:.2g}"
             )
         beaten = self._beaten(pairs[0].region)

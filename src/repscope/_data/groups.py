@@ -31,16 +31,15 @@ def stored_groups(sides: Mapping[str, Features], rows: Rows) -> np.ndarray | Non
     return codes[first]
 
 
-def ignored_groups(sides: Mapping[str, Features], rows: Rows) -> list[str]:
-    """A note, for a design that takes the rows as independent, if some share a stored group."""
+def ignored_groups(sides: Mapping[str, Features], rows: Rows, consequence: str) -> list[str]:
+    """A note, for a method that takes the rows as independent, if some share a stored group."""
     for label, side in sides.items():
         n = len(rows[label])
         count = _codes(side.groups, rows[label]).max() + 1 if side.groups else n
         if count < n:
             return [
                 f"The {n:,} rows come in {count:,} stored group{'s' * int(count > 1)}, as words come in "
-                "texts, but were taken as independent. Unrelated features can then look significant, and "
-                "intervals too narrow. Use shuffle='between' (--shuffle between), which needs no groups=."
+                f"texts, but were taken as independent. {consequence}"
             ]
     return []
 

@@ -49,6 +49,11 @@ def _refuse_words_of_other_texts(sides: Mapping[str, Features]) -> None:
     for first, second in product(words, sides):
         own, other = sides[first].ids, sides[second].ids
         if own and other and set(own).isdisjoint(other):
+            if not set(other).isdisjoint(sides[first].groups or ()):
+                raise InputError(
+                    f"The rows of {first} are words, but {second} has one row for each text. Give each word "
+                    "its text's value: for a Series by text, that is values.loc[list(words.groups)].tolist()."
+                )
             raise InputError(
                 f"The inputs have no id in common: {first} has {listing(own, 2)}; {second} has "
                 f"{listing(other, 2)}. The rows of {first} are words, which match only the words of the same "
@@ -233,6 +238,11 @@ def label_codes(
     elif isinstance(labels, Mapping) and ids is None:
         raise InputError(
             f"{what} is a dict by id, but the features have no ids that match. Give one label per row."
+        )
+    elif features.groups is not None and len(values) == len(set(features.groups)) < features.n:
+        raise InputError(
+            f"{what} has one label for each of the {len(values):,} stored groups, but no ids to say whose. "
+            "Give the table of texts a column 'id' and extract again, or give one label per row."
         )
     elif len(values) != features.n:
         raise InputError(

@@ -1,5 +1,6 @@
 """Figures of single geometry results, each with its baseline."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,15 +11,29 @@ from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
-from repscope._plots.labels import whole_ticks
+from repscope._errors import InputError
+from repscope._plots.labels import in_legend, literals, whole_ticks
 from repscope._plots.marks import Owner, curve, from_zero, ink, one_of_several, table
 from repscope._plots.panels import Keywords, Panel, plot, side_by_side, title
-from repscope._plots.style import BLUE, GREY, ORANGE
+from repscope._plots.style import BLUE, GREY, ORANGE, new_figure
 
 if TYPE_CHECKING:
     from repscope.geometry import Collapse, Perturbation, ProbeCurve, Recovery, Spectrum, StableSubspaces
 
 _MOST_DOTS = 60
+
+
+def plot_layers(
+    results: Mapping[str, Any], ax: Axes | None, panel: str | None, keywords: Keywords
+) -> Figure | Axes:
+    if not all(hasattr(result, "plot") for result in results.values()):
+        raise InputError(
+            "These results are single numbers. For their curve over depth, use geometry.profile."
+        )
+    axes = new_figure(6.4, 4.4).subplots() if ax is None else ax
+    for result, name in zip(results.values(), literals(list(results), 20), strict=True):
+        result.plot(axes, panel=panel, **one_of_several(keywords, in_legend(name)))
+    return axes.figure if ax is None else ax
 
 
 def plot_spectrum(

@@ -134,6 +134,8 @@ def name_ticks(axis: Axis, names: Sequence[str]) -> None:
 def depths_of(axis: Axis, names: Sequence[str]) -> np.ndarray:
     """Label an axis for a curve over these layers, and say where each goes, in step with any other curve."""
     earlier, numbers = axis.get_major_locator(), _layer_numbers(names)
+    if len(names) == 1 and (alone := _NUMBERED_LAYER.fullmatch(names[0])):
+        numbers = [int(alone[1])] if isinstance(earlier, _LayerNumbers) or int(alone[1]) > 0 else []
     if isinstance(earlier, _Places) and set(names) <= set(earlier.names):
         places = {name: place for place, name in enumerate(earlier.names)}
         return np.array([places[name] for name in names])

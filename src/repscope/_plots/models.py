@@ -73,7 +73,8 @@ def _draw_pairs(result: "ModelComparison", axes: Axes, keywords: Keywords) -> No
     chance = result.chance_scores[:, first, second].mean(axis=1)
     has_one_colour = len(first) == 1 or len(first) > _MOST_NAMED_PAIRS
     axes.plot(depth, chance, ".:", color=owner.colour(colour) if has_one_colour else GREY, label="chance")
-    axes.set_ylabel(literal(result.metric))
+    direction = " (lower is closer)" if result.settings["lower_is_closer"] else ""
+    axes.set_ylabel(literal(result.metric) + direction)
     has_bars = result.intervals is not None and len(first) <= _MOST_NAMED_PAIRS
     bars = f"\nbars: {100 * result.settings['interval']:g}% intervals" if has_bars else ""
     title(axes, f"Agreement over depth{result._beyond()}{bars}")
@@ -115,7 +116,10 @@ def _draw_table(result: "ModelComparison", axes: Axes, keywords: Keywords) -> No
     table(axes, scores, keywords, meaning, reverse=result.settings["lower_is_closer"], aspect="auto")
     for axis in (axes.xaxis, axes.yaxis):
         name_ticks(axis, [result.names[place] for place in order])
-    axes.set_xlabel("model")
+    if np.array_equal(scores, scores.T, equal_nan=True):
+        axes.set_xlabel("model")
+    else:
+        axes.set(xlabel="model as y", ylabel="model as x")
     over = ", mean over layers" if len(result.layers) > 1 else ""
     title(axes, f"{literal(result.metric)}{over}{result._beyond()}")
 

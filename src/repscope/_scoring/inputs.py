@@ -26,6 +26,7 @@ from repscope.inference.designs import Design, by_moments, make_design, observed
 from repscope.inference.orders import numbered
 from repscope.inference.streams import Streams
 from repscope.metrics._base import Metric
+from repscope.metrics._predictivity import Predictivity
 from repscope.metrics._table import refuse_kind
 
 _CACHE_SHARE = (
@@ -117,8 +118,8 @@ def check_inputs(
         return _design(n, groups, options, streams) if null else observed_only(n, streams, options.block)
 
     design = design_of(n, groups)
-    if design.shuffle == "free" and (null or options.interval is not None):
-        notes += ignored_groups(features, rows)
+    if design.shuffle == "free":
+        notes += _on_stored_groups(features, rows, metrics, options, null)
     budget = options.budget()
     refuse_unfit_controls(controls, metrics, options, n)
     _refuse_unfit(features, metrics, options)
@@ -158,6 +159,27 @@ def check_inputs(
         budget=budget,
         notes=notes + control.notes,
     )
+
+
+def _on_stored_groups(
+    features: Mapping[str, Features],
+    rows: Mapping[str, np.ndarray],
+    metrics: Sequence[Metric],
+    options: Options,
+    null: bool,
+) -> list[str]:
+    """Under free shuffling, or for a raw score."""
+    if null or options.interval is not None:
+        harm = "Unrelated features can then look significant, and intervals too narrow."
+        fix = "Use shuffle='between' (--shuffle between), which needs no groups=."
+    elif any(isinstance(metric, Predictivity) for metric in metrics):
+        harm = "Folds then split the groups, so unrelated features can predict each other."
+        fix = "Use rs.compare with shuffle='between', whose folds keep groups whole."
+    else:
+        return []
+    if options.control is not None:
+        fix = "Under a control only shuffle='within' allows for groups. Or take one row for each group."
+    return ignored_groups(features, rows, f"{harm} {fix}")
 
 
 def _ids(features: Mapping[str, Features], rows: Mapping[str, np.ndarray]) -> list[str] | None:

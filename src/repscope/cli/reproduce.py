@@ -112,9 +112,10 @@ def _claims(
     failed = [finding.claim.name for finding in findings if not finding.holds]
     print(f"Claims that hold: {len(findings) - len(failed)} of {len(findings)}.", end="")
     print(f" Not holding: {', '.join(failed)}." if failed else "")
-    print(
-        "Add --out DIR for the figures." if folder is None else f"Figures are in {folder}.", file=sys.stderr
-    )
+    if folder is not None:
+        print(f"Figures are in {folder}.", file=sys.stderr)
+    elif outputs.plot is None and outputs.report is None:
+        print("Add --out DIR for the figures.", file=sys.stderr)
 
 
 def _write_findings(findings: "list[Finding]", outputs: Outputs, seed: int, full: bool) -> None:
@@ -156,15 +157,15 @@ def _headline(folder: Path, outputs: Outputs) -> None:
         if (rows.verdict == "cannot tell").all():
             print(printable(f"cannot tell. {rows.notes.iloc[0]}"), end="\n\n")
             continue
+        scores = [name for name in ("raw", "calibrated", "gain") if f"{name}_rho" in table]
         print_table(
-            ("metric", "alpha", "significant", "raw rho (p)", "calibrated rho (p)", "verdict"),
+            ("metric", "alpha", "significant", *(f"{name} rho (p)" for name in scores), "verdict"),
             (
                 (
                     row.metric,
                     f"{row.alpha:g}",
                     f"{row.significant} of {row.pairs}",
-                    _correlation(row.raw_rho, row.raw_pvalue),
-                    _correlation(row.calibrated_rho, row.calibrated_pvalue),
+                    *(_correlation(getattr(row, f"{s}_rho"), getattr(row, f"{s}_pvalue")) for s in scores),
                     row.verdict,
                 )
                 for _, of_metric in rows.groupby("metric", sort=False)
@@ -172,9 +173,15 @@ def _headline(folder: Path, outputs: Outputs) -> None:
             ),
         )
         print()
+    if (table.verdict != "cannot tell").any():
+        print("alpha is that of the calibration. Each trend is tested at the study's own alpha.")
+        if "gain_rho" in table:
+            print("gain is a model's calibrated score less its untrained control's. The verdict ignores it.")
     for note in dict.fromkeys(filter(None, table.notes[table.verdict != "cannot tell"])):
         print(printable(wrap_note(note)), file=sys.stderr)
 
 
 def _correlation(rho: float, pvalue: float) -> str:
+    if math.isnan(pvalue):
+        return ""
     return "flat" if math.isnan(rho) else f"{rho:+.2f} ({pvalue:.2g})"

@@ -20,6 +20,8 @@ from repscope.geometry._pairs import Pairs, input_notes
 from repscope.geometry._result import Measured, cautions
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
     from pandas import DataFrame
 
 Value = TypeVar("Value")
@@ -162,6 +164,12 @@ class ByLayer(dict[str, Any]):
 
         tables = {name: result.to_frame() for name, result in self.items()}
         return pd.concat(tables, names=["layer", None]).reset_index("layer").reset_index(drop=True)
+
+    def plot(self, ax: "Axes | None" = None, *, panel: str | None = None, **keywords: Any) -> "Figure | Axes":
+        """One panel of every layer's result, overlaid. The arguments are those of `Comparison.plot`."""
+        from repscope._plots.geometry import plot_layers
+
+        return plot_layers(self, ax, panel, keywords)
 
     def _repr_html_(self) -> str:
         lines = [(name, result.verdict) for name, result in self.items()]

@@ -16,7 +16,7 @@ from repscope._errors import UndefinedError, one_of, whole_number
 from repscope.geometry._cloud import Cloud, one_or_all
 from repscope.geometry._dimension_result import METHODS, DimensionCurve, IntrinsicDimension
 from repscope.geometry._neighbours import AmongFeatures, AmongPairs, Neighbourhood
-from repscope.geometry._pairs import Pairs
+from repscope.geometry._pairs import Pairs, with_note_on_groups
 from repscope.geometry._sampling import ALPHA
 from repscope.inference.streams import Streams
 
@@ -42,9 +42,8 @@ def intrinsic_dimension(
     k = 2 if method == "twonn" else whole_number("k", k, 2 if method == "mle" else 1)
     most = None if max_rows is None else whole_number("max_rows", max_rows, _neighbours_for(method, k) + 1)
     streams = Streams.of(rng)
-    return one_or_all(
-        as_features(x, "x"), lambda layer: measure_dimension(layer, streams, method, k, most), read=_read
-    )
+    features = with_note_on_groups(as_features(x, "x"))
+    return one_or_all(features, lambda layer: measure_dimension(layer, streams, method, k, most), read=_read)
 
 
 def _neighbours_for(method: str, k: int) -> int:

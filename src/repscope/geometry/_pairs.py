@@ -10,6 +10,7 @@ from repscope._compute import memory
 from repscope._compute.pairwise import double_centre
 from repscope._data import Features, Stored
 from repscope._data.checks import check_layer
+from repscope._data.groups import ignored_groups
 from repscope._data.precomputed import features_of, kernel_distances
 from repscope._errors import UndefinedError
 
@@ -83,3 +84,13 @@ def input_notes(features: Features) -> tuple[str, ...]:
         "An RDM's entries are read as distances. If they are squares, as 1 - correlation is, pass their "
         "square roots.",
     )
+
+
+def with_note_on_groups(features: Features) -> Features:
+    """For a measure whose baseline takes no groups."""
+    consequence = (
+        "Baselines, corrections for the sample and parallel analysis then read the groups as structure. To "
+        "see without them, take one row of each group."
+    )
+    notes = ignored_groups({"x": features}, {"x": np.arange(features.n)}, consequence)
+    return Features(features, notes=notes) if notes else features

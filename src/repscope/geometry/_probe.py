@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from repscope._data import Features, as_features
+from repscope._data import Features, Labels, as_features
 from repscope._errors import InputError, whole_number
 from repscope.geometry._classes import Classes
 from repscope.geometry._cloud import Cloud, one_or_all
@@ -129,6 +129,8 @@ def probe_curve(
     if held_out is not None and groups is not None:
         raise InputError("held_out and groups both say how to split the rows. Pass only one of them.")
     units = group_codes(groups, features)
+    if units is None and isinstance(labels, Features) and labels.groups is not None:
+        units = group_codes(Labels(list(labels.groups), row_names=labels.row_names), features)
     if ranks is not None:
         if np.ndim(ranks) != 1 or not len(ranks):
             raise InputError(f"ranks is {ranks!r}, but must be a list of ranks, such as [1, 2, 4, 8].")
@@ -137,7 +139,13 @@ def probe_curve(
     def split(codes: np.ndarray) -> np.ndarray:
         if held_out is None:
             return split_rows(codes, units, Streams.of(rng))
-        return held_out_mask(held_out, features.n)
+        mask = held_out_mask(held_out, features.n)
+        if units is not None and (shared := len(np.intersect1d(units[mask], units[~mask]))):
+            raise InputError(
+                f"held_out splits {shared:,} of the stored groups, so the probe would be tested on rows that "
+                "depend on its training rows. Hold out whole groups, or leave out held_out."
+            )
+        return mask
 
     if continuous:
         values = read_targets(labels, features)

@@ -17,7 +17,7 @@ from repscope.geometry._classes import Classes
 from repscope.geometry._cloud import Cloud, gathered, measure_layers
 from repscope.geometry._collapse import COLLAPSED, Collapse, finding, measure_collapse
 from repscope.geometry._dimension import IntrinsicDimension, measure_dimension
-from repscope.geometry._pairs import input_notes
+from repscope.geometry._pairs import input_notes, with_note_on_groups
 from repscope.geometry._probe import ProbeCurve, measure_probe
 from repscope.geometry._result import Measured, Result, announced, figure
 from repscope.geometry._sampling import ALPHA, draw_count, group_codes, label_shuffles, split_rows
@@ -182,7 +182,7 @@ def profile(
         groups, shuffle: For rows that come in groups, as in `collapse`.
         rng: An int, a Generator, or None.
     """
-    given = as_features(x, "x")
+    given = with_note_on_groups(as_features(x, "x"))
     features, streams = preprocessed(given, preprocess), Streams.of(rng)
     draws, units = draw_count(permutations), group_codes(groups, features)
     if parallel_analysis and not draws:

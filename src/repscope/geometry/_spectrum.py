@@ -14,6 +14,7 @@ from repscope.geometry._classes import Classes, class_means
 from repscope.geometry._cloud import Cloud, one_or_all
 from repscope.geometry._matrices import read_matrix
 from repscope.geometry._noise import components_above_chance, white_noise_spectrum
+from repscope.geometry._pairs import with_note_on_groups
 from repscope.geometry._result import Aside, Result, announced, figure
 from repscope.geometry._sampling import draw_count
 from repscope.geometry._singular import above_rounding, singular_values
@@ -140,7 +141,8 @@ def spectrum(x: Any, permutations: int = 0, *, window: tuple[int, int] = WINDOW,
         rng: An int, a Generator, or None.
     """
     draws, ranks, streams = draw_count(permutations), _window(window), Streams.of(rng)
-    return one_or_all(as_features(x, "x"), lambda layer: measure_spectrum(layer, draws, streams, ranks))
+    features = with_note_on_groups(as_features(x, "x"))
+    return one_or_all(features, lambda layer: measure_spectrum(layer, draws, streams, ranks))
 
 
 def class_mean_spectrum(x: Any, labels: Any, *, window: tuple[int, int] = WINDOW) -> Any:

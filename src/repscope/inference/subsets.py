@@ -14,6 +14,7 @@ from repscope.inference.streams import Streams
 HALVES = 40
 STRETCHES = 12  # of a time series, resampled whole
 _MANY_GROUPS = 8  # fewer groups than this, under "within", are fixed classes and not a sample
+_NOTABLY_STAYING = 0.25  # the share of a half's rows that a shuffle of its groups leaves in place, for a note
 _STRANDED_SHARE = 0.02  # of the rows, the most that random blocks may part from all groups of their size
 
 
@@ -109,6 +110,21 @@ class Halves:
     def seconds(self) -> Iterator[Design]:
         """The rows that each half leaves."""
         return (self._part(~kept, HALVES + number) for number, kept in enumerate(self.kept))
+
+    def notes(self) -> list[str]:
+        """A note if a score on the halves is adjusted by a chance level that holds real agreement."""
+        if not self.design.orders.exchanges.between:
+            return []
+        # Of the groups of one size, a shuffle leaves one in place on average.
+        sizes = [half.orders.exchanges.sizes for half in self.firsts()]
+        staying = float(np.mean([np.unique(each).sum() / each.sum() for each in sizes]))
+        if staying < _NOTABLY_STAYING:
+            return []
+        return [
+            f"Layers are chosen and scored on halves of the groups, where few groups share a size, so a "
+            f"shuffle leaves {staying:.0%} of the rows in place. Their agreement counts as chance, which "
+            "lowers both scores and their difference. Use more groups, or one layer on each side."
+        ]
 
     def _part(self, kept: np.ndarray, number: int) -> Design:
         streams = self.design.streams.child("halves").child(number)

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from repscope.study.finished import Finished
     from repscope.study.trends import Trend
 
+_SHOWN = 3  # decimals of a score; a smaller lead is not called one
+
 
 class Summary(NamedTuple):
     """One view over the pairs of trained models, or over all if no pair is that."""
@@ -86,10 +88,12 @@ def verdict(study: "Finished", found: Sequence[Summary]) -> Iterator[str]:
             under = _under(study, [summary.label for summary in group], len(found))
             yield f"{who} above shuffled pairing{beyond} under {under}."
     if trained and (judged := [summary for summary in found if summary.control is not None]):
-        above = [s.label for s in judged if s.control is not None and s.calibrated > s.control]
+        above = [s.label for s in judged if round(s.calibrated, _SHOWN) > round(s.control or 0, _SHOWN)]
+        others = [s.label for s in judged if s.label not in above]
+        but = f", but not under {_under(study, others, len(judged))}" if above and others else ""
         yield (
             "Their mean calibrated score is higher than that of the untrained controls under "
-            f"{_under(study, above, len(judged))}; that difference is not tested."
+            f"{_under(study, above, len(judged))}{but}; that difference is not tested."
         )
 
 

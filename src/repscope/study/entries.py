@@ -87,6 +87,8 @@ def _read(side: str, name: Any, given: Any, folder: Path, shared: Mapping[str, A
         if key in given and not isinstance(given[key], kind):
             raise InputError(f"{key} is {given[key]!r}, but must be {wanted}.")
     for key in given:
+        if way == "features" and key in ("layer_axis", "pool", "ids"):
+            raise InputError(f"{key} has no effect beside features. Write rs.Features(arrays, {key}=...).")
         if key not in (*_WAYS[way], way, *_DESCRIBING, *amounts):
             raise InputError(f"{key} has no effect beside {way}. Leave it out.")
     if way == "features" and isinstance(given[way], str | os.PathLike):

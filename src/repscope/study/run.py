@@ -19,7 +19,7 @@ from repscope.study.entries import Entry
 from repscope.study.executors import connect, run_on
 from repscope.study.finished import Cell, Finished, Model, open_study
 from repscope.study.schedule import Job, share_out
-from repscope.study.sources import Source, find_source
+from repscope.study.sources import Source, find_source, refuse_unplaced_values
 from repscope.study.spec import Study, read_study
 from repscope.study.store import Store
 from repscope.study.tables import results_table, trends_table
@@ -151,6 +151,9 @@ class _Models:
             else:
                 if source is not None:
                     self.sources[place] = source
+        firsts = [place for place in job.models(0) if place in self.sources]
+        named = {self.study.entries[place].name: self.sources[place] for place in firsts}
+        refuse_unplaced_values(named, self.study.options)
 
     def _refuse_trained_control(self, entry: Entry, source: Source) -> None:
         models = [other for other in self.study.entries if other.side == entry.side]

@@ -16,6 +16,7 @@ from repscope.inference.streams import Streams
 from repscope.inference.subsets import disjoint_samples
 
 MOST_SAMPLES = 32  # of one size; their mean has a sixth of one sample's error
+_MOST_DEPARTURE = 0.2  # of a sample of whole groups from the size asked for, as a share of it
 
 
 class Sampler:
@@ -42,12 +43,21 @@ class Sampler:
         if not self._samples:
             samples = disjoint_samples(n, self.size, groups, self._options.shuffle, self._streams)
             self._samples = samples[:MOST_SAMPLES]
+            furthest = max(map(len, self._samples), key=lambda count: abs(count - self.size), default=n)
+            if abs(furthest - self.size) > _MOST_DEPARTURE * self.size:
+                raise InputError(
+                    f"Samples keep groups whole, so one would have {furthest:,} rows. Use a size that is "
+                    "several times that of the largest group."
+                )
         return self._samples[self._place]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class MeanOfSamples(Comparison):
     """`raw`, `chance` and `calibrated` are means over samples. `pvalue` and `threshold` test the mean `raw`.
+
+    `calibrated` is 0 unless that test passes. Otherwise chance, which lifts a few of many samples over their
+    thresholds, would show as agreement.
 
     Attributes:
         sample_raws: The raw score of each sample.
@@ -63,7 +73,8 @@ class MeanOfSamples(Comparison):
             _calibration(raw, null, alpha, self.settings).calibrated
             for raw, null in zip(self.sample_raws, self.sample_nulls, strict=True)
         ]
-        return replace(self, alpha=alpha, threshold=threshold, calibrated=float(np.mean(calibrated)))
+        mean = float(np.mean(calibrated)) if self.pvalue <= alpha else 0.0
+        return replace(self, alpha=alpha, threshold=threshold, calibrated=mean)
 
 
 def mean_of(samples: Sequence[Comparison]) -> Comparison:
@@ -91,9 +102,7 @@ def mean_of(samples: Sequence[Comparison]) -> Comparison:
         first,
         raw=raw,
         chance=float(null.mean()),
-        calibrated=float(stacked("calibrated").mean()),
         pvalue=calibration.pvalue,
-        threshold=calibration.threshold,
         interval=None if first.interval is None else _interval(raws, stacked("interval")),
         best_layers=Counter(sample.best_layers for sample in samples).most_common(1)[0][0],
         n=round(stacked("n").mean()),
@@ -105,7 +114,7 @@ def mean_of(samples: Sequence[Comparison]) -> Comparison:
         settings=settings,
         channel_scores=None,
     )
-    return _with_samples(mean, raws, nulls)
+    return _with_samples(mean, raws, nulls).at(first.alpha)
 
 
 def result_from_dict(values: Mapping[str, Any]) -> Comparison:

@@ -2,15 +2,19 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from repscope._data import Features
+from repscope._data.controls import as_controls
+from repscope._data.matching import labels_match_by_id
+from repscope._data.names import can_match
 from repscope._errors import InputError
 from repscope._extract.table import extract_table
 from repscope._optional import require
+from repscope._scoring import Options
 from repscope._version import __version__
 from repscope.io import load
 from repscope.io._source import split_key
@@ -42,6 +46,7 @@ class Source:
     n: int
     widths: dict[str, int]
     provenance: dict[str, Any]
+    order: str | None  # a key of the rows' ids, in their order
 
     def open(self) -> Opened:
         before = _stamp(self.path)
@@ -85,7 +90,43 @@ def _named(name: str, key: str, folder: Path) -> Path:
 def _as_found(path: str, options: dict[str, Any]) -> Source:
     before, features = _stamp(path), load(path, **options)
     widths = {name: layer.shape[1] for name, layer in features.stored.items()}
-    return Source(path, options, features_key(features), before, features.n, widths, features.provenance)
+    return Source(
+        path=path,
+        options=options,
+        key=features_key(features),
+        stamp=before,
+        n=features.n,
+        widths=widths,
+        provenance=features.provenance,
+        order=None if features.ids is None else key_of(features.ids),
+    )
+
+
+def refuse_unplaced_values(firsts: Mapping[str, Source], options: Options) -> None:
+    """Groups and controls without ids follow the first model of each pair, so those need one order."""
+    if options.groups is None and options.control is None:
+        return
+    by_order = {source.order: name for name, source in firsts.items() if source.order is not None}
+    if len(by_order) < 2:
+        return
+    first, second, *_ = by_order.values()
+    for name in by_order.values():
+        features = firsts[name].open().features
+        unplaced = [
+            control.label
+            for control in as_controls(options.control)
+            if control.features.row_names is None
+            or features.row_names is None
+            or not can_match([control.features.row_names, features.row_names])
+        ]
+        if options.groups is not None and not labels_match_by_id(options.groups, "groups", features, None):
+            unplaced.append("groups")
+        if unplaced:
+            raise InputError(
+                f"{first} and {second} have different ids or orders, and {unplaced[0]} has no ids that "
+                "match, so its values cannot be placed. Give it from a file with an 'id' column, or as a "
+                "dict by id."
+            )
 
 
 def _stamp(path: str) -> str:

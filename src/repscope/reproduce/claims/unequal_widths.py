@@ -56,7 +56,10 @@ def judge(table: pd.DataFrame) -> list[Check]:
         tracks("unbiased CKA, against the population's 0.5", table, "unbiased", POPULATION),
         tracks("calibrated less unbiased CKA, at equal widths", table[equal], "gap"),
         tracks("calibrated less unbiased CKA, at unequal widths", table[~equal], "gap"),
-        Check("largest mean error of the prediction", table.groupby(cell).error.mean().abs().max()),
+        Check(
+            "calibrated CKA, largest gap to what the widths predict",
+            table.groupby(cell).error.mean().abs().max(),
+        ),
         Check("share of trials that are significant", table.significant.mean()),
     ]
 
