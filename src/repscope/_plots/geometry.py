@@ -30,10 +30,13 @@ def plot_layers(
         raise InputError(
             "These results are single numbers. For their curve over depth, use geometry.profile."
         )
-    axes = new_figure(6.4, 4.4).subplots() if ax is None else ax
+    if ax is None:
+        figure = new_figure(6.4, 4.4)
+        plot_layers(results, figure.subplots(), panel, keywords)
+        return figure
     for result, name in zip(results.values(), literals(list(results), 20), strict=True):
-        result.plot(axes, panel=panel, **one_of_several(keywords, in_legend(name)))
-    return axes.figure if ax is None else ax
+        result.plot(ax, panel=panel, **one_of_several(keywords, in_legend(name)))
+    return ax
 
 
 def plot_spectrum(

@@ -107,11 +107,11 @@ class Finished:
         return found
 
     def cells(self) -> Iterator[Cell]:
-        return (Cell(*pair, *view) for pair in self.pairs for view in self.views)
+        return (Cell(left, right, *view) for left, right in self.pairs for view in self.views)
 
     def of(self, view: View) -> dict[Cell, Comparison]:
         """The results of one view, in the order of the pairs."""
-        cells = (Cell(*pair, *view) for pair in self.pairs)
+        cells = (Cell(left, right, *view) for left, right in self.pairs)
         return {cell: self.results[cell] for cell in cells if cell in self.results}
 
     def at(self, alpha: float) -> "Finished":
