@@ -140,7 +140,7 @@ def test_extreme_units_change_no_dimension(scale):
 
 def test_tall_float32_features_are_right_and_never_copied_whole():
     x = np.random.default_rng(0).standard_normal((100_000, 64), np.float32) + np.float32(100)
-    spectrum(x[:100])
+    spectrum(x[:2000])  # large enough to compile the kernels, whose memory is not the features'
     tracemalloc.start()
     result = spectrum(x)
     peak = tracemalloc.get_traced_memory()[1]
