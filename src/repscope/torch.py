@@ -32,8 +32,8 @@ def cka(x: "Tensor", y: "Tensor", unbiased: bool = False) -> "Tensor":
         unbiased: Whether to use the unbiased HSIC, as the metric "cka-unbiased" does. It needs 4 rows.
 
     Returns:
-        A scalar on the inputs' device: float64 if either input is, and otherwise float32. Where CKA is
-        undefined, as when all rows of an input are the same, the value and the gradients are 0.
+        A scalar on the inputs' device. It is float64 if either input is, and otherwise float32. Where CKA
+        is undefined, as when all rows of an input are the same, the value and the gradients are 0.
     """
     x, y = _matrices(x, y)
     if not isinstance(unbiased, bool):

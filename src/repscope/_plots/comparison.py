@@ -46,12 +46,12 @@ def plot_comparison(
     )
 
 
-def comparison_figure(results: Sequence["Comparison"], names: Sequence[str]) -> Figure:
+def comparison_figure(results: Sequence["Comparison"]) -> Figure:
     """The whole figure of each result, one under the other."""
     shown = _usual(results[0])
     figure = new_figure(_WIDTH * len(shown), _HEIGHT * len(results))
     for result, row in zip(results, figure.subplots(len(results), len(shown), squeeze=False), strict=True):
-        drawing = Drawing(_panels(result, names), {})
+        drawing = Drawing(_panels(result, result._names), {})
         for name, axes in zip(shown, row, strict=True):
             drawing.draw_own(name, axes)
     return figure

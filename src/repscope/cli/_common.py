@@ -4,9 +4,9 @@ import json
 import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from repscope._compare.display import Result
+
+Named = TypeVar("Named", bound=Any)
 
 File = Annotated[str, typer.Argument(metavar="FILE[:KEY]", help="A file or folder of features.")]
 Layers = Annotated[str | None, typer.Option(metavar="PATTERN", help="Only these layers.")]
@@ -103,6 +105,11 @@ def check_names(given: Sequence[str] | None, paths: Sequence[str]) -> None:
             f"--name is given as {listing(given)}, but the files are {listing(paths)}. Give it once for each "
             "file, in their order."
         )
+
+
+def with_names(result: Named, names: Sequence[str] | None) -> Named:
+    """The result, with the names of --name for its figures if that was given."""
+    return replace(result, _names=tuple(names)) if names else result
 
 
 def renamed(paths: dict[str, str], names: Sequence[str] | None) -> dict[str, str]:

@@ -23,6 +23,7 @@ from repscope.cli._common import (
     labels_in,
     print_json,
     print_sides,
+    with_names,
 )
 from repscope.cli._comparing import (
     Aggregate,
@@ -136,12 +137,13 @@ def command(
     else:
         print_sides({"x": a, "y": b})
         print(summary(results))
+    results = [with_names(result, names) for result in results]
     if csv is not None:
         outputs.write(*map(_table_of, results))
     if plot is not None:
         from repscope._plots.comparison import comparison_figure
 
-        outputs.draw(comparison_figure(results, names or results[0]._names))
+        outputs.draw(comparison_figure(results))
     if report is not None:
         from repscope.report.comparison import write_comparison_report
 

@@ -23,6 +23,7 @@ from repscope.cli._common import (
     Workers,
     check_names,
     labels_in,
+    with_names,
 )
 from repscope.cli._comparing import (
     Aggregate,
@@ -120,8 +121,9 @@ def command(
         memory=memory,
     )
     outputs.show(result, paths)
+    result = with_names(result, names)
     if plot is not None:
-        outputs.draw(result.plot(names=names or None))
+        outputs.draw(result.plot())
     if report is not None:
         from repscope._plots.names import distinct_names
         from repscope.report.difference import write_difference_report

@@ -17,6 +17,7 @@ from repscope.cli._common import (
     Stack,
     Workers,
     check_names,
+    with_names,
 )
 from repscope.cli._comparing import (
     LayersA,
@@ -66,8 +67,9 @@ def command(
         x, y, only_metric(metric), preprocess=preprocess, rng=seed, workers=workers, memory=memory
     )
     outputs.show(result, {"x": a, "y": b})
+    result = with_names(result, names)
     if plot is not None:
-        outputs.draw(result.plot(names=names or None))
+        outputs.draw(result.plot())
     if report is not None:
         from repscope.report.items import write_items_report
 

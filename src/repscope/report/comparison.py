@@ -26,18 +26,18 @@ def write_comparison_report(
         results=results,
         beyond=results[0]._beyond(),
         control=results[0]._control_lines(),
-        pictures=[_pictures(result, names) for result in results],
+        pictures=[_pictures(result) for result in results],
         notes=list(dict.fromkeys(note for result in results for note in result.notes)),
         origins=[origin(provenance) for provenance in provenances],
         methods=f"{methods(results)} {software(results)}",
     )
 
 
-def _pictures(result: Comparison, names: tuple[str, str]) -> list[Markup]:
+def _pictures(result: Comparison) -> list[Markup]:
     """Each on its own, so that a narrow screen can stack them."""
     pictures = []
     if result.scores.size > 1:
-        table = one_panel(result, "table", 5.6, 4.4, names=names)
+        table = one_panel(result, "table", 5.6, 4.4)
         pictures.append(embed(table, f"Raw {result.metric} of each pair of layers"))
     null = one_panel(result, "null", 5.2, 4.4 if pictures else 3.4, names=("x", "y"))  # the page names them
     return [*pictures, embed(null, f"The observed {result.metric} among those of shuffled pairings")]

@@ -23,7 +23,7 @@ def write_difference_report(
         path,
         title=f"Is {names[0]} closer to {names[1]} or to {names[2]}?",
         reading=_READING,
-        figures={"The two scores, and their difference with its interval": result.plot(names=names)},
+        figures={"The two scores, and their difference with its interval": result.plot()},
         tables={},
         methods=" ".join(_methods(result)),
         sources=list(map(Source, ("x", "y1", "y2"), names, provenances)),

@@ -25,9 +25,7 @@ def write_items_report(
         title=f"Items of {names[0]} against {names[1]}",
         reading=_READING,
         figures={
-            "How often the partner is among the best rows, and each item's score and rank": result.plot(
-                names=names
-            )
+            "How often the partner is among the best rows, and each item's score and rank": result.plot()
         },
         tables={"The best items": table[:_LISTED], "The worst items": table[::-1][:_LISTED]},
         methods=" ".join(_methods(result)),
