@@ -8,7 +8,7 @@ import numpy as np
 
 from repscope._compare.display import Result
 from repscope._errors import InputError, fraction
-from repscope.inference.calibration import apply_rule
+from repscope.inference.calibration import Calibration, apply_rule
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -66,14 +66,19 @@ class Comparison(Result):
 
     def at(self, alpha: float) -> "Comparison":
         """The same comparison calibrated at another alpha, from the null that it keeps."""
-        rule = {key: self.settings[key] for key in ("bound", "lower_is_closer", "tolerance", "denominator")}
-        if 1 / rule["denominator"] > fraction("alpha", alpha, 0.05):
+        denominator = self.settings["denominator"]
+        if 1 / denominator > fraction("alpha", alpha, 0.05):
             raise InputError(
-                f"The smallest p-value of this comparison is 1/{rule['denominator']}, so nothing could pass "
+                f"The smallest p-value of this comparison is 1/{denominator}, so nothing could pass "
                 f"alpha={alpha:g}. Compare again with more permutations."
             )
-        calibration = apply_rule(self.raw, self.null, alpha, **rule)
+        calibration = self._calibration(self.raw, self.null, alpha)
         return replace(self, alpha=alpha, calibrated=calibration.calibrated, threshold=calibration.threshold)
+
+    def _calibration(self, raw: float, null: np.ndarray, alpha: float) -> Calibration:
+        """Of any score against any null, by this comparison's rule."""
+        rule = {key: self.settings[key] for key in ("bound", "lower_is_closer", "tolerance", "denominator")}
+        return apply_rule(raw, null, alpha, **rule)
 
     def to_frame(self) -> "DataFrame":
         """One row per layer pair, with NaN for those that were left out."""

@@ -139,9 +139,7 @@ class Features(Mapping[str, Any]):
         """
         chosen = matching_names(self, pattern)
         kept = {name: layer for name, layer in self.stored.items() if name in chosen}
-        selected = with_layers(self, kept)
-        selected._file = self._file
-        return selected
+        return with_layers(self, kept)
 
     def take(self, rows: Any, *, by: str | None = None) -> "Features":
         """Some rows of every layer, with their ids and groups. An RDM or kernel keeps those columns too.
@@ -152,9 +150,7 @@ class Features(Mapping[str, Any]):
                 is a position and also the id of another row is refused without `by`.
             by: "position" or "id", to say what whole numbers are.
         """
-        taken = Features(take_rows(self, chosen_rows(rows, self.n, self.ids, by)))
-        taken._file = self._file
-        return taken
+        return Features(take_rows(self, chosen_rows(rows, self.n, self.ids, by)))
 
     def save(self, path: PathLike) -> None:
         """Write a .safetensors file that keeps the layer order, ids, groups and provenance."""
@@ -210,13 +206,16 @@ def one_for_each_layer(features: Features) -> dict[str, Features]:
 
 def with_layers(features: Features, layers: Mapping[str, Stored]) -> Features:
     """Other layers of the same rows, with all that is known about those rows."""
-    return Features(
-        layers,
-        features.row_names,
-        groups=features.groups,
-        provenance=features.provenance,
-        notes=features.notes,
-    )
+    return _derived(features, layers, features.row_names, features.groups)
+
+
+def _derived(
+    features: Features, layers: Mapping[str, Stored], names: RowNames | None, groups: tuple[str, ...] | None
+) -> Features:
+    """With the origin of `features`. The groups come from theirs, so they are not checked again."""
+    made = Features(layers, names, provenance=features.provenance, notes=features.notes)
+    made._groups, made._file = groups, features._file
+    return made
 
 
 def take_rows(features: Features, rows: np.ndarray) -> Features:
@@ -225,8 +224,8 @@ def take_rows(features: Features, rows: np.ndarray) -> Features:
         return features
     layers = {name: take_layer_rows(layer, rows) for name, layer in features.stored.items()}
     names = None if features.row_names is None else features.row_names.take(np.asarray(rows))
-    groups = None if features.groups is None else [features.groups[row] for row in rows]
-    return Features(layers, names, groups=groups, provenance=features.provenance, notes=features.notes)
+    groups = None if features.groups is None else tuple(features.groups[row] for row in rows)
+    return _derived(features, layers, names, groups)
 
 
 def take_layer_rows(layer: Stored, rows: np.ndarray) -> Stored:

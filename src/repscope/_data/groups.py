@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from repscope._data.features import Features
+from repscope._data.matching import label_codes
 from repscope._errors import InputError
 
 Rows = Mapping[str, np.ndarray]  # of each side, those that are matched
@@ -15,7 +16,7 @@ USES_STORED_GROUPS = ("within", "between", "both")
 
 def stored_groups(sides: Mapping[str, Features], rows: Rows) -> np.ndarray | None:
     """A code for each matched row, if any side has groups. All that have them must part the rows alike."""
-    codes = {label: _codes(side.groups, rows[label]) for label, side in sides.items() if side.groups}
+    codes = {label: _codes(side, rows[label]) for label, side in sides.items() if side.groups}
     if not codes:
         return None
     first, *others = codes
@@ -35,7 +36,7 @@ def ignored_groups(sides: Mapping[str, Features], rows: Rows, consequence: str) 
     """A note, for a method that takes the rows as independent, if some share a stored group."""
     for label, side in sides.items():
         n = len(rows[label])
-        count = _codes(side.groups, rows[label]).max() + 1 if side.groups else n
+        count = _codes(side, rows[label]).max() + 1 if side.groups else n
         if count < n:
             return [
                 f"The {n:,} rows come in {count:,} stored group{'s' * int(count > 1)}, as words come in "
@@ -44,10 +45,9 @@ def ignored_groups(sides: Mapping[str, Features], rows: Rows, consequence: str) 
     return []
 
 
-def _codes(groups: tuple[str, ...], rows: np.ndarray) -> np.ndarray:
-    """Numbered as they first appear, like `groups=`, so that equal partitions have equal codes."""
-    seen: dict[str, int] = {}
-    return np.array([seen.setdefault(groups[row], len(seen)) for row in rows.tolist()], dtype=np.int64)
+def _codes(side: Features, rows: np.ndarray) -> np.ndarray:
+    """Numbered as they first appear, so that equal partitions have equal codes."""
+    return label_codes(side.groups, "groups", side, rows)[0]
 
 
 def _group_of(side: Features, row: int) -> str:

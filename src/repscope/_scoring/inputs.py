@@ -26,7 +26,6 @@ from repscope.inference.designs import Design, by_moments, make_design, observed
 from repscope.inference.orders import numbered
 from repscope.inference.streams import Streams
 from repscope.metrics._base import Metric
-from repscope.metrics._predictivity import Predictivity
 from repscope.metrics._table import refuse_kind
 
 _CACHE_SHARE = (
@@ -172,7 +171,7 @@ def _on_stored_groups(
     if null or options.interval is not None:
         harm = "Unrelated features can then look significant, and intervals too narrow."
         fix = "Use shuffle='between' (--shuffle between), which needs no groups=."
-    elif any(isinstance(metric, Predictivity) for metric in metrics):
+    elif any(metric._uses_folds for metric in metrics):
         harm = "Folds then split the groups, so unrelated features can predict each other."
         fix = "Use rs.compare with shuffle='between', whose folds keep groups whole."
     else:

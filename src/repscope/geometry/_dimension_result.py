@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from repscope._plots.notebook import frame
 from repscope.geometry._result import Result, figure
 
 if TYPE_CHECKING:
@@ -72,9 +73,7 @@ class DimensionCurve(IntrinsicDimension):
 
     def to_frame(self) -> "DataFrame":
         """One row per scale: `k`, `scale`, `dimension` and `gaussian_baseline`."""
-        import pandas as pd
-
-        return pd.DataFrame(
+        return frame(
             {
                 "k": self.ks,
                 "scale": self.scales,

@@ -10,6 +10,7 @@ from scipy.special import ndtr, stdtrit
 
 from repscope._data import Features, Labels, as_features
 from repscope._errors import InputError, whole_number
+from repscope._plots.notebook import frame
 from repscope.geometry._classes import Classes
 from repscope.geometry._cloud import Cloud, one_or_all
 from repscope.geometry._result import Result
@@ -79,9 +80,7 @@ class ProbeCurve(Result):
 
     def to_frame(self) -> "DataFrame":
         """One row per rank: `rank`, `measure`, `score`, `error`, `standard_error` and `chance_error`."""
-        import pandas as pd
-
-        return pd.DataFrame(
+        return frame(
             {
                 "rank": self.ranks,
                 "measure": self.measure,

@@ -225,7 +225,7 @@ def profile(
         layers, left_out = measure_layers(features, measure)
     notes = gathered({name: layer.notes for name, layer in layers.items()}, len(features))
     adjusted = _adjusted(list(layers.values()))
-    name = model_name(features.provenance) or given._file or ""
+    name = model_name(features.provenance) or features._file or ""
     return announced(Profile(features.n, adjusted, name, notes=(*input_notes(features), *left_out, *notes)))
 
 

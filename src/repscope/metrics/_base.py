@@ -124,6 +124,7 @@ class Metric(Engine):
     accepts: frozenset[str] = frozenset({"features"})
     use: str = ""
     _always_shown: ClassVar[tuple[str, ...]] = ()
+    _uses_folds: ClassVar[bool] = False  # whether even its raw score holds rows out
     _scores_channels: ClassVar[bool] = False  # whether it has `_channel_scores`
 
     def engine(self, workload: Workload) -> Engine:

@@ -34,6 +34,7 @@ class Predictivity(Factored):
     pool: str = "variance"
 
     name = "predictivity"
+    _uses_folds = True
     symmetric = False
     invariant_to = EUCLIDEAN
     use = "Does x (a model) hold what is needed to predict y (a brain)?"

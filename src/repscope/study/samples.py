@@ -11,7 +11,6 @@ import numpy as np
 from repscope._compare.result import Comparison, comparison_from_dict
 from repscope._errors import InputError
 from repscope._scoring import Options
-from repscope.inference.calibration import Calibration, apply_rule
 from repscope.inference.streams import Streams
 from repscope.inference.subsets import disjoint_samples
 
@@ -70,7 +69,7 @@ class MeanOfSamples(Comparison):
     def at(self, alpha: float) -> "MeanOfSamples":
         threshold = Comparison.at(self, alpha).threshold
         calibrated = [
-            _calibration(raw, null, alpha, self.settings).calibrated
+            self._calibration(raw, null, alpha).calibrated
             for raw, null in zip(self.sample_raws, self.sample_nulls, strict=True)
         ]
         mean = float(np.mean(calibrated)) if self.pvalue <= alpha else 0.0
@@ -94,7 +93,6 @@ def mean_of(samples: Sequence[Comparison]) -> Comparison:
     raws, nulls = stacked("raw"), stacked("null")
     raw, null = float(raws.mean()), nulls.mean(axis=0)
     settings = {**first.settings, "tolerance": max(sample.settings["tolerance"] for sample in samples)}
-    calibration = _calibration(raw, null, first.alpha, settings)
     scores = _mean_where_scored(stacked("scores"))
     # Twice the mean of p-values is a p-value (Rüschendorf 1982). A layer that was left out shows nothing.
     adjusted = np.minimum(1, 2 * np.nan_to_num(stacked("adjusted_pvalues"), nan=1).mean(axis=0))
@@ -102,7 +100,6 @@ def mean_of(samples: Sequence[Comparison]) -> Comparison:
         first,
         raw=raw,
         chance=float(null.mean()),
-        pvalue=calibration.pvalue,
         interval=None if first.interval is None else _interval(raws, stacked("interval")),
         best_layers=Counter(sample.best_layers for sample in samples).most_common(1)[0][0],
         n=round(stacked("n").mean()),
@@ -114,6 +111,7 @@ def mean_of(samples: Sequence[Comparison]) -> Comparison:
         settings=settings,
         channel_scores=None,
     )
+    mean = replace(mean, pvalue=mean._calibration(raw, null, first.alpha).pvalue)
     return _with_samples(mean, raws, nulls).at(first.alpha)
 
 
@@ -132,11 +130,6 @@ def sample_count(result: Comparison) -> int:
 def _with_samples(mean: Comparison, raws: np.ndarray, nulls: np.ndarray) -> MeanOfSamples:
     parts = {field.name: getattr(mean, field.name) for field in fields(Comparison)}
     return MeanOfSamples(**parts, sample_raws=raws, sample_nulls=nulls)
-
-
-def _calibration(raw: float, null: np.ndarray, alpha: float, settings: Mapping[str, Any]) -> Calibration:
-    rule = {key: settings[key] for key in ("bound", "lower_is_closer", "tolerance", "denominator")}
-    return apply_rule(raw, null, alpha, **rule)
 
 
 def _mean_where_scored(tables: np.ndarray) -> np.ndarray:
