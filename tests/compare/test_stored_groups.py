@@ -242,3 +242,14 @@ def test_values_by_text_that_cannot_reach_the_words_name_the_fix():
         rs.compare(x, words(Y), control=by_text)
     with pytest.raises(rs.InputError, match="a column 'id'"):
         rs.compare(x, words(Y), groups=SIZES, shuffle="between")
+
+
+def test_a_subject_made_of_several_entries_keeps_their_groups():
+    def scores(stored, **groups):
+        entries = {"sub1_V1": words(Y, stored), "sub1_IT": words(Z, stored)}
+        entries |= {"sub2_V1": words(Y + Z, stored), "sub2_IT": words(Y - Z, stored)}
+        options = {"shuffle": "within", "permutations": 19, "interval": None}
+        return rs.compare_subjects({"m": words(X, None)}, entries, **options, **groups).to_frame()
+
+    found = scores(GROUPS)
+    assert found.equals(scores(None, groups=GROUPS)) and set(found.region) == {"V1", "IT"}

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from bounds import at_most
-from studies import make_study
+from scipy.spatial.distance import pdist
+from studies import csv_bytes, make_study, write_toml
 
 import repscope as rs
 from repscope._scoring import Options
@@ -156,3 +157,22 @@ def test_each_size_has_its_own_trend_and_a_new_size_computes_only_itself(tmp_pat
 def test_sizes_that_cannot_be_done_are_refused(tmp_path, options, message):
     with pytest.raises(rs.InputError, match=message):
         rs.run_study(study_of(**options), tmp_path)
+
+
+@pytest.mark.parametrize("options", [{}, {"interval": 0.9}, {"control": rs.RDM(pdist(SHARED[:, :2]))}])
+def test_samples_of_an_rdm_and_a_kernel_give_what_their_points_give(tmp_path, options):
+    options = {"rows": 40, "permutations": 19, **options}
+    points = rs.run_study(study_of(X[0], Y[0], **options), tmp_path)
+    matrices = rs.run_study(study_of(rs.RDM(pdist(X[0])), rs.Kernel(Y[0] @ Y[0].T), **options), tmp_path)
+    columns = ["raw", "chance", "calibrated", "pvalue", "interval_low", "interval_high", "samples"]
+    np.testing.assert_allclose(matrices[columns].astype(float), points[columns].astype(float), atol=1e-5)
+    assert points.samples[0] == 3 and points.interval_low.notna()[0] == ("interval" in options)
+
+
+def test_the_command_gives_the_same_samples_in_shards(tmp_path, cli):
+    study = make_study(tmp_path, 2, 1, metrics="cka", rows=[20, 30], permutations=19)
+    path = write_toml(study, tmp_path / "study.toml")
+    assert cli("study", path, "--out", tmp_path / "whole").code == 0
+    for shard in ("1/2", "2/2"):
+        assert cli("study", path, "--out", tmp_path / "parts", "--shard", shard).code == 0
+    assert csv_bytes(tmp_path / "parts") == csv_bytes(tmp_path / "whole")
