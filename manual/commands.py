@@ -3,7 +3,7 @@
 from typer.testing import CliRunner
 
 from manual import ManualError
-from repscope.cli import COMMANDS, app
+from repscope._cli import COMMANDS, app
 
 WIDTH = 88  # characters that fit the page
 

@@ -65,7 +65,7 @@ def data():
 @pytest.fixture
 def cli(capsys):
     """Run the command in this process, and return its `code`, `out` and `err`."""
-    from repscope.cli import main
+    from repscope._cli import main
 
     def run(*arguments):
         with pytest.raises(SystemExit) as stop:

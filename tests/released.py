@@ -23,7 +23,8 @@ import typer
 from scipy.spatial.distance import pdist
 
 import repscope as rs
-from repscope import cli
+from repscope import _cli as cli
+from repscope._show.result import Result
 
 N = 96
 METRICS = [
@@ -45,6 +46,7 @@ MODULES = ["repscope", "repscope.metrics", "repscope.testing", "repscope.geometr
 MODULES.append("repscope.study.headline")
 # The docs promise these members of a layer, and no others.
 LAYER_MEMBERS = ["values", "centred", "gram", "distances", "neighbours"]
+MADE_BY_REPSCOPE = "a result, whose fields are promised and whose constructor is not"
 
 
 def model(seed, widths, n=N):
@@ -137,7 +139,9 @@ def public_names():
             found[path] = parameters_of(value) if inspect.isfunction(value) else None
             if not inspect.isclass(value) or issubclass(value, Exception):
                 continue
-            if value is not rs.metrics.Layer:
+            if issubclass(value, Result):
+                found[path] = MADE_BY_REPSCOPE
+            elif value is not rs.metrics.Layer:
                 found[path] = parameters_of(value)
             for member in members_of(value):
                 method = getattr(value, member, None)

@@ -12,18 +12,18 @@ import numpy as np
 
 import repscope as rs
 from repscope import geometry, theory
-from repscope._compare import display
-from repscope.geometry import _result
-from repscope.reproduce._claim import grid
-from repscope.reproduce._run import run_claim
-from repscope.reproduce.claims import CLAIMS
+from repscope._questions.common.result import Answer
+from repscope._reproduce.claim import grid
+from repscope._reproduce.claims import CLAIMS
+from repscope._reproduce.run import run_claim
+from repscope._show.result import Result
 
 N = 40
 _GENERATOR = np.random.default_rng(0)
 SHARED = _GENERATOR.normal(size=(N, 4))
 LABELS = np.arange(N) % 2
 FEW = {"permutations": 19}
-_PACKAGES = ("_compare", "geometry", "inference", "reproduce", "theory")
+_PACKAGES = ("_questions", "geometry", "_chance", "_reproduce", "theory")
 
 
 def near(noise=0.5):
@@ -45,7 +45,7 @@ def result_classes():
                 shows = any(hasattr(kind, name) for name in ("plot", "to_frame", "to_dict", "verdict"))
                 if shows and kind.__module__ == module.name:
                     found.add(kind)
-    return found - {display.Result, _result.Result}
+    return found - {Answer, Result}
 
 
 @cache

@@ -5,8 +5,8 @@ from scipy.spatial.distance import pdist
 from scipy.stats import ttest_1samp
 
 import repscope as rs
+from repscope._chance.aggregates import Aggregate
 from repscope._scoring import Options, check_inputs, score
-from repscope.inference.aggregates import Aggregate
 
 ROWS = 100
 QUICK = {"permutations": 19, "workers": 1}

@@ -115,7 +115,7 @@ def test_a_public_name_that_is_missing_fails_the_build(manual, monkeypatch):
 def test_a_public_name_or_a_result_without_a_docstring_fails_the_build(manual, monkeypatch):
     @dataclass
     class Bare:
-        __module__ = "repscope._compare.result"
+        __module__ = "repscope._questions.pair.result"
         score: float
 
     def bare() -> list[Bare]: ...

@@ -9,37 +9,36 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from repscope._errors import DataWarning, InputError
+from repscope._base import AmbiguousInput, DataWarning, InputError, Note
 from repscope._version import __version__
 
 if TYPE_CHECKING:
     from repscope import geometry, metrics, testing, theory
     from repscope import torch as torch
-    from repscope._compare import (
-        Comparison,
-        compare,
-        compare_items,
-        compare_models,
-        compare_subjects,
-        difference,
-        sample_curve,
-        similarity,
-    )
-    from repscope._compare.planning import expected_chance
+    from repscope._chance import calibrate
     from repscope._data import RDM, Features, Kernel
     from repscope._extract import extract
+    from repscope._io import load
+    from repscope._questions.difference.ask import difference
+    from repscope._questions.items.ask import compare_items
+    from repscope._questions.models.ask import compare_models
+    from repscope._questions.pair.ask import compare, similarity
+    from repscope._questions.pair.curve import sample_curve
+    from repscope._questions.pair.planning import expected_chance
+    from repscope._questions.pair.result import Comparison
+    from repscope._questions.subjects.ask import compare_subjects
     from repscope._trials import from_trials
-    from repscope.inference import calibrate
-    from repscope.io import load
     from repscope.study import run_study
 
 __all__ = [
     "RDM",
+    "AmbiguousInput",
     "Comparison",
     "DataWarning",
     "Features",
     "InputError",
     "Kernel",
+    "Note",
     "__version__",
     "calibrate",
     "compare",
@@ -64,22 +63,22 @@ __all__ = [
 # `torch` is not in `__all__`, or `from repscope import *` would put it in the place of the user's own torch.
 _SUBPACKAGES = ("geometry", "metrics", "testing", "theory", "torch")
 _HOMES = {
-    "Comparison": "_compare",
-    "compare": "_compare",
-    "compare_items": "_compare",
-    "compare_models": "_compare",
-    "compare_subjects": "_compare",
-    "difference": "_compare",
-    "sample_curve": "_compare",
-    "similarity": "_compare",
-    "expected_chance": "_compare.planning",
+    "Comparison": "_questions.pair.result",
+    "compare": "_questions.pair.ask",
+    "compare_items": "_questions.items.ask",
+    "compare_models": "_questions.models.ask",
+    "compare_subjects": "_questions.subjects.ask",
+    "difference": "_questions.difference.ask",
+    "sample_curve": "_questions.pair.curve",
+    "similarity": "_questions.pair.ask",
+    "expected_chance": "_questions.pair.planning",
     "Features": "_data",
     "Kernel": "_data",
     "RDM": "_data",
     "extract": "_extract",
     "from_trials": "_trials",
-    "calibrate": "inference",
-    "load": "io",
+    "calibrate": "_chance",
+    "load": "_io",
     "run_study": "study",
 }
 

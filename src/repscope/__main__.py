@@ -1,4 +1,4 @@
-from repscope.cli import main
+from repscope._cli import main
 
 if __name__ == "__main__":
     main()

@@ -9,8 +9,8 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from repscope._errors import InputError
-from repscope._optional import require
+from repscope._base import InputError
+from repscope._base.optional import require
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -123,10 +123,10 @@ def test_ctrl_c_exits_with_130_and_no_traceback(tmp_path):
     np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(1000, 300)))
     # A process started in the background inherits an ignored SIGINT; one on a terminal does not.
     script = """
-import signal, repscope._compare, repscope.cli
+import signal, repscope._questions, repscope._cli
 signal.signal(signal.SIGINT, signal.default_int_handler)
 print(flush=True)
-repscope.cli.main()
+repscope._cli.main()
 """
     arguments = ["compare", *[tmp_path / "x.npy"] * 2, "-m", "cca", "-K", "1000000"]
     process = subprocess.Popen(

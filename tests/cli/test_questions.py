@@ -110,7 +110,7 @@ def test_a_study_is_computed_again_when_its_control_changes_and_workers_get_the_
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
-    from repscope.study.run import run
+    from repscope.study._run import run
 
     text = 'metrics = "cka"\ncontrol = "matrix.csv"\nleft.x = "x.safetensors"\nright.y = "y.safetensors"'
     (tmp_path / "study.toml").write_text(text)

@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from repscope.reproduce._claim import Cell
-from repscope.reproduce.claims import CLAIMS
+from repscope._reproduce.claim import Cell
+from repscope._reproduce.claims import CLAIMS
 
 NAMES = [
     "width",

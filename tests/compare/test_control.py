@@ -215,8 +215,8 @@ def partial_correlation(a, b, controls, order=None):
 
 
 def test_kernels_as_controls_give_the_partial_correlation_under_every_permutation():
-    from repscope.inference.designs import make_design
-    from repscope.inference.streams import Streams
+    from repscope._chance.designs import make_design
+    from repscope._chance.streams import Streams
 
     others = [Z, np.tanh(Y[:, :2])]
     controls = np.column_stack([reference.gram(z).ravel() for z in others])

@@ -7,9 +7,9 @@ import reference
 from bounds import at_least, at_most
 
 import repscope as rs
-from repscope.inference import subsets
-from repscope.inference.designs import make_design
-from repscope.inference.streams import Streams
+from repscope._chance import subsets
+from repscope._chance.designs import make_design
+from repscope._chance.streams import Streams
 from repscope.testing import signal_pair
 
 QUICK = {"permutations": 19, "workers": 1}

@@ -44,7 +44,7 @@ MATRICES = {
 @pytest.mark.parametrize("metric", MATRICES)
 @pytest.mark.parametrize("width", [6, 90])
 def test_scores_and_ranks_match_their_definition(metric, width, monkeypatch):
-    monkeypatch.setattr("repscope._compare.items.BLOCK_ENTRIES", 1)  # several blocks of rows
+    monkeypatch.setattr("repscope._questions.items.ask.BLOCK_ENTRIES", 1)  # several blocks of rows
     x, y = related(70, [width, 8], seed=1, noise=1.5)
     profiles = [MATRICES[metric](side) * (1 - np.eye(70)) for side in (x, y)]
     first, second = (each / np.linalg.norm(each, axis=1, keepdims=True) for each in profiles)

@@ -13,9 +13,9 @@ from simulations import AWKWARD_KINDS, awkward_layers, moment_levels
 from studies import make_study
 
 import repscope as rs
+from repscope._chance.moments import law_of
 from repscope._compute import moments
-from repscope.inference.moments import law_of
-from repscope.metrics import _cross
+from repscope.metrics._engines import cross as _cross
 
 X, X2, Y, Y2 = related(120, [5, 9, 7, 200], seed=0, noise=2)
 MOMENTS = {"null": "moments"}

@@ -10,8 +10,8 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 import repscope as rs
-from repscope.study.keys import features_key
-from repscope.study.run import run
+from repscope.study._keys import features_key
+from repscope.study._run import run
 
 pytestmark = pytest.mark.filterwarnings("ignore::repscope.DataWarning")
 

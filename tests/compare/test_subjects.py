@@ -11,7 +11,8 @@ from scipy import stats
 from scipy.spatial.distance import pdist, squareform
 
 import repscope as rs
-from repscope._compare import small_rdms, subjects_scores
+from repscope._questions.subjects import scores as subjects_scores
+from repscope._questions.subjects import small_rdms
 
 N = 24
 QUICK = {"permutations": 39}

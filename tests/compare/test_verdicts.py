@@ -12,7 +12,7 @@ from reference import related
 from scipy.signal import lfilter
 
 import repscope as rs
-from repscope.report.charts import layer_map
+from repscope.study._report.charts import layer_map
 
 X, Y = related(60, [8, 9], seed=0)
 

@@ -13,10 +13,10 @@ from reference import related
 from scipy import stats
 
 import repscope as rs
-from repscope._compare.result import comparison_from_dict
 from repscope._compute import pairwise
+from repscope._compute.cache import Cache, Content
 from repscope._data import layer as layer_module
-from repscope._data.cache import Cache, Content
+from repscope._questions.pair.result import comparison_from_dict
 from repscope._scoring import Options, check_inputs, score
 
 LAYERS = related(80, [20, 30, 25, 40, 35], seed=0, noise=3)

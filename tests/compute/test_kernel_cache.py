@@ -113,8 +113,15 @@ def test_a_file_edited_between_import_and_first_use_leaves_no_older_code(start):
     assert start(added=20)(FLOATS) == 20.5
 
 
-def test_another_release_compiles_anew(start, monkeypatch):
+def test_a_change_to_a_kernel_that_it_may_call_compiles_anew(start, monkeypatch):
     start()(FLOATS)
-    monkeypatch.setattr("repscope._compute.kernel_cache.__version__", "another")
+    monkeypatch.setattr("repscope._compute.jit._shared_digest", lambda: b"edited")
     upgraded = start()
     assert (upgraded(FLOATS), loaded(upgraded)) == (1.5, 0)
+
+
+def test_a_file_that_is_only_touched_keeps_its_code(start, tmp_path):
+    start()(FLOATS)
+    os.utime(tmp_path / "small.py", (0, 0))
+    again = start()
+    assert (again(FLOATS), loaded(again)) == (1.5, 1)

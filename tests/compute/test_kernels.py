@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.spatial.distance import cdist, squareform
 
+from repscope._base.progress import silent
 from repscope._compute import bilinear, graph, pairwise
 from repscope._compute.columns import centre, column_stats
 from repscope._compute.ranks import concordance, rank, spread
 from repscope._compute.search import nearest, search_distances, search_points, unit_scale
-from repscope._progress import silent
 
 
 @pytest.fixture(autouse=True)

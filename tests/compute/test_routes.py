@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::repscope.DataWarning")
 
 COMMAND = """
 import sys
-from repscope.cli import main
+from repscope._cli import main
 try:
     main(sys.argv[1:])
 finally:

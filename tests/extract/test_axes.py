@@ -8,7 +8,7 @@ from extract.tiny import Made, assert_same, noise
 from torch import nn
 
 import repscope as rs
-from repscope.study.run import run
+from repscope.study._run import run
 
 
 def step(function):

@@ -9,7 +9,7 @@ from extract.tiny import TEXTS, assert_same, one_by_one
 import repscope as rs
 from repscope._extract import run, spool
 from repscope._extract.pooling import Reading
-from repscope.study.run import run as run_study
+from repscope.study._run import run as run_study
 
 pytestmark = pytest.mark.filterwarnings("ignore::repscope.DataWarning")
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import repscope as rs
-from repscope.inference.calibration import apply_rule, draws_needed
+from repscope._chance.calibration import apply_rule, draws_needed
 
 SCORES = st.integers(0, 12).map(lambda i: i / 12)  # coarse, so that ties and the bound occur
 ALPHAS = st.sampled_from([0.05, 0.07, 0.1, 0.29, 0.5])

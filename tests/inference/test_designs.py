@@ -6,10 +6,10 @@ import pytest
 from bounds import at_least, at_most
 
 import repscope as rs
-from repscope.inference import subsets
-from repscope.inference.designs import make_design
-from repscope.inference.orders import Exchanges
-from repscope.inference.streams import Streams
+from repscope._chance import subsets
+from repscope._chance.designs import make_design
+from repscope._chance.orders import Exchanges
+from repscope._chance.streams import Streams
 
 GROUPS = np.array([7, 2, 7, 5, 2, 9, 4])  # sizes 2, 2, 1, 1, 1, and not contiguous
 STREAMS = Streams.of(0)

@@ -7,10 +7,10 @@ import pytest
 from bounds import assert_level, at_least, pooled
 from scipy import stats
 
-from repscope.inference import population
-from repscope.inference.clusters import find_clusters
-from repscope.inference.multiple import holm
-from repscope.inference.streams import Streams
+from repscope._chance import population
+from repscope._chance.clusters import find_clusters
+from repscope._chance.multiple import holm
+from repscope._chance.streams import Streams
 
 STREAMS = Streams.of(0)
 

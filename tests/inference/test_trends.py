@@ -6,7 +6,7 @@ import pytest
 from bounds import at_least, at_most
 from scipy.stats import spearmanr
 
-from repscope.inference.trends import rank_trend
+from repscope._chance.trends import rank_trend
 
 
 def test_one_family_gives_spearmans_correlation_and_its_exact_pvalue():

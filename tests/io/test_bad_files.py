@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import repscope as rs
-from repscope.io._formats import BY_SUFFIX
+from repscope._io.identify import BY_SUFFIX
 
 
 def read_all(path):
@@ -120,7 +120,7 @@ def test_a_broken_h5py_is_blamed_and_not_the_file(tmp_path, monkeypatch, save, x
     save.hdf5(tmp_path / "a.h5", {"x": x})
     (tmp_path / "h5py.py").write_text(f"raise {error}")
     monkeypatch.syspath_prepend(tmp_path)
-    for module in ("h5py", "repscope.io._hdf5"):
+    for module in ("h5py", "repscope._io.formats.hdf5"):
         monkeypatch.delitem(sys.modules, module, raising=False)
     for name in ("a.mat", "a.h5"):
         with pytest.raises(rs.InputError, match=r"package h5py, which cannot be imported.*--upgrade h5py"):

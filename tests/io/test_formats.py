@@ -18,7 +18,7 @@ from safetensors.torch import save_file
 from scipy.spatial.distance import pdist, squareform
 
 import repscope as rs
-from repscope.io.labels import load_labels
+from repscope._io.labels import load_labels
 
 
 def only(features):

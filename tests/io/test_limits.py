@@ -13,8 +13,11 @@ import scipy.io
 import repscope as rs
 from repscope._compute import memory
 from repscope._data import features
-from repscope.io import _numpy, _source
-from repscope.io.tables import _excel, _limits, _text
+from repscope._io import paths as _source
+from repscope._io.formats import numpy as _numpy
+from repscope._io.tables import excel as _excel
+from repscope._io.tables import limits as _limits
+from repscope._io.tables import text as _text
 
 WRITERS = {
     "a.npz": lambda path, arrays: np.savez(path, **arrays),

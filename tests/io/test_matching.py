@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import repscope as rs
 from repscope._data import align, label_codes
-from repscope.io.labels import load_labels
+from repscope._io.labels import load_labels
 
 ORDERS = st.permutations(range(12))
 

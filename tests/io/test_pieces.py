@@ -12,7 +12,7 @@ from scipy.spatial.distance import pdist
 
 import repscope as rs
 from repscope._data import label_codes
-from repscope.io.labels import load_labels
+from repscope._io.labels import load_labels
 
 NAMES = [f"image_{row}" for row in range(12)]
 JOB = "3f2a9c1e-77aa-4b0c-9d11-0123456789ab-c000.snappy"

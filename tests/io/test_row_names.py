@@ -13,7 +13,7 @@ from scipy.spatial.distance import pdist, squareform
 
 import repscope as rs
 from repscope._data import align, label_codes
-from repscope.io.labels import load_labels
+from repscope._io.labels import load_labels
 
 NAMES = np.array([f"item{row:02}" for row in range(12)])
 ORDER = np.array([7, 2, 11, 0, 5, 9, 1, 10, 4, 8, 3, 6])

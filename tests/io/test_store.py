@@ -18,10 +18,9 @@ from safetensors.numpy import load_file, save_file
 from safetensors.torch import load_file as load_tensors
 
 import repscope as rs
-from repscope import _files
 from repscope._compute import memory
 from repscope._data import Stored, store
-from repscope._data.source import Source
+from repscope._data.snapshot import Snapshot
 
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "features-v1.safetensors"
 TYPES = st.sampled_from(["f2", "f4", "f8", "i1", "i4", "i8", "u1", "?"])
@@ -99,7 +98,7 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, x):
 
 STALLED_WRITER = """
 import sys
-from repscope._files import atomic
+from repscope._base.files import atomic
 with atomic(sys.argv[1]) as scratch:
     scratch.write_text("half")
     print(flush=True)
@@ -107,22 +106,15 @@ with atomic(sys.argv[1]) as scratch:
 """
 
 
-def test_a_scratch_file_is_removed_only_once_its_writer_is_known_to_be_dead(tmp_path, monkeypatch, x):
-    path = tmp_path / "a.safetensors"
+def test_a_writer_that_is_killed_leaves_the_old_file_and_a_hidden_folder(tmp_path, x):
+    rs.Features(x).save(path := tmp_path / "a.safetensors")
     command = [sys.executable, "-c", STALLED_WRITER, path]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
         writer.stdout.readline()
-        (scratch,) = tmp_path.iterdir()
-        os.utime(scratch, (0, 0))
-        rs.Features(x).save(path)
-        assert scratch.exists()
         writer.kill()
-    with monkeypatch.context() as elsewhere:  # from another host, no process of this one can be seen
-        elsewhere.setattr(_files.socket, "gethostname", lambda: "another-node")
-        rs.Features(x).save(path)
-        assert scratch.exists()
-    rs.Features(x).save(path)
-    assert list(tmp_path.iterdir()) == [path]
+    (left,) = set(tmp_path.iterdir()) - {path}
+    assert left.name.startswith(".") and left.suffix == ".partial"
+    assert_array_equal(rs.load(tmp_path)["a"], x)
 
 
 @pytest.fixture
@@ -141,7 +133,7 @@ def windows(monkeypatch):
 
     monkeypatch.setattr(mmap, "mmap", Map)
     monkeypatch.setattr(os, "replace", guarded_replace)
-    monkeypatch.setattr(Source, "hold", lambda source: None)
+    monkeypatch.setattr(Snapshot, "hold", lambda source: None)
     monkeypatch.setattr(memory, "SMALL", 0)
 
 

@@ -12,8 +12,8 @@ from sklearn.linear_model import Ridge
 from studies import make_study
 
 import repscope as rs
-from repscope._compare.result import comparison_from_dict
-from repscope.study.finished import open_study
+from repscope._questions.pair.result import comparison_from_dict
+from repscope.study._finished import open_study
 
 EQUAL_POOLS = ["predictivity:pool=mean", "predictivity:pool=correlation"]
 POOLS = ["predictivity", *EQUAL_POOLS]

@@ -9,8 +9,8 @@ import reference
 from reference import related
 
 import repscope as rs
-from repscope.metrics import _ridge_forms
 from repscope.metrics._base import Workload
+from repscope.metrics._engines import ridge_forms as _ridge_forms
 
 N = 70
 ORDERS = np.array([np.random.default_rng(k).permutation(N) for k in range(3)])

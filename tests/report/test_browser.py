@@ -7,10 +7,10 @@ import pytest
 from studies import make_study, write_model
 
 import repscope as rs
-from repscope.report.comparison import write_comparison_report
-from repscope.report.difference import write_difference_report
-from repscope.report.items import write_items_report
-from repscope.report.models import write_models_report
+from repscope._questions.difference.words import write_difference_report
+from repscope._questions.items.words import write_items_report
+from repscope._questions.models.words import write_models_report
+from repscope._questions.pair.words import write_comparison_report
 
 NAME = '<script>document.title="ran"</script><img src=x> $\\frac{$ {{ 1 + 1 }} &amp; 模型'
 LONG = "an_unbroken_name_" * 12

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import repscope as rs
-from repscope.report.comparison import write_comparison_report
-from repscope.report.methods import methods
-from repscope.report.page import score
+from repscope._questions.common.methods import methods
+from repscope._questions.pair.words import write_comparison_report
+from repscope._show.page import score
 
 X, NOISE = np.random.default_rng(0).normal(size=(2, 60, 5))
 

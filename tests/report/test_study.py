@@ -8,10 +8,10 @@ from PIL import Image
 from studies import make_study, write_model
 
 import repscope as rs
-from repscope.inference.trends import RankTrend
-from repscope.report import charts, findings
-from repscope.report import study as study_report
-from repscope.study.run import run
+from repscope._chance.trends import RankTrend
+from repscope.study._report import charts, findings
+from repscope.study._report import page as study_report
+from repscope.study._run import run
 
 
 def test_the_verdict_follows_the_data(tmp_path):

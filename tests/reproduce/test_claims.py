@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import repscope as rs
-from repscope.inference import calibration
-from repscope.reproduce._claim import grid
-from repscope.reproduce._run import run_claim
-from repscope.reproduce.claims import CLAIMS
+from repscope._chance import calibration
+from repscope._reproduce.claim import grid
+from repscope._reproduce.claims import CLAIMS
+from repscope._reproduce.run import run_claim
 
 SMALL = {
     "width": grid(10, n=128, d=[64, 512], permutations=19),

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from repscope.study.spec import read_study
+from repscope.study._spec import read_study
 
 FOLDER = Path(__file__).parents[2] / "examples" / "convergence"
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 import repscope as rs
-from repscope.reproduce import _run
-from repscope.reproduce._claim import grid
-from repscope.reproduce._run import run_claim
-from repscope.reproduce._store import Store
-from repscope.reproduce.claims import CLAIMS
+from repscope._reproduce import run as _run
+from repscope._reproduce.claim import grid
+from repscope._reproduce.claims import CLAIMS
+from repscope._reproduce.run import run_claim
+from repscope._reproduce.store import Store
 
 # This claim has undefined scores, which JSON stores as null.
 CLAIM, CELLS = CLAIMS["debiased"], grid(3, n=16, d=8, strength=[0.0, 2.0], permutations=19)

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from results import FEW, LABELS, SHARED, X, Y, examples, near, result_classes
 
 import repscope as rs
-from repscope._compare.result import comparison_from_dict
+from repscope._questions.pair.result import comparison_from_dict
 
 # A claim's figure is made by the command alone.
 DRAWN = sorted(
@@ -234,7 +234,9 @@ def test_axes_carry_the_models_names_which_are_never_stored(result):
 
 def test_the_commands_name_models_by_provenance_file_or_flag(cli, tmp_path, monkeypatch):
     figures = []
-    monkeypatch.setattr("repscope._plots.style.save_figure", lambda figure, path: figures.append(figure))
+    monkeypatch.setattr(
+        "repscope._show.figures.style.save_figure", lambda figure, path: figures.append(figure)
+    )
     monkeypatch.chdir(tmp_path)
     named(X, "google/vit").save("a.safetensors")
     named(Y, "google/vit").save("tuned.safetensors")

@@ -11,8 +11,8 @@ import pytest
 from results import FEW, LABELS, SHARED, X, Y, examples, near, result_classes
 
 import repscope as rs
-from repscope.reproduce._claim import grid
-from repscope.reproduce.claims import CLAIMS
+from repscope._reproduce.claim import grid
+from repscope._reproduce.claims import CLAIMS
 
 KINDS = sorted(kind.__name__ for kind in result_classes())
 HOSTILE = "<script>$x$</script>"

@@ -13,10 +13,10 @@ import pytest
 from studies import csv_bytes, make_study, stored, write_toml
 
 import repscope as rs
-from repscope.study import executors
-from repscope.study.run import run
-from repscope.study.spec import read_study
-from repscope.study.work import Work
+from repscope.study import _executors as executors
+from repscope.study._run import run
+from repscope.study._spec import read_study
+from repscope.study._work import Work
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 
@@ -104,7 +104,7 @@ def test_what_is_no_executor_is_refused(reference, tmp_path):
 
 def test_dask_workers_do_the_work(reference, client, cli, tmp_path, monkeypatch):
     for module in ("run", "executors"):
-        monkeypatch.setattr(f"repscope.study.{module}.do_job", None)  # so this process cannot
+        monkeypatch.setattr(f"repscope.study._{module}.do_job", None)  # so this process cannot
     result = cli("study", reference[0], "--out", tmp_path, "--scheduler", client.scheduler.address)
     assert (result.code, csv_bytes(tmp_path)) == (0, reference[1])
 

@@ -4,7 +4,7 @@ import pytest
 from studies import write_toml
 
 import repscope as rs
-from repscope.study.run import run
+from repscope.study._run import run
 
 pytest.importorskip("transformers")
 

@@ -8,9 +8,9 @@ import pytest
 from scipy.spatial.distance import pdist
 
 import repscope as rs
+from repscope.study._run import run
+from repscope.study._spec import read_study
 from repscope.study.headline import headline
-from repscope.study.run import run
-from repscope.study.spec import read_study
 
 RNG = np.random.default_rng(0)
 SCENE = RNG.normal(size=(80, 4))

@@ -11,9 +11,10 @@ import reference
 from studies import N, csv_bytes, make_study, stored, write_model, write_toml
 
 import repscope as rs
-from repscope.study import keys, work
-from repscope.study.finished import open_study
-from repscope.study.run import run
+from repscope.study import _keys as keys
+from repscope.study import _work as work
+from repscope.study._finished import open_study
+from repscope.study._run import run
 
 NUMBERS = ("raw", "calibrated", "pvalue", "threshold", "chance")
 

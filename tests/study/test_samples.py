@@ -8,13 +8,13 @@ from scipy.spatial.distance import pdist
 from studies import csv_bytes, make_study, write_toml
 
 import repscope as rs
+from repscope._chance.streams import Streams
+from repscope._chance.subsets import disjoint_samples
 from repscope._scoring import Options
-from repscope.inference.streams import Streams
-from repscope.inference.subsets import disjoint_samples
-from repscope.study.finished import open_study
+from repscope.study._finished import open_study
+from repscope.study._run import run
+from repscope.study._samples import MOST_SAMPLES, Sampler, mean_of
 from repscope.study.headline import headline
-from repscope.study.run import run
-from repscope.study.samples import MOST_SAMPLES, Sampler, mean_of
 
 N = 120
 RNG = np.random.default_rng(0)

@@ -3,7 +3,7 @@ import itertools
 from hypothesis import given
 from hypothesis import strategies as st
 
-from repscope.study.schedule import Job, share_out, within
+from repscope.study._schedule import Job, share_out, within
 
 
 def cells(jobs):

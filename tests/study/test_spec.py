@@ -1,7 +1,7 @@
 import pytest
 
 import repscope as rs
-from repscope.study.spec import read_study
+from repscope.study._spec import read_study
 
 TWO = '\n[left.a]\npath = "a.npy"\n[right.b]\npath = "b.npy"\n'
 

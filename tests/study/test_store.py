@@ -8,14 +8,14 @@ import pytest
 from studies import csv_bytes, make_study, write_model
 
 import repscope as rs
-from repscope.report.study import write_study_report
-from repscope.study.finished import open_study
-from repscope.study.run import run
-from repscope.study.sources import find_source
-from repscope.study.spec import read_study
-from repscope.study.store import Store
-from repscope.study.tables import results_table
-from repscope.study.trends import find_trends
+from repscope.study._finished import open_study
+from repscope.study._report.page import write_study_report
+from repscope.study._run import run
+from repscope.study._sources import find_source
+from repscope.study._spec import read_study
+from repscope.study._store import Store
+from repscope.study._tables import results_table
+from repscope.study._trends import find_trends
 
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "study-v1"
 

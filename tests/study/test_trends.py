@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from studies import make_study, write_model
 
-from repscope.report.findings import direction
-from repscope.study.run import run
+from repscope.study._report.findings import direction
+from repscope.study._run import run
 
 
 def left_trend(study, tmp_path):

@@ -10,8 +10,8 @@ from pytest import approx
 from scipy.spatial import KDTree
 
 import repscope as rs
-from repscope.geometry._result import cautions
-from repscope.inference.streams import Streams
+from repscope._chance.streams import Streams
+from repscope._show.result import cautions
 from repscope.theory import _nonlinear, intervened_sequence, temporal_factors
 
 torch = pytest.importorskip("torch")

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import repscope as rs
-from repscope.io import _nifti
+from repscope._io.formats import nifti as _nifti
 
 AFFINE = np.array([[-2.1, 0, 0, 90.3], [0, 2.1, 0, -126.7], [0, 0, 3.3, -72.1], [0, 0, 0, 1]])
 VOLUMES = np.random.default_rng(0).normal(100, 5, size=(3, 4, 5, 48))

@@ -73,7 +73,7 @@ def test_metrics_that_need_real_distances_refuse_negative_ones(metric):
 
 
 def test_a_control_leaves_the_distances_of_the_residual_trials():
-    from repscope._scoring.residuals import Residuals
+    from repscope._scoring.control.residuals import Residuals
 
     residuals = Residuals.of(np.linalg.qr(np.column_stack([np.ones(24), Z]))[0])
     runs = [X + 3 * np.random.default_rng(run).normal(size=X.shape) for run in range(3)]

@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from repscope._base.progress import Advance, portion, silent
 from repscope._compute.jit import SMALL_ENTRIES, is_small
 from repscope._compute.orders import invert
 from repscope._compute.pool import parallel_map, spans
 from repscope._compute.registers import WIDTHS, rows_that_fit
-from repscope._progress import Advance, portion, silent
 
 ROUNDING = 6e-6  # of the longest sum in float32
 _ROW_GROUPS = 32  # fixed, since partial sums are added group by group

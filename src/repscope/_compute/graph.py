@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from repscope._base.progress import Advance
 from repscope._compute.jit import SMALL_ENTRIES, inline, kernel
 from repscope._compute.orders import invert
 from repscope._compute.pool import parallel_map, spans, thread_count
-from repscope._progress import Advance
 
 Rows = tuple[int, int]  # start and stop
 

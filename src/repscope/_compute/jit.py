@@ -1,9 +1,10 @@
 """The one way in which kernels are compiled, and the size of work that does without them."""
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
-from functools import update_wrapper
+from functools import cache, update_wrapper
+from hashlib import blake2b
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -26,7 +27,7 @@ class _Kernel:
 
     def __init__(self, function: Callable[..., Any], cached: bool, **options: Any) -> None:
         self._function, self._cached, self._options = function, cached, options
-        self._imported = _file_state(function)
+        self._stamp = _stamp(function)  # now: a file may be edited before the kernel is compiled
         self._made: dict[None, Any] = {}
         update_wrapper(self, function)
 
@@ -51,20 +52,24 @@ class _Kernel:
 
         # Never parallel=True: numba's own threads kill the process after a fork or under user threads.
         compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **self._options)(self._function)
-        with suppress(RuntimeError):  # no cache folder is writable: compile in each process instead
-            cache = KernelCache(self._function) if self._cached else None
-            # The cache is named after the file as it is now, which must be the file that was imported.
-            if cache is not None and _file_state(self._function) == self._imported:
-                compiled._cache = cache  # where cache=True would put numba's own
+        if self._cached and self._stamp is not None:
+            with suppress(RuntimeError):  # no cache folder is writable: compile in each process instead
+                compiled._cache = KernelCache(self._function, self._stamp)  # where numba's own would be
         return compiled
 
 
-def _file_state(function: Callable[..., Any]) -> tuple[int, int] | None:
+def _stamp(function: Callable[..., Any]) -> str | None:
+    """A digest of the kernel's own file and of those that it may call into. None inside an archive."""
     try:
-        status = os.stat(function.__code__.co_filename)
-    except OSError:  # as inside an archive
+        own = Path(function.__code__.co_filename).read_bytes()
+    except OSError:
         return None
-    return status.st_mtime_ns, status.st_size
+    return blake2b(own + _shared_digest()).hexdigest()
+
+
+@cache
+def _shared_digest() -> bytes:
+    return blake2b(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).digest()
 
 
 def kernel(function: Function) -> Function:

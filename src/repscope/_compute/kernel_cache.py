@@ -8,8 +8,6 @@ from typing import Any
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 
-from repscope._version import __version__
-
 
 class KernelCache(FunctionCache):
     """numba's cache, with a folder for each kind of processor and files of their own for each variant.
@@ -19,9 +17,9 @@ class KernelCache(FunctionCache):
     code. Later runs then load the wrong machine code. Here a file's name says all that is in it.
     """
 
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: Any, stamp: str) -> None:
         super().__init__(function)
-        self._stamp = self._impl.locator.get_source_stamp()  # now: the file may change before it compiles
+        self._stamp = stamp
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
@@ -39,8 +37,7 @@ class KernelCache(FunctionCache):
     def _use_files_of(self, signature: Any, codegen: Any) -> str:
         """Turn to the files of this variant, and return their folder."""
         folder = os.path.join(self.cache_path, f"cpu-{_digest(codegen.magic_tuple())}")
-        # The stamp covers the kernel's own file. The version covers the kernels that it calls.
-        variant = _digest(str(signature), self._stamp, __version__, numba.__version__)
+        variant = _digest(str(signature), self._stamp, numba.__version__)
         self._cache_file = IndexDataCacheFile(folder, f"{self._impl.filename_base}.{variant}", self._stamp)
         return folder
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from repscope._errors import InputError
+from repscope._base import InputError
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}

@@ -13,9 +13,9 @@ from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
 
+from repscope._base import whole_number
+from repscope._base.progress import Advance, silent
 from repscope._compute.blas import serial_blas
-from repscope._errors import whole_number
-from repscope._progress import Advance, silent
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from repscope._errors import InputError
+from repscope._base import InputError
 
 _STEPS_PER_ENTRY = 100  # of the costs; far more than a solve takes, where POT's own limit stops wide layers
 _OPTIMAL = 1  # POT's result code

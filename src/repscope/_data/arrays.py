@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from repscope._errors import InputError
+from repscope._base import InputError
 
 Kind = Literal["features", "rdm", "kernel"]
 

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from repscope._base import InputError, UndefinedError, listing
 from repscope._compute import memory
 from repscope._compute.columns import Columns, column_stats
 from repscope._data.arrays import Stored, refuse_non_finite
 from repscope._data.features import as_features
-from repscope._errors import InputError, UndefinedError, listing
 
 MIN_ROWS = 4
 

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from repscope._base import InputError
 from repscope._data.features import Features, as_features
-from repscope._data.gradients import warn_of_lost_gradients
-from repscope._data.ids import is_missing, is_pandas
-from repscope._data.labelled import holds_rdm
+from repscope._data.foreign.gradients import warn_of_lost_gradients
+from repscope._data.foreign.labelled import holds_rdm
+from repscope._data.foreign.tables import split_names
 from repscope._data.matching import Labels, values_and_names
 from repscope._data.matrices import Pairwise
-from repscope._data.tables import split_names
-from repscope._errors import InputError
+from repscope._data.rows.ids import is_missing, is_pandas
 
 _ENDS_IN_ID = re.compile(r"(?i:.*[\W_]ids?)|.*[a-z]I[dD]")
 

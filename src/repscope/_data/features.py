@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from repscope._base import InputError, Note, as_note, listing, one_of
+from repscope._base.files import PathLike
 from repscope._data.arrays import Axes, Stored, as_stored
-from repscope._data.gradients import warn_of_lost_gradients
-from repscope._data.ids import as_groups
-from repscope._data.labelled import Labelled, holds_rdm, is_dataset, is_rdms, rdm_names, unlabel
+from repscope._data.foreign.gradients import warn_of_lost_gradients
+from repscope._data.foreign.labelled import Labelled, holds_rdm, is_dataset, is_rdms, rdm_names, unlabel
 from repscope._data.matrices import RDM, Kernel, Pairwise
-from repscope._data.names import RowNames, best, best_descriptor, can_match
-from repscope._data.selection import chosen_rows
-from repscope._errors import InputError, listing, one_of
-from repscope._files import PathLike
+from repscope._data.rows.ids import as_groups
+from repscope._data.rows.names import RowNames, best, best_descriptor, can_match
+from repscope._data.rows.selection import chosen_rows
 
 MAX_LAYERS = 10_000
 MAX_ROWS = 2**31 - 1  # row numbers are 32-bit integers in the kernels
@@ -79,7 +79,7 @@ class Features(Mapping[str, Any]):
         self.ids = _common_names(own_names, notes) if ids is None else ids
         self.groups = groups
         self.provenance: dict[str, Any] = dict(provenance or {})
-        self.notes: tuple[str, ...] = tuple(notes)
+        self.notes: tuple[Note, ...] = tuple(map(as_note, notes))
 
     @property
     def ids(self) -> tuple[str, ...] | None:

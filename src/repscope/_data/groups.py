@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from repscope._base import InputError
 from repscope._data.features import Features
 from repscope._data.matching import label_codes
-from repscope._errors import InputError
 
 Rows = Mapping[str, np.ndarray]  # of each side, those that are matched
 

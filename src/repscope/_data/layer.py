@@ -7,16 +7,16 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from repscope._base import InputError, UndefinedError, one_of
 from repscope._compute import pairwise
+from repscope._compute.cache import Cache, Content, Key
 from repscope._compute.columns import Columns, as_floats, centre, column_stats, row_terms
 from repscope._compute.pool import spans
 from repscope._compute.search import Neighbours, search_distances, search_points, unit_scale
 from repscope._data.arrays import Kind, Stored
-from repscope._data.cache import Cache, Content, Key
 from repscope._data.checks import check_layer, constant_columns, vast_constants
 from repscope._data.precomputed import features_of, kernel_distances, squares_of
 from repscope._data.scaling import unit_columns, unit_rows
-from repscope._errors import InputError, UndefinedError, one_of
 
 Value = TypeVar("Value")
 

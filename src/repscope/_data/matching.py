@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from repscope._base import InputError, listing
 from repscope._data.features import Features
-from repscope._data.ids import is_missing, is_pandas, positions, unboxed
 from repscope._data.matrices import RDM_FIX, condensed_doubt, is_condensed, items_of
-from repscope._data.names import INDEX, RowNames, Trust, can_match, index_names, judge
-from repscope._errors import InputError, listing
+from repscope._data.rows.ids import is_missing, is_pandas, positions, unboxed
+from repscope._data.rows.names import INDEX, RowNames, Trust, can_match, index_names, judge
 
 _ID_FLAGS = {"y": " (--ids-a, --ids-b)", "y1": " (--ids-x, --ids-y1, --ids-y2)"}  # by a side of the command
 

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from repscope._base import InputError
 from repscope._data.arrays import Kind, Stored, as_stored
-from repscope._data.ids import id_text, is_pandas, positions
-from repscope._data.labelled import unlabel
-from repscope._data.names import RowNames, index_names
-from repscope._errors import InputError
+from repscope._data.foreign.labelled import unlabel
+from repscope._data.rows.ids import id_text, is_pandas, positions
+from repscope._data.rows.names import RowNames, index_names
 
 RDM_FIX = "add --rdm (rdm=True; for a control, --control-rdm), or wrap it in rs.RDM"
 

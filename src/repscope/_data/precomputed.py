@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from repscope._errors import UndefinedError
+from repscope._base import UndefinedError
 
 
 def squares_of(distances: np.ndarray) -> np.ndarray:

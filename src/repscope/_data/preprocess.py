@@ -4,13 +4,13 @@ from functools import partial
 
 import numpy as np
 
+from repscope._base import InputError, one_of
 from repscope._compute.columns import column_stats
 from repscope._compute.pool import parallel_map, spans
 from repscope._data.arrays import Stored
 from repscope._data.checks import constant_columns, is_constant
 from repscope._data.features import Features, with_layers
 from repscope._data.scaling import unit_columns, unit_rows
-from repscope._errors import InputError, one_of
 
 NAMES = ("platonic", "unit", "zscore")
 

@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
+from repscope._base import InputError, listing
+from repscope._base.files import PathLike, atomic
+from repscope._base.json_values import plain
 from repscope._data.arrays import Stored
-from repscope._data.names import RowNames, Trust
-from repscope._data.source import Source
-from repscope._errors import InputError, listing
-from repscope._files import PathLike, atomic
-from repscope._json import plain
+from repscope._data.rows.names import RowNames, Trust
+from repscope._data.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from repscope._data.features import Features
@@ -74,7 +74,7 @@ def save(features: "Features", path: PathLike) -> None:
             entries = _write_all(readers, file)
             file.seek(0)
             file.write(struct.pack("<Q", room) + _header(metadata, entries).ljust(room))
-        source = Source(target, written_as=scratch)
+        source = Snapshot(target, written_as=scratch)
     # Windows cannot keep a replaced file open, so the layers that came from it move to the new one.
     for name, layer in features.stored.items():
         if layer.file == target:
@@ -97,7 +97,7 @@ def _write_all(readers: dict[str, Callable[[], np.ndarray]], file: BinaryIO) -> 
     return entries
 
 
-def _reader(source: Source, entry: dict[str, Any], origin: int) -> Callable[[], np.ndarray]:
+def _reader(source: Snapshot, entry: dict[str, Any], origin: int) -> Callable[[], np.ndarray]:
     code = entry["dtype"]
     dtype = np.dtype("?" if code == "BOOL" else f"<{code[0].lower()}{int(code[1:]) // 8}")
     return partial(source.map, origin + entry["data_offsets"][0], tuple(entry["shape"]), dtype)

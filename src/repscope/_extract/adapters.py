@@ -8,13 +8,13 @@ from typing import Any
 import torch
 import transformers
 
-from repscope._errors import InputError, listing
+from repscope._base import InputError, listing
+from repscope._base.optional import require
 from repscope._extract import heads
 from repscope._extract.network import Network
 from repscope._extract.repository import Repository
 from repscope._extract.untrained import untrained
 from repscope._extract.wrappers import innermost, learns_prompt
-from repscope._optional import require
 
 ADAPTER_CONFIG = "adapter_config.json"
 _PREFIX = "base_model.model."  # of the names of an adapter's weights

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from repscope._base import warn
+from repscope._base.files import PathLike
+from repscope._base.optional import require
 from repscope._data import Features
-from repscope._errors import warn
 from repscope._extract.settings import Settings
-from repscope._files import PathLike
-from repscope._optional import require
 
 
 def extract(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-from repscope._errors import InputError, listing
+from repscope._base import InputError, listing
 from repscope._extract import probes
 from repscope._extract.feeds import Feed
 from repscope._extract.hooks import CALL, Key

@@ -12,7 +12,7 @@ import torch
 from torch.nn.utils.rnn import PackedSequence
 from torch.utils.data import DataLoader, default_collate
 
-from repscope._errors import InputError
+from repscope._base import InputError
 from repscope._extract.ragged import Output
 
 # The parts of a batch: those of a dict by their names, and those of a tuple by their places.

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from repscope._errors import listing
+from repscope._base import listing
 from repscope._extract.feeds import Feed, Feeder
 from repscope._extract.hooks import Key, run_watched
 from repscope._extract.plan import Plan, only

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from repscope._data.ids import is_missing, is_pandas
-from repscope._errors import InputError
+from repscope._base import InputError
+from repscope._base.optional import require
+from repscope._base.progress import progress_bar
+from repscope._data.rows.ids import is_missing, is_pandas
 from repscope._extract import media
 from repscope._extract.wrappers import is_a
-from repscope._optional import require
-from repscope._progress import progress_bar
 
 _SUFFIXES = {
     "image": "jpg jpeg jfif png bmp gif tif tiff webp avif ppm pgm pbm jp2 heic",

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from repscope._errors import InputError
+from repscope._base import InputError
 from repscope._extract.network import OUTPUT, Network, as_device, move, seeded
 from repscope._extract.settings import Settings
 from repscope._extract.tensors import content

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from repscope._errors import InputError, listing
+from repscope._base import InputError, listing
 from repscope._extract.feeds import Feed
 from repscope._extract.ragged import Output
 from repscope._extract.wrappers import innermost

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from repscope._errors import InputError, listing
+from repscope._base import InputError, listing
 from repscope._extract.batches import Entries
 from repscope._extract.feeds import Entry
 from repscope._extract.network import Network

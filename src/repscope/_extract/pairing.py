@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from repscope._errors import InputError
+from repscope._base import InputError
+from repscope._base.optional import require
 from repscope._extract import signals, towers
 from repscope._extract.feeds import Feeder
 from repscope._extract.hooks import CALL, is_hidden_state
@@ -21,7 +22,6 @@ from repscope._extract.text import TextFeeder, TextStyle
 from repscope._extract.word_feeder import WordFeeder
 from repscope._extract.words import Span, joined
 from repscope._extract.wrappers import innermost, is_a, is_transformer
-from repscope._optional import require
 
 Ids = tuple[str, ...] | None
 _PARTS = {"text": "tokenizer", "audio": "feature_extractor"}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from repscope._errors import InputError, listing
+from repscope._base import InputError, listing
 from repscope._extract.axes import Axes, Layout, find_channels, given_channels
 from repscope._extract.feeds import Feed, Feeder
 from repscope._extract.hooks import CALL, Key, choose, means_call, opened, parts_of, run_watched

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import torch
 
-from repscope._errors import InputError
+from repscope._base import InputError
 from repscope._extract.feeds import Entry, Feed, WordTokens
 from repscope._extract.ragged import Output, padded
 

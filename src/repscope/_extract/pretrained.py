@@ -6,13 +6,13 @@ from typing import Any
 import torch
 import transformers
 
-from repscope._errors import InputError
+from repscope._base import InputError
+from repscope._base.optional import require
 from repscope._extract import heads
 from repscope._extract.adapters import ADAPTER_CONFIG, SavedAdapter, is_beside_a_model, unwrap
 from repscope._extract.network import Network, as_device, move, seeded
 from repscope._extract.repository import Repository
 from repscope._extract.settings import Settings
-from repscope._optional import require
 
 _PROCESSOR_FILES = ("tokenizer_config.json", "preprocessor_config.json", "processor_config.json")
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import transformers
 
-from repscope._errors import InputError
+from repscope._base import InputError
 from repscope._extract.settings import Settings
 
 

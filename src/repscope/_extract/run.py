@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from repscope._base import InputError
+from repscope._base.files import PathLike
+from repscope._base.progress import progress_bar
 from repscope._compute.memory import SMALL
 from repscope._data import Features
-from repscope._data.ids import as_ids, index_ids, is_pandas
-from repscope._errors import InputError
+from repscope._data.rows.ids import as_ids, index_ids, is_pandas
 from repscope._extract import spool as spools
 from repscope._extract.feeds import Feeder
 from repscope._extract.first_token import first_token_notes
@@ -27,10 +29,8 @@ from repscope._extract.plan import Plan, Rows, make_plan, only, rehearse
 from repscope._extract.settings import BATCH_SIZE, Settings
 from repscope._extract.tensors import count_items
 from repscope._extract.word_feeder import WordFeeder
-from repscope._files import PathLike
-from repscope._progress import progress_bar
+from repscope._io import load
 from repscope._version import __version__
-from repscope.io import load
 
 # Raised whenever the same call gives other rows than before, so that no older run is resumed.
 RULES = 2

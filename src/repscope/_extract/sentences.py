@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from repscope._errors import InputError
+from repscope._base import InputError
 from repscope._extract.modules import digest_of
 from repscope._extract.network import Network, seeded
 from repscope._extract.repository import Repository

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from repscope._errors import InputError, one_of, whole_number
+from repscope._base import InputError, one_of, whole_number
 
 MODALITIES = ("text", "image", "audio", "video")
 POOLS = ("mean", "cls", "last", "flatten", "word")

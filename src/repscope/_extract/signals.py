@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from repscope._errors import InputError
+from repscope._base import InputError
 from repscope._extract import media
 from repscope._extract.feeds import Feed, ItemFeeder
 from repscope._extract.items import Items

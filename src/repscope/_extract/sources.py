@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from repscope._errors import listing
+from repscope._base import listing
 from repscope._extract import probes
 from repscope._extract.axes import Axes, Layout
 from repscope._extract.feeds import Entry, Feed, Feeder, Padded

@@ -12,9 +12,9 @@ from typing import IO
 
 import numpy as np
 
+from repscope._base import InputError
+from repscope._base.files import write_text
 from repscope._compute.memory import SMALL, size_text
-from repscope._errors import InputError
-from repscope._files import write_text
 
 FORMAT = 1
 SECONDS_BETWEEN_RECORDS = 2.0

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from repscope._base import warn
+from repscope._base.files import PathLike
+from repscope._base.optional import require
 from repscope._data import Features
-from repscope._errors import warn
 from repscope._extract.settings import Settings
-from repscope._files import PathLike
-from repscope._optional import require
-from repscope.io.tables import read_column
+from repscope._io.tables import read_column
 
 
 def extract_table(model: Any, table: PathLike, column: str, out: PathLike, **options: Any) -> Features:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, IterableDataset, SequentialSampler
 
-from repscope._errors import InputError, listing
+from repscope._base import InputError, listing
 from repscope._extract.batches import Batches, Entries
 from repscope._extract.feeds import Feed, Feeder
 from repscope._extract.items import describe_row

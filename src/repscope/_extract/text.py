@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from repscope._errors import InputError
+from repscope._base import InputError
 from repscope._extract.feeds import Feed, ItemFeeder
 from repscope._extract.items import Items
 

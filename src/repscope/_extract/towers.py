@@ -6,7 +6,7 @@ from functools import wraps
 from types import SimpleNamespace
 from typing import Any
 
-from repscope._errors import InputError, listing
+from repscope._base import InputError, listing
 from repscope._extract import heads
 from repscope._extract.hooks import first_tensor, watching
 from repscope._extract.modules import timm_stages

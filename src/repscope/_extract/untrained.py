@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.nn.utils import parametrize
 
-from repscope._errors import listing
+from repscope._base import listing
 from repscope._extract.wrappers import is_a, is_transformer
 
 _SPREAD = 0.02  # of weights for which the module has no rule

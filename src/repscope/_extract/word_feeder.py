@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from repscope._errors import InputError, listing
+from repscope._base import InputError, listing
 from repscope._extract.feeds import Feed, WordTokens, without_repeats
 from repscope._extract.items import Items
 from repscope._extract.settings import Settings

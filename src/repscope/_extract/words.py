@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from repscope._data.ids import id_text
-from repscope._errors import InputError
+from repscope._base import InputError
+from repscope._data.rows.ids import id_text
 
 Span = tuple[int, int]  # the first character of a word, and the one after its last
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from repscope._base import InputError
 from repscope._compute.memory import size_text
 from repscope._compute.pool import thread_count
-from repscope._errors import InputError
 from repscope.metrics._base import Engine, Metric, Workload
 
 _MOST_DRAWS = 256  # scored at once

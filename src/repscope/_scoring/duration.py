@@ -10,28 +10,29 @@ from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import NamedTuple
 
+from repscope._base import InputError
+from repscope._chance.calibration import draws_needed
+from repscope._chance.designs import Design
 from repscope._compute.pool import available_cores, thread_count
-from repscope._errors import InputError
 from repscope._scoring.chunks import make_plan, workload_of
 from repscope._scoring.inputs import Inputs
 from repscope._scoring.moments import has_moments
 from repscope._scoring.options import Options
 from repscope._scoring.sides import Side
-from repscope.inference.calibration import draws_needed
-from repscope.inference.designs import Design
-from repscope.metrics import _cross, _ridge_forms
 from repscope.metrics._aligned import AlignedCosine
 from repscope.metrics._base import Engine, Metric, Workload
-from repscope.metrics._bilinear import Bilinear
 from repscope.metrics._cka import CKA
-from repscope.metrics._complements import Complements
+from repscope.metrics._engines import cross as _cross
+from repscope.metrics._engines import ridge_forms as _ridge_forms
+from repscope.metrics._engines.bilinear import Bilinear
+from repscope.metrics._engines.complements import Complements
+from repscope.metrics._engines.subspace import Factored
 from repscope.metrics._imbalance import Imbalance
 from repscope.metrics._matching import Matching
 from repscope.metrics._predictivity import Predictivity
 from repscope.metrics._rsa import RSA
 from repscope.metrics._second_order import SecondOrderCosine
 from repscope.metrics._soft_matching import SoftMatching
-from repscope.metrics._subspace import Factored
 
 LONG_SECONDS = 60
 _PER_SECOND = 5e10  # on one core

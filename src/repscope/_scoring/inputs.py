@@ -6,25 +6,25 @@ from typing import Any
 
 import numpy as np
 
+from repscope._base import InputError, Note
+from repscope._chance import subsets
+from repscope._chance.aggregates import Aggregate
+from repscope._chance.designs import Design, by_moments, make_design, observed_only
+from repscope._chance.orders import numbered
+from repscope._chance.streams import Streams
+from repscope._compute.cache import Cache, Content
 from repscope._compute.pool import thread_count
 from repscope._data import Features, align, as_features, label_codes
-from repscope._data.cache import Cache, Content
 from repscope._data.checks import refuse_few_rows
 from repscope._data.controls import Control, as_controls
 from repscope._data.groups import USES_STORED_GROUPS, ignored_groups, stored_groups
-from repscope._data.labels import spelling_notes
 from repscope._data.matching import labels_match_by_id, labels_passed_over
-from repscope._errors import InputError, Note
+from repscope._data.rows.labels import spelling_notes
 from repscope._scoring.chunks import make_plan, workload_of
-from repscope._scoring.control import Controlled, refuse_unfit_controls, take_out
+from repscope._scoring.control.removal import Controlled, refuse_unfit_controls, take_out
 from repscope._scoring.moments import refuse_without_moments
 from repscope._scoring.options import Options
 from repscope._scoring.sides import Side, check_side, describe
-from repscope.inference import subsets
-from repscope.inference.aggregates import Aggregate
-from repscope.inference.designs import Design, by_moments, make_design, observed_only
-from repscope.inference.orders import numbered
-from repscope.inference.streams import Streams
 from repscope.metrics._base import Metric
 from repscope.metrics._table import refuse_kind
 
@@ -94,7 +94,7 @@ def check_inputs(
     everything = features | {control.label: control.features for control in controls}
     aligned, notes = align(everything)
     rows = dict(zip(everything, aligned, strict=True))
-    notes += [Note.on(label, f": {note}") for label, side in features.items() for note in side.notes]
+    notes += [_on(label, f": {note}") for label, side in features.items() for note in side.notes]
     notes += [f"{control.label}: {note}" for control in controls for note in control.features.notes]
     n = len(aligned[0])
     refuse_few_rows(n)
@@ -299,3 +299,7 @@ def _fit_whole(features: Mapping[str, Features], options: Options, budget: int) 
     if options.preprocess is not None:
         size *= _PREPROCESSED_GROWTH
     return size < min(budget // _CACHE_SHARE, _MOST_HELD_BYTES)
+
+
+def _on(side: str, text: str) -> Note:
+    return Note("given", text, side)

@@ -6,17 +6,17 @@ from itertools import islice
 
 import numpy as np
 
+from repscope._base import InputError
+from repscope._chance.designs import Design
+from repscope._chance.moments import Law, law_of
 from repscope._compute.blas import serial_blas
+from repscope._compute.cache import Content
 from repscope._compute.pool import spans
-from repscope._data.cache import Content
-from repscope._errors import InputError
 from repscope._scoring.scored import Slot
 from repscope._scoring.sides import Side
 from repscope._scoring.sweep import Sums
-from repscope.inference.designs import Design
-from repscope.inference.moments import Law, law_of
 from repscope.metrics._base import Metric, general_engine
-from repscope.metrics._bilinear import Bilinear
+from repscope.metrics._engines.bilinear import Bilinear
 
 _BATCH_ENTRIES = 2**18
 _FEW_VALUES, _ENOUGH_ROWS = 3, 5000  # with more rows, even a table of counts is smooth

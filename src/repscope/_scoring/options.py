@@ -5,12 +5,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from repscope._base import InputError, fraction, one_of, whole_number
+from repscope._chance.aggregates import Aggregate
+from repscope._chance.designs import check_count, check_shuffle
+from repscope._chance.streams import Streams
 from repscope._compute import memory as memory_sizes
 from repscope._data import preprocess as preprocessing
-from repscope._errors import InputError, fraction, one_of, whole_number
-from repscope.inference.aggregates import Aggregate
-from repscope.inference.designs import check_count, check_shuffle
-from repscope.inference.streams import Streams
 
 NULLS = ("permutations", "moments")
 _FREE_SHARE = 0.8  # of the free memory, the most that one call takes

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from repscope._base import InputError
+from repscope._chance.aggregates import Tables
+from repscope._chance.designs import Design
 from repscope._compute.moments import Moments
-from repscope._errors import InputError
 from repscope._scoring.sides import Side
-from repscope.inference.aggregates import Tables
-from repscope.inference.designs import Design
 from repscope.metrics._base import Metric
 from repscope.metrics._cka import CKA
 

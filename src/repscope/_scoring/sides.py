@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from repscope._base import InputError, UndefinedError
+from repscope._compute.cache import Cache, Content, Key
 from repscope._compute.pool import parallel_map
 from repscope._data import Features
-from repscope._data.cache import Cache, Content, Key
 from repscope._data.features import take_rows
 from repscope._data.layer import Address, Layer
 from repscope._data.preprocess import preprocess
-from repscope._errors import InputError, UndefinedError
 
 _SMALL_BYTES = 2**21  # a model under this is checked on one thread
 

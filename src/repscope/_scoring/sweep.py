@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from repscope._base import InputError, UndefinedError
+from repscope._base.progress import Advance, portion
+from repscope._chance import subsets
+from repscope._chance.designs import Design
 from repscope._compute.blas import serial_blas
+from repscope._compute.cache import Content
 from repscope._compute.pool import parallel_map, spans, thread_count
-from repscope._data.cache import Content
 from repscope._data.layer import Layer
-from repscope._errors import InputError, UndefinedError
-from repscope._progress import Advance, portion
 from repscope._scoring.chunks import Plan
 from repscope._scoring.scored import Findings, Slot
 from repscope._scoring.sides import Side, digest
-from repscope.inference import subsets
-from repscope.inference.designs import Design
 from repscope.metrics._base import Engine, Metric, Remark
 
 _SMALL_ENTRIES = 2**16  # layers under this are prepared on one thread

@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from repscope._base.progress import Advance, portion, silent
+from repscope._chance import subsets
+from repscope._chance.aggregates import Tables, diagonal_of
+from repscope._chance.designs import Design
 from repscope._compute.pool import parallel_map, spans, thread_count
-from repscope._progress import Advance, portion, silent
 from repscope._scoring.chunks import Plan, make_plan, workload_of
+from repscope._scoring.control.partial import Cosines, partial_out, with_controls
 from repscope._scoring.moments import with_drawn_tables
-from repscope._scoring.partial import Cosines, partial_out, with_controls
 from repscope._scoring.scored import Findings, NoScoreError, Scored, Slot
 from repscope._scoring.sides import Side
 from repscope._scoring.sweep import Chunk, Sums, Sweeper
-from repscope.inference import subsets
-from repscope.inference.aggregates import Tables, diagonal_of
-from repscope.inference.designs import Design
 from repscope.metrics._base import Metric
-from repscope.metrics._bilinear import Bilinear
+from repscope.metrics._engines.bilinear import Bilinear
 
 _BLOCK_GROUPS = 64  # fixed, since blocks are added up group by group
 _BLOCK_GROUP_BYTES = 2**27  # for the sums of all groups; with large tables there are fewer groups

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from repscope._base import InputError, listing, one_of, warn
+from repscope._base.progress import progress_bar
 from repscope._compute import memory
 from repscope._data import RDM, Features, Stored
-from repscope._data.names import RowNames
-from repscope._errors import InputError, listing, one_of, warn
-from repscope._progress import progress_bar
+from repscope._data.rows.names import RowNames
 from repscope._trials.crossnobis import crossnobis, refuse_unshared_pairs
 from repscope._trials.layout import Layout, layout_of
 from repscope._trials.missing import find_missing

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from repscope._base import InputError
 from repscope._compute import memory
-from repscope._errors import InputError
 from repscope._trials.layout import Layout
 
 _BYTES_PER_PAIR = 64  # of the matrices that are held at once, here and in the checks of an RDM

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from repscope._base import InputError, listing
 from repscope._data import Features, Labels, label_codes
-from repscope._data.ids import as_ids, id_text, is_missing, unboxed
-from repscope._data.labels import spelling_notes
 from repscope._data.matching import labels_passed_over, values_and_names
-from repscope._errors import InputError, listing
-from repscope.io.labels import load_ids
+from repscope._data.rows.ids import as_ids, id_text, is_missing, unboxed
+from repscope._data.rows.labels import spelling_notes
+from repscope._io.labels import load_ids
 
 _BLANK = "(no label)"
 

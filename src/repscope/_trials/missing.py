@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from repscope._errors import InputError
+from repscope._base import InputError
 from repscope._trials.recording import Recording
 
 _LISTED_ROWS = 5

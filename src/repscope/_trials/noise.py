@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from repscope._base import InputError, listing
 from repscope._compute import memory
-from repscope._data.ids import is_instance
-from repscope._errors import InputError, listing
+from repscope._data.rows.ids import is_instance
+from repscope._io.formats.nifti import is_nifti
 from repscope._trials.layout import Cells, Layout
 from repscope._trials.missing import first_gap
 from repscope._trials.recording import Recording, read_recording
 from repscope._trials.whitening import Residuals
-from repscope.io._nifti import is_nifti
 
 METHODS = ("diag", "shrinkage")
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from repscope._base import InputError, listing
 from repscope._data import Features, as_features
 from repscope._data.arrays import as_stored
-from repscope._data.ids import as_ids, unboxed
-from repscope._data.labelled import is_dataset
-from repscope._errors import InputError, listing
-from repscope.io._nifti import is_nifti, read_regions
+from repscope._data.foreign.labelled import is_dataset
+from repscope._data.rows.ids import as_ids, unboxed
+from repscope._io.formats.nifti import is_nifti, read_regions
 
 # MNE's types of data channel. A stimulus channel would give the items away, and the eyes nearly so.
 _BRAIN_TYPES = ("mag", "grad", "eeg", "csd", "seeg", "ecog", "dbs", "hbo", "hbr")

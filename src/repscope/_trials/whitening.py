@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from repscope._base import InputError
 from repscope._compute.pool import spans
-from repscope._errors import InputError
 
 _MEANS_ROUNDING = 1e-13  # of a channel's size: what taking a mean off equal values can leave
 _LEAST_EIGENVALUE = 1e-8  # of a correlation matrix that can be inverted

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from repscope._base import InputError, listing
 from repscope._compute.columns import as_floats
 from repscope._compute.jit import kernel
 from repscope._compute.pool import spans
 from repscope._data import Features, label_codes
-from repscope._errors import InputError, listing
 from repscope.geometry._cloud import BLOCK, Cloud
 
 

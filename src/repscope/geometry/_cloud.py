@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from scipy.linalg import lapack
 
+from repscope._base import InputError, UndefinedError, warn
 from repscope._compute import memory
 from repscope._compute.columns import Columns, centre
 from repscope._compute.pool import parallel_map, spans, thread_count
 from repscope._data import Features, Stored
 from repscope._data.checks import check_layer, check_values
-from repscope._errors import InputError, UndefinedError, warn
-from repscope._plots.notebook import MOST_ROWS, as_html
+from repscope._show.notebook import MOST_ROWS, as_html
+from repscope._show.result import AnyResult
 from repscope.geometry._pairs import Pairs, input_notes
-from repscope.geometry._result import Measured, cautions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -167,7 +167,7 @@ class ByLayer(dict[str, Any]):
 
     def plot(self, ax: "Axes | None" = None, *, panel: str | None = None, **keywords: Any) -> "Figure | Axes":
         """One panel of every layer's result, overlaid. The arguments are those of `Comparison.plot`."""
-        from repscope._plots.geometry import plot_layers
+        from repscope.geometry._figures import plot_layers
 
         return plot_layers(self, ax, panel, keywords)
 
@@ -181,7 +181,7 @@ class ByLayer(dict[str, Any]):
         return as_html(f"One result for each of {len(self):,} layers", table, notes=notes, lines=lines)
 
 
-def one_or_all(features: Features, measure: Callable[[Any], Measured], read: Reader = Cloud.read) -> Any:
+def one_or_all(features: Features, measure: Callable[[Any], AnyResult], read: Reader = Cloud.read) -> Any:
     """The result for a single layer, or a dict of results by name for several; with warnings issued."""
     results, left_out = measure_layers(features, measure, read)
     shared = (*input_notes(features), *left_out)
@@ -194,7 +194,7 @@ def gathered(notes: dict[str, tuple[str, ...]], layers: int) -> list[str]:
     """Each layer's warnings, said once, after the names of the layers unless they hold for all."""
     where: dict[str, list[str]] = {}
     for name, own in notes.items():
-        for note in dict.fromkeys(cautions(own)):
+        for note in dict.fromkeys(note for note in own if getattr(note, "_warns", True)):
             where.setdefault(note, []).append(name)
     return [
         note if layers == 1 or 1 < len(names) == len(notes) else f"{', '.join(names)}: {note}"

@@ -7,17 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from repscope._base import Aside, InputError
+from repscope._base.progress import progress_bar
+from repscope._chance.calibration import pvalue
+from repscope._chance.streams import Streams
 from repscope._compute import memory
 from repscope._compute.pool import parallel_map, thread_count
 from repscope._data import as_features
-from repscope._errors import InputError
-from repscope._plots.notebook import frame
-from repscope._progress import progress_bar
+from repscope._show.notebook import frame
+from repscope._show.result import Result
+from repscope._show.text import figure
 from repscope.geometry._classes import Classes
 from repscope.geometry._cloud import Cloud, one_or_all
 from repscope.geometry._collapse_scores import NAMES, Classifier, Relabelled, observe
 from repscope.geometry._matrices import read_matrix, read_vector
-from repscope.geometry._result import Aside, Result, figure
 from repscope.geometry._sampling import (
     ALPHA,
     Shuffles,
@@ -26,8 +29,6 @@ from repscope.geometry._sampling import (
     label_shuffles,
     split_rows,
 )
-from repscope.inference.calibration import pvalue
-from repscope.inference.streams import Streams
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -89,8 +90,7 @@ class Collapse(Result):
     counts: np.ndarray
     unseen: "Collapse | None" = None
 
-    @property
-    def verdict(self) -> str:
+    def _verdict(self) -> str:
         parts = []
         for name in (name for name in NAMES if not math.isnan(getattr(self, name))):
             parts.append(f"{name.upper()} {figure(getattr(self, name))}")
@@ -128,7 +128,7 @@ class Collapse(Result):
 
         The arguments are those of `Comparison.plot`.
         """
-        from repscope._plots.geometry import plot_collapse
+        from repscope.geometry._figures import plot_collapse
 
         return plot_collapse(self, ax, panel, keywords)
 
@@ -279,13 +279,15 @@ def _notes(layer: Cloud, classes: Classes, found: dict[str, float], floor: float
     elif math.isinf(found["cdnv"]):
         notes.append("Two classes have the same mean, so CDNV is infinite.")
     if math.isnan(found["angle_error"]) and not math.isnan(found["nc1"]):
-        notes.append(Aside("angle_error is undefined: one class mean lies at the centre of them all."))
+        notes.append(
+            Aside("aside", "angle_error is undefined: one class mean lies at the centre of them all.")
+        )
     if not classes.balanced:
         text = (
             f"The classes are imbalanced, with {counts.min():,} to {counts.max():,} rows. Each counts "
             "equally here, but the theory of collapse assumes balance."
         )
-        notes.append(text if counts.max() > 1.2 * counts.min() else Aside(text))
+        notes.append(text if counts.max() > 1.2 * counts.min() else Aside("aside", text))
     if floor > 0:
         notes.append(
             f"{len(counts)} means cannot form a simplex in {layer.d} dimensions, so NC2 is at least "
@@ -298,7 +300,7 @@ def _notes(layer: Cloud, classes: Classes, found: dict[str, float], floor: float
             "beside their values under shuffled labels."
         )
     if len(counts) == 2:
-        notes.append(Aside("With two classes NC2 is always 0."))
+        notes.append(Aside("aside", "With two classes NC2 is always 0."))
     if math.isnan(found["nc3"]):
-        notes.append(Aside("NC3 and NC4 need the classifier's weights."))
+        notes.append(Aside("aside", "NC3 and NC4 need the classifier's weights."))
     return notes

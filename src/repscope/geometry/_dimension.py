@@ -10,15 +10,15 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import exprel
 
+from repscope._base import UndefinedError, one_of, whole_number
+from repscope._chance.streams import Streams
 from repscope._compute.search import nearest
 from repscope._data import Stored, as_features
-from repscope._errors import UndefinedError, one_of, whole_number
 from repscope.geometry._cloud import Cloud, one_or_all
 from repscope.geometry._dimension_result import METHODS, DimensionCurve, IntrinsicDimension
 from repscope.geometry._neighbours import AmongFeatures, AmongPairs, Neighbourhood
 from repscope.geometry._pairs import Pairs, with_note_on_groups
 from repscope.geometry._sampling import ALPHA
-from repscope.inference.streams import Streams
 
 MAX_ROWS = 10_000
 _TIE = 1e-5  # log ratios under this are equal distances, rounded differently

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from repscope._plots.notebook import frame
-from repscope.geometry._result import Result, figure
+from repscope._show.notebook import frame
+from repscope._show.result import Result
+from repscope._show.text import figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,8 +38,7 @@ class IntrinsicDimension(Result):
     n: int
     duplicates: int
 
-    @property
-    def verdict(self) -> str:
+    def _verdict(self) -> str:
         return (
             f"Intrinsic dimension {figure(self.dimension)} by {METHODS[self.method]} on {self.n:,} rows. "
             f"Gaussian points with the same covariance read {figure(self.gaussian_baseline)}."
@@ -61,8 +61,7 @@ class DimensionCurve(IntrinsicDimension):
     dimensions: np.ndarray
     gaussian_baselines: np.ndarray
 
-    @property
-    def verdict(self) -> str:
+    def _verdict(self) -> str:
         ends = [0, -1] if len(self.ks) > 1 else [0]
         found = " and ".join(f"{figure(self.dimensions[end])} at k = {self.ks[end]:,}" for end in ends)
         baselines = " and ".join(figure(self.gaussian_baselines[end]) for end in ends)
@@ -84,6 +83,6 @@ class DimensionCurve(IntrinsicDimension):
 
     def plot(self, ax: "Axes | None" = None, *, panel: str | None = None, **keywords: Any) -> "Figure | Axes":
         """The "dimension" against k, beside its baseline. The arguments are those of `Comparison.plot`."""
-        from repscope._plots.dimension import plot_dimension
+        from repscope.geometry._dimension_figure import plot_dimension
 
         return plot_dimension(self, ax, panel, keywords)

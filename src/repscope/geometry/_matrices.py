@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from repscope._base import InputError
 from repscope._data.arrays import as_stored, refuse_non_finite
-from repscope._errors import InputError
 
 
 def read_matrix(value: Any, what: str) -> tuple[np.ndarray, float]:

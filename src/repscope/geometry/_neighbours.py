@@ -7,9 +7,9 @@ from hashlib import blake2b
 
 import numpy as np
 
+from repscope._base import UndefinedError
 from repscope._compute.pool import spans
 from repscope._compute.search import nearest, search_distances
-from repscope._errors import UndefinedError
 from repscope.geometry._cloud import BLOCK, Cloud
 from repscope.geometry._pairs import Pairs
 from repscope.geometry._singular import singular_values

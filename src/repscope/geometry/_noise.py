@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from repscope._base import InputError
+from repscope._base.progress import progress_bar
+from repscope._chance.calibration import pvalue
+from repscope._chance.streams import Streams
 from repscope._compute import memory
 from repscope._compute.pool import parallel_map, spans, thread_count
 from repscope._data.checks import constant_columns
-from repscope._errors import InputError
-from repscope._progress import progress_bar
 from repscope.geometry._cloud import BLOCK, Cloud
 from repscope.geometry._sampling import ALPHA
-from repscope.inference.calibration import pvalue
-from repscope.inference.streams import Streams
 
 
 def white_noise_spectrum(n: int, d: int) -> np.ndarray:

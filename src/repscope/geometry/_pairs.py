@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from repscope._base import UndefinedError
 from repscope._compute import memory
 from repscope._compute.pairwise import double_centre
 from repscope._data import Features, Stored
 from repscope._data.checks import check_layer
 from repscope._data.groups import ignored_groups
 from repscope._data.precomputed import features_of, kernel_distances
-from repscope._errors import UndefinedError
 
 KINDS = {"rdm": "RDM", "kernel": "kernel"}
 

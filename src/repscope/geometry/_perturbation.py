@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from repscope._base import InputError, whole_number
 from repscope._compute import memory
 from repscope._data import RDM, Kernel
 from repscope._data.checks import one_matrix
-from repscope._errors import InputError, whole_number
-from repscope._plots.notebook import frame
+from repscope._show.notebook import frame
+from repscope._show.result import Result, announced
+from repscope._show.text import figure
 from repscope.geometry._matrices import largest_sine, read_matrix
-from repscope.geometry._result import Result, announced, figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,8 +48,7 @@ class Perturbation(Result):
     davis_kahan_bound: float
     vacuous: bool
 
-    @property
-    def verdict(self) -> str:
+    def _verdict(self) -> str:
         allowed = (
             "the bound is vacuous, so any turn is possible"
             if self.vacuous
@@ -77,7 +77,7 @@ class Perturbation(Result):
 
         The arguments are those of `Comparison.plot`.
         """
-        from repscope._plots.geometry import plot_perturbation
+        from repscope.geometry._figures import plot_perturbation
 
         return plot_perturbation(self, ax, panel, keywords)
 

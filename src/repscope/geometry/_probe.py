@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
+from repscope._base import InputError, whole_number
+from repscope._chance.streams import Streams
 from repscope._data import Features, Labels, as_features
-from repscope._errors import InputError, whole_number
-from repscope._plots.notebook import frame
+from repscope._show.notebook import frame
+from repscope._show.result import Result
 from repscope.geometry._classes import Classes
 from repscope.geometry._cloud import Cloud, one_or_all
-from repscope.geometry._result import Result
 from repscope.geometry._ridge import RidgePath, by_cross_validation, by_likelihood
 from repscope.geometry._sampling import group_codes, held_out_mask, split_rows
 from repscope.geometry._targets import ADVICE, doubts_as_classes, read_targets, standardised
-from repscope.inference.streams import Streams
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,8 +59,7 @@ class ProbeCurve(Result):
         """The held-out accuracy or mean R² for each r, which is one less the error."""
         return 1 - self.errors
 
-    @property
-    def verdict(self) -> str:
+    def _verdict(self) -> str:
         if self.target_scores is not None:
             return self._verdict_on_targets()
         against = f"{self.chance:.1%} for the commonest class"
@@ -93,7 +92,7 @@ class ProbeCurve(Result):
 
     def plot(self, ax: "Axes | None" = None, *, panel: str | None = None, **keywords: Any) -> "Figure | Axes":
         """The "error" at each rank, beside chance. The arguments are those of `Comparison.plot`."""
-        from repscope._plots.geometry import plot_probe
+        from repscope.geometry._figures import plot_probe
 
         return plot_probe(self, ax, panel, keywords)
 

@@ -7,26 +7,27 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from repscope._base import InputError, UndefinedError
+from repscope._base.progress import progress_bar
+from repscope._chance.aggregates import Tables
+from repscope._chance.multiple import family_wise
+from repscope._chance.streams import Streams
 from repscope._data import as_features
 from repscope._data.preprocess import preprocess as preprocessed
-from repscope._errors import InputError, UndefinedError
-from repscope._plots.names import model_name
-from repscope._plots.notebook import frame
-from repscope._progress import progress_bar
+from repscope._show.names import model_name
+from repscope._show.notebook import frame
+from repscope._show.result import AnyResult, Result, announced
+from repscope._show.text import figure
 from repscope.geometry._classes import Classes
 from repscope.geometry._cloud import Cloud, gathered, measure_layers
 from repscope.geometry._collapse import COLLAPSED, Collapse, finding, measure_collapse
 from repscope.geometry._dimension import IntrinsicDimension, measure_dimension
 from repscope.geometry._pairs import input_notes, with_note_on_groups
 from repscope.geometry._probe import ProbeCurve, measure_probe
-from repscope.geometry._result import Measured, Result, announced, figure
 from repscope.geometry._sampling import ALPHA, draw_count, group_codes, label_shuffles, split_rows
 from repscope.geometry._spectrum import Spectrum, measure_spectrum
 from repscope.geometry._subspaces import StableSubspaces, measure_subspaces, resampling_units
 from repscope.geometry._table import cells
-from repscope.inference.aggregates import Tables
-from repscope.inference.multiple import family_wise
-from repscope.inference.streams import Streams
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -49,8 +50,7 @@ class LayerProfile(Result):
     probe: ProbeCurve | None
     adjusted_pvalue: float | None = None
 
-    @property
-    def verdict(self) -> str:
+    def _verdict(self) -> str:
         return self._shape if self.collapse is None else f"{self._shape}; {self._classes}"
 
     def to_frame(self) -> "DataFrame":
@@ -91,8 +91,7 @@ class Profile(Result):
         """The headline numbers, one dict per layer, as `pandas.DataFrame` takes them."""
         return _rows_of(self.layers)
 
-    @property
-    def verdict(self) -> str:
+    def _verdict(self) -> str:
         if len(self.layers) == 1:
             only = self.layers[0].verdict
             return f"On {self.n:,} rows: {only}."
@@ -137,7 +136,7 @@ class Profile(Result):
         The arguments are those of `Comparison.plot`. A panel is "spectrum", or a measure by its column
         in `to_frame()`, such as "participation_ratio". `names` is a list of the one model's name.
         """
-        from repscope._plots.geometry_depth import plot_depth
+        from repscope.geometry._depth_figure import plot_depth
 
         return plot_depth(self, ax, panel, names, keywords)
 
@@ -198,7 +197,7 @@ def profile(
     def measure(layer: Cloud) -> LayerProfile:
         notes: list[str] = []
 
-        def attempt(part: Callable[..., Measured], *arguments: Any) -> Measured | None:
+        def attempt(part: Callable[..., AnyResult], *arguments: Any) -> AnyResult | None:
             try:
                 result = part(layer, *arguments)
             except UndefinedError as error:

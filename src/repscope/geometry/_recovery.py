@@ -7,20 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from repscope._base import InputError, one_of
+from repscope._chance.calibration import pvalue
+from repscope._chance.designs import check_shuffle
+from repscope._chance.streams import Streams
 from repscope._data import align, as_features, label_codes
 from repscope._data.checks import one_matrix
 from repscope._data.groups import stored_groups
-from repscope._errors import InputError, one_of
-from repscope._plots.notebook import frame
+from repscope._show.notebook import frame
+from repscope._show.result import Result, announced
+from repscope._show.text import figure
 from repscope.geometry import _fits
 from repscope.geometry._fits import GROUPS
 from repscope.geometry._matrices import near_one, unit_exponents
 from repscope.geometry._recovery_chance import halves, rotated_scores, shuffled_test
-from repscope.geometry._result import Result, announced, figure
 from repscope.geometry._sampling import ALPHA, draw_count, split_rows
-from repscope.inference.calibration import pvalue
-from repscope.inference.designs import check_shuffle
-from repscope.inference.streams import Streams
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -61,8 +62,7 @@ class Recovery(Result):
     table: np.ndarray | None
     off_diagonal: float
 
-    @property
-    def verdict(self) -> str:
+    def _verdict(self) -> str:
         group = GROUPS[self.group]
         if self.recovered is None:
             finding = "Not tested against shuffled rows"
@@ -102,7 +102,7 @@ class Recovery(Result):
 
         The arguments are those of `Comparison.plot`.
         """
-        from repscope._plots.geometry import plot_recovery
+        from repscope.geometry._figures import plot_recovery
 
         return plot_recovery(self, GROUPS[self.group].score, ax, panel, keywords)
 

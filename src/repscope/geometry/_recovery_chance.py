@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.stats import rankdata
 
-from repscope._errors import InputError
-from repscope._progress import progress_bar
+from repscope._base import InputError
+from repscope._base.progress import progress_bar
+from repscope._chance.calibration import pvalue
+from repscope._chance.designs import make_design
+from repscope._chance.streams import Streams
 from repscope.geometry._fits import Group, Halves, Scorer, unit_columns
 from repscope.geometry._sampling import ALPHA
-from repscope.inference.calibration import pvalue
-from repscope.inference.designs import make_design
-from repscope.inference.streams import Streams
 
 ROTATIONS = 200
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from repscope._errors import UndefinedError
+from repscope._base import UndefinedError
 from repscope.geometry._cloud import Cloud
 
 # From the eigenvalues, the covariances with the targets and the number of rows, the penalties of each rank.

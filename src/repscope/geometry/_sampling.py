@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from repscope._base import InputError, whole_number
+from repscope._chance.calibration import refuse_unreachable
+from repscope._chance.designs import Design, check_count, check_shuffle, make_design, observed_only
+from repscope._chance.orders import numbered
+from repscope._chance.streams import Streams
 from repscope._data import Features, label_codes
 from repscope._data.arrays import as_array
-from repscope._errors import InputError, whole_number
-from repscope.inference.calibration import refuse_unreachable
-from repscope.inference.designs import Design, check_count, check_shuffle, make_design, observed_only
-from repscope.inference.orders import numbered
-from repscope.inference.streams import Streams
 
 ALPHA = 0.05  # the level behind every verdict; the p-values are there for any other
 

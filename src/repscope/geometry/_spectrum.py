@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from repscope._base import Aside, InputError, UndefinedError, whole_number
+from repscope._chance.streams import Streams
 from repscope._data import RDM, Kernel, as_features
-from repscope._errors import InputError, UndefinedError, whole_number
-from repscope._plots.notebook import frame
+from repscope._show.notebook import frame
+from repscope._show.result import Result, announced
+from repscope._show.text import figure
 from repscope.geometry._classes import Classes, class_means
 from repscope.geometry._cloud import Cloud, one_or_all
 from repscope.geometry._matrices import read_matrix
 from repscope.geometry._noise import components_above_chance, white_noise_spectrum
 from repscope.geometry._pairs import with_note_on_groups
-from repscope.geometry._result import Aside, Result, announced, figure
 from repscope.geometry._sampling import draw_count
 from repscope.geometry._singular import above_rounding, singular_values
-from repscope.inference.streams import Streams
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -89,8 +90,7 @@ class Spectrum(Result):
         tails = np.cumsum((self.singular_values[::-1] / self.singular_values[0]) ** 2)[::-1]
         return np.sqrt(np.append(tails, 0) / tails[0])
 
-    @property
-    def verdict(self) -> str:
+    def _verdict(self) -> str:
         text = f"Participation ratio {figure(self.participation_ratio)} of at most {self.ceiling:,}"
         if self.white_noise is None:
             text += f" for the {self.kind}"
@@ -126,7 +126,7 @@ class Spectrum(Result):
 
         The arguments are those of `Comparison.plot`.
         """
-        from repscope._plots.geometry import plot_spectrum
+        from repscope.geometry._figures import plot_spectrum
 
         return plot_spectrum(self, ax, panel, keywords)
 
@@ -221,8 +221,9 @@ def _components(layer: Cloud, permutations: int, streams: Streams, notes: list[s
     if found.above_shuffles > found.above_chance:
         notes.append(
             Aside(
+                "aside",
                 f"Components that beat shuffled columns: {found.above_shuffles}. Those that also beat "
-                f"flipped signs: {found.above_chance}. The rest could come from rows of unequal length."
+                f"flipped signs: {found.above_chance}. The rest could come from rows of unequal length.",
             )
         )
     return found.above_chance
@@ -232,8 +233,9 @@ def _white_noise(layer: Cloud, window: tuple[int, int], notes: list[str]) -> dic
     if layer.pairs is not None:
         notes.append(
             Aside(
+                "aside",
                 f"The {layer.pairs.kind} does not tell how many columns its points had, so there is no white "
-                "noise to compare with, and d is the dimension that they span."
+                "noise to compare with, and d is the dimension that they span.",
             )
         )
         return None
@@ -247,7 +249,9 @@ def _rankme(layer: Cloud, uncentred: np.ndarray, notes: list[str]) -> float:
         return _entropy_rank(uncentred) if layer.offset is None else 1.0
     values = layer.pairs.uncentred_singular_values()
     if values is None:
-        notes.append(Aside(f"rankme is undefined: the {layer.pairs.kind} does not tell where the origin is."))
+        notes.append(
+            Aside("aside", f"rankme is undefined: the {layer.pairs.kind} does not tell where the origin is.")
+        )
         return math.nan
     return _entropy_rank(values)
 
@@ -255,7 +259,7 @@ def _rankme(layer: Cloud, uncentred: np.ndarray, notes: list[str]) -> float:
 def _of_matrix(
     kind: str, shape: tuple[int, ...], ceiling: int, values: np.ndarray, divisor: int, window: tuple[int, int]
 ) -> Spectrum:
-    notes: list[str] = [Aside(f"The rows of the {kind} are no sample, so no figure is corrected.")]
+    notes: list[str] = [Aside("aside", f"The rows of the {kind} are no sample, so no figure is corrected.")]
     decay = _decay(values, window, notes)
     eigenvalues = _eigenvalues(values, divisor, notes)
     return Spectrum(
@@ -283,7 +287,9 @@ def _eigenvalues(values: np.ndarray, divisor: int, notes: list[str]) -> np.ndarr
     with np.errstate(over="ignore"):
         eigenvalues = values**2 / divisor
     if eigenvalues[0] == np.inf or eigenvalues[-1] == 0:
-        notes.append(Aside("Some eigenvalues lie beyond float64's range. No ratio or rank is affected."))
+        notes.append(
+            Aside("aside", "Some eigenvalues lie beyond float64's range. No ratio or rank is affected.")
+        )
     return eigenvalues
 
 
@@ -322,8 +328,9 @@ def _decay(values: np.ndarray, window: tuple[int, int], notes: list[str]) -> dic
         last = window[1]
         notes.append(
             Aside(
+                "aside",
                 f"decay_exponent is undefined: it needs 3 eigenvalues from rank {first} on, and there are "
-                f"{len(values)} in all. Pass another window."
+                f"{len(values)} in all. Pass another window.",
             )
         )
     else:

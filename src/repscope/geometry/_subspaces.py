@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.linalg import eigh
 
+from repscope._base import InputError, UndefinedError, whole_number
+from repscope._base.progress import progress_bar
+from repscope._chance.streams import Streams
 from repscope._compute.pool import parallel_map
 from repscope._data import as_features
-from repscope._errors import InputError, UndefinedError, whole_number
-from repscope._plots.notebook import frame
-from repscope._progress import progress_bar
+from repscope._show.notebook import frame
+from repscope._show.result import Result
 from repscope.geometry._cloud import Cloud, one_or_all
 from repscope.geometry._matrices import largest_sine
-from repscope.geometry._result import Result
 from repscope.geometry._sampling import group_codes
-from repscope.inference.streams import Streams
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,8 +46,7 @@ class StableSubspaces(Result):
     stable: tuple[int, ...]
     blocks: tuple[tuple[int, int], ...]
 
-    @property
-    def verdict(self) -> str:
+    def _verdict(self) -> str:
         if not self.stable:
             return f"No leading subspace up to rank {self.ranks[-1]} is stable: do not interpret these axes."
         blocks = ", ".join(str(first) if first == last else f"{first}–{last}" for first, last in self.blocks)
@@ -70,7 +69,7 @@ class StableSubspaces(Result):
 
         The arguments are those of `Comparison.plot`.
         """
-        from repscope._plots.geometry import plot_subspaces
+        from repscope.geometry._figures import plot_subspaces
 
         return plot_subspaces(self, ax, panel, keywords)
 

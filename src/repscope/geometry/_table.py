@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from repscope.geometry._result import figure
+from repscope._show.text import figure
 
 if TYPE_CHECKING:
     from repscope.geometry._profile import LayerProfile, Profile

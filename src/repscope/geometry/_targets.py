@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from repscope._base import InputError, listing
 from repscope._compute.columns import column_stats
 from repscope._data import Features, Labels, as_features, label_codes
 from repscope._data.checks import check_layer, constant_columns
 from repscope._data.scaling import unit_columns
-from repscope._errors import InputError, listing
 
 ADVICE = "If they are measurements, pass continuous=True."
 _FEW_CLASSES = 10

@@ -8,7 +8,7 @@ from repscope._data.layer import Layer
 from repscope._data.precomputed import features_of
 from repscope._data.scaling import unit_rows
 from repscope.metrics._base import Footprint, Remark, zero_row_remarks
-from repscope.metrics._subspace import Factor, Factored, narrowed
+from repscope.metrics._engines.subspace import Factor, Factored, narrowed
 
 _NEGLIGIBLE = 1e-14  # a singular value of X'Y, for layers of norm 1
 

@@ -7,10 +7,10 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from repscope._base.progress import Advance
+from repscope._compute.cache import Same
 from repscope._compute.moments import Moments
-from repscope._data.cache import Same
 from repscope._data.layer import Layer
-from repscope._progress import Advance
 
 INVARIANCES = ("rotation", "scale", "shift", "linear", "unit-order")
 EUCLIDEAN = frozenset({"rotation", "scale", "shift"})

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from repscope._base import InputError, whole_number
 from repscope._data.layer import Layer
-from repscope._errors import InputError, whole_number
-from repscope.metrics import _complements
 from repscope.metrics._base import EUCLIDEAN, Engine, Remark, Workload
-from repscope.metrics._subspace import Factor, Subspace, narrowed, squared_singular_values
+from repscope.metrics._engines import complements as _complements
+from repscope.metrics._engines.subspace import Factor, Subspace, narrowed, squared_singular_values
 
 # With columns of unit length, a direction this weak is float32's rounding of collinear columns.
 _NEGLIGIBLE = 1e-6

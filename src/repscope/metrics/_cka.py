@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from repscope._base import UndefinedError
 from repscope._compute import pairwise
 from repscope._data.layer import Layer
-from repscope._errors import UndefinedError
-from repscope.metrics import _cross
 from repscope.metrics._base import EUCLIDEAN, Engine, Footprint, Remark, Workload
-from repscope.metrics._bilinear import Bilinear
+from repscope.metrics._engines import cross as _cross
+from repscope.metrics._engines.bilinear import Bilinear
 
 AS_EUCLIDEAN = Remark("the RDM's entries are read as Euclidean distances. rsa makes no such assumption.")
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from repscope._base import InputError, UndefinedError
+from repscope._base.progress import Advance
 from repscope._compute import graph
 from repscope._data.layer import Layer
-from repscope._errors import InputError, UndefinedError
-from repscope._progress import Advance
 from repscope.metrics._base import Footprint, Scorer, Scores, Workload
 from repscope.metrics._neighbours import Neighbourhood
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from repscope._base import InputError
+from repscope._base.progress import Advance
 from repscope._data.layer import Layer
-from repscope._errors import InputError
-from repscope._progress import Advance
 from repscope.metrics._base import Footprint, Metric, Scorer, Scores, Workload
 
 _BY_DIRECTION: Any = object()

@@ -8,7 +8,7 @@ from repscope._compute.pairwise import double_centre
 from repscope._data.layer import Layer
 from repscope._data.precomputed import none_negative
 from repscope.metrics._base import EUCLIDEAN
-from repscope.metrics._bilinear import Bilinear
+from repscope.metrics._engines.bilinear import Bilinear
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from repscope._base.progress import Advance
 from repscope._compute.pool import parallel_map, spans
 from repscope._compute.ranks import row_ranks
 from repscope._data.layer import Layer
-from repscope._progress import Advance
 from repscope.metrics._base import Footprint, Remark, Scorer, Scores, Workload, zero_row_remarks
 from repscope.metrics._neighbours import Neighbourhood
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from repscope._data.layer import Layer
 from repscope.metrics._base import Footprint, Remark
-from repscope.metrics._subspace import Factor, Subspace
+from repscope.metrics._engines.subspace import Factor, Subspace
 
 
 @dataclass(frozen=True)

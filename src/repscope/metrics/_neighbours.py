@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from repscope._base import InputError, one_of, whole_number
+from repscope._base.progress import Advance
 from repscope._compute import graph
 from repscope._compute.jit import is_small
 from repscope._data.layer import WHOLE_GRAM_ROWS, Layer
-from repscope._errors import InputError, one_of, whole_number
-from repscope._progress import Advance
 from repscope.metrics._base import (
     EUCLIDEAN,
     Engine,

@@ -6,12 +6,13 @@ from functools import partial
 
 import numpy as np
 
+from repscope._base import InputError, one_of, whole_number
 from repscope._compute.pool import parallel_map
 from repscope._data.layer import Layer
-from repscope._errors import InputError, one_of, whole_number
-from repscope.metrics import _ridge, _ridge_forms
 from repscope.metrics._base import EUCLIDEAN, Engine, Footprint, Remark, Workload
-from repscope.metrics._subspace import Factor, Factored, unit_shape
+from repscope.metrics._engines import ridge as _ridge
+from repscope.metrics._engines import ridge_forms as _ridge_forms
+from repscope.metrics._engines.subspace import Factor, Factored, unit_shape
 
 POOLS = ("variance", "mean", "correlation")
 _FEWEST_TO_TRAIN = 2

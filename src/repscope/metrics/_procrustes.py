@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from repscope._data.layer import Layer
-from repscope.metrics import _nuclear
 from repscope.metrics._base import EUCLIDEAN, Engine, Workload
-from repscope.metrics._subspace import Factor, Subspace, unit_shape
+from repscope.metrics._engines import nuclear as _nuclear
+from repscope.metrics._engines.subspace import Factor, Subspace, unit_shape
 
 
 @dataclass(frozen=True)

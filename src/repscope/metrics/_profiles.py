@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from repscope._base import InputError
 from repscope._compute.pool import spans
 from repscope._compute.search import unit_scale
 from repscope._data.layer import Layer
-from repscope._errors import InputError
 from repscope.metrics._base import Metric, general_engine
-from repscope.metrics._bilinear import Bilinear
 from repscope.metrics._cka import CKA, DependentColumnsCKA, UnbiasedCKA
+from repscope.metrics._engines.bilinear import Bilinear
 from repscope.metrics._neighbours import Jaccard, MutualKNN
 
 BLOCK_ENTRIES = 2**20  # fits in one block

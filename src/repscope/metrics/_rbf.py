@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from repscope._base import InputError, UndefinedError, positive
 from repscope._compute import pairwise
-from repscope._data.cache import Content
+from repscope._compute.cache import Content
 from repscope._data.layer import Layer
 from repscope._data.precomputed import none_negative
-from repscope._errors import InputError, UndefinedError, positive
 from repscope.metrics._base import EUCLIDEAN, Remark
-from repscope.metrics._bilinear import Bilinear
 from repscope.metrics._cka import AS_EUCLIDEAN
+from repscope.metrics._engines.bilinear import Bilinear
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from repscope._base import UndefinedError, one_of
+from repscope._base.progress import Advance
 from repscope._compute.pairwise import TIE, double_centre
 from repscope._compute.pool import parallel_map
 from repscope._compute.ranks import concordance, rank, spread
 from repscope._data.layer import DISTANCES, Layer
-from repscope._errors import UndefinedError, one_of
-from repscope._progress import Advance
 from repscope.metrics._base import (
     EUCLIDEAN,
     Engine,
@@ -23,7 +23,7 @@ from repscope.metrics._base import (
     Workload,
     zero_row_remarks,
 )
-from repscope.metrics._bilinear import Bilinear
+from repscope.metrics._engines.bilinear import Bilinear
 
 RANKED = ("spearman", "rho-a", "kendall", "kendall-a")
 CENTRED = ("pearson", "whitened-pearson")

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from repscope._base import UndefinedError
+from repscope._base.progress import Advance
 from repscope._compute.local_cosines import Surroundings, mean_cosines
 from repscope._compute.pool import parallel_map, spans
 from repscope._data.layer import Layer
-from repscope._errors import UndefinedError
-from repscope._progress import Advance
 from repscope.metrics._base import Footprint, Scorer, Scores, Workload
 from repscope.metrics._neighbours import Neighbourhood
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from repscope._compute.transport import least_mean_cost, load_solver
 from repscope.metrics._base import Engine, Footprint, Workload
+from repscope.metrics._engines.subspace import Factor
 from repscope.metrics._matching import Matching
-from repscope.metrics._subspace import Factor
 
 _BYTES_PER_PAIR = 64  # of units: their correlation, cost and share of the plan, and the solver's arc
 

@@ -4,7 +4,7 @@ import dataclasses
 from contextlib import suppress
 from typing import Any
 
-from repscope._errors import InputError, one_of
+from repscope._base import InputError, one_of
 from repscope.metrics._aligned import AlignedCosine
 from repscope.metrics._base import Metric
 from repscope.metrics._cca import CCA, PWCCA, SVCCA

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from repscope._errors import InputError, fraction, warn
-from repscope._files import PathLike
-from repscope.inference.calibration import draws_needed
-from repscope.report.findings import direction
-from repscope.study.finished import Finished, open_study
-from repscope.study.trends import SCORES, Trend, find_trends
+from repscope._base import InputError, fraction, warn
+from repscope._base.files import PathLike
+from repscope._chance.calibration import draws_needed
+from repscope.study._finished import Finished, open_study
+from repscope.study._report.findings import direction
+from repscope.study._trends import SCORES, Trend, find_trends
 
 __all__ = ["headline"]
 

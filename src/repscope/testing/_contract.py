@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from repscope import metrics
-from repscope._compare import compare, similarity
+from repscope._base import DataWarning, InputError
 from repscope._data import RDM, Kernel
-from repscope._errors import DataWarning, InputError
+from repscope._questions.pair.ask import compare, similarity
 from repscope.metrics._base import INVARIANCES, Metric
 
 Map = Callable[[np.ndarray], np.ndarray]

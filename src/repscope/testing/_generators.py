@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from repscope._compare.planning import one_or_two
-from repscope._errors import InputError, one_of, whole_number
-from repscope.inference.streams import Streams
+from repscope._base import InputError, one_of, whole_number
+from repscope._chance.streams import Streams
+from repscope._questions.pair.planning import one_or_two
 
 Widths = int | tuple[int, int]
 NOISE_TYPES = ("gaussian", "student-t", "laplace", "mixture")

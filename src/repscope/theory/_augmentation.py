@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from repscope._base import InputError, warn, whole_number
 from repscope._compute import memory
 from repscope._data import Features, label_codes
-from repscope._errors import InputError, warn, whole_number
-from repscope._plots.notebook import frame
+from repscope._show.notebook import frame
+from repscope._show.result import Result, announced
+from repscope._show.text import figure
 from repscope.geometry._matrices import largest_sine, near_one, read_matrix, read_vector
-from repscope.geometry._result import Result, announced, figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,8 +36,7 @@ class GraphProbe(Result):
     crossing: float
     chance: float
 
-    @property
-    def verdict(self) -> str:
+    def _verdict(self) -> str:
         return (
             f"The probe errs on {self.error:.1%} of views, against {self.chance:.1%} by guessing. Its "
             f"squared loss is {figure(self.squared_loss)}, and the bound is {figure(self.bound)}."
@@ -62,8 +62,7 @@ class Shortfall(Result):
     baseline_excess: float
     sin_theta: float
 
-    @property
-    def verdict(self) -> str:
+    def _verdict(self) -> str:
         return (
             f"The loss is {figure(self.excess)} above the optimum ({figure(self.rescaled_excess)} at the "
             f"best scale; constant features are {figure(self.baseline_excess)} above). The span is off by "
@@ -85,8 +84,7 @@ class AugmentationGraph(Result):
     _factor: np.ndarray  # its Gram matrix is the graph's weights
     _vectors: np.ndarray
 
-    @property
-    def verdict(self) -> str:
+    def _verdict(self) -> str:
         leading = ", ".join(figure(value) for value in self.eigenvalues[:6])
         more = ", …" if len(self.eigenvalues) > 6 else ""
         return f"A graph on {len(self.eigenvalues):,} views, with eigenvalues {leading}{more}."
@@ -180,7 +178,7 @@ class AugmentationGraph(Result):
 
         The arguments are those of `Comparison.plot`.
         """
-        from repscope._plots.geometry_theory import plot_graph
+        from repscope.theory._figures import plot_graph
 
         return plot_graph(self, ax, panel, keywords)
 

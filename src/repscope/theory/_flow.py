@@ -14,8 +14,8 @@ from scipy.stats import ortho_group
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from repscope._errors import InputError
-from repscope._progress import Advance
+from repscope._base import InputError
+from repscope._base.progress import Advance
 
 LAYERS = 12
 LEAST_WIDTH = 32  # hidden units of each layer, and of the prior

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.sparse import issparse
 
+from repscope._base import InputError, positive, whole_number
+from repscope._base.json_values import plain
 from repscope._compute.pool import spans
 from repscope._data.arrays import as_array, refuse_non_finite
-from repscope._errors import InputError, positive, whole_number
-from repscope._json import plain
-from repscope.geometry._result import Result, figure
+from repscope._show.result import Result
+from repscope._show.text import figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -78,8 +79,7 @@ class ReluNetwork(Result):
         """A copy of each layer's weights and bias, as (W, b) pairs from input to output."""
         return [(weights.copy(), bias.copy()) for weights, bias in self._layers]
 
-    @property
-    def verdict(self) -> str:
+    def _verdict(self) -> str:
         return (
             f"A ReLU network within {figure(self.error_bound)} of {self.target}: depth {self.depth}, width "
             f"{self.width:,}, {self.parameters:,} parameters ({self.nonzero:,} nonzero)."
@@ -119,7 +119,7 @@ class ReluNetwork(Result):
 
         The arguments are those of `Comparison.plot`.
         """
-        from repscope._plots.geometry_theory import plot_network
+        from repscope.theory._figures import plot_network
 
         return plot_network(self, ax, panel, keywords)
 

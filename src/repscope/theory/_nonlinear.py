@@ -6,17 +6,17 @@ from itertools import islice
 import numpy as np
 from scipy.spatial import KDTree
 
-from repscope._errors import InputError
+from repscope._base import Aside, InputError
+from repscope._chance.calibration import pvalue
+from repscope._chance.streams import Streams
 from repscope.geometry._matrices import near_one
-from repscope.geometry._result import Aside
 from repscope.geometry._sampling import ALPHA, label_shuffles
-from repscope.inference.calibration import pvalue
-from repscope.inference.streams import Streams
 
 ASSUMED = Aside(
+    "aside",
     "The mixing from factors to x must be smooth and one-to-one, without noise. Targets must be drawn "
     "independently, must change their factor's variance given the past, and must act on no other factor "
-    "within the same step."
+    "within the same step.",
 )
 HELD_OUT = 0.1  # the share of transitions that the network never trains on
 LEAST_TRANSITIONS = 1000
@@ -63,7 +63,11 @@ def projection_notes(centred: np.ndarray, white: np.ndarray) -> list[str]:
     lost = np.sum((rest[rows] - rest[neighbours]) ** 2) / (2 * len(rows)) / total
     dropped = f"{outside:.0%} of x's variance lies outside its first {k} components, and is dropped."
     if lost <= MOST_LOST:
-        return [Aside(f"{dropped} Those components determine x to within {MOST_LOST:.0%} of its variance.")]
+        return [
+            Aside(
+                "aside", f"{dropped} Those components determine x to within {MOST_LOST:.0%} of its variance."
+            )
+        ]
     return [
         f"{dropped} It does not follow from those components: x is noisy, has more factors, or lies on a "
         f"surface that folds over them. The factors may be wrong. Reduce x to {k} columns first, as with an "

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from repscope._base import InputError, positive, whole_number
 from repscope._data.arrays import as_array
-from repscope._errors import InputError, positive, whole_number
-from repscope.geometry._result import announced
+from repscope._show.result import announced
 from repscope.theory._network import ReluNetwork
 
 Layers = list[tuple[Any, Any]]

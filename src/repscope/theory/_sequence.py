@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.stats import ortho_group
 
-from repscope._errors import InputError, fraction, one_of, whole_number
-from repscope.inference.streams import Streams
+from repscope._base import InputError, fraction, one_of, whole_number
+from repscope._chance.streams import Streams
 
 MIXINGS = ("linear", "nonlinear")
 WARPS = 2

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy.linalg import eigh, null_space, polar
 
+from repscope._base import Aside, InputError, one_of, whole_number
+from repscope._base.optional import require
+from repscope._base.progress import progress_bar
+from repscope._chance.calibration import pvalue
+from repscope._chance.streams import Streams
 from repscope._data import Features, label_codes
 from repscope._data.checks import one_matrix
-from repscope._errors import InputError, one_of, whole_number
-from repscope._optional import require
-from repscope._plots.notebook import frame
-from repscope._progress import progress_bar
+from repscope._show.notebook import frame
+from repscope._show.result import Result, announced
 from repscope.geometry._matrices import read_matrix, unit_exponents
-from repscope.geometry._result import Aside, Result, announced
 from repscope.geometry._sampling import ALPHA, draw_count, label_shuffles
-from repscope.inference.calibration import pvalue
-from repscope.inference.streams import Streams
 from repscope.theory import _nonlinear
 from repscope.theory._sequence import MIXINGS, owners_of
 
@@ -28,8 +28,9 @@ if TYPE_CHECKING:
     from repscope.theory._flow import Network
 
 ASSUMED = Aside(
+    "aside",
     "The mixing from factors to x must be linear. Targets must be drawn independently, must change their "
-    "factor's variance given the past, and must act on no other factor within the same step."
+    "factor's variance given the past, and must act on no other factor within the same step.",
 )
 UPDATES = 4000
 
@@ -82,8 +83,7 @@ class TemporalFactors(Result):
             }
         )
 
-    @property
-    def verdict(self) -> str:
+    def _verdict(self) -> str:
         passed = [list(block) for block, p in zip(self.blocks, self.pvalues, strict=True) if p <= ALPHA]
         return (
             f"{len(self.ratios)} factors in {len(self.blocks)} blocks, if the mixing is "

@@ -10,11 +10,12 @@ from scipy.linalg import helmert
 from scipy.optimize import minimize
 from scipy.sparse.linalg import LinearOperator, eigsh
 
+from repscope._base import InputError, positive, warn, whole_number
+from repscope._chance.streams import Streams
 from repscope._compute import memory
-from repscope._errors import InputError, positive, warn, whole_number
+from repscope._show.result import Result, announced
+from repscope._show.text import figure
 from repscope.geometry._matrices import read_matrix, read_vector
-from repscope.geometry._result import Result, announced, figure
-from repscope.inference.streams import Streams
 
 
 class Point(NamedTuple):
@@ -34,8 +35,7 @@ class CriticalPoint(Result):
     gradient_norm: float
     least_curvature: float
 
-    @property
-    def verdict(self) -> str:
+    def _verdict(self) -> str:
         return (
             f"{self.kind.capitalize()}: the loss is {figure(self.excess_loss)} above the optimum, the "
             f"gradient has norm {figure(self.gradient_norm)}, and the least curvature is "
@@ -60,8 +60,7 @@ class UnconstrainedFeatures(Result):
     labels: np.ndarray
     optimum: float
 
-    @property
-    def verdict(self) -> str:
+    def _verdict(self) -> str:
         return (
             f"{self.classes} classes of {self.per_class} free features in {self.dim} dimensions: the least "
             f"loss is {self.optimum:.9g}."

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import repscope as rs
 from repscope._data import Labels
-from repscope.io.labels import load_labels
-from repscope.io.tables import read_column
+from repscope._io.labels import load_labels
+from repscope._io.tables import read_column
 
 CAPTIONS = st.lists(st.text('ab 1,;|\t\n"é#', max_size=12) | st.just("NA"), min_size=1, max_size=6)
 

@@ -50,7 +50,7 @@ def test_a_table_reads_the_same_however_it_was_saved(
     lines = table.to_csv(quoting=quoting if decimal == "." else quoting % 2, **options).splitlines()
     pad = separator * (width + shown - 1) * padded
     if gaps:
-        lines = [pad, *lines[:5], pad, *lines[5:], pad, "Source: the lab" + pad]
+        lines = [pad, *lines[:5], pad, *lines[5:], pad, "Snapshot: the lab" + pad]
     titles = [f'"{title}"{pad}' if separator in title else title + pad for title in titles]
     (scratch / "t.csv").write_bytes(end.join(titles + lines).encode(encoding))
     features = rs.load(scratch / "t.csv")

@@ -1,0 +1,131 @@
+"""The `repscope` command: one file per subcommand, which parses and prints and computes nothing.
+
+Subcommands import the library inside their functions, so that `--help` loads no NumPy.
+"""
+
+import atexit
+import gc
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+import warnings
+from contextlib import suppress
+from importlib import import_module
+from typing import Annotated, Any, TextIO
+
+import typer
+
+from repscope._base import DataWarning, InputError
+from repscope._base.files import guarding
+from repscope._version import __version__
+
+COMMANDS = (
+    "demo",
+    "compare",
+    "difference",
+    "models",
+    "items",
+    "subjects",
+    "inspect",
+    "metrics",
+    "extract",
+    "trials",
+    "study",
+    "geometry",
+    "reproduce",
+)
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"repscope {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Measure neural representations against chance."""
+
+
+for _name in COMMANDS:
+    _module = import_module(f"repscope._cli.{_name}")
+    app.command(_name, cls=getattr(_module, "Command", None))(_module.command)
+
+
+def _leave_interrupted() -> None:
+    print("Interrupted.", file=sys.stderr, flush=True)
+    os._exit(130)  # an orderly exit would wait for threads that are inside BLAS
+
+
+def _watch_for_ctrl_c() -> None:
+    """Python sees Ctrl-C only between calls, and one decomposition can take minutes. Do not wait for it."""
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    signal.set_wakeup_fd(writer.detach(), warn_on_full_buffer=False)
+
+    def watch() -> None:
+        while reader.recv(1)[0] != signal.SIGINT:
+            pass
+        time.sleep(1.2)  # time for the main thread to tidy up, if it can
+        _leave_interrupted()
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+class _Output:
+    """Standard output that outlasts its reader, as in `| head`, so that files are still written."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        with suppress(BrokenPipeError):
+            return self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with suppress(BrokenPipeError):
+            self._stream.flush()
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command. Exits with 0 when done, 2 on bad input and 130 on Ctrl-C."""
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):  # a name that the console cannot encode must not lose a result
+            stream.reconfigure(errors="backslashreplace")
+    if arguments is None:
+        _watch_for_ctrl_c()
+        atexit.register(gc.freeze)  # collecting numba's objects on the way out would take a second
+        sys.stdout = _Output(sys.stdout)
+    try:
+        with guarding(), warnings.catch_warnings():
+            warnings.simplefilter("ignore", DataWarning)  # each command prints its result's notes itself
+            app(arguments, prog_name="repscope")
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except MemoryError as error:
+        print(f"error: out of memory ({error}). Use fewer rows or layers.", file=sys.stderr)
+        sys.exit(2)
+    except (SystemExit, KeyboardInterrupt) as stop:
+        if isinstance(stop, KeyboardInterrupt) or stop.code == 130:
+            _leave_interrupted()
+        raise

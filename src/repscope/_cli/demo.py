@@ -1,0 +1,35 @@
+"""`repscope demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from repscope._cli.common import Seed, print_table, printable
+
+
+def command(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to put the picture.")] = Path(
+        "repscope-demo"
+    ),
+    seed: Seed = 0,
+) -> None:
+    """Train small networks on handwritten digits, and show what calibration changes. Needs no download."""
+    from repscope._demo.figure import demo_figure
+    from repscope._demo.run import CASES, run_demo
+    from repscope._show.figures.style import save_figure
+
+    rows = run_demo(seed)
+    print("Linear CKA between the hidden layers of two networks, on handwritten digits.\n")
+    print_table(
+        ["case", "width", "raw", "chance", "calibrated", "p"],
+        [
+            [case, width, *(f"{value:.3f}" for value in (r.raw, r.chance, r.calibrated, r.pvalue))]
+            for case, width, r in rows
+        ],
+    )
+    print()
+    for case, meaning in CASES.items():
+        print(f"{case}: {meaning}")
+    save_figure(demo_figure(rows), out / "demo.png")
+    print(printable(f"\nPicture: {out / 'demo.png'}"))

@@ -1,0 +1,1 @@
+"""Objects of other libraries: pandas, xarray, AnnData, rsatoolbox and torch."""

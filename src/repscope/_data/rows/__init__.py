@@ -1,0 +1,1 @@
+"""The ids, names and labels of rows."""

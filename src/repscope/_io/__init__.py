@@ -1,0 +1,5 @@
+"""Files and folders as `Features`."""
+
+from repscope._io.source import Source, load
+
+__all__ = ["Source", "load"]

@@ -1,0 +1,111 @@
+"""Which of a file's arrays are its layers."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from repscope._base import InputError, listing
+from repscope._io.contents import Contents, Entry, holds_numbers, matches
+
+EXTRAS = re.compile(r"(?i)(.*_)?(labels?|targets?|masks?|ids?|indices|index)")
+
+
+def is_ids(name: str) -> bool:
+    return name.rpartition("/")[2].lower() in ("id", "ids")
+
+
+def by_key(contents: Contents, key: str) -> dict[str, Entry]:
+    """The array that a key names, those in the group that it names, or those that it matches."""
+    entries, inner = contents.entries, key.strip("/")
+    for name in (key, inner, inner.replace(".", "/")):
+        if name in contents.groups:
+            return {member: entries[member] for member in contents.groups[name]}
+        if name in entries:
+            return {name: entries[name]}
+        if name in contents.skipped:
+            raise InputError(f"{name!r} is not an array of numbers, but {contents.skipped[name]}.")
+        if found := {member: entry for member, entry in entries.items() if member.startswith(name + "/")}:
+            return found
+    if found := {name: entry for name, entry in entries.items() if matches(name, key)}:
+        return found
+    raise InputError(f"It has no key {key!r}. {inventory(contents)}")
+
+
+def inventory(contents: Contents, most: int = 20) -> str:
+    """The keys of a file with their shapes, for a message."""
+    found = [
+        f"{name!r} {entry.shape}{'' if holds_numbers(entry) else ' of ' + entry.dtype}"
+        for name, entry in contents.entries.items()
+    ]
+    found += [f"{name!r} ({what})" for name, what in contents.skipped.items()]
+    more = f" and {len(found) - most:,} more" if len(found) > most else ""
+    return f"It holds {', '.join(found[:most]) or 'nothing'}{more}."
+
+
+def one_name_each(
+    contents: Contents, names: list[str], pattern: str | Sequence[str] | None = None, prefix: str = ""
+) -> list[str]:
+    """Of the names that links give to one array, one that the pattern asks for, or else its own."""
+
+    def merit(name: str) -> tuple[bool, bool]:
+        return pattern is not None and matches(prefix + name, pattern), name not in contents.aliases
+
+    if not contents.aliases:
+        return names
+    by_array: dict[str, list[str]] = {}
+    for name in names:
+        by_array.setdefault(contents.aliases.get(name, name), []).append(name)
+    kept = {max(group, key=merit) for group in by_array.values()}
+    return [name for name in names if name in kept]
+
+
+def candidates(
+    contents: Contents, key: str | None, pattern: str | Sequence[str] | None = None, prefix: str = ""
+) -> dict[str, Entry]:
+    """The arrays that may be layers. `pattern` will choose among them, by their names after `prefix`."""
+    if key is not None:
+        entries = by_key(contents, key)
+    else:
+        entries = {name: contents.entries[name] for name in contents.layers or contents.entries}
+    declared = set(contents.layers or ())
+    usable = {
+        name: entry
+        for name, entry in entries.items()
+        if holds_numbers(entry) and entry.shape and (name in declared or name == key or not is_ids(name))
+    }
+    usable = {name: usable[name] for name in one_name_each(contents, list(usable), pattern, prefix)}
+    odd = [name for name, entry in entries.items() if entry.dtype.startswith("complex")]
+    if odd and (key is not None or not usable or any(len(entries[name].shape) > 1 for name in odd)):
+        raise InputError(
+            f"{odd[0]!r} is complex. Save its magnitude, or its real and imaginary parts as separate columns."
+        )
+    if not usable:
+        found = inventory(replace(contents, entries=entries))
+        raise InputError(f"No array of numbers was found. {found} Save one with a row per item.")
+    return usable
+
+
+def without_extras(entries: dict[str, Entry], contents: Contents) -> dict[str, Entry]:
+    """Leave out the labels, masks and losses beside the features, or they could give the best score."""
+    kept = {name: entry for name, entry in entries.items() if not _is_extra(name, entry)}
+    if not kept:
+        if sum(len(entry.shape) == 1 for entry in entries.values()) < 2:
+            return entries
+        raise InputError(
+            f"It holds only vectors ({listing(list(entries), 4)}), and whether each is an item or a layer is "
+            "never guessed. Stack items with stack='items' (--stack items), pick one with FILE:KEY, or pass "
+            "--rdm (rdm=True) if they are condensed RDMs."
+        )
+    rows = {entry.shape[0] for entry in kept.values()}
+    if doubtful := [name for name, entry in entries.items() if name not in kept and entry.shape[0] in rows]:
+        contents.notes.append(
+            f"Taken for labels or masks, not for layers: {listing(doubtful)}. To choose, use FILE:KEY."
+        )
+    return kept
+
+
+def _is_extra(name: str, entry: Entry) -> bool:
+    named = EXTRAS.fullmatch(name.rpartition("/")[2]) and (
+        "float" not in entry.dtype or entry.shape[1:] == (1,)
+    )
+    return entry.kind == "features" and (len(entry.shape) == 1 or bool(named))

@@ -1,0 +1,67 @@
+"""One piece of a layer, arranged as (rows, layers, ...), so that pieces can be joined along axis 0."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from repscope._base import InputError
+from repscope._data.arrays import Axes
+from repscope._data.features import pooled, pooled_shape
+from repscope._io.contents import Entry, Whole, holds_numbers
+
+
+def item_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return shape if shape[0] == 1 else (1, *shape)
+
+
+def as_batch(entry: Entry, axes: Axes) -> Entry:
+    axis = axes.layers_in(entry.shape)
+    if axis is None or entry.layer_axis is not None:
+        return entry
+    return _layers_second(entry, axis, _without(entry.shape, axis))
+
+
+def as_item(entry: Entry, axes: Axes) -> Entry:
+    """An item as one row. It is pooled now, since the others may have more tokens or pixels."""
+    if len(entry.shape) < 2 or not holds_numbers(entry) or 0 in entry.shape or entry.kind != "features":
+        return entry
+    axis = entry.layer_axis or _layer_axis_of_item(axes, entry.shape)
+    if axis is not None:
+        entry = _layers_second(entry, axis, item_shape(_without(entry.shape, axis)))
+    shape = item_shape(entry.shape)
+    layer = shape if entry.layer_axis is None else _without(shape, 1)
+    if axes.pool != "mean" or len(layer) < 3:
+        return entry
+    width = pooled_shape(layer)[1]
+    result = (1, width) if entry.layer_axis is None else (1, shape[1], width)
+    return replace(entry, shape=result, fetch=Whole(partial(_pooled, entry, layer[1:], result)))
+
+
+def _layer_axis_of_item(axes: Axes, shape: tuple[int, ...]) -> int | None:
+    axis = axes.layers_in(shape, least_rank=3 if shape[0] == 1 else 2)
+    if axis is not None and axes.layer_axis > 0 and shape[0] != 1:
+        raise InputError(
+            f"layer_axis is {axis}, which may count the axes of one item, of shape {shape}, or those of the "
+            f"stacked items. Count from the end: {axis - len(shape) - 1} for the axis of length "
+            f"{shape[axis - 1]:,}, or {axis - len(shape)} for that of length {shape[axis]:,}."
+        )
+    return axis
+
+
+def _without(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
+    return shape[:axis] + shape[axis + 1 :]
+
+
+def _layers_second(entry: Entry, axis: int, layer: tuple[int, ...]) -> Entry:
+    """`layer` is the shape of each layer along `axis`."""
+    count = entry.shape[axis]
+
+    def read() -> np.ndarray:
+        return np.moveaxis(entry.read(), axis, 0).reshape(count, *layer).swapaxes(0, 1)
+
+    return replace(entry, shape=(layer[0], count, *layer[1:]), fetch=Whole(read), layer_axis=1)
+
+
+def _pooled(entry: Entry, row: tuple[int, ...], result: tuple[int, ...]) -> np.ndarray:
+    return pooled(entry.read().reshape(-1, *row)).reshape(result)

@@ -1,0 +1,319 @@
+"""Arrays that are pieces of one layer, and not layers: batches of its rows, or its items one by one."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from repscope._base import InputError, listing
+from repscope._data.arrays import Axes
+from repscope._data.rows.names import RowNames, Trust, is_naming, judge, unreadable
+from repscope._io.choose import EXTRAS, one_name_each
+from repscope._io.contents import Contents, Entry, Whole, holds_numbers, is_vector, natural
+from repscope._io.levels import ITEM_FILE, LAYER_WORD, PLAIN_FILE, Pieces, by_level, is_grid
+from repscope._io.piece_axes import as_batch, as_item, item_shape
+from repscope._io.row_names import single_id
+
+MODES = ("batches", "items")
+STACK_FIX = (
+    "If they are batches of rows, stack them with stack='batches' (--stack batches); if each is one item, "
+    "with stack='items' (--stack items)."
+)
+_KEEP = "If they are layers, say so with layers='*' or FILE:*"
+
+_RANGE = re.compile(r"(?<![\d.])(\d{1,18})(?:[-_]|_?to_?)(\d{1,18})(?=/|$)")
+_ONE_OF = re.compile(r"(?<!\d)(\d{1,18})[-_]of[-_](\d{1,18})")
+_BATCH = re.compile(
+    r"(?i)(?<![a-z])(?:(?:mini)?batch|shard|chunk|part|partition|piece)[-_ =.]?(\d{1,18})"
+    r"(?:-[0-9a-f-]{20,}[^/]*)?"  # Spark adds the name of its job
+)
+_COUNTED = r"(?:rank|gpu|worker|job|shard|chunk|batch)[-_ =.]?\d+"
+_NESTED_BATCH = re.compile(rf"(?i)(?<![a-z]){_COUNTED}(?:[-_ ./]{_COUNTED})+")
+_PART_OF_A_MODEL = re.compile(r"(?i)part[-_ ]?\d{1,2}")  # may name a layer, unlike part-00000 and part.0
+_SPLIT = re.compile(
+    r"(?i)(?<![a-z])(?:(?:rank|gpu|worker|proc|job|split|fold|slice|segment)[-_ =.]?\d+"
+    r"|(?:train|val|valid|validation|dev|test)(?![a-z]))"
+)
+_NUMBER = re.compile(r"\d+(?=\D*$)")
+_LAYER = re.compile(
+    r"(?i)^consolidated_.*|(?<![a-z])(layer|block|hidden(_?state)?|conv|fc|stage|resblock)s?[-_.]?\d+"
+)
+
+
+def stack_pieces(contents: Contents, names: list[str], stack: str | None, axes: Axes) -> Contents | None:
+    """These arrays stacked into layers, if that is asked for or beyond doubt; or else None.
+
+    Arrays that only look like pieces are refused, or leave a doubt.
+    """
+    stored = {name: contents.entries[name] for name in natural(names) if contents.entries[name].shape}
+    if stack == "items":
+        entries = {name: as_item(entry, axes) for name, entry in stored.items()}
+    else:
+        entries = {name: as_batch(stored[name], axes) for name in one_name_each(contents, list(stored))}
+    if stack is not None:
+        pieces, doubts = _asked_for(entries, stack, contents.places)
+        contents.doubts += doubts
+        return _joined(contents, names, entries, pieces, items=stack == "items")
+    arrays = {name: entry for name, entry in entries.items() if holds_numbers(entry)}
+    matrices = {name: entry for name, entry in arrays.items() if not is_vector(entry)}
+    if len(arrays) < 2 or any(entry.kind != "features" for entry in arrays.values()):
+        return None
+    for token, is_complete in ((_RANGE, _ranges_fit), (_ONE_OF, _all_present)):
+        pieces = _by_token(arrays, token)
+        if _fit(pieces, arrays) and all(is_complete(group, arrays) for group in pieces.values()):
+            return _joined(contents, names, entries, _by_token(entries, token), items=False)
+    if len(matrices) > 1 and all(entry.shape[0] == 1 for entry in matrices.values()):
+        items = {name: as_item(entry, axes) for name, entry in matrices.items()}
+        pieces, doubts = _asked_for(items, "items", contents.places)
+        if _fit(pieces, items) and not _are_layers(next(iter(pieces.values()))):
+            contents.doubts += doubts
+            return _joined(contents, names, items, pieces, items=True)
+    _challenge(contents, matrices or arrays)
+    return None
+
+
+def _challenge(contents: Contents, arrays: dict[str, Entry]) -> None:
+    """Refuse what is named as pieces, and doubt what could be either."""
+    suspects: list[str] = []
+    sure = False
+    for token in (_ONE_OF, _BATCH, _SPLIT):
+        if not suspects and _fit(pieces := _by_token(arrays, token), arrays):
+            group = next(iter(pieces.values()))
+            suspects = list(group.values())
+            # batch32 and batch64 are more likely two runs than two batches.
+            counted = token is _BATCH and min(map(_number, group)) <= 1
+            sure = token is _ONE_OF or (counted and not all(map(_PART_OF_A_MODEL.fullmatch, group)))
+    files = list(dict.fromkeys(name.partition("/")[0] for name in arrays))
+    if not suspects and len(files) > 1 and not _are_layers(files):
+        plain = contents.is_folder and all(map(PLAIN_FILE.fullmatch, files))
+        items = all(map(ITEM_FILE.fullmatch, files)) and len(files) > 3
+        if items or (plain and _fit(_asked_for(arrays, "batches", contents.places)[0], arrays)):
+            vectors = all(map(is_vector, arrays.values()))  # refused later, unless they were picked
+            suspects, sure = files, items and contents.is_folder and not vectors
+    if not suspects:
+        return
+    found = f"{listing(suspects, 3)} are named like pieces of one layer"
+    if sure:
+        what = "files" if contents.is_folder else "arrays"
+        raise InputError(f"The {what} {found}. {STACK_FIX} {_KEEP}")
+    contents.doubts.append(f"{found}, but are read as layers. {STACK_FIX} {_KEEP}")
+
+
+def _number(piece: str) -> int:
+    return int(re.findall(r"\d{1,18}", piece)[0])
+
+
+def _are_layers(names: Iterable[str]) -> bool:
+    return all(map(_LAYER.search, names))
+
+
+def _by_token(entries: dict[str, Entry], token: re.Pattern[str]) -> Pieces:
+    """The arrays whose names hold the token, by what remains of their names."""
+    pieces: Pieces = defaultdict(dict)
+    for name in entries:
+        if found := token.search(name):
+            parts = (name[: found.start()].rstrip("-_. ") + name[found.end() :]).split("/")
+            layer = "/".join(filter(None, (part.strip("-_. ") for part in parts)))
+            pieces[layer or "layer0"][found[0]] = name
+    return dict(pieces)
+
+
+def _fit(pieces: Pieces, entries: dict[str, Entry]) -> bool:
+    """Whether every layer has the same two or more pieces, and these agree in all but their rows."""
+    return is_grid(pieces) and all(
+        len(group) > 1 and len({entries[name].shape[1:] for name in group.values()}) == 1
+        for group in pieces.values()
+    )
+
+
+def _ranges_fit(group: dict[str, str], entries: dict[str, Entry]) -> bool:
+    """Whether each name gives the rows that its array has. The last may overstate them."""
+    spans = [tuple(map(int, _RANGE.findall(piece)[0])) for piece in group]
+    rows = [entries[name].shape[0] for name in group.values()]
+    for inclusive in (0, 1):
+        sizes = [end + inclusive - start for start, end in spans]
+        if sizes[:-1] == rows[:-1] and rows[-1] <= sizes[-1]:
+            for before, after in pairwise(spans):
+                if before[1] + inclusive != after[0]:
+                    raise InputError(
+                        f"It holds batches of rows, but one ends at {before[1]:,} and the next starts at "
+                        f"{after[0]:,}. Save them again, or stack these with stack='batches' (--stack)."
+                    )
+            return True
+    return False
+
+
+def _all_present(group: dict[str, str], entries: dict[str, Entry]) -> bool:
+    return {int(_ONE_OF.findall(piece)[0][1]) for piece in group} == {len(group)}
+
+
+def _asked_for(entries: dict[str, Entry], stack: str, places: set[str]) -> tuple[Pieces, list[str]]:
+    """Which part of each name tells the layer, and which the piece; and doubts about that."""
+    if not entries:
+        raise InputError("It holds no arrays to stack. Leave out stack= (--stack).")
+    usual = Counter(entry.shape for entry in entries.values()).most_common(1)[0][0]
+    entries = {
+        name: entry
+        for name, entry in entries.items()
+        if not _describes_all(name, entry) or (holds_numbers(entry) and entry.shape == usual)
+    }
+    nested = all("/" in name for name in entries)
+    if stack == "batches":
+        for token in (_NESTED_BATCH, _ONE_OF, _BATCH, _SPLIT, *([] if nested else [_NUMBER]), _RANGE):
+            pieces = _by_token(entries, token)
+            if is_grid(pieces) and sum(map(len, pieces.values())) == len(entries) > len(pieces):
+                return pieces, _layer_doubts(list(pieces))
+    if nested:
+        if found := by_level(entries, places, items=stack == "items"):
+            return found
+    elif all(map(LAYER_WORD.search, entries)) and not all(map(LAYER_WORD.fullmatch, entries)):
+        pieces = defaultdict(dict)
+        for name in entries:
+            layer = next(_LAYER.finditer(name), None) or next(LAYER_WORD.finditer(name))
+            pieces[layer[0]][name.replace(layer[0], "", 1).strip("-_. ")] = name
+        if is_grid(pieces):
+            return dict(pieces), []
+    holders = Counter(name.partition("/")[2] for name in entries if "/" in name)
+    if len(shared := [name for name, count in holders.items() if count > 1]) > 1:
+        raise InputError(
+            f"Some of its pieces hold {listing(shared, 3)}, but not all hold the same, so they cannot be "
+            "stacked. Save them again, or pick one layer of each, as in FILE:*/" + shared[0]
+        )
+    return {"layer0": {name: name for name in entries}}, []
+
+
+def _layer_doubts(layers: list[str]) -> list[str]:
+    """A doubt if what is left of the names still tells pieces apart, as in fold0_batch0."""
+    for token in (_ONE_OF, _BATCH, _SPLIT):
+        if len({found[0] for name in layers if (found := token.search(name))}) > 1:
+            return [
+                f"{listing(layers, 3)} are named like pieces of one layer, but are read as layers. If they "
+                "are batches too, number all the batches in one run, as batch0, batch1 and so on."
+            ]
+    return []
+
+
+def _describes_all(name: str, entry: Entry) -> bool:
+    """Whether this is a vector about all the rows, such as their ids, beside the pieces."""
+    named = EXTRAS.fullmatch(name) or is_naming(name) or not holds_numbers(entry)
+    return bool(named) and is_vector(entry) and not re.search(r"/|\d$", name)
+
+
+def _joined(
+    contents: Contents, selected: list[str], entries: dict[str, Entry], pieces: Pieces, items: bool
+) -> Contents:
+    """`entries` are the arrays of the pieces, with their rows first."""
+    (first, order), *_ = pieces.items()
+    used = {name for group in pieces.values() for name in group.values()}
+    wanted = {name for name in selected if name not in used and contents.aliases.get(name) not in used}
+    rest = {
+        name: entry
+        for name, entry in contents.entries.items()
+        if name in wanted or (name not in used and _describes_all(name, entry))
+    }
+    joined = replace(contents, entries=rest, names={}, groups={}, aliases={}, layers=None, layer_axis=None)
+    joined.are_items = items
+    for layer, group in pieces.items():
+        if missing := sorted(group.keys() ^ order.keys()):
+            raise InputError(
+                f"The layers {first!r} and {layer!r} do not have the same pieces: only one has "
+                f"{listing(missing, 3)}. Save them again."
+            )
+        members = {group[piece]: entries[group[piece]] for piece in order}
+        joined.add(layer, _concatenated(contents, members, items))
+        joined.names[layer] = partial(_joined_names, contents, members, list(order) if items else None)
+    what = "items" if items else "batches of rows"
+    joined.how.append(f"Stacked as {what}, in this order: {listing(list(order), 4)}.")
+    if not items:
+        joined.doubts.extend(_order_doubts(list(order)))
+    return joined
+
+
+def _order_doubts(pieces: list[str]) -> list[str]:
+    if all("=" in piece for piece in pieces):
+        return ["The rows are in the order of their partitions, which may not be that of the table before."]
+    if all(_BATCH.fullmatch(piece) or _ONE_OF.fullmatch(piece) or piece.isdecimal() for piece in pieces):
+        steps = [after - before for before, after in pairwise(map(_number, pieces))]
+        if len(set(steps)) > 1:
+            place = steps.index(max(steps))
+            return [f"A batch seems to be missing between {pieces[place]!r} and {pieces[place + 1]!r}."]
+        if _ONE_OF.fullmatch(pieces[0]) and not _all_present(dict.fromkeys(pieces, ""), {}):
+            return [f"Only {len(pieces):,} batches were found, although one is named {pieces[0]!r}."]
+    return []
+
+
+def _concatenated(contents: Contents, members: dict[str, Entry], items: bool) -> Entry:
+    entries, first = list(members.values()), next(iter(members))
+    shapes = [item_shape(entry.shape) if items else entry.shape for entry in entries]
+    headers = {name: contents.headers[name] for name in members if name in contents.headers}
+    for name, entry, shape in zip(members, entries, shapes, strict=True):
+        if entry.kind != "features":
+            raise InputError(f"{name!r} is a matrix of pairs, and has no rows to stack. Leave out stack=.")
+        if shape[1:] != shapes[0][1:]:
+            raise InputError(
+                f"{first!r} has shape {contents.entries[first].shape} and {name!r} has shape "
+                f"{contents.entries[name].shape}, so they cannot be stacked. Pick the pieces with FILE:KEY. "
+                "Items that differ only in their number of tokens or pixels need pool='mean' (--pool mean); "
+                "padded batches must be pooled before they are saved."
+            )
+        if entry.layer_axis and entry.layer_names != entries[0].layer_names:
+            raise InputError(f"{first!r} and {name!r} name their layers differently. Save them alike.")
+        if name in headers and headers[name] != next(iter(headers.values())):
+            raise InputError(
+                f"{next(iter(headers))!r} and {name!r} have different columns, or have them in another "
+                "order, so they cannot be stacked. Save them alike."
+            )
+    types = {entry.dtype for entry in entries}
+    if len(types) > 1 and not all(map(holds_numbers, entries)):
+        raise InputError(
+            f"{listing(list(members), 3)} mix numbers with other values, so they cannot be stacked."
+        )
+    if len(types) > 1:
+        widened = ["float32" if name.startswith(("bfloat", "float8")) else name for name in types]
+        types = {np.result_type(*widened).name}
+    shape = (sum(shape[0] for shape in shapes), *shapes[0][1:])
+    fetch = Whole(partial(_read_all, entries, shapes))
+    return replace(entries[0], shape=shape, dtype=types.pop(), fetch=fetch, copied=True)
+
+
+def _read_all(entries: list[Entry], shapes: list[tuple[int, ...]]) -> np.ndarray:
+    """One piece at a time: each may hold a file open, and together they would double the memory."""
+    whole, start = None, 0
+    for entry, shape in zip(entries, shapes, strict=True):
+        piece = entry.read().reshape(shape)
+        if whole is None:
+            whole = np.empty((sum(shape[0] for shape in shapes), *shape[1:]), piece.dtype)
+        whole = whole.astype(np.result_type(whole, piece), copy=False)
+        whole[start : start + len(piece)] = piece
+        start += len(piece)
+    assert whole is not None
+    return whole
+
+
+def _joined_names(
+    contents: Contents, members: dict[str, Entry], items: list[str] | None, n: int
+) -> RowNames | None:
+    """The names of the pieces' own rows, one after another; for items without any, the pieces' names."""
+    parts = []
+    for name, entry in members.items():
+        if find := contents.names.get(name):
+            parts.append(find(1 if items else entry.shape[0]))
+        elif items and "/" in name:
+            parts.append(single_id(contents, name[: name.rfind("/") + 1]))
+    found = [names for names in parts if names is not None]
+    values = tuple(value for names in found for value in names.values)
+    if items and not (len(values) == n and all(names.trust == Trust.GIVEN for names in found)):
+        usable = len(items) == n and not _are_layers(items)
+        return judge("name", items, "descriptor", "the names of the items") if usable else None
+    if all(names.in_order and names.ids is None for names in found) and len(values) != n:
+        return None
+    if len(values) != n:
+        return unreadable(f"{found[0].source} of some batches")
+    names = RowNames(values, found[0].source, min(names.trust for names in found))
+    counter = names.trust == Trust.POSSIBLE and names.counts
+    repeats = names.trust != Trust.GIVEN and len(names.distinct) < n
+    return replace(names, trust=Trust.NONE) if counter or repeats else names

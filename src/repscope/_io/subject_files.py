@@ -1,0 +1,59 @@
+"""The models and the subjects of a study of brains, from files that each hold one or all of them."""
+
+import re
+from collections.abc import Callable, Mapping
+
+from repscope._base import InputError, listing
+from repscope._data import Features
+from repscope._data.features import one_for_each_layer
+from repscope._data.rows.subject_names import look_like_subjects
+
+_LIKE_A_LAYER = re.compile(r"(?i)layer|block|stage|conv|pool|relu|embed|hidden|features|(?<![a-z])fc|^l?\d+$")
+
+
+def holds_models(features: Features) -> bool:
+    """Whether a file's layers are more likely models: they are RDMs, and are not named as layers are."""
+    is_extracted = features.provenance.get("model") is not None
+    are_rdms = all(layer.kind == "rdm" for layer in features.stored.values())
+    return are_rdms and not is_extracted and not any(map(_LIKE_A_LAYER.search, features))
+
+
+def holds_subjects(features: Features) -> bool:
+    return look_like_subjects(list(features))
+
+
+def entries_of(
+    files: Mapping[str, Features], what: str, split: bool | Callable[[Features], bool]
+) -> tuple[dict[str, Features], list[str]]:
+    """The models or the subjects by name, and sentences on how files of several layers were read.
+
+    `split` says whether each layer of a file is a model or a subject of its own, or else guesses it.
+    """
+    entries: list[tuple[str, str, Features]] = []
+    how = []
+    for file, features in files.items():
+        is_guess = callable(split) and len(features) > 1
+        if len(features) > 1 and (split(features) if callable(split) else split):
+            entries += [(file, name, each) for name, each in one_for_each_layer(features).items()]
+            if is_guess:
+                how.append(
+                    f"Each of the {len(features):,} layers of {file} is read as a {what}. If they are the "
+                    f"layers of one, say which files to split (--split)."
+                )
+        else:
+            entries.append((file, file, features))
+            if is_guess and len(files) == 1 and features.provenance.get("model") is None:
+                how.append(
+                    f"{file} is read as one {what} with {len(features):,} layers "
+                    f"({listing(list(features), 3)}). If each is a {what}, split it (--split)."
+                )
+    names = [name for _, name, _ in entries]
+    if len(set(names)) < len(names):
+        if what == "subject":
+            repeated = next(name for name in names if names.count(name) > 1)
+            raise InputError(
+                f"Several files hold a subject named {repeated!r}. If each file is one region of all "
+                "subjects, run the command for each file."
+            )
+        names = [name if name == file else f"{file}:{name}" for file, name, _ in entries]
+    return {name: features for name, (_, _, features) in zip(names, entries, strict=True)}, how

@@ -1,0 +1,74 @@
+"""The two forms of a table: cells of text, and columns with a type."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from repscope._base import InputError
+from repscope._data.foreign.tables import Column
+from repscope._data.rows.ids import id_text, is_missing
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(1 for cell in self.cells if cell.strip())
+
+    @property
+    def extent(self) -> int:
+        """The number of cells up to the last that holds anything."""
+        end = len(self.cells)
+        while end and not self.cells[end - 1].strip():
+            end -= 1
+        return end
+
+
+@dataclass
+class Sheet:
+    """Rows of text, empty ones included, which can be gone through several times."""
+
+    rows: Callable[[], Iterator[Row]]
+    length: int  # about how many rows there are
+    key: str | None  # the columns that were asked for
+    how: list[str]
+    separator: str | None = None
+    unit: str = "line"
+
+
+@dataclass
+class Table:
+    columns: list[Column]
+    lines: Sequence[int]
+    key: str | None
+    how: list[str]
+    unit: str = "line"
+    headed: bool = True
+    matrix: np.ndarray | None = None  # all columns of numbers, so that using them takes no copy
+    notes: list[str] = field(default_factory=list)
+    words: tuple[str, ...] | None = None  # the ids of word vectors, which are not a column
+
+    def where(self, row: int) -> str:
+        return f"{self.unit} {self.lines[row]:,}"
+
+    def ids_in(self, column: Column) -> tuple[str, ...]:
+        values = column.values.tolist() if column.rank else column.values
+        for row, value in enumerate(values):
+            if column.rank > 1 or isinstance(value, list) or is_missing(value):
+                raise InputError(
+                    f"{self.where(row).capitalize()} has {shown(value)} for its id. Give every row one id."
+                )
+        ids = tuple(id_text(value).strip() for value in values)
+        # pandas writes whole numbers as 7.0 once their column has had a gap.
+        return tuple(item[:-2] for item in ids) if all(re.fullmatch(r"\d+\.0", item) for item in ids) else ids
+
+
+def shown(cell: Any) -> str:
+    """A cell for a message."""
+    text = repr(cell)
+    return text if len(text) <= 50 else text[:46] + "..." + text[-1]

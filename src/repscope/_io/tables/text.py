@@ -1,0 +1,211 @@
+""".csv, .tsv and .txt: the encoding, the separator and the quoting."""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice
+
+from repscope._base import InputError
+from repscope._data.snapshot import Snapshot
+from repscope._io.identify import split_name
+from repscope._io.tables.limits import MAX_LINE, refuse_long_gap, refuse_long_line, refuse_wide_line
+from repscope._io.tables.numbers import looks_like_list, looks_numeric
+from repscope._io.tables.table import Row, Sheet
+
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_BLANK = " \t\r\n,;|"
+_SAMPLE = 2**21
+_BARE_QUOTE = r'(?:(?:"(?:[^"]|"")*+"|[^"\t\r\n]*+)(?:[\t\r\n]|\Z))*+(?:"(?:[^"]|"")*+)?'
+
+
+def read_text(source: Snapshot, key: str | None) -> Sheet:
+    coding = encoding(source)
+    head: list[str] = []
+    size = 0
+    for line in _table_lines(source, coding):
+        head.append(line)
+        size += len(line)
+        if size > _SAMPLE and len(head) > 5:
+            break
+    text = "".join(head)
+    if "\0" in text:
+        raise InputError("It holds binary data, not text. Give it the ending of its real format.")
+    declared = re.fullmatch(r'"?sep=(.)"?\s*', head[0]) if head else None
+    if declared:
+        separator = declared[1]
+    else:
+        separator = _separator([line for line in head if line.strip()][:60], key, split_name(source.path)[1])
+    quoted = separator != "\t" or _quotes_are_markup(text, head)
+    how = [
+        f"Encoding {coding.removesuffix('-sig')}; cells separated by {_SEPARATORS.get(separator, 'line')}."
+    ]
+    padded = separator != "\t" and f'{separator} "' in text and f'{separator}"' not in text
+    rows = partial(_rows, source, coding, separator, quoted, padded, bool(declared))
+    per_char = {"utf-16": 2, "utf-32": 4}.get(coding[:6], 1)
+    return Sheet(rows, source.size * len(head) // max(1, size * per_char), key, how, separator)
+
+
+def encoding(source: Snapshot) -> str:
+    """UTF-16 or UTF-32 if it looks so, else UTF-8 if its start is valid as that, else cp1252."""
+    with source.open() as file:
+        head = file.read(2**26)
+    for mark, name in _MARKS.items():
+        if head.startswith(mark):
+            return name
+    even, odd = head[:400:2].count(0), head[1:400:2].count(0)
+    if max(even, odd) > len(head[:400]) / 4 and min(even, odd) <= max(even, odd) / 20:
+        return "utf-16-be" if even > odd else "utf-16-le"
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(head, final=len(head) == source.size)
+    except UnicodeDecodeError:
+        return "utf-8-sig" if head.startswith(codecs.BOM_UTF8) else "cp1252"
+    return "utf-8-sig"
+
+
+def lines(source: Snapshot, coding: str) -> Iterator[str]:
+    with source.open() as file, io.TextIOWrapper(file, coding, newline="") as text:
+        try:
+            last = 0
+            for number, line in enumerate(iter(partial(text.readline, MAX_LINE + 1), ""), 1):
+                refuse_long_line(len(line), number)
+                if line[0] in _BLANK and not line.strip(_BLANK):
+                    refuse_long_gap(number - last, number)
+                else:
+                    last = number
+                # Joined files repeat the byte-order mark, and DOS tools end a file with Ctrl-Z.
+                yield line.lstrip("\ufeff").rstrip("\x1a")
+        except UnicodeError as error:
+            raise InputError(
+                f"It is cut short, is not text, or mixes encodings: it cannot be read as {coding} ({error}). "
+                "Save it again as UTF-8."
+            ) from None
+
+
+def _table_lines(source: Snapshot, coding: str) -> Iterator[str]:
+    for number, line in enumerate(lines(source, coding), 1):
+        refuse_wide_line(line, number)
+        yield line
+
+
+def _rows(
+    source: Snapshot, coding: str, separator: str, quoted: bool, padded: bool, skip: bool
+) -> Iterator[Row]:
+    return split(islice(_table_lines(source, coding), skip, None), separator, quoted, padded, 1 + skip)
+
+
+def split(text: Iterable[str], separator: str, quoted: bool, padded: bool, first: int = 1) -> Iterator[Row]:
+    """Each row's cells, and the line that it starts on. With no separator, a line is one cell."""
+    source, number = iter(text), first - 1
+    for line in source:
+        number = start = number + 1
+        if not quoted or '"' not in line or (not separator and not line.startswith('"')):
+            line = line.rstrip("\r\n")
+            yield Row(start, line.split(separator.strip(" ") or None) if separator else [line])
+            continue
+        if separator == " ":
+            line = line.strip()
+        cells, more = _quoted_row(line, source, separator or "\0", padded or separator == " ", start)
+        if more:
+            _refuse_merged_rows(line, cells, separator, start, more)
+        number += more
+        yield Row(start, cells)
+
+
+def _refuse_merged_rows(line: str, cells: list[str], separator: str, start: int, more: int) -> None:
+    """A name that starts with a quote and a later one that ends with one make a valid cell of many rows."""
+    own = line.strip().split(separator.strip(" ") or None) if separator else []
+    numbers = len(cells) - 1
+    if len(own) == len(cells) > 1 and all(map(_is_plain, own[-numbers:] + cells[-numbers:])):
+        raise InputError(
+            f"Line {start:,} opens a quote that line {start + more:,} closes, but each looks like a row. "
+            'Put a name that holds a quote in quotes and double those inside it (""), or save with tabs.'
+        )
+
+
+def _is_plain(cell: str) -> bool:
+    return looks_numeric(cell) and "\n" not in cell
+
+
+def _quoted_row(
+    line: str, rest: Iterator[str], separator: str, padded: bool, at: int
+) -> tuple[list[str], int]:
+    def record() -> Iterator[str]:
+        yield line
+        for following in rest:  # noqa: UP028 (`yield from` would close the file along with this generator)
+            yield following
+
+    reader = csv.reader(record(), delimiter=separator, strict=True, skipinitialspace=padded)
+    # The limit is global, and a column of lists passes its default. It is put back at once.
+    limit = csv.field_size_limit(2**27)
+    try:
+        return next(reader), reader.line_num - 1
+    except csv.Error as error:
+        if separator == "\0" and reader.line_num == 1:
+            return [line.rstrip("\r\n")], 0
+        raise InputError(
+            f"Line {at:,} has a quote that is not closed where its cell ends ({error}). Put the whole cell "
+            'in quotes and double those inside it (""), or save the table with tabs.'
+        ) from None
+    finally:
+        csv.field_size_limit(limit)
+
+
+def _quotes_are_markup(text: str, head: list[str]) -> bool:
+    """Between tabs, quotes are often just part of the text. They are markup only if all are used as such."""
+    if not re.fullmatch(_BARE_QUOTE, text):
+        return False
+    unclosed = any(line.count('"') % 2 for line in head)
+    return not unclosed or len({line.count("\t") for line in head if line.strip()}) > 1
+
+
+def _separator(sample: list[str], key: str | None, suffix: str) -> str:
+    """The one that gives rows of one length, made of numbers, under a header with the column asked for."""
+    best, best_score, best_numeric = "", 0.0, 0.0
+    for separator in _SEPARATORS:
+        if separator == " " and best == "\t" and _only_tabs(sample):
+            break  # splitting at any run of white space would close up the empty cells
+        try:
+            rows = [row.cells for row in islice(split(sample, separator, separator != "\t", True), 60)]
+        except InputError:
+            rows = [row.cells for row in split(sample, separator, False, False)]
+        counts = Counter(len(row) for row in rows if len(row) > 1)
+        if not counts:
+            continue
+        width = max(counts, key=lambda width: (counts[width] * width, width))
+        cells = [cell.strip(' "') for row in rows if len(row) == width for cell in row[:20]]
+        numeric = sum(_is_number(cell) or looks_like_list(cell) for cell in cells) / len(cells)
+        even = counts[width] / len(rows)
+        named = any(key == cell.strip() for row in rows[:20] if len(row) > 1 for cell in row)
+        # R's write.table puts no name above its row numbers.
+        named |= rows[0] == [key] and all(re.match(rf'"\d+"[{separator}]', line) for line in sample[1:])
+        # Spaces are inside many cells, so they separate only where nothing else gives numbers.
+        least = max(0.95, best_numeric + 0.1) if best else 0 if named and suffix == ".txt" else 0.4
+        if separator == " " and numeric < least:
+            continue
+        score = even + numeric + 2 * named
+        if score > best_score + 0.02 and (named or even >= 0.5 or numeric >= 0.5):
+            best, best_score, best_numeric = separator, score, numeric
+    if best_score < 2 and sample and sample[0].strip().strip('"') == key:
+        return ""
+    return best
+
+
+def _is_number(cell: str) -> bool:
+    """Stricter than `looks_numeric`, which would pass a whole row such as "1, 2, 3"."""
+    return looks_numeric(cell) and not re.search(r",.*,|,$| (?!\d{3}\b)", cell)
+
+
+def _only_tabs(sample: list[str]) -> bool:
+    """Whether all lines have as many tabs, and none has a space between two numbers."""
+    even = len({line.count("\t") for line in sample}) == 1
+    return even and not any(re.search(r"\d +[-+.\d]", line) for line in sample)

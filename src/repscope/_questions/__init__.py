@@ -1,0 +1,1 @@
+"""The questions that users ask of several representations, one folder each."""

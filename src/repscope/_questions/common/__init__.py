@@ -1,0 +1,1 @@
+"""What the results and reports of all questions share."""

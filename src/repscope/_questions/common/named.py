@@ -1,0 +1,52 @@
+"""Models and subjects by name, and a label for each."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from repscope._base import InputError, listing
+from repscope._data import Features, as_features
+from repscope._data.rows.ids import id_text, is_missing, is_pandas, unboxed
+
+
+def label_of(name: str, entry: str = "model") -> str:
+    return f"{entry} {name!r}"
+
+
+def named_features(given: Mapping[Any, Any], entry: str = "model") -> dict[str, Features]:
+    """Each entry as `Features`, under its name as text."""
+    named = {str(name): as_features(value, label_of(str(name), entry)) for name, value in given.items()}
+    if len(named) < len(given):
+        raise InputError(
+            f"Two {entry}s have the same name as text, among {listing(list(given))}. Rename one."
+        )
+    return named
+
+
+def labels_by_name(given: Any, what: str, names: list[str], entry: str = "model") -> tuple[str, ...]:
+    """One label of text for each entry, from a list, or from a dict or a pandas Series by name."""
+    if is_pandas(given, "DataFrame"):
+        raise InputError(
+            f"{what} is a DataFrame with the columns {listing(list(given.columns))}. Pass one column, with "
+            f"the {entry}s' names as its index."
+        )
+    if is_pandas(given, "Series") and (
+        given.index.dtype.kind != "i" or set(map(str, given.index)) == set(names)
+    ):
+        given = given.to_dict()
+    if isinstance(given, Mapping):
+        by_name = {str(name): label for name, label in given.items()}
+        if absent := [name for name in names if name not in by_name]:
+            raise InputError(
+                f"{what} has no label for {listing(absent)}. Its names are {listing(list(by_name))}."
+            )
+        given = [by_name[name] for name in names]
+    values = unboxed(given)
+    if not isinstance(values, list | tuple | range) or len(values) != len(names):
+        found = (
+            f"has {len(values):,} entries" if isinstance(values, list | tuple | range) else f"is {given!r}"
+        )
+        raise InputError(f"{what} {found}, but must give one label for each of the {len(names):,} {entry}s.")
+    for name, value in zip(names, values, strict=True):
+        if is_missing(value):
+            raise InputError(f"{what} has no value for {label_of(name, entry)}. Give every {entry} a label.")
+    return tuple(map(id_text, values))

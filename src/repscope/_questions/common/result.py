@@ -1,0 +1,90 @@
+"""What the results of all questions share."""
+
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from repscope._base.json_values import plain
+from repscope._scoring import Inputs
+from repscope._show.notebook import frame
+from repscope._show.result import Drawn, Result
+from repscope._version import __version__
+from repscope.metrics import Metric
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Answer(Drawn, Result):
+    """The result of a question about several representations.
+
+    Attributes:
+        metric: The metric with its parameters.
+        n: The number of rows that each score is computed on.
+        settings: How the result was made, as JSON values.
+    """
+
+    metric: str
+    n: int
+    settings: Mapping[str, Any]
+
+    def _heading(self) -> str:
+        return f"{self.metric}: {self.verdict}"
+
+    def _beyond(self) -> str:
+        """What a verdict adds under a control. Results of format 1 have no such setting."""
+        return ", beyond the control" if self.settings.get("control") else ""
+
+    def _control_lines(self) -> list[tuple[str, str]]:
+        if not self.settings.get("control"):
+            return []
+        removed = self.settings["control_directions"]
+        how = f"removed, at the cost of {removed:,} rows" if removed else "removed from the metric's matrices"
+        return [("control", f"{self.settings['control']}. Only the linear effect of these terms was {how}")]
+
+    def _frame(self, columns: Mapping[str, Any]) -> "DataFrame":
+        return under_control(frame(columns), self.settings.get("control"))
+
+    def _best_first(self) -> np.ndarray | None:
+        """An order of the table's rows, if the best ones say more than the first."""
+        return None
+
+    def _shown_table(self) -> "tuple[DataFrame, str]":
+        table, order = self.to_frame().drop(columns="control", errors="ignore"), self._best_first()
+        return (table, "first") if order is None else (table.iloc[order], "best")
+
+
+def under_control(table: "DataFrame", control: str | None) -> "DataFrame":
+    """Under a control every row names it, since a table is often read far from its verdict."""
+    return table.assign(control=control) if control else table
+
+
+def settings_of(metric: Metric, inputs: Inputs, **more: Any) -> dict[str, Any]:
+    """How a result was made, as JSON values."""
+    options, design = inputs.options, inputs.design
+    parameters = {
+        key: value if isinstance(value, numbers.Real) else str(value)
+        for key, value in metric.parameters.items()
+    }
+    settings = {
+        "parameters": parameters,
+        "preprocess": options.preprocess,
+        "permutations": design.draws,
+        "shuffle": design.shuffle,
+        "design": design.describe(),
+        "exact": design.exact,
+        "block": design.block if design.is_blocked else None,
+        "interval": options.interval,
+        "control": inputs.control.description,
+        "control_directions": inputs.control.removed,
+        "null": options.null,
+        "approximate": inputs.control.partial or options.null == "moments",
+        "seed": options.rng if isinstance(options.rng, numbers.Integral) else None,
+        **more,
+        "version": __version__,
+    }
+    return plain(settings)

@@ -1,0 +1,1 @@
+"""Is x closer to one model than to another?"""

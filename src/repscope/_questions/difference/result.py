@@ -1,0 +1,90 @@
+"""The result of `difference`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from repscope._questions.common.result import Answer
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+RIVALS = ("y1", "y2")
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Difference(Answer):
+    """How much closer x is to y1 than to y2.
+
+    Attributes:
+        estimate: `scores[0] - scores[1]`. Positive if y1 is closer, for distances too.
+        interval: `(low, high)` for the estimate, at `level`.
+        scores: The chance-adjusted scores, `(score - chance) / (best - chance)`, against y1 and y2. If
+            `settings["held_out"]`, they are means over halves of the items.
+        best_layers: For y1 and for y2, the names of the best layer pair on all the items.
+        settings: How the result was made, as JSON values.
+    """
+
+    estimate: float
+    interval: tuple[float, float]
+    level: float
+    scores: tuple[float, float]
+    best_layers: tuple[tuple[str, str], tuple[str, str]]
+    _names: tuple[str, ...] = field(default=("x", *RIVALS), compare=False)
+
+    def __hash__(self) -> int:
+        return hash((self.metric, self.estimate, self.interval))
+
+    def to_frame(self) -> "DataFrame":
+        """One row: the estimate with its interval, and each side's score and best layers."""
+        row = {
+            "metric": self.metric,
+            "estimate": self.estimate,
+            "low": self.interval[0],
+            "high": self.interval[1],
+        }
+        for label, value, (layer_x, layer_y) in zip(RIVALS, self.scores, self.best_layers, strict=True):
+            row |= {f"score_{label}": value, f"layer_x_{label}": layer_x, f"layer_{label}": layer_y}
+        return self._frame({name: [value] for name, value in row.items()})
+
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        panel: str | None = None,
+        names: Sequence[str] | None = None,
+        **keywords: Any,
+    ) -> "Figure | Axes":
+        """The two "scores", and their "difference" with its interval. `names` are those of x, y1 and y2.
+
+        The arguments are those of `Comparison.plot`.
+        """
+        from repscope._questions.difference.figure import plot_difference
+
+        return plot_difference(self, ax, panel, names, keywords)
+
+    def _verdict(self) -> str:
+        low, high = self.interval
+        if low > 0:
+            return f"x is closer to y1{self._beyond()}"
+        return ("x is closer to y2" if high < 0 else "no clear difference") + self._beyond()
+
+    def _lines(self) -> list[tuple[str, str]]:
+        low, high = self.interval
+        lines = [
+            ("chance-adjusted", f"{self.scores[0]:.5f} with y1, {self.scores[1]:.5f} with y2"),
+            ("difference", f"{self.estimate:.5f}"),
+            (f"{100 * self.level:g}% interval", f"{low:.5f} to {high:.5f}, on {self.n:,} rows"),
+        ]
+        if max(self.settings["layers"].values()) > 1:
+            how = ", picked on half of the items and scored on the rest" if self.settings["held_out"] else ""
+            pairs = [
+                f"{x} with {y} of {label}" for label, (x, y) in zip(RIVALS, self.best_layers, strict=True)
+            ]
+            lines.append(("aggregate", f"{self.settings['aggregate']} over layer pairs{how}"))
+            lines.append(("best layers", "; ".join(pairs)))
+        if self.settings["null"] == "moments":
+            lines.append(("null", self.settings["design"]))
+        return lines + self._control_lines()

@@ -1,0 +1,1 @@
+"""Where do these models differ, and by more than seeds do?"""

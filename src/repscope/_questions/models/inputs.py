@@ -1,0 +1,86 @@
+"""The models of `compare_models`, their common layers and their labels, checked."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from repscope._base import InputError, listing
+from repscope._data import Features
+from repscope._data.rows.labels import spelling_notes
+from repscope._questions.common.named import label_of, labels_by_name, named_features
+
+MAX_MODELS = 1_000
+
+
+class Conditions(NamedTuple):
+    """Each model's condition and pairing, as labels and as codes from 0."""
+
+    labels: tuple[str, ...]
+    codes: np.ndarray
+    paired_labels: tuple[str, ...] | None
+    paired: np.ndarray | None
+    notes: list[str]
+
+
+def common_layers(models: Any) -> tuple[dict[str, Features], tuple[str, ...], list[str]]:
+    """Each model with only the layers that all have; the names of those, in the first's order; and notes."""
+    if not isinstance(models, Mapping) or isinstance(models, Features):
+        raise InputError(
+            f"models is a {type(models).__name__}, but must be a dict from each model's name to its "
+            "features, such as {'base': x, 'tuned': y}."
+        )
+    if not 2 <= len(models) <= MAX_MODELS:
+        raise InputError(
+            f"The number of models is {len(models):,}, but must be from 2 to {MAX_MODELS:,}. For a folder "
+            "with a file for each model, give its files, as in FOLDER/*."
+        )
+    features = named_features(models)
+
+    first = next(iter(features.values()))
+    common = tuple(name for name in first if all(name in model for model in features.values()))
+    if all(len(model) == 1 for model in features.values()):
+        return features, common or ("layer0",), []
+    if not common:
+        name, other = max(features.items(), key=lambda item: len(set(first) ^ set(item[1])))
+        raise InputError(
+            f"The models have no layer name in common: {label_of(next(iter(features)))} has "
+            f"{listing(list(first), 4)}, and {label_of(name)} has {listing(list(other), 4)}. Give layers "
+            "that correspond the same name, or select one layer of each model. For all layer pairs of two "
+            "models, use compare."
+        )
+    others = list(dict.fromkeys(name for model in features.values() for name in model if name not in common))
+    notes = (
+        [f"Layers are matched by name. Left out, as some model lacks them: {listing(others)}."]
+        if others
+        else []
+    )
+    return {name: model.select(common) for name, model in features.items()}, common, notes
+
+
+def read_conditions(conditions: Any, paired: Any, names: list[str]) -> Conditions | None:
+    if conditions is None:
+        if paired is not None:
+            raise InputError("paired needs conditions= (--conditions), with one label per model.")
+        return None
+    labels = labels_by_name(conditions, "conditions", names)
+    sizes = Counter(labels)
+    if len(sizes) == 1:
+        raise InputError(f"conditions is {labels[0]!r} for every model. Give at least two conditions.")
+    notes = spelling_notes(list(sizes), "conditions")
+    if alone := [label for label, size in sizes.items() if size == 1]:
+        raise InputError(
+            f"These conditions have one model each: {listing(alone)}. Each needs at least two, which show "
+            "how much seeds differ."
+        )
+    if paired is None:
+        return Conditions(labels, _codes(labels), None, None, notes)
+    pairs = labels_by_name(paired, "paired", names)
+    notes += spelling_notes(list(dict.fromkeys(pairs)), "paired")
+    return Conditions(labels, _codes(labels), pairs, _codes(pairs), notes)
+
+
+def _codes(labels: tuple[str, ...]) -> np.ndarray:
+    order = list(dict.fromkeys(labels))
+    return np.array([order.index(label) for label in labels])

@@ -1,0 +1,177 @@
+"""`compare` and `similarity`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, overload
+
+import numpy as np
+
+from repscope import metrics as all_metrics
+from repscope._base import InputError, distinct, warn
+from repscope._base.progress import Advance, portion, progress_bar
+from repscope._chance.aggregates import Aggregate
+from repscope._chance.subsets import HALVES
+from repscope._compute.pool import threads
+from repscope._data.features import is_one_layer
+from repscope._questions.pair.result import Comparison
+from repscope._questions.pair.summary import summarise
+from repscope._scoring import Inputs, Options, check_inputs, score
+from repscope._scoring.diagnosis import layers as notes
+from repscope._scoring.duration import Job, announce
+from repscope._scoring.halves import WHOLE_SHARE, half_draws, score_halves
+from repscope.metrics import Metric
+
+OneMetric = str | Metric | Callable[[np.ndarray, np.ndarray], Any]
+
+
+@overload
+def compare(x: Any, y: Any, metric: OneMetric = ..., **options: Any) -> Comparison: ...
+@overload
+def compare(x: Any, y: Any, metric: list[Any] | tuple[Any, ...], **options: Any) -> list[Comparison]: ...
+def compare(  # type: ignore[misc]
+    x: Any,
+    y: Any,
+    metric: Any = "cka",
+    *,
+    permutations: Any = 200,
+    alpha: float = 0.05,
+    aggregate: Any = "max",
+    preprocess: str | None = None,
+    groups: Any = None,
+    shuffle: str | None = None,
+    interval: float | None = None,
+    block: int | None = None,
+    control: Any = None,
+    control_rank: int | None = None,
+    null: str = "permutations",
+    rng: Any = 0,
+    workers: int | None = None,
+    memory: int | str | None = None,
+    progress: bool | None = None,
+) -> Comparison | list[Comparison]:
+    """How alike are two representations, beyond what shuffled pairing gives?
+
+    Args:
+        x, y: An (n, d) array, `RDM` or `Kernel`; a list or dict of them; or `Features`. Row i is the
+            same item in both, unless both have ids to match by.
+        metric: A name such as "mknn:k=10", a `Metric`, or a function of two arrays for which higher
+            is closer and 1 is the most. A list gives a list of results, and shares the work.
+        permutations: A count, or a (K, n) integer array: draw k compares x with `y[permutations[k]]`.
+        alpha: The false-positive rate to allow.
+        aggregate: How layer pairs become one number: "max", "mean", "row-max", "column-max",
+            "top:k=5", "diagonal", "matched", "max-adjusted", or a function of the table.
+        preprocess: "platonic", "unit" or "zscore".
+        groups: One label per row of x, or a dict or pandas Series by id.
+        shuffle: "within", "between", "both" or "shift". Required with `groups`.
+        interval: A level such as 0.95, for an interval on the raw score.
+        block: Rows per block. Averages the metric over random blocks, at a cost linear in n.
+        control: What the agreement must go beyond: a variable with one value per row, a DataFrame of
+            variables, a matrix or model of features, an `RDM` or `Kernel`, or a list or dict of these.
+        control_rank: The most principal components of the control's matrices to remove. By default as
+            many as leave three quarters of the rows.
+        null: "moments" draws from an approximate law in place of real permutations, at nearly no cost. It
+            covers CKA, `dcor` and `rsa` under free shuffling, and refuses data that it does not fit.
+        rng: An int, a Generator, or None. The default makes a call repeat.
+        workers: Threads; all cores by default. Never changes the result.
+        memory: A budget beyond the inputs, such as "2GB"; most of what is free by default.
+        progress: Whether to show a bar once work passes a second; by default on a terminal or in a notebook.
+            False also silences the estimate that precedes work of over a minute.
+
+    Raises:
+        InputError: If the input cannot give a trustworthy answer.
+    """
+    options = Options(
+        permutations=permutations,
+        alpha=alpha,
+        aggregate=aggregate,
+        preprocess=preprocess,
+        groups=groups,
+        shuffle=shuffle,
+        interval=interval,
+        block=block,
+        control=control,
+        control_rank=control_rank,
+        null=null,
+        rng=rng,
+        workers=workers,
+        memory=memory,
+        progress=progress,
+    )
+    several = isinstance(metric, list | tuple)
+    results = compare_all(x, y, metric if several else [metric], options)
+    warn(distinct(note for result in results for note in result.notes))
+    return results if several else results[0]
+
+
+def compare_all(x: Any, y: Any, metrics: Sequence[Any], options: Options) -> list[Comparison]:
+    """One result per metric, from inputs that are checked once."""
+    if not metrics:
+        raise InputError("The list of metrics is empty. Give at least one, such as 'cka'.")
+    chosen = [all_metrics.get(metric) for metric in metrics]
+    with threads(options.workers), progress_bar("Comparing", len(chosen), options.progress) as advance:
+        inputs = check_inputs({"x": x, "y": y}, chosen, options)
+        announce([job_of(metric, inputs) for metric in chosen], inputs)
+        results = {place: calibrated(chosen[place], inputs, advance) for place in sharing_order(chosen)}
+    return [results[place] for place in range(len(chosen))]
+
+
+def job_of(metric: Metric, inputs: Inputs) -> Job:
+    options = inputs.options
+    halves = 0 if options.interval is None else HALVES
+    return Job.of(metric, inputs["x"], inputs["y"], halves, half_draws(Aggregate.of(options.aggregate)))
+
+
+def calibrated(metric: Metric, inputs: Inputs, advance: Advance) -> Comparison:
+    """Score every layer pair under every draw, and then summarise those tables."""
+    options = inputs.options
+    aggregate = Aggregate.of(options.aggregate)
+    share = 1.0 if options.interval is None else WHOLE_SHARE
+    x, y = inputs["x"], inputs["y"]
+    scored = score(metric, x, y, inputs.design, budget=inputs.budget, advance=portion(advance, share))
+    halves = score_halves(scored, inputs, half_draws(aggregate), portion(advance, 1 - share))
+    return summarise(scored, halves, inputs, aggregate=aggregate, alpha=options.alpha)
+
+
+def sharing_order(metrics: Sequence[Metric]) -> list[int]:
+    """Their places, largest k first: the other neighbour lists are the beginnings of its lists."""
+    return sorted(range(len(metrics)), key=lambda place: -metrics[place]._neighbour_count)
+
+
+def similarity(
+    x: Any,
+    y: Any,
+    metric: OneMetric = "cka",
+    *,
+    preprocess: str | None = None,
+    block: int | None = None,
+    control: Any = None,
+    control_rank: int | None = None,
+    rng: Any = 0,
+    workers: int | None = None,
+    memory: int | str | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """The raw score alone: a float for two arrays, or else a (layers of x, layers of y) array.
+
+    Raw scores grow with width and shrink with the number of rows even for unrelated inputs; `compare`
+    says what they are worth. The arguments are those of `compare`; `rng` breaks ties.
+
+    The score has no gradient. For a loss, use `repscope.torch.cka`.
+    """
+    options = Options(
+        preprocess=preprocess,
+        block=block,
+        control=control,
+        control_rank=control_rank,
+        rng=rng,
+        workers=workers,
+        memory=memory,
+        progress=progress,
+    )
+    chosen = all_metrics.get(metric)
+    with threads(workers), progress_bar("Scoring", 1, progress) as advance:
+        inputs = check_inputs({"x": x, "y": y}, [chosen], options, null=False)
+        announce([job_of(chosen, inputs)], inputs)
+        scored = score(chosen, inputs["x"], inputs["y"], inputs.design, budget=inputs.budget, advance=advance)
+    warn([*inputs.notes, *notes.on_scoring(scored)])
+    table = scored.spread(scored.tables.scores[0])
+    return float(table[0, 0]) if is_one_layer(x) and is_one_layer(y) else table

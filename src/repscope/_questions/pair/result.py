@@ -1,0 +1,162 @@
+"""The result of a comparison."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from repscope._base import InputError, fraction
+from repscope._chance.calibration import Calibration, apply_rule
+from repscope._questions.common.result import Answer
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+_ARRAYS = ("null", "scores", "chance_scores", "adjusted_pvalues")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Comparison(Answer):
+    """How alike two representations are, beside what shuffled pairing gives.
+
+    Attributes:
+        metric: The metric with its parameters.
+        raw: The aggregate of `scores`.
+        chance: The mean of `null`.
+        calibrated: 0 up to `threshold`, rising to 1 at the best possible score.
+        pvalue: The share of pairings, the real one included, that score at least as well.
+        threshold: The score that must be beaten for `pvalue <= alpha`.
+        interval: `(low, high)` for `raw`, if one was asked for.
+        best_layers: The names of the best layer pair.
+        n: The number of rows that each score is computed on.
+        alpha: The false-positive rate of `threshold` and `calibrated`.
+        null: The aggregate under each permutation, shape (K,).
+        layers: The layer names of x and of y, which label the three tables.
+        scores: The raw score of each layer pair; NaN for a layer that was left out.
+        chance_scores: The null mean of each layer pair.
+        adjusted_pvalues: The family-wise p-value of each layer pair.
+        notes: Every warning, as text.
+        settings: How the result was made, as JSON values.
+        channel_scores: For `predictivity`, the held-out score of each column of y in the best layer pair;
+            NaN for a constant column. None for other metrics, and if y is a kernel.
+    """
+
+    raw: float
+    chance: float
+    calibrated: float
+    pvalue: float
+    threshold: float
+    interval: tuple[float, float] | None
+    best_layers: tuple[str, str]
+    alpha: float
+    null: np.ndarray
+    layers: tuple[tuple[str, ...], tuple[str, ...]]
+    scores: np.ndarray
+    chance_scores: np.ndarray
+    adjusted_pvalues: np.ndarray
+    channel_scores: np.ndarray | None = None
+    _names: tuple[str, ...] = ("x", "y")  # for figures alone, and never stored
+
+    def at(self, alpha: float) -> "Comparison":
+        """The same comparison calibrated at another alpha, from the null that it keeps."""
+        denominator = self.settings["denominator"]
+        if 1 / denominator > fraction("alpha", alpha, 0.05):
+            raise InputError(
+                f"The smallest p-value of this comparison is 1/{denominator}, so nothing could pass "
+                f"alpha={alpha:g}. Compare again with more permutations."
+            )
+        calibration = self._calibration(self.raw, self.null, alpha)
+        return replace(self, alpha=alpha, calibrated=calibration.calibrated, threshold=calibration.threshold)
+
+    def _calibration(self, raw: float, null: np.ndarray, alpha: float) -> Calibration:
+        """Of any score against any null, by this comparison's rule."""
+        rule = {key: self.settings[key] for key in ("bound", "lower_is_closer", "tolerance", "denominator")}
+        return apply_rule(raw, null, alpha, **rule)
+
+    def to_frame(self) -> "DataFrame":
+        """One row per layer pair, with NaN for those that were left out."""
+        names_x, names_y = self.layers
+        return self._frame(
+            {
+                "layer_x": [name for name in names_x for _ in names_y],
+                "layer_y": list(names_y) * len(names_x),
+                "raw": self.scores.flatten(),
+                "chance": self.chance_scores.flatten(),
+                "adjusted_pvalue": self.adjusted_pvalues.flatten(),
+            }
+        )
+
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        panel: str | None = None,
+        names: Sequence[str] | None = None,
+        **keywords: Any,
+    ) -> "Figure | Axes":
+        """The layer table and the null as a new figure, or one panel in your own axes.
+
+        Args:
+            ax: Axes to draw one panel into. They are returned in place of a figure. A second call on the
+                same axes overlays its curves.
+            panel: "table", "less-chance" (the table less each pair's chance level), "depth" or "depth-y"
+                (each layer of x, or of y, with its best partner), "diagonal" or "null".
+            names: What to call x and y. By default the models that the features came from.
+            keywords: matplotlib's, such as `cmap`, `vmin`, `color` or `label`; and `colorbar=False` or
+                `legend=False`.
+        """
+        from repscope._questions.pair.figure import plot_comparison
+
+        return plot_comparison(self, ax, panel, names, keywords)
+
+    def _best_first(self) -> np.ndarray:
+        scores = self.scores.flatten()
+        return np.argsort(scores if self.settings["lower_is_closer"] else -scores, kind="stable")
+
+    def _verdict(self) -> str:
+        if self.pvalue > self.alpha:
+            return (
+                f"not significant: no evidence of more agreement than shuffled pairing gives{self._beyond()}"
+            )
+        relation = "closer than" if self.settings["lower_is_closer"] else "above"
+        return f"{relation} shuffled pairing{self._beyond()}"
+
+    def _lines(self) -> list[tuple[str, str]]:
+        raw, count = f"{self.raw:.5f}", self.settings["denominator"]
+        if self.scores.size > 1 or self.settings["aggregate"] == "max-adjusted":
+            raw += (
+                f"  ({self.settings['aggregate']} over {' x '.join(map(str, self.scores.shape))} layer pairs)"
+            )
+        least = ", the smallest possible" if round(self.pvalue * count) == 1 else ""
+        if self.settings.get("approximate"):
+            least += "; approximate"
+        lines = [("raw", raw)]
+        if self.interval is not None:
+            lines.append(
+                (f"{100 * self.settings['interval']:g}% interval", "{:.5f} to {:.5f}".format(*self.interval))
+            )
+        lines += [
+            ("chance", f"{self.chance:.5f}  (threshold {self.threshold:.5f} at alpha {self.alpha:g})"),
+            ("calibrated", f"{self.calibrated:.5f}"),
+            ("p", f"{self.pvalue:.3g}  ({round(self.pvalue * count)}/{count}{least})"),
+        ]
+        if self.scores.size > 1:
+            lines.append(("best layers", " with ".join(self.best_layers)))
+        return [*lines, *self._control_lines(), ("null", f"{self.settings['design']}, on {self.n:,} rows")]
+
+
+def comparison_from_dict(values: Mapping[str, Any]) -> Comparison:
+    """The inverse of `Comparison.to_dict`."""
+    values = {"channel_scores": None, **values}  # results that were stored before the field existed lack it
+    parts = {field.name: values[field.name] for field in fields(Comparison) if field.name != "_names"}
+    parts |= {name: np.array(parts[name], dtype=np.float64) for name in _ARRAYS}
+    if parts["channel_scores"] is not None:
+        parts["channel_scores"] = np.array(parts["channel_scores"], dtype=np.float64)
+    parts |= {
+        name: tuple(parts[name]) for name in ("interval", "best_layers", "notes") if parts[name] is not None
+    }
+    parts["layers"] = tuple(map(tuple, parts["layers"]))
+    return Comparison(**parts)

@@ -1,0 +1,129 @@
+"""One model in one region: its tests, its interval, and how it differs from the other models there."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from repscope._chance import population
+from repscope._chance.aggregates import Aggregate, Tables, Totals, chance_adjusted
+from repscope._chance.calibration import Calibration, apply_rule
+from repscope._chance.multiple import holm
+from repscope._questions.subjects.result import DifferenceRow, ScoreRow
+from repscope._questions.subjects.scores import Panel, Region
+from repscope._scoring.diagnosis.layers import is_far_below
+from repscope._scoring.halves import within_range
+
+AGGREGATES = ("max", "max-adjusted")
+
+
+class Fit(NamedTuple):
+    """A row of the result, and what tests across rows need.
+
+    Attributes:
+        closeness: The statistic that is tested, under every draw. Higher is closer.
+        tolerance: Its rounding.
+        hidden: A layer that is far better than the best raw one, once chance is taken off.
+        adjusted: The held-out, chance-adjusted scores, if there is an interval.
+    """
+
+    row: ScoreRow
+    closeness: np.ndarray
+    tolerance: float
+    hidden: str | None = None
+    adjusted: population.Sample | None = None
+
+
+def fit_model(panel: Panel, region: Region, row: ScoreRow, own: slice, names: Sequence[str]) -> Fit:
+    """`row` names the model and the region. `own` are the model's layers among all, and `names` theirs."""
+    metric, streams = panel.metric, panel.inputs.design.streams
+    scored = ~np.isnan(region.raw[own])
+    if not scored.any():
+        return Fit(row, np.full(len(region.means), np.nan), np.nan)
+    places = np.flatnonzero(scored.any(axis=1))
+    cells = np.ix_(own.start + places, np.flatnonzero(scored.any(axis=0)))
+
+    # The mean over subjects comes first, and then the best layer, anew in every permutation.
+    means, tolerance = region.means[:, cells[0]], region.tolerance[cells[0]]
+    tables = Tables(means, tolerance, np.zeros(tolerance.shape, bool), metric.bound, metric.lower_is_closer)
+    by_raw = panel.inputs.options.aggregate == "max"
+    totals = Aggregate.of(panel.inputs.options.aggregate).totals(tables)
+    calibration, best = _calibrated(panel, totals), totals.best[0]
+    excess = tables.sign * (region.raw[cells] - region.chance[cells])
+    row = row._replace(
+        raw=float(means[0, best, 0]),
+        chance=float((totals.scores[1:] if by_raw else means[1:, best]).mean()),
+        calibrated=calibration.calibrated,
+        pvalue=calibration.pvalue,
+        pvalue_subjects=population.pvalue_over_subjects(excess, best, streams),
+        best_layer=names[places[best]],
+        held_out=float(means[0, 0, 0]) if len(places) == 1 else np.nan,
+    )
+    hidden = _hidden_layer(panel, tables, best) if by_raw and len(places) > 1 else None
+    fit = Fit(
+        row=row,
+        closeness=-totals.scores if totals.lower_is_closer else totals.scores,
+        tolerance=totals.tolerance,
+        hidden=None if hidden is None else names[places[hidden]],
+    )
+    return _with_interval(panel, region, fit, cells, tables.sign if by_raw else None)
+
+
+def _calibrated(panel: Panel, totals: Totals) -> Calibration:
+    return apply_rule(
+        float(totals.scores[0]),
+        totals.scores[1:],
+        panel.inputs.options.alpha,
+        bound=totals.bound,
+        lower_is_closer=totals.lower_is_closer,
+        tolerance=totals.tolerance,
+        denominator=panel.inputs.design.denominator,
+    )
+
+
+def _hidden_layer(panel: Panel, tables: Tables, best: int) -> int | None:
+    totals = Aggregate("max-adjusted").totals(tables)
+    own = float(chance_adjusted(tables)(tables.scores[0])[best, 0])
+    passes = _calibrated(panel, totals).pvalue <= panel.inputs.options.alpha
+    return totals.best[0] if passes and is_far_below(own, float(totals.scores[0])) else None
+
+
+def _with_interval(
+    panel: Panel, region: Region, fit: Fit, cells: tuple[np.ndarray, ...], raw_sign: float | None
+) -> Fit:
+    """The layer of the raw score is picked by that score times `raw_sign`, or if None by the adjusted one."""
+    metric, streams = panel.metric, panel.inputs.design.streams
+    # One subject gives an interval over items alone, which must not stand among those for new subjects.
+    is_alone = cells[1].size == 1 and (len(panel.subjects) > 1 or not panel.can_halve)
+    if region.half_raw is None or region.half_adjusted is None or is_alone:
+        return fit
+    raw = region.raw[cells], region.half_raw[..., cells[0], cells[1]]
+    adjusted = region.adjusted[cells], region.half_adjusted[..., cells[0], cells[1]]
+    picks = raw_picks = population.pick_layers(*adjusted, streams)
+    if raw_sign is not None:
+        raw_picks = population.pick_layers(raw_sign * raw[0], raw_sign * raw[1], streams)
+    mean, margin, _ = _estimate(panel, population.held_out(*raw, raw_picks))
+    low, high = within_range(mean, margin, metric.bound, panel.worst, metric.lower_is_closer)
+    row = fit.row._replace(
+        low=float(low), high=float(high), held_out=mean if cells[0].size > 1 else fit.row.raw
+    )
+    return fit._replace(row=row, adjusted=population.held_out(*adjusted, picks))
+
+
+def _estimate(panel: Panel, sample: population.Sample) -> population.Estimate:
+    level = panel.inputs.options.interval
+    assert level is not None
+    return population.estimate(sample, panel.units, level)
+
+
+def differences_of(panel: Panel, fits: Sequence[Fit]) -> list[DifferenceRow]:
+    """Every pair of models in one region, by chance-adjusted scores, in which higher is always closer."""
+    rows = []
+    for first, second in combinations(fits, 2):
+        if first.adjusted is not None and second.adjusted is not None:
+            mean, margin, pvalue = _estimate(panel, first.adjusted.less(second.adjusted))
+            names = first.row.model, second.row.model, first.row.region
+            rows.append(DifferenceRow(*names, mean, mean - margin, mean + margin, pvalue))
+    adjusted = holm(np.array([row.pvalue for row in rows], float))
+    return [row._replace(pvalue=pvalue) for row, pvalue in zip(rows, adjusted.tolist(), strict=True)]

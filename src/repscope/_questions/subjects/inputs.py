@@ -1,0 +1,248 @@
+"""The models and subjects of `compare_subjects`: their names, their scans, and their regions or times."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from repscope._base import InputError, distinct, listing, one_of
+from repscope._data import Features, Stored, align
+from repscope._data.features import one_for_each_layer, take_rows
+from repscope._data.foreign.labelled import is_rdms
+from repscope._data.rows.subject_names import (
+    are_crossed,
+    look_like_subjects,
+    scan_owners,
+    subjects_and_regions,
+    times_of,
+)
+from repscope._questions.common.named import labels_by_name, named_features
+
+SCAN_RULES = ("average", "apart")
+
+
+class Group(NamedTuple):
+    """Subjects whose scans are averaged, and the names of their regions, or of their times in order."""
+
+    subjects: dict[str, Features]
+    regions: tuple[str, ...]
+    notes: list[str]
+
+
+def by_name(given: Any, what: str) -> dict[str, Features]:
+    """The models or the subjects. Of one `Features`, each layer is one of them."""
+    if is_rdms(given):
+        given = Features(given)
+    if isinstance(given, Features):
+        return one_for_each_layer(given)
+    if not isinstance(given, Mapping) or not given:
+        found = "empty" if isinstance(given, Mapping) else f"a {type(given).__name__}"
+        raise InputError(
+            f"{what}s is {found}, but must be a dict from the name of each {what} to its features or RDM."
+        )
+    return named_features(given, what)
+
+
+def read_group(given: Any, scans: Any, series: bool) -> Group:
+    if isinstance(given, Features) and series:
+        raise InputError(
+            "subjects is one Features, whose layers count as subjects, but series=True needs layers that "
+            "are times. For the times of one subject, pass {'name': features}."
+        )
+    entries = by_name(given, "subject")
+    owners = _owners(entries, scans)
+    scans_of: dict[str, dict[str, Features]] = defaultdict(dict)
+    for owner, (name, features) in zip(owners, entries.items(), strict=True):
+        scans_of[owner][name] = features
+    subjects = {owner: _mean_of(each) for owner, each in scans_of.items()}
+    notes = []
+    if len(subjects) < len(entries):
+        owner, most = max(scans_of.items(), key=lambda item: len(item[1]))
+        notes.append(
+            f"The {len(entries):,} scans were averaged into {len(subjects):,} "
+            f"subject{'s' * (len(subjects) > 1)}: {owner!r} is the mean of {listing(list(most), 4)}. To "
+            "keep them apart, pass scans='apart' (--scans apart)."
+        )
+    if scans is None or (isinstance(scans, str) and scans == "average"):
+        subjects, on_names = _each_subject_once(subjects)
+        notes += on_names
+    regions, on_regions = (_times if series else _regions)(subjects)
+    if look_like_subjects(regions):
+        notes.append(
+            f"The regions {listing(regions, 3)} are named like subjects. If that is what they are, give "
+            "each as a subject of its own (--split subjects)."
+        )
+    return Group(subjects, regions, notes + on_regions)
+
+
+def _owners(entries: dict[str, Features], scans: Any) -> Sequence[str]:
+    """For each entry, the subject whose scan it is."""
+    names = list(entries)
+    if not isinstance(scans, str | None):
+        return labels_by_name(scans, "scans", names, "subject")
+    if scans is not None and one_of("scans", scans, SCAN_RULES) == "apart":
+        return names
+    owners = scan_owners(names)
+    if owners is None and scans == "average":
+        raise InputError(
+            f"scans is 'average', but the names {listing(names, 4)} do not show which scans are of one "
+            "subject, as 'ann_session1' and 'ann_session2' do. Give scans one label for each."
+        )
+    has_channels = any(
+        layer.kind == "features" for each in entries.values() for layer in each.stored.values()
+    )
+    if owners is not None and scans is None and has_channels:
+        owner = Counter(owners).most_common(1)[0][0]
+        repeated = [name for name, each in zip(names, owners, strict=True) if each == owner]
+        raise InputError(
+            f"{listing(repeated, 4)} look like scans of one subject, which must not count as several. If "
+            "they have the same channels, pass scans='average' (--scans average); if not, give each scan "
+            "as an RDM (--rdm subjects). If they are different subjects, pass scans='apart'."
+        )
+    return owners or names
+
+
+def _mean_of(scans: dict[str, Features]) -> Features:
+    first, *others = scans.values()
+    if not others:
+        return first
+    matched, notes = _lined_up(scans)
+    are_single = all(len(scan) == 1 for scan in matched)
+    parts: dict[str, dict[str, Stored]] = defaultdict(dict)
+    for scan_name, scan in zip(scans, matched, strict=True):
+        for layer, stored in scan.stored.items():
+            parts[next(iter(first)) if are_single else layer][scan_name] = stored
+    if lacking := [layer for layer, found in parts.items() if len(found) < len(scans)]:
+        notes.append(
+            f"Only some of its scans have {listing(lacking, 4)}, each of which is the mean of those."
+        )
+    return _made_from(matched, {layer: _mean_layer(found) for layer, found in parts.items()}, notes)
+
+
+def _mean_layer(by_scan: dict[str, Stored]) -> Stored:
+    def form(layer: Stored) -> str:
+        return f"{'squared ' * layer.squared}{layer.kind} of shape {layer.shape}"
+
+    (name, first), *others = by_scan.items()
+    for other, layer in others:
+        if form(layer) != form(first):
+            raise InputError(
+                f"The scans {name!r} and {other!r} cannot be averaged: one has {form(first)}, and the other "
+                f"{form(layer)}. Give both the same channels, or both as RDMs of the same kind."
+            )
+    return replace(first, dtype="float64", read=partial(_mean, list(by_scan.values())))
+
+
+def _lined_up(parts: dict[str, Features]) -> tuple[list[Features], list[str]]:
+    rows, notes = align({repr(name): part for name, part in parts.items()})
+    return [take_rows(part, kept) for part, kept in zip(parts.values(), rows, strict=True)], notes
+
+
+def _made_from(parts: Sequence[Features], layers: dict[str, Stored], notes: list[str]) -> Features:
+    names = next((part.row_names for part in parts if part.row_names is not None), None)
+    own_notes = [note for part in parts for note in part.notes]
+    return Features(
+        layers,
+        names,
+        groups=next((part.groups for part in parts if part.groups is not None), None),
+        provenance=parts[0].provenance,
+        notes=distinct(own_notes + notes),
+    )
+
+
+def _each_subject_once(subjects: dict[str, Features]) -> tuple[dict[str, Features], list[str]]:
+    """Entries such as "sub1_V1" and "sub1_IT" become the regions of one subject."""
+    names = list(subjects)
+    pairs = subjects_and_regions(names)
+    if pairs is None:
+        if not are_crossed(names):
+            return subjects, []
+        return subjects, [
+            f"{listing(names, 4)} count as {len(names):,} subjects, but their names combine two things. If "
+            "some are regions or scans of one subject, the ceilings and the tests over subjects are wrong: "
+            "select one region (--regions), or say whose scan each is (scans=, --scans)."
+        ]
+    is_plain = all(len(entry) == 1 for entry in subjects.values())
+    if not is_plain or len(set(pairs)) < len(pairs) or len({rest for _, rest in pairs}) == len(pairs):
+        raise InputError(
+            f"Several of {listing(names, 4)} name the same subject, who must not count twice. Give each "
+            "subject once, or say whose scan each is (scans=, --scans). If all are different subjects, pass "
+            "scans='apart'."
+        )
+    regrouped = {}
+    for subject in dict.fromkeys(owner for owner, _ in pairs):
+        own = {
+            rest: subjects[name] for name, (owner, rest) in zip(names, pairs, strict=True) if owner == subject
+        }
+        matched, notes = _lined_up(own)
+        layers = {
+            rest: layer for rest, part in zip(own, matched, strict=True) for layer in part.stored.values()
+        }
+        regrouped[subject] = _made_from(matched, layers, notes)
+    regions = list(dict.fromkeys(rest for _, rest in pairs))
+    return regrouped, [
+        f"By their names, the {len(names):,} entries are read as the regions {listing(regions, 4)} of the "
+        f"subjects {listing(list(regrouped), 4)}."
+    ]
+
+
+def _mean(parts: Sequence[Stored]) -> np.ndarray:
+    total = np.zeros(parts[0].shape)
+    for part in parts:
+        total += part.read()
+    return total / len(parts)
+
+
+def _regions(subjects: dict[str, Features]) -> tuple[tuple[str, ...], list[str]]:
+    counts = Counter(region for subject in subjects.values() for region in subject)
+    if all(len(subject) == 1 for subject in subjects.values()):
+        named = [region for region in counts if region != "layer0"]
+        if len(named) < 2 or look_like_subjects(named):
+            return (tuple(counts) if len(counts) == 1 else ("layer0",)), []
+        if max(counts.values()) == 1:
+            return ("layer0",), [
+                f"Each subject has one array, under a name of its own ({listing(named, 4)}). All are taken "
+                "to be the same region."
+            ]
+    if len(subjects) > 1 and max(counts.values()) == 1:
+        (first, a), (second, b) = list(subjects.items())[:2]
+        raise InputError(
+            f"The subjects have no region in common: {first!r} has {listing(list(a), 4)}, and {second!r} "
+            f"has {listing(list(b), 4)}. Give a region the same name in every subject."
+        )
+    return tuple(counts), []
+
+
+def _times(subjects: dict[str, Features]) -> tuple[tuple[str, ...], list[str]]:
+    (name, first), *others = subjects.items()
+    names = tuple(first)
+    if len(names) == 1:
+        raise InputError(
+            f"series=True takes a subject's layers as times, but subject {name!r} has one layer. Give one "
+            "for each time: for a stacked array, with rs.Features(array, layer_axis=N) (--layer-axis N)."
+        )
+    for other, subject in others:
+        if differing := [time for time in (*names, *subject) if (time in first) != (time in subject)]:
+            raise InputError(
+                f"Subjects {name!r} and {other!r} have different times: only one of them has "
+                f"{listing(differing, 4)}. Give all subjects the same times."
+            )
+    times = times_of(names)
+    if times is not None:
+        if sorted(times) in (times, times[::-1]):
+            return names, []
+        names = tuple(names[place] for place in np.argsort(times))
+        return names, [f"The times were put in the order of their numbers: {listing(names, 4)}."]
+    if unlike := [other for other, subject in others if tuple(subject) != names]:
+        raise InputError(
+            f"Subjects {name!r} and {unlike[0]!r} have their times in different orders, and the names do "
+            "not say which is right. Put all in the order of time."
+        )
+    return names, [
+        f"The names do not show the order of the times, and clusters take this one: {listing(names, 12)}. "
+        "Check it, as the arrays of a file are read in the order of the alphabet. To be safe, name each time "
+        "by a signed number in one unit, as in '-100ms'."
+    ]

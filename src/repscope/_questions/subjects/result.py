@@ -1,0 +1,267 @@
+"""The result of `compare_subjects`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from math import isnan, nan
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from repscope._base import listing
+from repscope._base.json_values import plain
+from repscope._chance.multiple import holm
+from repscope._questions.common.result import Answer, under_control
+from repscope._show.notebook import frame
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+_MOST_LINES = 40
+_MOST_NAMED = 6
+
+
+class ScoreRow(NamedTuple):
+    model: str
+    region: str
+    raw: float = nan
+    chance: float = nan
+    calibrated: float = nan
+    pvalue: float = nan
+    adjusted_pvalue: float = nan
+    pvalue_subjects: float = nan
+    low: float = nan
+    high: float = nan
+    best_layer: str | None = None
+    held_out: float = nan
+
+
+class DifferenceRow(NamedTuple):
+    first: str
+    second: str
+    region: str
+    estimate: float
+    low: float
+    high: float
+    pvalue: float
+
+
+class ClusterRow(NamedTuple):
+    model: str
+    first: str
+    last: str
+    mass: float
+    pvalue: float
+
+
+def _table(rows: Sequence[tuple[Any, ...]], fields: Sequence[str]) -> "DataFrame":
+    return frame({name: [row[place] for row in rows] for place, name in enumerate(fields)})
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class SubjectComparison(Answer):
+    """How well each model explains a group of subjects. `to_frame()` has the scores and their tests.
+
+    Attributes:
+        models, subjects, regions: Their names. With `series`, the regions are times.
+        layers: The names of each model's layers.
+        scores: For each model, raw scores of shape (subjects, its layers, regions); NaN where there is none.
+        ceiling: `(lower, upper)`, with one value per region in each. `upper` is None for metrics other
+            than `rsa`, and the whole is None for one subject.
+    """
+
+    models: tuple[str, ...]
+    subjects: tuple[str, ...]
+    regions: tuple[str, ...]
+    layers: Mapping[str, tuple[str, ...]]
+    scores: Mapping[str, np.ndarray]
+    ceiling: tuple[np.ndarray, np.ndarray | None] | None
+    _rows: tuple[ScoreRow, ...]
+    _differences: tuple[DifferenceRow, ...]
+    _clusters: tuple[ClusterRow, ...]
+    alpha: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for array in (*self.scores.values(), *(self.ceiling or ())):
+            if array is not None:
+                array.flags.writeable = False
+
+    @property
+    def differences(self) -> "DataFrame":
+        """For each pair of models and each region, the first's chance-adjusted score less the second's.
+
+        `pvalue` is two-sided, and adjusted by Holm's method over the pairs of one region.
+        """
+        return _table(self._differences, DifferenceRow._fields)
+
+    @property
+    def clusters(self) -> "DataFrame":
+        """With `series`, each run of times at which a model scores high, with its p-value over items."""
+        return _table(self._clusters, ClusterRow._fields)
+
+    def to_frame(self) -> "DataFrame":
+        """One row per model and region."""
+        return under_control(_table(self._rows, ScoreRow._fields), self.settings.get("control"))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields and the three tables, as strict JSON values. NaN becomes None."""
+        tables: dict[str, Any] = {
+            "table": self._rows,
+            "differences": self._differences,
+            "clusters": self._clusters,
+        }
+        return super().to_dict() | {
+            name: plain([row._asdict() for row in rows]) for name, rows in tables.items()
+        }
+
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        panel: str | None = None,
+        names: Sequence[str] | None = None,
+        **keywords: Any,
+    ) -> "Figure | Axes":
+        """Each model with its interval, the subjects and the ceiling; or with `series`, curves over time.
+
+        The arguments are those of `Comparison.plot`. A panel is a region, by its name, or "series".
+        """
+        from repscope._questions.subjects.figure import plot_subjects
+
+        return plot_subjects(self, ax, panel, names, keywords)
+
+    def _is_layered(self) -> bool:
+        return any(len(names) > 1 for names in self.layers.values())
+
+    def _holds(self, row: ScoreRow) -> bool:
+        """Whether a row passes over items, and over subjects if there are several."""
+        over_subjects = len(self.subjects) == 1 or row.pvalue_subjects <= self.alpha
+        return row.adjusted_pvalue <= self.alpha and over_subjects
+
+    def _beaten(self, region: str) -> dict[str, list[str]]:
+        """For each model that is shown to beat others in a region, those others."""
+        beaten: dict[str, list[str]] = {model: [] for model in self.models}
+        for row in self._differences:
+            if row.region == region and row.pvalue <= self.alpha:
+                better, worse = (row.first, row.second) if row.estimate > 0 else (row.second, row.first)
+                beaten[better].append(worse)
+        return {better: worse for better, worse in beaten.items() if worse}
+
+    def _verdict(self) -> str:
+        return self._in_time() if self.settings["series"] else self._in_regions()
+
+    def _named(self, rows: Sequence[ScoreRow]) -> str:
+        if len(self.regions) == 1:
+            return listing([row.model for row in rows], _MOST_NAMED)
+        models = list(dict.fromkeys(row.model for row in rows))
+        regions = {model: [row.region for row in rows if row.model == model] for model in models}
+        places = [f"{model!r} in {listing(regions[model], 3)}" for model in models[:_MOST_NAMED]]
+        return "; ".join(places) + f"; and {len(models) - _MOST_NAMED:,} more" * (len(models) > _MOST_NAMED)
+
+    def _in_regions(self) -> str:
+        holding = [row for row in self._rows if self._holds(row)]
+        partly = [row for row in self._rows if row.adjusted_pvalue <= self.alpha and not self._holds(row)]
+        scope = (
+            "over items, in this one subject" if len(self.subjects) == 1 else "over both items and subjects"
+        )
+        verdict = f"no model is shown to be above chance{self._beyond()}, {scope}"
+        if holding:
+            verdict = f"above chance{self._beyond()}, {scope}: {self._named(holding)}"
+        if partly:
+            verdict += f". Above chance in these subjects, but not shown for others: {self._named(partly)}"
+        adjusted = holm(np.array([row.pvalue_subjects for row in self._rows]))
+        weak = [
+            row for row, p in zip(self._rows, adjusted, strict=True) if self._holds(row) and p > self.alpha
+        ]
+        if weak:
+            which = "all of them" if len(weak) == len(holding) > 1 else self._named(weak)
+            verdict += f". If the tests over subjects were adjusted for their number, {which} would fail"
+        return verdict
+
+    def _in_time(self) -> str:
+        models = list(dict.fromkeys(row.model for row in self._clusters if row.pvalue <= self.alpha))
+        scope = "in this one subject" if len(self.subjects) == 1 else "in these subjects"
+        if not models:
+            return f"no model has a cluster of times above chance{self._beyond()}, {scope}"
+        return (
+            f"above chance at some times{self._beyond()}, {scope}: {listing(models, _MOST_NAMED)}. Each "
+            "model is tested on its own, and the edges of a cluster do not say when an effect begins or ends"
+        )
+
+    def _lines(self) -> list[tuple[str, str]]:
+        lines = list(self._time_lines() if self.settings["series"] else self._region_lines())
+        if len(lines) > _MOST_LINES:
+            lines[_MOST_LINES:] = [("…", f"{len(lines) - _MOST_LINES:,} more lines are in the tables")]
+        return lines + self._method_lines()
+
+    def _region_lines(self) -> Iterator[tuple[str, str]]:
+        for place, region in enumerate(self.regions):
+            prefix = f"{region}: " if len(self.regions) > 1 else ""
+            for row in self._rows[place :: len(self.regions)]:
+                yield prefix + row.model, self._score_line(row)
+            yield from ((f"{prefix}ceiling", text) for text in self._ceiling_text(place))
+            if pairs := [row for row in self._differences if row.region == region]:
+                yield f"{prefix}differences", self._difference_line(pairs)
+
+    def _score_line(self, row: ScoreRow) -> str:
+        if isnan(row.raw):
+            return "left out"
+        text = f"{row.raw:z.3f}"
+        if len(self.layers[row.model]) > 1:
+            text += f" at {row.best_layer!r}" + (
+                "" if isnan(row.held_out) else f", held out {row.held_out:z.3f}"
+            )
+        if not isnan(row.low):
+            text += f" ({row.low:z.3f} to {row.high:z.3f})"
+        if not self.settings["zero_chance"] or len(self.layers[row.model]) > 1:
+            text += f", chance {row.chance:z.3f}"
+        text += f", p = {row.adjusted_pvalue:.2g} over items"
+        return text if isnan(row.pvalue_subjects) else f"{text}, {row.pvalue_subjects:.2g} over subjects"
+
+    def _ceiling_text(self, place: int) -> Iterator[str]:
+        if self.ceiling is not None and not isnan(self.ceiling[0][place]):
+            lower, upper = self.ceiling
+            rest = " between two subjects" if upper is None else f" to {upper[place]:z.3f}"
+            yield f"{lower[place]:z.3f}{rest}"
+
+    def _difference_line(self, pairs: Sequence[DifferenceRow]) -> str:
+        if len(pairs) == 1:
+            (row,) = pairs
+            scale = "in chance-adjusted closeness, " if self.settings["lower_is_closer"] else ""
+            return (
+                f"{scale}{row.first!r} less {row.second!r} is {row.estimate:z.3f} ({row.low:z.3f} to "
+                f"{row.high:z.3f}), p = {row.pvalue:.2g}"
+            )
+        beaten = self._beaten(pairs[0].region)
+        shown = [f"{better!r} beats {listing(worse, _MOST_NAMED)}" for better, worse in beaten.items()]
+        return "; ".join(shown) or f"none of the {len(pairs):,} pairs of models is shown to differ"
+
+    def _time_lines(self) -> Iterator[tuple[str, str]]:
+        closest = min if self.settings["lower_is_closer"] else max
+        for model in self.models:
+            scored = [row for row in self._rows if row.model == model and not isnan(row.raw)]
+            if not scored:
+                yield model, "left out"
+                continue
+            peak = closest(scored, key=lambda row: row.raw)
+            clusters = [
+                f"{row.first!r} to {row.last!r} (p = {row.pvalue:.2g})"
+                for row in self._clusters
+                if row.model == model and row.pvalue <= self.alpha
+            ]
+            found = f"cluster{'s' * (len(clusters) > 1)} {', '.join(clusters)}" if clusters else "no cluster"
+            yield model, f"peak {peak.raw:z.3f} at {peak.region!r}; {found}"
+
+    def _method_lines(self) -> list[tuple[str, str]]:
+        settings = self.settings
+        over = "" if settings["series"] or len(self._rows) == 1 else "; p over items is adjusted for all rows"
+        lines = [
+            ("subjects", f"{len(self.subjects):,} ({listing(self.subjects, 4)}), on {self.n:,} items"),
+            ("null", settings["design"] + over),
+        ]
+        if settings["intervals_over"]:
+            population = " and ".join(f"new {each}" for each in settings["intervals_over"])
+            lines.append(("intervals", f"{100 * settings['interval']:g}%, for {population}"))
+        return lines + self._control_lines()

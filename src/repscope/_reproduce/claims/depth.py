@@ -1,0 +1,97 @@
+"""The best of many layer pairs is high by chance."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+import repscope as rs
+from repscope._reproduce import checks as checks
+from repscope._reproduce import draw as drawing
+from repscope._reproduce.checks import ZERO, Check
+from repscope._reproduce.claim import Claim, Row, grid
+
+
+def trial(rng: np.random.Generator, n: int, d: int, layers: int, permutations: int) -> Iterator[Row]:
+    x, y = rs.testing.layer_stacks(n, d, layers, rng=rng)
+    whole = rs.compare(x, y, "cka", permutations=permutations, rng=rng, progress=False)
+    # The best pair, calibrated alone, is a lower bound on the maximum of all pairs calibrated alone.
+    row, column = np.unravel_index(whole.scores.argmax(), whole.scores.shape)
+    alone = rs.compare(x[row], y[column], "cka", permutations=permutations, rng=rng, progress=False)
+    yield {
+        "raw": whole.raw,
+        "aggregate": whole.calibrated,
+        "per_cell": alone.calibrated,
+        "cell_mean": whole.scores.mean(),
+        "cell_square": np.mean(whole.scores**2),
+    }
+
+
+def _with_theory(table: pd.DataFrame) -> pd.DataFrame:
+    """Adds the maximum in units of one cell's deviation, and what the claim says of it."""
+    mean, square = (np.average(table[name], weights=table.layers) for name in ("cell_mean", "cell_square"))
+    logs = np.log(table.layers.astype(float) ** 2)
+    root = np.sqrt(2 * logs)
+    return table.assign(
+        z=(table.raw - mean) / np.sqrt(square - mean**2),
+        bound=3 * np.sqrt(logs),
+        formula=root - (np.log(logs) + np.log(4 * np.pi)) / (2 * root),
+        # The formula is the mode of the Gumbel limit, so it can be held to no less than its next term.
+        slack=np.euler_gamma / root,
+        significant=table["aggregate"] > 0,
+        significant_alone=table.per_cell > 0,
+    )
+
+
+def judge(table: pd.DataFrame) -> list[Check]:
+    table = _with_theory(table)
+    deepest = table[table.layers == table.layers.max()]
+    return [
+        checks.rises("step in the raw maximum as layers grow", table, "raw", "layers", ["n"]),
+        checks.means(
+            "(maximum − μ)/σ, against 3√ln M", table, "z", ["layers"], high=lambda rows: rows.bound.mean()
+        ),
+        checks.means(
+            "(maximum − μ)/σ, against the extreme-value formula",
+            table,
+            "z",
+            ["layers"],
+            lambda rows: (rows.formula - rows.slack).mean(),
+            lambda rows: (rows.formula + rows.slack).mean(),
+            sampled=True,
+        ),
+        checks.keeps_level("false positives, calibrating the aggregate", table, "significant", ["layers"]),
+        checks.means("calibrated aggregate", table, "aggregate", ["layers"], high=ZERO, sampled=True),
+        checks.breaks_level(
+            "false positives, calibrating each cell", deepest, "significant_alone", ["layers"]
+        ),
+    ]
+
+
+def draw(table: pd.DataFrame) -> Figure:
+    table = _with_theory(table)
+    figure, (left, right) = drawing.panels(2)
+    mean = table.groupby("layers")[["bound", "formula"]].mean()
+    drawing.reference(left, mean.index, mean.bound, "3 √ln M", ":")
+    drawing.reference(left, mean.index, mean.formula, "extreme-value formula")
+    drawing.curves(left, table.assign(what="measured"), "layers", "z", "what")
+    drawing.finish(left, "layers of each model", "(raw maximum − μ) / σ", table.layers)
+    rules = {"aggregate": "aggregate calibrated", "per_cell": "best cell calibrated alone"}
+    drawing.curves(
+        right, table.rename(columns=rules).melt("layers", list(rules.values())), "layers", "value", "variable"
+    )
+    drawing.finish(right, "layers of each model", "calibrated CKA of unrelated models", table.layers)
+    return figure
+
+
+CLAIM = Claim(
+    "depth",
+    "The raw maximum over M layer pairs grows with M, stays under μ + 3σ√ln M and follows the extreme-value "
+    "formula. Calibrating the aggregate removes this; calibrating each cell does not.",
+    trial,
+    judge,
+    draw,
+    default=grid(60, n=32, d=256, layers=[2, 8, 32, 128], permutations=39),
+    full=grid(200, n=32, d=256, layers=[2, 4, 8, 16, 32, 64, 128], permutations=200),
+)

@@ -1,0 +1,59 @@
+"""What a run leaves on disk: each finding, and the finished trials from which a long run resumes."""
+
+import hashlib
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from repscope._base import InputError, refuse_newer
+from repscope._base.files import write_text
+from repscope._base.json_values import plain
+from repscope._reproduce.claim import Finding, Row
+from repscope._show.figures.style import save_figure
+from repscope._version import __version__
+
+FORMAT = 1
+
+
+class Store:
+    """The trials of one cell, in a file that is named after everything they depend on."""
+
+    def __init__(self, folder: Path, key: dict[str, Any]) -> None:
+        self.key = plain(key)
+        digest = hashlib.sha256(json.dumps(self.key, sort_keys=True).encode()).hexdigest()
+        self.path = folder / f"{key['claim']}-{digest[:16]}.json"
+
+    def read(self) -> list[list[Row]]:
+        """The rows of each finished trial. A file that is missing or damaged holds none."""
+        try:
+            stored = json.loads(self.path.read_bytes())
+            version = int(stored["format"])
+            if version <= FORMAT:
+                return [list(map(dict, rows)) for rows in stored["trials"] if stored["key"] == self.key]
+        except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError):
+            return []
+        refuse_newer(str(self.path), version, FORMAT)
+        return []
+
+    def write(self, trials: list[list[Row]]) -> None:
+        write_text(self.path, json.dumps({"format": FORMAT, "key": self.key, "trials": trials}))
+
+
+def check_folder(folder: Path) -> Path:
+    """Make the folder, or refuse it before any work is done."""
+    try:
+        folder = folder.expanduser()
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"Cannot write into {folder}: {error.strerror}. Choose another --out.") from error
+    return folder
+
+
+def write_finding(finding: Finding, folder: Path, seed: int, full: bool) -> None:
+    """NAME.png, and NAME.json with the verdict and the table of every trial."""
+    content = {"format": FORMAT, "version": __version__, "seed": seed, "full": full, **finding.to_dict()}
+    content["table"] = plain(finding.table.to_dict("list"))
+    write_text(folder / f"{finding.claim.name}.json", json.dumps(content, allow_nan=False))
+    save_figure(finding.plot(), folder / f"{finding.claim.name}.png", dpi=110)

@@ -1,0 +1,1 @@
+"""`control=`: taking other variables out of the sides."""

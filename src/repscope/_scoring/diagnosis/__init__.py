@@ -1,0 +1,1 @@
+"""What a reader must know about the layers, rows and scores of any question."""

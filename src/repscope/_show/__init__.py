@@ -1,0 +1,1 @@
+"""How results show themselves: as text, tables, figures and pages. Only `figures` loads matplotlib."""

@@ -1,0 +1,1 @@
+"""What all figures share. These modules load matplotlib, so a result imports them when it is drawn."""

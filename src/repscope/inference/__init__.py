@@ -1,5 +1,0 @@
-"""Designs, aggregates and p-values. Nothing here knows what a metric measures."""
-
-from repscope.inference.calibration import Calibration, calibrate
-
-__all__ = ["Calibration", "calibrate"]

@@ -1,5 +1,0 @@
-"""Files and folders as `Features`."""
-
-from repscope.io._load import load
-
-__all__ = ["load"]

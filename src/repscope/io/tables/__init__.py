@@ -1,5 +1,0 @@
-"""Tables: from cells as people save them to columns, and from columns to layers or labels."""
-
-from repscope.io.tables._column import read_column
-
-__all__ = ["read_column"]

@@ -1,0 +1,87 @@
+"""Keys that change when a result could, and only then."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from repscope import metrics as all_metrics
+from repscope._base import InputError
+from repscope._base.json_values import plain
+from repscope._compute.pool import parallel_map
+from repscope._data import Features
+from repscope._data.controls import as_controls
+from repscope._data.matching import values_and_names
+from repscope._scoring import Options
+from repscope._version import __version__
+from repscope.metrics import Metric
+
+# Alpha is applied to the stored null. The aggregate has a place of its own in a result's key.
+_WITHOUT_EFFECT = ("alpha", "aggregate", "workers", "memory", "progress")
+
+
+def key_of(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()[:32]
+
+
+def features_key(features: Features) -> str:
+    """Of what was read, so it covers the choice of layers and their pooling, and not the file's name."""
+
+    def layer_key(name: str) -> list[Any]:
+        layer = features.stored[name]
+        values = np.ascontiguousarray(layer.read())
+        content = hashlib.sha256(values.reshape(-1).view(np.uint8).data).hexdigest()
+        kind = "squared rdm" if layer.squared else layer.kind
+        return [name, kind, layer.dtype, values.dtype.str, layer.shape, content]
+
+    names = features.row_names and [features.row_names.values, features.row_names.trust]
+    groups = [] if features.groups is None else [features.groups]  # so that other features keep their keys
+    return key_of(parallel_map(layer_key, list(features)), names, features.notes, *groups)
+
+
+def options_key(options: Options) -> str:
+    values = {f.name: getattr(options, f.name) for f in fields(options) if f.name not in _WITHOUT_EFFECT}
+    if options.groups is not None:
+        labels, names = values_and_names(options.groups, "groups")
+        values["groups"] = [list(labels), names and [names.values, names.trust]]
+    values["control"] = [
+        [control.name, features_key(control.features), control.values, control.categorical]
+        for control in as_controls(options.control)
+    ]
+    return key_of(plain(values), __version__)
+
+
+def is_users_code(metric: Metric) -> bool:
+    """False only for a built-in metric that its own text gives back."""
+    with suppress(InputError):
+        return all_metrics.get(str(metric)) != metric
+    return True
+
+
+def method_key(method: Any) -> str:
+    """Of a metric or an aggregate. A user's own code may have changed, so its key is always new."""
+    if isinstance(method, str) or (isinstance(method, Metric) and not is_users_code(method)):
+        return str(method)
+    return uuid.uuid4().hex
+
+
+def stamp(paths: Iterable[Path], strict: bool = False) -> str:
+    """Of the sizes and times of these files and of all in these folders: cheap, and changed by any write.
+
+    A `strict` stamp also changes if a write puts the old time back, and if a file is only copied or moved.
+    """
+    found = []
+    for path in paths:
+        for file in sorted(path.rglob("*")) if os.path.isdir(path) else [path]:
+            if os.path.isfile(file):
+                status = file.stat()
+                changed = status.st_ctime_ns if strict else None
+                found.append((file.name, status.st_size, status.st_mtime_ns, changed))
+    return key_of(found)

@@ -1,0 +1,117 @@
+"""The folder of a study: one file for each result, and a manifest that says which belongs where."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from repscope._base import InputError, Note, refuse_newer
+from repscope._base.files import PathLike, write_text
+from repscope._questions.pair.result import Comparison
+from repscope.study._samples import result_from_dict
+
+# Format 1 has no checksum, and does not say which side a note is about. Format 2 has no sizes of samples, and
+# does not say whose control an untrained model is.
+FORMAT = 3
+OUTPUTS = ("results.csv", "trends.csv", "report.html", "manifest.json")
+
+
+class DamagedError(InputError):
+    """A stored file is missing or cannot be read, so its content must be made again."""
+
+
+class Store:
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Path(folder).expanduser().absolute()
+        self.pairs, self.features = self.folder / "pairs", self.folder / "features"
+
+    def begin(self) -> None:
+        """Make the folder, refusing one in which the outputs would replace what is not ours to replace."""
+        try:
+            self.manifest()
+        except DamagedError:
+            taken = [name for name in OUTPUTS if (self.folder / name).exists()]
+            if taken and not self.pairs.is_dir():
+                raise InputError(
+                    f"{self.folder} holds {taken[0]}, which no study wrote and this one would replace. "
+                    "Choose another folder."
+                ) from None
+        try:
+            self.pairs.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"Cannot write into {self.folder}: {error.strerror}. Choose another folder."
+            ) from None
+
+    def put(self, key: str, result: Comparison) -> None:
+        sides = [note.about if isinstance(note, Note) else None for note in result.notes]
+        _write(self._path(key), {**result.to_dict(), "note_sides": sides})
+
+    def get(self, key: str) -> Comparison:
+        path = self._path(key)
+        values = _read(path)
+        try:
+            result = result_from_dict(values)
+            sides = values["note_sides"] if values["format"] > 1 else map(_side_in_format_1, result.notes)
+            notes = (
+                text if side is None else _on(side, text.removeprefix(side))
+                for text, side in zip(result.notes, sides, strict=True)
+            )
+            return replace(result, notes=tuple(notes))
+        except (KeyError, TypeError, ValueError):
+            raise DamagedError(f"{path} is damaged. Run the study again.") from None
+
+    def has(self, key: str) -> bool:
+        try:
+            self.get(key)
+        except DamagedError:
+            return False
+        return True
+
+    def put_manifest(self, values: Mapping[str, Any]) -> None:
+        _write(self.folder / "manifest.json", values)
+
+    def manifest(self) -> dict[str, Any]:
+        return _read(self.folder / "manifest.json")
+
+    def _path(self, key: str) -> Path:
+        if not re.fullmatch("[0-9a-f]+", key):
+            raise DamagedError(f"The manifest of {self.folder} is damaged. Run the study again.")
+        return self.pairs / f"{key}.json"
+
+
+def _side_in_format_1(note: str) -> str | None:
+    return note[0] if note.startswith(("x, ", "x: ", "y, ", "y: ")) else None
+
+
+def _write(path: Path, values: Mapping[str, Any]) -> None:
+    content = {"format": FORMAT, "kind": "repscope study", **values}
+    content["checksum"] = _checksum(path, content)
+    write_text(path, json.dumps(content, allow_nan=False, separators=(",", ":")))
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        values = json.loads(path.read_bytes())
+        version = int(values["format"])
+        sound = values["kind"] == "repscope study"
+        if 1 < version <= FORMAT or "checksum" in values:
+            sound &= version > FORMAT or values.pop("checksum") == _checksum(path, values)
+    except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError):
+        sound = False
+    if not sound:
+        raise DamagedError(f"{path} is missing or damaged. Run the study to its end, without --shard.")
+    refuse_newer(str(path), version, FORMAT)
+    return values
+
+
+def _checksum(path: Path, values: Mapping[str, Any]) -> str:
+    """Of the content and the file's name, so that a result under another's key is damage too."""
+    return hashlib.sha256(json.dumps([path.name, values], sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _on(side: str, text: str) -> Note:
+    return Note("given", text, side)
