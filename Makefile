@@ -1,7 +1,7 @@
 PYTHON ?= python3
 LOWEST_PYTHON ?= python3.11
 
-.PHONY: demo test pytest lint docs lowest bench
+.PHONY: demo quick test pytest lint docs lowest bench
 
 # pip would spend minutes compiling every file that it installs. Python compiles only what is imported,
 # and must be allowed to keep that, or each process starts by compiling it again.
@@ -11,6 +11,10 @@ unexport PYTHONDONTWRITEBYTECODE
 # The demo's environment holds the core alone, so it is small and has no torch.
 demo: .venv-demo/installed
 	.venv-demo/bin/repscope demo
+
+# For every day: all but the simulations, the examples, and the tests that start processes.
+quick: lint
+	.venv/bin/pytest -n auto --dist worksteal -m "not slow"
 
 test: lint docs pytest
 

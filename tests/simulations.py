@@ -6,7 +6,7 @@ from scipy.stats import ttest_1samp
 
 import repscope as rs
 from repscope._chance.aggregates import Aggregate
-from repscope._scoring import Options, check_inputs, score
+from repscope._scoring import Options, prepare, score
 
 ROWS = 100
 QUICK = {"permutations": 19, "workers": 1}
@@ -137,8 +137,10 @@ def moment_levels(x, y, metric, permutations, alphas=(0.05,), aggregates=AGGREGA
     """By aggregate and alpha, the share of real permutations that the null from moments rejects."""
     chosen, tables = rs.metrics.get(metric), {}
     for null, count in (("moments", 20_000), ("permutations", permutations)):
-        inputs = check_inputs({"x": x, "y": y}, [chosen], Options(null=null, permutations=count, **options))
-        tables[null] = score(chosen, inputs["x"], inputs["y"], inputs.design, budget=inputs.budget).tables
+        settings = Options.from_keywords(null=null, permutations=count, **options)
+        with settings.run.started("Comparing"):
+            sides = prepare({"x": x, "y": y}, [chosen], settings)
+            tables[null] = score(chosen, sides["x"], sides["y"], sides.design).tables
     levels = {}
     for name in aggregates:
         aggregate = Aggregate.of(name)

@@ -24,6 +24,7 @@ def name(page):
     return str(page.relative_to(ROOT))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if "```python" in page.read_text("utf-8")], ids=name)
 def test_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys, request):
     monkeypatch.chdir(tmp_path)

@@ -58,6 +58,7 @@ def build(manual, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_links_into_the_repository_lead_to_pages_and_the_navigation_follows_the_readme(build):
     site = build(SOUND_LINKS)
     page = (site / "docs/b.html").read_text("utf-8")
@@ -69,6 +70,7 @@ def test_links_into_the_repository_lead_to_pages_and_the_navigation_follows_the_
     assert re.findall(r'toctree-l1"><a [^>]*>(\w+)', front) == ["Second", "First"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [

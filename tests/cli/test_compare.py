@@ -21,6 +21,7 @@ def files(tmp_path):
     return tmp_path / "x.npz", tmp_path / "y.npy"
 
 
+@pytest.mark.slow
 def test_real_models_agree_and_stop_agreeing_when_rows_are_shuffled(cli, data, tmp_path):
     vision, language = (
         data / "coco1000/features" / f"{name}.safetensors" for name in ("dinov2-small", "gpt2")
@@ -75,6 +76,7 @@ def test_json_is_all_that_is_printed_and_every_flag_reaches_the_library(cli, fil
     expected = rs.compare(x, y, "rsa", groups=groups, interval=0.9, block=30, rng=4, **options)
     printed = json.loads(run.out)
     assert "groups was matched to the rows by position" in printed["results"][0]["notes"].pop(0)
+    printed["results"][0]["note_codes"].pop(0)
     assert printed == {"format": 1, "results": [expected.to_dict()]}
 
 
@@ -118,6 +120,7 @@ def test_bad_input_exits_with_2_and_a_message(cli, files, flags, message):
     assert message in run.err
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_ctrl_c_exits_with_130_and_no_traceback(tmp_path):
     np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(1000, 300)))

@@ -61,6 +61,7 @@ def test_stacked_arrays_are_split_and_pooled(cli, tmp_path):
     assert [layer["spectrum"]["d"] for layer in json.loads(run.out)["layers"]] == [5, 5]
 
 
+@pytest.mark.slow
 def test_the_plot_and_the_report_are_written_and_names_stay_text(cli, model, tmp_path):
     run = cli("geometry", model, "--labels", "rows.csv:kind", "--plot", "depth.png", "--report", "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")

@@ -2,9 +2,12 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 import repscope as rs
 
 
+@pytest.mark.slow
 def test_the_demo_shows_its_three_cases(cli, tmp_path):
     run = cli("demo", "--out", tmp_path)
     cells = [line.split() for line in run.out.splitlines()]
@@ -25,6 +28,7 @@ def test_the_table_of_metrics(cli):
     assert all(entry["use"] and entry["invariant_to"] for entry in entries)
 
 
+@pytest.mark.slow
 def test_import_and_help_load_nothing_heavy():
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "repscope", "--help"], capture_output=True, text=True

@@ -106,6 +106,7 @@ def test_a_study_takes_a_control(control, expected):
     )
 
 
+@pytest.mark.slow
 def test_a_study_is_computed_again_when_its_control_changes_and_workers_get_the_control(tmp_path):
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
@@ -250,6 +251,7 @@ def test_what_is_said_of_a_control_file_can_be_followed(cli, tmp_path):
     assert "do not apply to a control" in cli(*sides, "--control", "pieces.npz").err
 
 
+@pytest.mark.slow
 def test_files_are_written_even_if_nothing_reads_the_output(tmp_path):
     command = [
         sys.executable,

@@ -38,6 +38,7 @@ def few_trials(monkeypatch):
         )
 
 
+@pytest.mark.slow
 def test_json_lists_all_claims_and_out_gets_their_figures(cli, tmp_path):
     done = cli("reproduce", "--json", "--out", tmp_path)
     content = json.loads(done.out)

@@ -201,7 +201,7 @@ def test_ties_and_zero_rows_are_noted_with_their_share():
 
 def test_a_dominant_column_is_noted_until_it_is_preprocessed_away():
     x = X * np.r_[1, 1, 1, 50, np.ones(4)]
-    assert noted(rs.compare(x, Y), "column 3", "--preprocess")
+    assert noted(rs.compare(x, Y), "column 3", "preprocess=")
     assert not rs.compare(x, Y, preprocess="zscore").notes
 
 
@@ -249,6 +249,7 @@ def test_a_broken_rdm_is_refused_at_its_first_fault():
     np.testing.assert_array_equal(rs.RDM(pdist(X)).matrix, good)
 
 
+@pytest.mark.slow
 def test_linear_cka_of_many_rows_is_exact_in_memory_linear_in_the_rows():
     x, y = (layer.astype(np.float32) for layer in related(200_000, [64, 64], seed=1))
     rs.compare(x[:40_000], y[:40_000], "cka-unbiased", permutations=1, alpha=0.5)  # compiled before measuring

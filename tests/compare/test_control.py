@@ -215,7 +215,7 @@ def partial_correlation(a, b, controls, order=None):
 
 
 def test_kernels_as_controls_give_the_partial_correlation_under_every_permutation():
-    from repscope._chance.designs import make_design
+    from repscope._chance.chance import make_design
     from repscope._chance.streams import Streams
 
     others = [Z, np.tanh(Y[:, :2])]
@@ -316,6 +316,7 @@ def test_refusals(control, options, message):
         rs.compare(X, Y, control=control, **options)
 
 
+@pytest.mark.slow
 def test_known_values_on_images_and_captions(data):
     need_hub()
     from transformers import AutoTokenizer

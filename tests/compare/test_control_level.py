@@ -19,6 +19,8 @@ from simulations import (
 
 import repscope as rs
 
+pytestmark = pytest.mark.slow
+
 METRICS = ["cka", "mknn"]
 
 

@@ -216,6 +216,7 @@ def cross(function, seed, folder):
     return kinds
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_options_work_together_on_every_kind_of_input(function, tmp_path):
     results = [cross(function, seed, tmp_path) for seed in range(DRAWS.get(function, 60))]
@@ -223,6 +224,7 @@ def test_options_work_together_on_every_kind_of_input(function, tmp_path):
     assert {kind for kinds in results for kind in kinds} == set(KINDS)
 
 
+@pytest.mark.slow
 def test_a_study_gives_what_compare_gives_under_any_options(tmp_path):
     finished = 0
     for seed in range(8):

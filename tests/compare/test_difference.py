@@ -7,8 +7,7 @@ import reference
 from bounds import at_least, at_most
 
 import repscope as rs
-from repscope._chance import subsets
-from repscope._chance.designs import make_design
+from repscope._chance.chance import make_design
 from repscope._chance.streams import Streams
 from repscope.testing import signal_pair
 
@@ -25,6 +24,7 @@ def three(seed, noise):
     return (latent + scale * generator.standard_normal((80, 4)) for scale in (0.5, 0.7, noise))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["cka", "mknn:k=5"])
 def test_it_rarely_separates_equally_close_models_and_finds_a_closer_one(metric):
     def interval(seed, noise):
@@ -48,6 +48,7 @@ def equally_close(seed, *models, noise=1.0):
     return layer(32), y1, [layer(second, noise) for _ in range(depth_second)]
 
 
+@pytest.mark.slow
 def test_width_gains_nothing_by_default_and_is_noted_where_it_does():
     def results(*metric):
         sides = (equally_close(seed, (2048, 1), (32, 1)) for seed in range(30))
@@ -62,6 +63,7 @@ def test_width_gains_nothing_by_default_and_is_noted_where_it_does():
     assert not noted(rs.difference(*equally_close(0, (32, 1), (32, 1)), "cka"), "width")
 
 
+@pytest.mark.slow
 def test_depth_gains_nothing_although_the_best_of_many_layers_is_high_by_luck():
     sides = [equally_close(seed, (16, 16), (16, 1)) for seed in range(16)]
     results = [rs.difference(*each, rng=seed, **QUICK) for seed, each in enumerate(sides)]
@@ -75,6 +77,7 @@ def test_depth_gains_nothing_although_the_best_of_many_layers_is_high_by_luck():
     assert sum(r.interval[0] > 0 or r.interval[1] < 0 for r in results) <= at_most(16, 0.05)
 
 
+@pytest.mark.slow
 def test_a_deep_model_that_is_really_closer_is_found():
     sides = [equally_close(seed, (16, 8), (16, 1), noise=2) for seed in range(5)]
     assert all(rs.difference(*each, rng=seed, **QUICK).interval[0] > 0 for seed, each in enumerate(sides))
@@ -97,7 +100,7 @@ PICKS = {
 def test_held_out_scores_match_their_definition(aggregate):
     layers = reference.related(40, [4] * 6, seed=2, noise=2)
     x, y1, y2 = layers[:2], layers[2:4], layers[4:]
-    halves = subsets.halves(make_design(40, 19, 0.05, Streams.of(0)), 20)
+    halves = list(make_design(40, 19, 0.05, Streams.of(0)).halves(20, and_rest=True))
 
     def table(y, half):
         orders = np.concatenate(list(half.orders.batches(100)))
@@ -107,7 +110,7 @@ def test_held_out_scores_match_their_definition(aggregate):
         return (scores[0] - scores[1:].mean(0)) / (1 - scores[1:].mean(0))
 
     held_out = np.zeros((2, 40, 2))
-    for number, (first, second) in enumerate(zip(halves.firsts(), halves.seconds(), strict=True)):
+    for number, (first, second) in enumerate(zip(halves[:40], halves[40:], strict=True)):
         assert sorted([*first.rows, *second.rows]) == list(range(40))
         for side, y in enumerate((y1, y2)):
             a, b = table(y, first), table(y, second)
@@ -139,6 +142,7 @@ def test_it_is_not_fooled_by_width_at_chance_and_reads_the_same_way_for_a_distan
     assert json.loads(json.dumps(closer.to_dict()))["estimate"] == closer.scores[0] - closer.scores[1]
 
 
+@pytest.mark.slow
 def test_the_command_gives_what_the_function_gives_and_writes_every_output(cli, tmp_path):
     sides = equally_close(0, (8, 3), (8, 2), noise=3)
     paths = [tmp_path / f"{name}.safetensors" for name in ("brain", "<b>deep", "other")]

@@ -90,6 +90,7 @@ def test_a_row_with_no_profile_has_the_last_rank():
         assert (result.scores[-2:].tolist(), result.pvalues[-2:].tolist()) == ([0, 0], [1, 1])
 
 
+@pytest.mark.slow
 def test_a_mispaired_item_passes_at_most_alpha_of_the_time():
     for cases, total in (
         ([("cka", 400), ("mknn:k=5", 400)], POOL // 20),

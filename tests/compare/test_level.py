@@ -10,6 +10,8 @@ from bounds import POOL, assert_level, at_least, at_most, pooled
 import repscope as rs
 from repscope.testing import clustered_rows, layer_stacks, signal_pair, time_series
 
+pytestmark = pytest.mark.slow
+
 
 def rejections(trials, test):
     return sum(test(seed).pvalue <= 0.05 for seed in range(trials))

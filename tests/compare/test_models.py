@@ -174,6 +174,7 @@ def test_labels_come_as_a_list_or_by_name_and_random_draws_agree_with_all_labell
     assert drawn.spread_pvalues == pytest.approx(every.spread_pvalues, abs=4 * 0.5 / np.sqrt(3000))
 
 
+@pytest.mark.slow
 def test_equal_conditions_are_told_apart_at_most_alpha_of_the_time():
     found = pooled([((5, 5),), ((4, 8),)], lambda sizes, seed: compared(seed, sizes, rows=20))
     for test in ("shift_pvalues", "spread_pvalues"):
@@ -182,6 +183,7 @@ def test_equal_conditions_are_told_apart_at_most_alpha_of_the_time():
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [(5, 5), (4, 8), (8, 4)])
 def test_a_noisier_condition_differs_in_spread_where_the_usual_gap_claims_a_difference(sizes):
     results = [compared(seed, sizes, noisier=2, rows=200) for seed in range(60)]

@@ -73,6 +73,7 @@ def assert_levels(levels, least=0.0):
         assert at_least(PERMUTATIONS, least) <= count <= at_most(PERMUTATIONS, MOST_LEVEL), (case, level)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["cka", "cka-unbiased", "rsa", "dcor"])
 def test_the_level_on_real_features(data, metric):
     folder = data / "coco1000" / "features"
@@ -81,6 +82,7 @@ def test_the_level_on_real_features(data, metric):
     assert_levels(moment_levels(x, y, metric, PERMUTATIONS), LEAST_LEVEL)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", AWKWARD_KINDS)
 def test_awkward_data_hold_the_level_or_are_refused(kind):
     generator, refused = np.random.default_rng(0), []

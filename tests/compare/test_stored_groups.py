@@ -74,7 +74,7 @@ def test_a_free_shuffle_ignores_them_and_names_the_design():
     for options in ({}, {"null": "moments"}, {"control": Z[:, 0]}):
         found = rs.compare(words(X, None), words(Y), **options)
         assert_array_equal(found.null, rs.compare(X, Y, **options).null)
-        fix = "shuffle='within'" if "control" in options else "--shuffle between"
+        fix = "shuffle='within'" if "control" in options else "shuffle='between'"
         assert any("12 stored groups" in note and fix in note for note in found.notes)
     assert not rs.compare(words(X), words(Y), shuffle="between").notes
     one_of_each = words(X).take(np.cumsum(SIZES) - 1)

@@ -187,6 +187,7 @@ def test_regions_give_the_same_alone_together_and_in_batches(monkeypatch):
     assert_same(together, rs.compare_subjects(models, subjects, workers=1, **QUICK))
 
 
+@pytest.mark.slow
 def test_a_held_out_layer_is_the_good_one_and_luck_is_not_held_out():
     generator = np.random.default_rng(0)
     good, *brains = related(40, [6] * 7, generator, noise=0.3)
@@ -343,6 +344,7 @@ def test_compare_points_here_when_layers_look_like_subjects(names, noted):
     assert ("repscope subjects" in " ".join(result.notes)) == noted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["cka", "shape-distance"])
 def test_a_wide_layer_of_noise_that_hides_a_real_one_is_noted_and_can_be_passed(metric):
     generator = np.random.default_rng(0)

@@ -7,6 +7,8 @@ from simulations import STUDY_CASES, STUDY_ITEMS, STUDY_LAYERS, study_claims
 
 import repscope as rs
 
+pytestmark = pytest.mark.slow
+
 STUDIES = 120
 _, RANDOM_MODEL, VARYING, _, FAVOURED = STUDY_CASES
 

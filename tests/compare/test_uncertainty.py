@@ -17,6 +17,7 @@ def sampled(kind, seed):
     return *signal_pair(100, 6, strength=2, rank=2, rng=seed), {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["cka", "mknn:k=5"])
 @pytest.mark.parametrize("kind", ["free", "groups", "series"])
 def test_95_percent_intervals_cover_the_mean_score_at_least_88_percent_of_the_time(metric, kind):

@@ -137,6 +137,7 @@ def slow_pair(seed, memory, white):
     return (shared + each + white * generator.standard_normal((200, 3)) for each in own)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("memory", "white"), [(0.98, 0), (0.98, 1.5)])
 def test_an_interval_of_a_slow_series_covers_or_says_that_it_may_not(memory, white):
     options = {"shuffle": "shift", "interval": 0.95, "permutations": 2, "alpha": 0.5, "workers": 1}
@@ -146,6 +147,7 @@ def test_an_interval_of_a_slow_series_covers_or_says_that_it_may_not(memory, whi
     assert sum(sound) >= at_least(100, 0.98)
 
 
+@pytest.mark.slow
 def test_a_slow_series_is_noted_only_for_an_interval_and_a_quick_one_never():
     x, y = slow_pair(0, 0.98, 0)
     assert noted(rs.difference(x, y, y**2, shuffle="shift", permutations=38), "too slow")

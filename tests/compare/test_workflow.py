@@ -17,7 +17,7 @@ from repscope._compute import pairwise
 from repscope._compute.cache import Cache, Content
 from repscope._data import layer as layer_module
 from repscope._questions.pair.result import comparison_from_dict
-from repscope._scoring import Options, check_inputs, score
+from repscope._scoring import Options, prepare, score
 
 LAYERS = related(80, [20, 30, 25, 40, 35], seed=0, noise=3)
 XS, YS = LAYERS[:2], LAYERS[2:]
@@ -169,9 +169,10 @@ def test_a_cache_prepares_each_model_once_and_changes_nothing(calls):
     metrics, pairs = [rs.metrics.CKA(), rs.metrics.MutualKNN()], [(0, 1), (0, 2), (1, 2)]
     tables = {}
     for a, b in pairs:
-        inputs = check_inputs({"x": models[a], "y": models[b]}, metrics, Options(), cache=cache)
-        for metric in metrics:
-            tables[a, b, metric] = score(metric, inputs["x"], inputs["y"], inputs.design, budget=10**9).tables
+        with Options().run.started("Comparing", cache):
+            sides = prepare({"x": models[a], "y": models[b]}, metrics, Options())
+            for metric in metrics:
+                tables[a, b, metric] = score(metric, sides["x"], sides["y"], sides.design).tables
     assert calls == {"gram": 3, "search_points": 4}  # a model on both sides needs two orders of ties
     for (a, b, metric), found in tables.items():
         result = rs.compare(models[a], models[b], metric)
@@ -182,6 +183,7 @@ def test_a_cache_prepares_each_model_once_and_changes_nothing(calls):
     assert cache.used == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("metric", "budget"), [("cka", 16e6), ("rsa", 20e6), ("mknn:k=100", 14e6)])
 def test_a_memory_budget_is_kept_and_changes_no_bit(metric, budget):
     layers = related(400, [60] * 39, seed=1)
@@ -196,7 +198,7 @@ def test_a_memory_budget_is_kept_and_changes_no_bit(metric, budget):
 
 def test_work_that_cannot_fit_is_refused_before_any_value_is_read():
     nan = np.broadcast_to(np.nan, (2_000_000, 5))
-    with pytest.raises(rs.InputError, match=r"rsa on 2,000,000 rows.*needs .* TB.*--block"):
+    with pytest.raises(rs.InputError, match=r"rsa on 2,000,000 rows.*needs .* TB.*block="):
         rs.compare(nan, nan, "rsa")
     with pytest.raises(rs.InputError, match="fewer permutations"):
         rs.compare([nan[:50]] * 300, [nan[:50]] * 300, permutations=10**6)
@@ -204,6 +206,7 @@ def test_work_that_cannot_fit_is_refused_before_any_value_is_read():
         rs.compare([nan[:50]] * 10_001, nan[:50])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces ulimit -v")
 def test_a_ulimit_is_respected():
     script = """
@@ -218,7 +221,7 @@ except rs.InputError as error:
 print(rs.compare(x, x, "rsa", block=300, permutations=19).raw)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "--block" in done.stdout, done.stderr
+    assert "block=" in done.stdout, done.stderr
     assert done.stdout.endswith("1.0\n")
 
 

@@ -15,6 +15,8 @@ from reference import related
 
 import repscope as rs
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = """
 import json, sys
 from numba.core import event

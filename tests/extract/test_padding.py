@@ -216,6 +216,7 @@ class InWorkers(TensorDataset):
         return super().__getitem__(row)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("method", sorted({"fork", "spawn"} & set(multiprocessing.get_all_start_methods())))
 def test_a_loader_keeps_its_workers_and_the_processor_need_not_pickle(method, monkeypatch):

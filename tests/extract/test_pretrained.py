@@ -195,6 +195,7 @@ def test_the_head_is_loaded_only_when_asked_for_and_leaves_other_names_as_they_a
     assert_same(headless, [both["encoder.layer.0.output.dense"]])
 
 
+@pytest.mark.slow
 def test_a_hub_model_records_its_commit_and_refuses_an_unknown_revision():
     features = rs.extract(need_hub(), ["A dog runs.", "A puppy is running.", "Taxes rose."], revision="main")
     assert features.provenance["revision"] == "main"
@@ -205,6 +206,7 @@ def test_a_hub_model_records_its_commit_and_refuses_an_unknown_revision():
         rs.extract(need_hub(), TEXTS, revision="no-such-branch")
 
 
+@pytest.mark.slow
 def test_dinov2_agrees_with_the_reference_features_to_float16_precision(data):
     coco = data / "coco1000"
     paths = [coco / line.split(",")[1] for line in (coco / "pairs.csv").read_text().splitlines()[1:4]]

@@ -90,6 +90,7 @@ def test_an_interruption_keeps_the_file_that_was_there(tmp_path):
     assert_same(first, [2 * X], 0)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
 def test_a_killed_run_resumes(tmp_path):
     script = """

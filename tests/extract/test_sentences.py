@@ -120,6 +120,7 @@ def test_an_object_runs_its_own_steps():
     assert_same(features, [pooled(rule, max_length=5, truncation=True) for rule in rules])
 
 
+@pytest.mark.slow
 def test_minilm_is_cut_at_256_tokens_and_normalised():
     features = rs.extract(need_hub(), ["A dog runs.", "word " * 300], layers=["layer6", LAYER])
     assert "truncated to 256 tokens" in features.notes[0]

@@ -147,6 +147,7 @@ def unexplained(result):
                 yield field.name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_the_outcome_is_a_finite_result_or_a_refusal(name, tmp_path):
     function, answered = getattr(geometry, name), 0

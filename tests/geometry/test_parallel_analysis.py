@@ -30,6 +30,7 @@ def counts(kind, shape, trials, spread=0.0, planted=0):
     return np.array(found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spread", [0, 0.5])
 @pytest.mark.parametrize("kind", KINDS)
 def test_uncorrelated_columns_have_no_components(kind, spread):

@@ -58,6 +58,7 @@ def test_options_that_would_do_nothing_are_refused():
         geometry.profile([NOISE * 0, NOISE * 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [

@@ -6,8 +6,7 @@ import pytest
 from bounds import at_least, at_most
 
 import repscope as rs
-from repscope._chance import subsets
-from repscope._chance.designs import make_design
+from repscope._chance.chance import Chance, make_design
 from repscope._chance.orders import Exchanges
 from repscope._chance.streams import Streams
 
@@ -97,8 +96,7 @@ def test_refusals(arguments, message):
 @pytest.mark.parametrize("shuffle", [None, "within", "between"])
 def test_blocks_partition_the_rows_and_keep_what_the_design_needs(shuffle):
     groups = np.random.default_rng(0).permutation(500) // 5
-    design = make_design(500, 19, 0.05, STREAMS, shuffle and groups, shuffle)
-    parts = subsets.blocks(subsets.in_blocks(design, 100, 19, 0.05))
+    parts = Chance(19, shuffle=shuffle, block=100).design(500, shuffle and groups, STREAMS).blocks()
     assert sorted(np.concatenate([part.rows for part in parts])) == list(range(500))
     assert [part.n for part in parts] == [100] * 5
     if shuffle:
@@ -107,9 +105,9 @@ def test_blocks_partition_the_rows_and_keep_what_the_design_needs(shuffle):
 
 def test_halves_take_whole_groups_or_stretches_or_half_of_each_class():
     rows = np.arange(240)
-    for half in subsets.halves(make_design(240, 99, 0.05, STREAMS, rows // 6, "both")).firsts():
+    for half in make_design(240, 99, 0.05, STREAMS, rows // 6, "both").halves():
         assert list(np.unique(half.rows // 6, return_counts=True)[1]) == [6] * 20
-    for half in subsets.halves(make_design(240, 99, 0.05, STREAMS, rows % 3, "within")).firsts():
+    for half in make_design(240, 99, 0.05, STREAMS, rows % 3, "within").halves():
         assert list(np.bincount(half.rows % 3)) == [40] * 3
-    for half in subsets.halves(make_design(240, 120, 0.05, STREAMS, None, "shift")).firsts():
+    for half in make_design(240, 120, 0.05, STREAMS, None, "shift").halves():
         assert list(np.unique(half.rows // 10, return_counts=True)[1]) == [10] * 6

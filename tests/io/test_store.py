@@ -106,6 +106,7 @@ with atomic(sys.argv[1]) as scratch:
 """
 
 
+@pytest.mark.slow
 def test_a_writer_that_is_killed_leaves_the_old_file_and_a_hidden_folder(tmp_path, x):
     rs.Features(x).save(path := tmp_path / "a.safetensors")
     command = [sys.executable, "-c", STALLED_WRITER, path]

@@ -53,7 +53,7 @@ def test_tied_distances_stay_tied(metric):
 @pytest.mark.parametrize("large", [False, True])
 def test_the_route_without_an_n_by_n_matrix_gives_the_same(monkeypatch, metric, outlier, large):
     if large:  # as for a layer that is centred in float32 as it is read
-        monkeypatch.setattr(rs.metrics._cross, "_FLOAT64_ENTRIES", 0)
+        monkeypatch.setattr(rs.metrics._engines.cross, "_FLOAT64_ENTRIES", 0)
     x, y = related(1200, [4, 5], seed=4)
     x[0] *= outlier
     workload = rs.metrics._base.Workload(1200, (4,), (5,), 3, False)

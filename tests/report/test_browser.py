@@ -12,6 +12,8 @@ from repscope._questions.items.words import write_items_report
 from repscope._questions.models.words import write_models_report
 from repscope._questions.pair.words import write_comparison_report
 
+pytestmark = pytest.mark.slow
+
 NAME = '<script>document.title="ran"</script><img src=x> $\\frac{$ {{ 1 + 1 }} &amp; 模型'
 LONG = "an_unbroken_name_" * 12
 

@@ -13,6 +13,8 @@ from repscope._reproduce.claim import grid
 from repscope._reproduce.claims import CLAIMS
 from repscope._reproduce.run import run_claim
 
+pytestmark = pytest.mark.slow
+
 SMALL = {
     "width": grid(10, n=128, d=[64, 512], permutations=19),
     "null-energy": grid(100, n=12, dx=16, dy=32),

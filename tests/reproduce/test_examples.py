@@ -8,6 +8,8 @@ import pytest
 
 from repscope.study._spec import read_study
 
+pytestmark = pytest.mark.slow
+
 FOLDER = Path(__file__).parents[2] / "examples" / "convergence"
 
 

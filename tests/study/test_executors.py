@@ -18,6 +18,8 @@ from repscope.study._run import run
 from repscope.study._spec import read_study
 from repscope.study._work import Work
 
+pytestmark = pytest.mark.slow
+
 posix = pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 
 

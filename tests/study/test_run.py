@@ -189,6 +189,7 @@ def test_each_model_is_prepared_once_per_metric(tmp_path, out, monkeypatch, memo
     assert prepared == {"dcor": 6 * 2, "mknn": 6 * 2}
 
 
+@pytest.mark.slow
 def test_little_memory_changes_no_result(tmp_path, out):
     study = make_study(tmp_path, 3, 2, {"n": 300, "layers": 4}, metrics=["dcor", "mknn:k=3", "mknn"])
     rs.run_study(study, out)

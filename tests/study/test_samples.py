@@ -8,8 +8,8 @@ from scipy.spatial.distance import pdist
 from studies import csv_bytes, make_study, write_toml
 
 import repscope as rs
+from repscope._chance.samples import disjoint_samples
 from repscope._chance.streams import Streams
-from repscope._chance.subsets import disjoint_samples
 from repscope._scoring import Options
 from repscope.study._finished import open_study
 from repscope.study._run import run
@@ -28,11 +28,13 @@ def study_of(x=X, y=Y, **options):
 
 def singly(size, groups=None, control=None, x=X, y=Y, **options):
     """`compare` on each sample, as if its rows were all that there is."""
-    sampler, results = Sampler(size, Options(groups=groups, **options)), []
+    sampler, results = Sampler(size, Options.from_keywords(groups=groups, **options)), []
     for own in sampler:
         rows = sampler.rows(len(x[0]), groups)
         cut = {name: v[rows] for name, v in (("groups", groups), ("control", control)) if v is not None}
-        results.append(rs.compare([a[rows] for a in x], [b[rows] for b in y], rng=own.rng, **cut, **options))
+        results.append(
+            rs.compare([a[rows] for a in x], [b[rows] for b in y], rng=own.chance.rng, **cut, **options)
+        )
     return results
 
 
@@ -104,6 +106,7 @@ def test_the_number_of_samples_is_limited(tmp_path):
     assert rs.run_study(study_of(x, x, rows=10, permutations=19), tmp_path).samples[0] == MOST_SAMPLES
 
 
+@pytest.mark.slow
 def test_the_pvalue_of_the_mean_keeps_its_level_and_the_interval_narrows():
     rng, trials = np.random.default_rng(0), 200
     means = [

@@ -10,11 +10,16 @@ from pytest import approx
 from scipy.spatial import KDTree
 
 import repscope as rs
+from repscope._base import Aside
 from repscope._chance.streams import Streams
-from repscope._show.result import cautions
 from repscope.theory import _nonlinear, intervened_sequence, temporal_factors
 
 torch = pytest.importorskip("torch")
+
+
+def cautions(notes):
+    return [note for note in notes if not isinstance(note, Aside)]
+
 
 FITTED = 6000
 X, TARGETS, Z = intervened_sequence(8000, (1, 1, 1), mixing="nonlinear")
@@ -35,6 +40,7 @@ def model():
     return fit(updates=400)
 
 
+@pytest.mark.slow
 def test_the_factors_are_recovered_where_the_linear_method_fails(model):
     result = held_out(model)
     assert result.recovered and result.score > 0.98 and list(result.matches) == [0, 1, 2]
@@ -43,12 +49,14 @@ def test_the_factors_are_recovered_where_the_linear_method_fails(model):
     assert not held_out(fit(mixing="linear", updates=None)).recovered
 
 
+@pytest.mark.slow
 def test_shuffled_targets_do_not_recover_them():
     with pytest.warns(rs.DataWarning, match="not identified"):
         shuffled = fit(targets=np.random.default_rng(0).permutation(TARGETS), updates=400)
     assert not held_out(shuffled).recovered
 
 
+@pytest.mark.slow
 def test_a_factor_of_two_dimensions_is_recovered_as_a_block():
     x, targets, truth = intervened_sequence(8000, (1, 2), mixing="nonlinear")
     model = fit(x, targets, updates=250, sizes=(1, 2))

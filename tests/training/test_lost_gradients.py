@@ -69,6 +69,7 @@ for call in (
 """
 
 
+@pytest.mark.slow
 def test_nothing_imports_torch_until_it_is_needed_and_then_the_error_names_the_extra():
     done = subprocess.run([sys.executable, "-c", WITHOUT_TORCH], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -102,6 +102,7 @@ def is_zero_on_average(values):
     return stats.ttest_1samp(values, 0).pvalue > RISK
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", NOISES)
 @pytest.mark.parametrize(("repeats", "keep"), [(1, 1.0), (3, 0.85)])
 def test_noise_has_distance_zero_on_average(noise, repeats, keep):

@@ -8,6 +8,16 @@ from typing import Any
 Spelling = Callable[[str, Any], str]  # from the name of an option in Python, and its value or `...`
 
 
+class _Written(str):
+    """A value that is shown as it is written, without quotes."""
+
+    __repr__ = str.__str__
+
+
+AS_RDM = _Written("rs.RDM(...)")  # as in Fix(control=AS_RDM)
+ONE_PER_LAYER = _Written("rs.Features(...)")  # whose layers then count as subjects
+
+
 def as_keyword(option: str, value: Any) -> str:
     return f"{option}=" if value is ... else f"{option}={value!r}"
 

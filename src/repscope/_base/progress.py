@@ -1,9 +1,9 @@
-"""A progress bar on standard error that appears only once work has passed a second."""
+"""How far the work has come: a bar that appears once work has passed a second, and steps that move it."""
 
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 Advance = Callable[[float], None]
@@ -13,11 +13,16 @@ def silent(amount: float) -> None:
     """An `Advance` that shows nothing."""
 
 
+def portion(advance: Advance, share: float) -> Advance:
+    """The `Advance` of a part that counts up to 1 and is this share of the whole."""
+    return advance if advance is silent else lambda amount: advance(amount * share)
+
+
 _current: ContextVar[Advance] = ContextVar("advance", default=silent)
 
 
 def advance(amount: float) -> None:
-    """Move the bar of the work under way, from any of its threads."""
+    """Report this share of the present step as done, from any of its threads."""
     _current.get()(amount)
 
 
@@ -31,27 +36,32 @@ def reporting(to: Advance) -> Iterator[None]:
         _current.reset(token)
 
 
-def step(share: float) -> AbstractContextManager[None]:
-    """A block that advances by 1 in all, and is this share of the work around it."""
-    return reporting(portion(_current.get(), share))
+@contextmanager
+def step(share: float) -> Iterator[None]:
+    """A block that is this share of the step around it, and is done when it ends."""
+    outer, left = _current.get(), 1.0
 
+    def inner(amount: float) -> None:
+        nonlocal left
+        amount = min(amount, left)
+        left -= amount
+        outer(amount * share)
 
-def portion(advance: Advance, share: float) -> Advance:
-    """The `Advance` of a step that counts up to 1 and is this share of the whole."""
-    return advance if advance is silent else lambda amount: advance(amount * share)
+    with reporting(silent if outer is silent else inner):
+        yield
+    inner(left)
 
 
 @contextmanager
 def progress_bar(description: str, total: float, show: bool | None = None) -> Iterator[Advance]:
-    """A bar that `advance` moves towards `total`.
+    """Yield a function, safe to call from any thread, that moves the bar towards `total`.
 
     With `show=None` the bar is drawn on a terminal or in a notebook, and not into a pipe.
     """
     if show is None:
         show = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     if not show:
-        with reporting(silent):
-            yield silent
+        yield silent
         return
 
     from tqdm import tqdm
@@ -72,8 +82,7 @@ def progress_bar(description: str, total: float, show: bool | None = None) -> It
         done, ticker = threading.Event(), threading.Thread(target=tick, daemon=True)
         ticker.start()
         try:
-            with reporting(move):
-                yield move
+            yield move
         finally:
             done.set()
             ticker.join()

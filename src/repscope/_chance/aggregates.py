@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from repscope._base import InputError, one_of, whole_number
+from repscope._base import Fix, InputError, one_of, whole_number
+from repscope._chance.calibration import Calibration, apply_rule
+from repscope._chance.designs import HALF_DRAWS
 
 NAMES = ("max", "mean", "row-max", "column-max", "top", "diagonal", "matched", "max-adjusted")
 
@@ -17,9 +19,9 @@ class Tables(NamedTuple):
 
     scores: np.ndarray  # (K + 1, layers of x, layers of y)
     tolerance: np.ndarray  # per cell: scores this close to the observed one are the same
-    diagonal: np.ndarray  # per cell: whether the aggregate "diagonal" pairs its two layers
-    bound: float | None
-    lower_is_closer: bool
+    bound: float | None = None
+    lower_is_closer: bool = False
+    diagonal: np.ndarray = np.False_  # type: ignore[assignment]  # per cell: whether "diagonal" pairs it
 
     @property
     def sign(self) -> float:
@@ -50,6 +52,12 @@ class Totals(NamedTuple):
     bound: float | None
     lower_is_closer: bool
     best: tuple[int, int]
+
+    def calibration(self, alpha: float, denominator: int) -> Calibration:
+        observed, null = float(self.scores[0]), self.scores[1:]
+        return apply_rule(
+            observed, null, alpha, self.bound, self.lower_is_closer, self.tolerance, denominator
+        )
 
 
 def chance_adjusted(tables: Tables, chance: np.ndarray | None = None) -> Callable[[np.ndarray], np.ndarray]:
@@ -93,11 +101,16 @@ class Aggregate:
     def is_named(self, name: str) -> bool:
         return self.function is None and self.name == name
 
+    @property
+    def half_draws(self) -> int:
+        """The permutations that it needs on each half of an interval."""
+        return HALF_DRAWS if self.is_named("max-adjusted") else 0
+
     def check(self, layers: tuple[int, int]) -> None:
         """Refuse, before any work, a table that this aggregate does not fit."""
         if self.is_named("diagonal") and layers[0] != layers[1]:
             raise InputError(
-                f"aggregate='diagonal' pairs the layers one to one, but x has {layers[0]} and y has "
+                f"{Fix(aggregate='diagonal')} pairs the layers one to one, but x has {layers[0]} and y has "
                 f"{layers[1]}. Select the same layers on both sides, or use 'matched'."
             )
         if self.is_named("top") and self.k > layers[0] * layers[1]:

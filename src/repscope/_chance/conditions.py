@@ -217,12 +217,4 @@ def _products_of_reliabilities(scores: np.ndarray, counted: np.ndarray) -> np.nd
 
 
 def _over_layers(statistics: np.ndarray) -> np.ndarray:
-    cells = (statistics.shape[1], 1)
-    tables = Tables(
-        scores=statistics[:, :, None],
-        tolerance=np.full(cells, _TIE),
-        diagonal=np.zeros(cells, bool),
-        bound=None,
-        lower_is_closer=False,
-    )
-    return family_wise(tables, len(statistics))[:, 0]
+    return family_wise(Tables(statistics, np.full(statistics.shape[1], _TIE)), len(statistics))

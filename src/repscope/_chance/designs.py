@@ -1,21 +1,21 @@
-"""Designs: which pairings of x's rows with y's count as chance."""
+"""Designs: which pairings of x's rows with y's count as chance, and how the rows may be divided.
 
-import numbers
+`Design` itself shuffles rows freely. `Grouped`, `Shifts` and `FromMoments` are the other kinds.
+"""
+
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from repscope._base import InputError, one_of, whole_number
-from repscope._chance.calibration import draws_needed, refuse_unreachable
-from repscope._chance.orders import Exchanges, Orders, as_given, distinct_count, numbered
+from repscope._base import InputError, Note
+from repscope._chance.orders import Exchanges, Orders, numbered
 from repscope._chance.streams import Streams
 
-SHUFFLES = ("within", "between", "both", "shift")
-MAX_PERMUTATIONS = 1_000_000
-FEWEST_MOMENT_ROWS = 50
-_NOTABLE_SHARE = 0.25  # of the rows, for a note that they cannot move
+HALVES = 40
+HALF_DRAWS = 20  # enough for a chance level, whose error then only widens an interval a little
+MANY_GROUPS = 8  # fewer groups than this are fixed classes or series, and not a sample
 _UNUSED = Streams((0,))
 
 
@@ -24,45 +24,95 @@ class Design:
     """The observed pairing, and then `draws` pairings that stand for chance.
 
     Attributes:
-        shuffle: "free", "given", or one of `SHUFFLES`.
+        orders: The permutations of the scored rows.
+        streams: Those of the whole comparison, from which ties, folds, blocks and halves are drawn.
+        shuffle: What results call the design: "free", "given", or the option `shuffle`.
         rows: The rows of x that are scored, ascending; None for all.
         groups: The group of each scored row.
-        orders: The permutations of the scored rows. Under "shift", the identity alone.
-        streams: Those of the whole comparison, from which ties, folds, blocks and halves are drawn.
-        max_shift: Under "shift", how far y's window slides each way.
-        shift_step: The rows in one step of that slide.
-        timeline: Under "shift", all rows, group by group, in time order.
         exact: Whether `orders` lists every distinct permutation.
         block: The rows per block that were asked for.
-        drawn: The tables that are drawn from the moments of the null, where `orders` has no draws.
-        chance_only: Whether only the mean of those is wanted.
     """
 
-    shuffle: str
     orders: Orders
     streams: Streams
+    shuffle: str = "free"
     rows: np.ndarray | None = None
     groups: np.ndarray | None = None
-    max_shift: int = 0
-    shift_step: int = 1
-    timeline: np.ndarray | None = None
     exact: bool = False
     block: int | None = None
-    drawn: int = 0
-    chance_only: bool = False
 
     @property
     def n(self) -> int:
         return self.orders.exchanges.n
 
     @property
+    def is_free(self) -> bool:
+        return self.shuffle == "free"
+
+    @property
+    def window_count(self) -> int:
+        return 1
+
+    @property
     def draws(self) -> int:
-        return self.orders.draws + self.drawn + 2 * self.max_shift
+        return self.window_count * (self.orders.draws + 1) - 1
 
     @property
     def denominator(self) -> int:
         """What the count of scores that reach the observed one is divided by."""
-        return self.orders.draws + self.drawn + self.max_shift + 1
+        return self.draws + 1
+
+    def windows(self) -> Iterator[np.ndarray | None]:
+        """The rows of y that are scored under each of `orders`. The first are those of x."""
+        yield self.rows
+
+    def partners(self, values: np.ndarray) -> Iterator[np.ndarray]:
+        """A value for each row of y, as each draw pairs them with x. The observed pairing comes first."""
+        for rows in self.windows():
+            window = values if rows is None else values[rows]
+            for (order,) in self.orders.batches(1):
+                yield window[order]
+
+    def describe(self) -> str:
+        """The null in words, as in "200 permutations within 12 groups"."""
+        count = f"all {self.draws:,} other" if self.exact else f"{self.draws:,}"
+        blocks = f", in blocks of about {self.block:,} rows" if self.is_blocked else ""
+        return f"{count} {self._draws_in_words()}{blocks}"
+
+    def _draws_in_words(self) -> str:
+        return "permutations" if self.is_free else "permutations that were given"
+
+    def notes(self) -> list[Note]:
+        """On rows that cannot move as the design means them to."""
+        return []
+
+    def notes_on_halves(self) -> list[Note]:
+        """The same, for scores that are adjusted by the chance level of a half."""
+        return []
+
+    def part(self, places: np.ndarray, streams: Streams, draws: int) -> Self:
+        """The same design on some of the scored rows, with new draws: as many as now, or fewer."""
+        groups = None if self.groups is None else self.groups[places]
+        exchanges = replace(self.orders.exchanges, n=len(places), groups=groups)
+        rows = places if self.rows is None else self.rows[places]
+        return replace(self, rows=rows, groups=groups, orders=Orders(exchanges, draws, streams), exact=False)
+
+    def unshuffled(self) -> Self:
+        """The same rows, groups and blocks, with the observed pairing alone."""
+        return self.with_draws(0)
+
+    def with_draws(self, draws: int) -> Self:
+        """The same with this many new draws."""
+        orders = Orders(self.orders.exchanges, draws, self.streams.child("permutations"))
+        return replace(self, orders=orders, exact=False)
+
+    def for_chance_level(self) -> Self:
+        """The same, for a question that needs only the mean of the null."""
+        return self
+
+    def thinned(self) -> Self:
+        """The same, such that the few draws of a half stand for all of them."""
+        return self
 
     @property
     def block_count(self) -> int:
@@ -72,188 +122,122 @@ class Design:
     def is_blocked(self) -> bool:
         return self.block_count > 1
 
-    def windows(self) -> Iterator[np.ndarray | None]:
-        """The rows of y to score under `orders`: first `rows`, and then each shifted window."""
-        yield self.rows
-        if self.timeline is not None:
-            moments = np.argsort(self.timeline)[self.rows]
-            for shift in (*range(-self.max_shift, 0), *range(1, self.max_shift + 1)):
-                yield self.timeline[moments + shift * self.shift_step]
+    def blocks(self) -> list[Self]:
+        """The design on each of its random blocks, or itself if it has none."""
+        if not self.is_blocked:
+            return [self]
+        return self._blocks(self.streams.child("blocks").generator())
 
-    def part(self, places: np.ndarray, streams: Streams, draws: int) -> "Design":
-        """The same design on some of the scored rows, with new draws: as many as now, or fewer."""
-        groups = None if self.groups is None else self.groups[places]
-        exchanges = replace(self.orders.exchanges, n=len(places), groups=groups)
-        rows = places if self.rows is None else self.rows[places]
-        if self.drawn:  # halves need their chance level alone
-            orders = Orders(exchanges, 0, streams)
-            return replace(self, rows=rows, orders=orders, drawn=draws, chance_only=True)
-        orders = Orders(exchanges, 0 if self.shuffle == "shift" else draws, streams)
-        max_shift = min(self.max_shift, draws // 2)
-        return replace(self, rows=rows, groups=groups, orders=orders, max_shift=max_shift, exact=False)
+    def _blocks(self, generator: np.random.Generator) -> list[Self]:
+        return self._dealt(np.arange(self.n), generator.permutation(self.n))
 
-    def unshuffled(self) -> "Design":
-        """The same rows, groups and blocks, with the observed pairing alone."""
-        return replace(self, orders=Orders(self.orders.exchanges), max_shift=0, exact=False, drawn=0)
+    def _dealt(self, units: np.ndarray, turns: np.ndarray) -> list[Self]:
+        """Blocks of similar size, filled with whole units in the order of `turns`."""
+        sizes = np.bincount(units)
+        block_of = np.empty(len(sizes), int)
+        block_of[turns] = (sizes[turns].cumsum() - sizes[turns] / 2) * self.block_count // self.n
+        dealt = numbered(block_of[units])
+        members = np.split(np.argsort(dealt, kind="stable"), np.bincount(dealt).cumsum()[:-1])
+        unblocked, streams = replace(self, block=None), self.streams.child("blocks")
+        return [unblocked.part(rows, streams.child(place), self.draws) for place, rows in enumerate(members)]
 
-    def with_shifts_spread(self, draws: int) -> "Design":
-        """At most `draws` shifts over the same range. Near ones alone would inflate a chance level."""
-        step = max(1, self.max_shift // (draws // 2))
-        return replace(self, max_shift=min(self.max_shift, draws // 2), shift_step=step)
+    def folds(self, count: int) -> np.ndarray:
+        """A cross-validation fold for each scored row. Groups stay whole."""
+        codes = numbered(self.groups, self.n)
+        if codes.max() == 0:
+            return self._folds_of_rows(count)
+        return (self.streams.child("folds").generator().permutation(codes.max() + 1) % count)[codes]
 
-    def describe(self) -> str:
-        """The null in words, as in "200 permutations within 12 groups"."""
-        if self.drawn:
-            return f"{self.drawn:,} draws from an approximate law with the moments of all permutations"
-        blocks = f", in blocks of about {self.block:,} rows" if self.is_blocked else ""
-        groups = len(self.orders.exchanges.sizes)
-        if self.shuffle == "shift":
-            inside = "" if self.groups is None else f" inside each of {groups:,} groups"
-            return f"{self.draws:,} shifts in time{inside}{blocks}"
-        count = f"all {self.draws:,} other" if self.exact else f"{self.draws:,}"
-        ways = {"free": "", "given": " that were given", "both": f" within and between {groups:,} groups"}
-        how = ways.get(self.shuffle, f" {self.shuffle} {groups:,} groups")
-        return f"{count} permutations{how}{blocks}"
+    def _folds_of_rows(self, count: int) -> np.ndarray:
+        return self.streams.child("folds").generator().permutation(self.n) % count
 
-    def notes(self, blocks: "list[Design] | None" = None) -> list[str]:
-        """A note if many rows cannot move as the design means them to, inside `blocks` if given."""
-        if self.groups is None or self.shuffle == "shift":
-            return []
-        stranded = stranded_rows(blocks or [self])
-        if stranded < _NOTABLE_SHARE * self.n:
-            return []
-        where = " in their block" if blocks else ""
-        why = {
-            "within": "never move, being alone in their group",
-            "between": f"never move, being in a group whose size no other group{where} has",
-            "both": f"never leave their group, whose size no other group{where} has",
-        }
-        fix = " Use a larger block." if blocks and stranded > stranded_rows([self]) else ""
-        return [
-            f"{stranded:,} of {self.n:,} rows {why[self.shuffle]}. The test stays valid, but agreement "
-            f"among those rows counts as chance.{fix}"
-        ]
+    def units(self) -> np.ndarray:
+        """For each scored row, the unit that it is part of. Units were sampled independently."""
+        return np.arange(self.n)
+
+    @property
+    def unit_count(self) -> int:
+        return int(self.units().max()) + 1
+
+    @property
+    def can_halve(self) -> bool:
+        return self.unit_count >= 4 and self.n >= 8
+
+    def halves(self, draws: int = 0, *, and_rest: bool = False) -> "Halves":
+        """`HALVES` random halves under `draws` of their own; `and_rest`, then the rows that each leaves."""
+        if not self.can_halve:
+            raise InputError(
+                "An interval needs at least 8 rows and 4 independent units to take halves of, but there are "
+                f"{self.n} rows in {self.unit_count} units. Use more rows or groups."
+            )
+        kept = self._halves(self.streams.child("halves").generator())
+        return Halves(self, kept + [~rows for rows in kept] if and_rest else kept, draws)
+
+    def _halves(self, generator: np.random.Generator) -> list[np.ndarray]:
+        units, count = self.units(), self.unit_count
+        return [(generator.permutation(count) < count // 2)[units] for _ in range(HALVES)]
+
+    def margin(self, scores: Any, level: float) -> Any:
+        """Half the width of an interval, from one score, or one array of scores, for each half.
+
+        The deviation of half-sample scores is the standard error at n.
+        """
+        from scipy.special import stdtrit
+
+        freedom = min(self.unit_count, HALVES) - 1
+        return stdtrit(freedom, (1 + level) / 2) * np.std(scores, axis=0, ddof=1)
 
 
-def stranded_rows(designs: list[Design]) -> int:
-    return sum(design.orders.exchanges.stranded_rows() for design in designs)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FromMoments(Design):
+    """Free shuffling, whose tables are drawn from the moments of all permutations. `orders` has no draws.
+
+    Attributes:
+        drawn: The number of those tables.
+        chance_only: Whether only their mean is wanted.
+    """
+
+    drawn: int
+    chance_only: bool = False
+
+    @property
+    def draws(self) -> int:
+        return self.drawn
+
+    def _draws_in_words(self) -> str:
+        return "draws from an approximate law with the moments of all permutations"
+
+    def part(self, places: np.ndarray, streams: Streams, draws: int) -> Self:
+        return super().part(places, streams, 0).with_draws(draws).for_chance_level()
+
+    def with_draws(self, draws: int) -> Self:
+        return replace(self, drawn=draws)
+
+    def for_chance_level(self) -> Self:
+        return replace(self, chance_only=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Halves:
+    """Half-samples without replacement. A bootstrap's repeated rows would become each other's neighbours.
+
+    Attributes:
+        kept: For each half, which of the design's rows it holds.
+    """
+
+    design: Design
+    kept: list[np.ndarray]
+    draws: int
+
+    def __len__(self) -> int:
+        return len(self.kept)
+
+    def __iter__(self) -> Iterator[Design]:
+        streams = self.design.streams.child("halves")
+        for number, kept in enumerate(self.kept):
+            yield self.design.part(np.flatnonzero(kept), streams.child(number), self.draws)
 
 
 def observed_only(n: int, streams: Streams = _UNUSED, block: int | None = None) -> Design:
     """The design of a raw score."""
-    return Design(shuffle="free", orders=Orders(Exchanges(n)), streams=streams, block=block)
-
-
-def by_moments(n: int, draws: int, alpha: float, streams: Streams) -> Design:
-    refuse_unreachable(alpha, draws)
-    if n < FEWEST_MOMENT_ROWS:
-        raise InputError(
-            f"null='moments' needs at least {FEWEST_MOMENT_ROWS} rows, but there are {n}. Leave out null: "
-            "real permutations of so few rows are quick."
-        )
-    return Design(shuffle="free", orders=Orders(Exchanges(n)), streams=streams, drawn=draws)
-
-
-def make_design(
-    n: int,
-    permutations: Any,
-    alpha: float,
-    streams: Streams,
-    groups: np.ndarray | None = None,
-    shuffle: str | None = None,
-) -> Design:
-    """The design that these options ask for, or a refusal if it could not reach `alpha`."""
-    check_shuffle(groups is not None, shuffle)
-    if not isinstance(permutations, numbers.Number | str | None):
-        if shuffle is not None:
-            raise InputError(
-                f"permutations is an array, which leaves nothing for shuffle={shuffle!r} to decide. Drop one."
-            )
-        given = as_given(permutations, n)
-        refuse_unreachable(alpha, len(given))
-        return Design(shuffle="given", orders=Orders(Exchanges(n), len(given), given=given), streams=streams)
-    draws = check_count(permutations)
-    if shuffle == "shift":
-        return _shifts(n, draws, alpha, groups, streams)
-    exchanges = Exchanges(n, groups, within=shuffle != "between", between=shuffle in ("between", "both"))
-    distinct = refuse_too_few(exchanges.log_count(), alpha, shuffle or "free")
-    refuse_unreachable(alpha, draws)
-    listed = exchanges.listed() if distinct <= draws + 1 else None
-    orders = Orders(
-        exchanges, draws if listed is None else len(listed), streams.child("permutations"), listed
-    )
-    return Design(
-        shuffle=shuffle or "free", orders=orders, streams=streams, groups=groups, exact=listed is not None
-    )
-
-
-def check_count(permutations: Any) -> int:
-    draws = whole_number("permutations", permutations)
-    if draws > MAX_PERMUTATIONS:
-        raise InputError(
-            f"permutations is {draws:,}, and the limit is {MAX_PERMUTATIONS:,}. Use fewer: 200 settle the "
-            "calibrated score, and 10,000 resolve p = 0.0001."
-        )
-    return draws
-
-
-def check_shuffle(grouped: bool, shuffle: str | None) -> None:
-    if shuffle is not None:
-        one_of("shuffle", shuffle, SHUFFLES)
-    if grouped and shuffle is None:
-        raise InputError(
-            "groups needs shuffle= (--shuffle), whether given or stored with the features, because "
-            "there are different questions to ask:\n"
-            "  within   do they agree beyond the group label (class, topic, speaker)?\n"
-            "  between  do they agree at all, when a group's rows are dependent (captions of one image)?\n"
-            "  both     as between, when the order inside a group means nothing\n"
-            "  shift    do they agree, when each group is a time series (a scanner run)?"
-        )
-    if not grouped and shuffle not in (None, "shift"):
-        raise InputError(f"shuffle={shuffle!r} needs groups= (--groups), with one label per row.")
-
-
-def refuse_too_few(log_count: float, alpha: float, shuffle: str, fix: str = "") -> float:
-    """The number of distinct permutations, if that is enough to reach alpha."""
-    distinct = distinct_count(log_count)
-    if 1 / distinct > alpha:
-        fixes = {"free": "Use more rows.", "within": "Use larger groups, or shuffle='between'."}
-        fix = fix or fixes.get(shuffle, "Use more groups of equal size: only those can change places.")
-        raise InputError(
-            f"This design has only {distinct:,} distinct permutation{'s' * (distinct > 1)}, but "
-            f"alpha={alpha:g} needs at least {draws_needed(alpha) + 1:,}. {fix}"
-        )
-    return distinct
-
-
-def _shifts(n: int, draws: int, alpha: float, groups: np.ndarray | None, streams: Streams) -> Design:
-    """Harris's (2020) test. Rotating the series instead would be invalid: the seam gives it away."""
-    codes = numbered(groups, n)
-    timeline, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
-    max_shift, needed = min(draws // 2, int(sizes.min()) // 4), draws_needed(alpha)
-    if max_shift < needed:
-        where = "" if groups is None else " in the smallest group"
-        raise InputError(
-            f"shuffle='shift' can slide only {max_shift} rows each way with {draws:,} permutations and "
-            f"{sizes.min():,} rows{where}, but alpha={alpha:g} needs {needed}: at least {2 * needed} "
-            f"permutations and {4 * needed} rows{where}."
-        )
-    ends = sizes.cumsum()
-    rows = np.sort(
-        np.concatenate(
-            [
-                timeline[end - size + max_shift : end - max_shift]
-                for size, end in zip(sizes, ends, strict=True)
-            ]
-        )
-    )
-    groups = None if groups is None else groups[rows]
-    return Design(
-        shuffle="shift",
-        orders=Orders(Exchanges(len(rows), groups)),
-        streams=streams,
-        rows=rows,
-        groups=groups,
-        max_shift=max_shift,
-        timeline=timeline,
-    )
+    return Design(orders=Orders(Exchanges(n)), streams=streams, block=block)

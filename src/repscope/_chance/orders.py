@@ -128,3 +128,11 @@ def as_given(permutations: Any, n: int) -> np.ndarray:
                 f"once, but lacks {np.setdiff1d(np.arange(n), order)[0]}."
             )
     return orders
+
+
+def places_in_group(codes: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """Number the rows of each group from 0, in a random order."""
+    order, sizes = np.lexsort((generator.random(len(codes)), codes)), np.bincount(codes)
+    places = np.empty(len(codes), int)
+    places[order] = np.arange(len(codes)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    return places

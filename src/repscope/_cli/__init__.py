@@ -20,6 +20,8 @@ import typer
 
 from repscope._base import DataWarning, InputError
 from repscope._base.files import guarding
+from repscope._base.fixes import spelled
+from repscope._cli.spelling import as_flag
 from repscope._version import __version__
 
 COMMANDS = (
@@ -116,7 +118,7 @@ def main(arguments: list[str] | None = None) -> None:
         atexit.register(gc.freeze)  # collecting numba's objects on the way out would take a second
         sys.stdout = _Output(sys.stdout)
     try:
-        with guarding(), warnings.catch_warnings():
+        with guarding(), spelled(as_flag), warnings.catch_warnings():
             warnings.simplefilter("ignore", DataWarning)  # each command prints its result's notes itself
             app(arguments, prog_name="repscope")
     except InputError as error:

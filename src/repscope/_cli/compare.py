@@ -107,7 +107,7 @@ def command(
     chosen = [metrics.get(name) for name in metric or ()]
     outputs = Outputs(json=json, csv=csv, plot=plot, report=report)
     check_names(names, (a, b))
-    options = Options(
+    options = Options.from_keywords(
         permutations=permutations,
         null=null,
         alpha=alpha,

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from repscope._base.progress import advance
 from repscope._compute.columns import Columns, as_floats, centre, column_stats, row_terms
 from repscope._compute.jit import readonly
 from repscope._compute.pairwise import TIE, listed_distances
@@ -39,7 +40,7 @@ def _search(
         if max(n, cut_from) > _SORTED_ROWS or not select_by_sorting(*arguments):
             select_by_insertion(*arguments)
 
-    parallel_map(select, blocks)
+    parallel_map(select, blocks, advance=advance)
     return out
 
 

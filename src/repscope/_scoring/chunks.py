@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from repscope._base import InputError
+from repscope._base import Fix, InputError, counted
 from repscope._compute.memory import size_text
 from repscope._compute.pool import thread_count
 from repscope.metrics._base import Engine, Metric, Workload
@@ -120,15 +120,14 @@ def _chunk_sizes(layers: tuple[int, int], size_x: int, size_y: int, room: int) -
 
 def _too_large(metric: Metric, workload: Workload, needed: int, budget: int, for_tables: bool) -> InputError:
     fix = (
-        "Use block= (--block 1024) with real permutations, as its memory does not grow with the rows; or "
+        f"Use {Fix(block=1024)} with real permutations, as its memory does not grow with the rows; or "
         "fewer rows, or more memory."
     )
     if for_tables:
-        fix = "Use fewer permutations, or select fewer layers (--layers-a, --layers-b)."
-    cells = workload.layers[0] * workload.layers[1]
-    pairs = "1 layer pair" if cells == 1 else f"{cells:,} layer pairs"
+        fix = "Use fewer permutations, or select fewer layers."
+    pairs = counted(workload.layers[0] * workload.layers[1], "layer pair")
     return TooLargeError(
         f"{metric} on {workload.n:,} rows, with {pairs} and {workload.draws:,} permutations, needs "
-        f"{size_text(needed)} of memory, but {size_text(budget)} is allowed (by memory= or by what is "
-        f"free). {fix}"
+        f"{size_text(needed)} of memory, but {size_text(budget)} is allowed (by {Fix(memory=...)} or by "
+        f"what is free). {fix}"
     )

@@ -5,50 +5,41 @@ from typing import Any
 
 import numpy as np
 
-from repscope._base import InputError
-from repscope._base.progress import Advance, portion
-from repscope._chance import subsets
+from repscope._base import in_context
+from repscope._base.progress import step
 from repscope._chance.aggregates import Aggregate, Totals
-from repscope._chance.designs import Design
-from repscope._scoring import Inputs, Scored, score
-from repscope._scoring.chunks import TooLargeError
+from repscope._chance.designs import Halves
+from repscope._scoring.score import score
+from repscope._scoring.scores import Scores
 
-HALF_DRAWS = 20  # enough for a chance level, whose error then only widens the interval a little
-WHOLE_SHARE = 0.2  # of the progress bar, when halves are scored too
-
-
-def half_draws(aggregate: Aggregate) -> int:
-    """The permutations that this aggregate needs on each half."""
-    return HALF_DRAWS if aggregate.is_named("max-adjusted") else 0
+_WHOLE_SHARE = 0.35  # roughly, of the time when halves are scored too
 
 
-def score_halves(whole: Scored, inputs: Inputs, draws: int, advance: Advance) -> Iterator[Scored]:
-    """Each half-sample in turn, or none if no interval was asked for."""
-    if inputs.options.interval is not None:
-        for half in subsets.halves(whole.design, draws).firsts():
-            yield score_half(whole, half, inputs.budget, portion(advance, 1 / subsets.HALVES))
+def whole_share(interval: float | None) -> float:
+    """The share of the progress bar for all rows, before any halves."""
+    return 1.0 if interval is None else _WHOLE_SHARE
 
 
-def score_half(whole: Scored, half: Design, budget: int, advance: Advance) -> Scored:
-    """One half-sample, on the layers that have a score in the whole."""
-    sides = {"x": whole.x.only(whole.places_x), "y": whole.y.only(whole.places_y)}
-    try:
-        scored = score(whole.metric, sides["x"], sides["y"], half, budget=budget, advance=advance)
-        for slot, reason in sorted(scored.findings.undefined.items()):
-            layer = sides[slot.role].describe(slot.place)
-            raise InputError(f"{whole.metric} is undefined for {layer}: {reason}")
-    except InputError as error:
-        kind = TooLargeError if isinstance(error, TooLargeError) else InputError
-        raise kind(f"An interval scores halves of the data, and on one of {half.n:,} rows: {error}") from None
-    return scored
+def score_halves(
+    whole: Scores, halves: Halves, share: float = 1 - _WHOLE_SHARE, *, may_have_gaps: bool = False
+) -> Iterator[Scores]:
+    """Each half in turn, on the layers that have a score in the whole. They are a `share` of the step."""
+    x, y = whole.x.only(whole.places_x), whole.y.only(whole.places_y)
+    for half in halves:
+        where = f"An interval scores halves of the data, and on one of {half.n:,} rows: "
+        with step(share / len(halves)), in_context(where):
+            scores = score(whole.metric, x, y, half, may_be_empty=True)
+            if not may_have_gaps:
+                scores.refuse_gaps()
+        yield scores
 
 
 def raw_interval(
-    whole: Scored, halves: Iterable[Scored], aggregate: Aggregate, totals: Totals, level: float
+    whole: Scores, halves: Iterable[Scores], aggregate: Aggregate, totals: Totals, level: float
 ) -> tuple[float, float]:
     """The raw score plus or minus a margin, within the metric's range."""
     scores = [aggregate.totals(half.tables).scores[0] for half in halves]
-    margin = float(subsets.margin(scores, whole.design, level))
+    margin = float(whole.design.margin(scores, level))
     rescaled = aggregate.is_named("max-adjusted") or aggregate.function is not None
     worst = None if rescaled else whole.worst
     low, high = within_range(float(totals.scores[0]), margin, totals.bound, worst, totals.lower_is_closer)

@@ -6,14 +6,13 @@ from itertools import islice
 
 import numpy as np
 
-from repscope._base import InputError
-from repscope._chance.designs import Design
+from repscope._base import Fix, InputError
+from repscope._chance.designs import FromMoments
 from repscope._chance.moments import Law, law_of
 from repscope._compute.blas import serial_blas
 from repscope._compute.cache import Content
 from repscope._compute.pool import spans
-from repscope._scoring.scored import Slot
-from repscope._scoring.sides import Side
+from repscope._scoring.side import Side, Slot
 from repscope._scoring.sweep import Sums
 from repscope.metrics._base import Metric, general_engine
 from repscope.metrics._engines.bilinear import Bilinear
@@ -31,13 +30,13 @@ def has_moments(metric: Metric) -> bool:
 def refuse_without_moments(metric: Metric) -> None:
     if not has_moments(metric):
         raise InputError(
-            f"null='moments' needs a metric that is an inner product of matrices, which {metric} is not. Use "
-            "cka, cka-unbiased, cka-depcols, cka-rbf, dcor, or rsa with Spearman's or Pearson's correlation "
-            "(--metric); or leave out null."
+            f"{Fix(null='moments')} needs a metric that is an inner product of matrices, which {metric} is "
+            "not. Use cka, cka-unbiased, cka-depcols, cka-rbf, dcor, or rsa with Spearman's or Pearson's "
+            "correlation; or leave out null."
         )
 
 
-def with_drawn_tables(observed: Sums, metric: Metric, x: Side, y: Side, design: Design) -> Sums:
+def with_drawn_tables(observed: Sums, metric: Metric, x: Side, y: Side, design: FromMoments) -> Sums:
     """The observed table, and then the design's draws."""
     assert isinstance(metric, Bilinear)
     found = observed.findings.moments
@@ -73,10 +72,10 @@ def _refuse_lumpy(law: Law, metric: Metric, x: Side, y: Side) -> None:
         pair, weight = f"the layers of {x.label} and {y.label} together", law.lumpiness_of_sum
     if weight > MOST_LUMPINESS:
         raise InputError(
-            f"null='moments' cannot be trusted for {pair}: a few rows, or pairs of rows, decide {metric} "
-            f"under shuffling (their weight is {weight:.3g}, and may be at most "
+            f"{Fix(null='moments')} cannot be trusted for {pair}: a few rows, or pairs of rows, decide "
+            f"{metric} under shuffling (their weight is {weight:.3g}, and may be at most "
             f"{MOST_LUMPINESS:g}). Leave out null, to use real permutations. If the rows differ widely in "
-            "length, preprocess='unit' (--preprocess) may also help."
+            f"length, {Fix(preprocess='unit')} may also help."
         )
 
 
@@ -94,7 +93,7 @@ def _refuse_coarse(law: Law, x: Side, y: Side, n: int) -> None:
     for first in islice(coarse(x, skewed.max(axis=1)), 1):
         for second in coarse(y, skewed.max(axis=0)):
             raise InputError(
-                f"null='moments' cannot be trusted for {x.describe(first)} and {y.describe(second)}: each "
-                f"has at most {_FEW_VALUES} distinct rows, so the score takes few values under shuffling. "
-                "Leave out null, to use real permutations."
+                f"{Fix(null='moments')} cannot be trusted for {x.describe(first)} and {y.describe(second)}: "
+                f"each has at most {_FEW_VALUES} distinct rows, so the score takes few values under "
+                "shuffling. Leave out null, to use real permutations."
             )

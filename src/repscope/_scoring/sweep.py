@@ -3,25 +3,25 @@
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from repscope._base import InputError, UndefinedError
-from repscope._base.progress import Advance, portion
-from repscope._chance import subsets
+from repscope._base.progress import advance, portion, step
 from repscope._chance.designs import Design
 from repscope._compute.blas import serial_blas
 from repscope._compute.cache import Content
 from repscope._compute.pool import parallel_map, spans, thread_count
 from repscope._data.layer import Layer
 from repscope._scoring.chunks import Plan
-from repscope._scoring.scored import Findings, Slot
-from repscope._scoring.sides import Side, digest
+from repscope._scoring.scores import Findings, Remarked
+from repscope._scoring.side import Side, Slot, digest
 from repscope.metrics._base import Engine, Metric, Remark
 
 _SMALL_ENTRIES = 2**16  # layers under this are prepared on one thread
+_PREPARING_WITHOUT_NULL = 0.9  # roughly the share of the time
 
 
 class Chunk(NamedTuple):
@@ -53,7 +53,7 @@ class Sweeper:
     Attributes:
         share: Whether the inner products of a subset of rows are cut from those of all rows.
         moments_of: The roles whose layers' moments the findings are to hold.
-        per_layer, per_score: Advance the progress bar by one prepared layer, and by one score.
+        preparations: How many times a layer is prepared in all, for the progress bar.
     """
 
     metric: Metric
@@ -62,8 +62,11 @@ class Sweeper:
     plan: Plan
     share: bool
     moments_of: tuple[str, ...]
-    per_layer: Advance
-    per_score: Advance
+    preparations: int
+
+    @property
+    def _preparing_share(self) -> float:
+        return self.metric._preparing_share if self.design.orders.draws else _PREPARING_WITHOUT_NULL
 
     @cached_property
     def _is_small(self) -> bool:
@@ -72,12 +75,12 @@ class Sweeper:
 
     @cached_property
     def _seeds(self) -> dict[str, int]:
-        return {role: tie_seed(self.design, role) for role in self.sides}
+        return {role: _tie_seed(self.design, role) for role in self.sides}
 
     def run(self, sweeps: Iterable[tuple[Chunk, Iterable[Chunk]]]) -> Sums:
         """For each sweep, hold its first chunk while the others, of the other side, pass by."""
         layers = self.plan.workload.layers
-        scores = np.full((self.design.draws - self.design.drawn + 1, *layers), np.nan)
+        scores = np.full((self.design.draws + 1, *layers), np.nan)
         tolerance = np.zeros(layers)
         # Once, and not anew for each of many small chunks. A user's function keeps the threads of BLAS.
         with serial_blas() if self._is_small and self.metric._thread_safe else nullcontext():
@@ -107,7 +110,8 @@ class Sweeper:
 
         def one(task: tuple[Chunk, int, int]) -> tuple[Any, Findings]:
             chunk, _, place = task
-            return self._prepare_layer(Slot(chunk.role, place), chunk.rows, self._seeds[chunk.role])
+            with step(self._preparing_share / self.preparations):
+                return self._prepare_layer(Slot(chunk.role, place), chunk.rows, self._seeds[chunk.role])
 
         threads = self.plan.threads
         waves = spans(len(tasks), len(tasks) if threads >= thread_count() else threads)
@@ -123,22 +127,22 @@ class Sweeper:
         engine, design = self.plan.engine, self.design
 
         # All that a layer's side, tie order and folds follow from.
-        context = (seed, digest(design.groups), design.shuffle == "shift") if engine._sided else None
+        context = (seed, digest(design.groups), design.shuffle) if engine._sided else None
         try:
-            layer = as_scored(self.sides[slot.role].layers[slot.place], slot.role, design, seed)
+            layer = as_scored(self.sides[slot.side].layers[slot.place], slot.side, design, seed)
             if rows is not None:
-                layer = as_scored(layer.subset(rows, self.share), slot.role, design, seed)
+                layer = as_scored(layer.subset(rows, self.share), slot.side, design, seed)
             detail = (engine._identity, context)
             prepared, remarks = layer.cached(Content.PREPARED, detail, lambda: _with_remarks(engine, layer))
         except UndefinedError as error:
             return None, Findings(undefined={slot: str(error)})
         moments = {}
-        if slot.role in self.moments_of:
+        if slot.side in self.moments_of:
             moments[slot] = layer.cached(
                 Content.PREPARED, (detail, "moments"), lambda: engine._moments(prepared)
             )
-        self.per_layer(1)
-        return prepared, Findings(remarks={(slot, text): amount for text, amount in remarks}, moments=moments)
+        amounts = {Remarked(slot, remark.code, remark.text): remark.amount for remark in remarks}
+        return prepared, Findings(remarks=amounts, moments=moments)
 
     def _score(self, x: _Prepared, y: _Prepared, scores: np.ndarray, tolerance: np.ndarray) -> Findings:
         """Fill in the cells of two prepared chunks."""
@@ -149,8 +153,8 @@ class Sweeper:
         draw = y.chunk.window * (self.design.orders.draws + 1)
         overshoot = 0.0
         for orders in self.design.orders.batches(self.plan.draws):
-            advance = portion(self.per_score, len(orders) * len(x.layers) * len(y.layers))
-            values, rounding = scorer(orders, advance)
+            share = (1 - self._preparing_share) * len(orders) * rows.size * columns.size / scores.size
+            values, rounding = scorer(orders, portion(advance, share))
             if draw == 0:
                 tolerance[rows, columns] = np.abs(rounding)
             values, excess = _bounded(self.metric, values, rounding)
@@ -160,13 +164,13 @@ class Sweeper:
         return Findings(overshoot=overshoot)
 
 
-def as_scored(layer: Layer, role: str, design: Design, seed: int) -> Layer:
+def as_scored(layer: Layer, role: str, design: Design, seed: int | None = None) -> Layer:
     """The layer as a metric gets it: with its side, order of ties and folds, and a cache for this step."""
-    folds = partial(subsets.folds, design, design.streams.child("folds"))
-    return replace(layer, side=role, seed=seed, folds=folds, cache=layer.cache.for_one_step())
+    seed = _tie_seed(design, role) if seed is None else seed
+    return replace(layer, side=role, seed=seed, folds=design.folds, cache=layer.cache.for_one_step())
 
 
-def tie_seed(design: Design, role: str) -> int:
+def _tie_seed(design: Design, role: str) -> int:
     """Each side gets its own tie order: a shared one would make unrelated inputs agree."""
     return design.streams.child("ties").child(role).seed()
 

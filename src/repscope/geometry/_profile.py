@@ -236,7 +236,8 @@ def _adjusted(layers: list[LayerProfile]) -> tuple[LayerProfile, ...]:
     # Finite where CDNV is not, and without its long tail, which would swamp the deviation.
     scores = 1 / (1 + np.array([[result.cdnv, *result.null["cdnv"]] for result in results])).T[:, None]
     tables = Tables(
-        scores, 1e-9 * scores[0], np.zeros(scores[0].shape, bool), bound=1.0, lower_is_closer=False
+        scores,
+        1e-9 * scores[0],
     )
     pvalues = family_wise(tables, len(scores))[0]
     return tuple(replace(layer, adjusted_pvalue=float(p)) for layer, p in zip(layers, pvalues, strict=True))

@@ -9,7 +9,7 @@ import numpy as np
 
 from repscope._base import InputError, one_of
 from repscope._chance.calibration import pvalue
-from repscope._chance.designs import check_shuffle
+from repscope._chance.chance import check_shuffle
 from repscope._chance.streams import Streams
 from repscope._data import align, as_features, label_codes
 from repscope._data.checks import one_matrix

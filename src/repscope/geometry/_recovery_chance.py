@@ -8,7 +8,7 @@ from scipy.stats import rankdata
 from repscope._base import InputError
 from repscope._base.progress import progress_bar
 from repscope._chance.calibration import pvalue
-from repscope._chance.designs import make_design
+from repscope._chance.chance import make_design
 from repscope._chance.streams import Streams
 from repscope.geometry._fits import Group, Halves, Scorer, unit_columns
 from repscope.geometry._sampling import ALPHA

@@ -7,7 +7,8 @@ import numpy as np
 
 from repscope._base import InputError, whole_number
 from repscope._chance.calibration import refuse_unreachable
-from repscope._chance.designs import Design, check_count, check_shuffle, make_design, observed_only
+from repscope._chance.chance import check_count, check_shuffle, make_design
+from repscope._chance.designs import Design, observed_only
 from repscope._chance.orders import numbered
 from repscope._chance.streams import Streams
 from repscope._data import Features, label_codes

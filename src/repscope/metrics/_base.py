@@ -37,7 +37,7 @@ class Footprint(NamedTuple):
     working: int
 
 
-class Scores(NamedTuple):
+class Batch(NamedTuple):
     values: np.ndarray  # (draws, layers of x, layers of y)
     tolerance: np.ndarray | float  # the rounding of values[0]
 
@@ -47,9 +47,10 @@ class Remark(NamedTuple):
 
     text: str
     amount: float = 0.0
+    code: str = "given"
 
 
-Scorer = Callable[[np.ndarray, Advance], Scores]
+Scorer = Callable[[np.ndarray, Advance], Batch]
 
 
 class Engine(ABC):
@@ -60,6 +61,8 @@ class Engine(ABC):
     _sided: ClassVar[bool] = True
     # Whether several threads may score with it at once.
     _thread_safe: ClassVar[bool] = True
+    # Roughly how much of the time of 200 draws goes to preparing layers, for the progress bar.
+    _preparing_share: ClassVar[float] = 0.5
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -188,4 +191,10 @@ def zero_row_remarks(layer: Layer, distance: str) -> list[Remark]:
     if count == 0:
         return []
     state = "all zero" if distance == "cosine" else "constant"
-    return [Remark(f"{{:,.0f}} rows are {state}, and count as having {distance} 0 with every row.", count)]
+    return [
+        Remark(
+            f"{{:,.0f}} rows are {state}, and count as having {distance} 0 with every row.",
+            count,
+            "rows-without-direction",
+        )
+    ]

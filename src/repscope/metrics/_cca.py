@@ -51,7 +51,7 @@ class CCA(Subspace):
             "its {:,.0f} directions are at least half as many as the rows, which makes canonical "
             "correlations high, up to 1, for any data. Keep fewer with svcca:components=, or use more rows."
         )
-        return [Remark(text, rank)] if 2 * rank >= layer.n else []
+        return [Remark(text, rank, "high-rank")] if 2 * rank >= layer.n else []
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,10 @@ from repscope.metrics._base import EUCLIDEAN, Engine, Footprint, Remark, Workloa
 from repscope.metrics._engines import cross as _cross
 from repscope.metrics._engines.bilinear import Bilinear
 
-AS_EUCLIDEAN = Remark("the RDM's entries are read as Euclidean distances. rsa makes no such assumption.")
+AS_EUCLIDEAN = Remark(
+    "the RDM's entries are read as Euclidean distances. rsa makes no such assumption.",
+    code="rdm-as-euclidean",
+)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from repscope._base import InputError, UndefinedError
 from repscope._base.progress import Advance
 from repscope._compute import graph
 from repscope._data.layer import Layer
-from repscope.metrics._base import Footprint, Scorer, Scores, Workload
+from repscope.metrics._base import Batch, Footprint, Scorer, Workload
 from repscope.metrics._neighbours import Neighbourhood
 
 
@@ -59,11 +59,11 @@ class CKNNA(Neighbourhood):
         x, y = (graph.merge([e.indices for e in side], [e.weights for e in side]) for side in (xs, ys))
         graphs, n = (x, y, graph.reverse(x), graph.reverse(y)), workload.n
 
-        def score(orders: np.ndarray, advance: Advance) -> Scores:
+        def score(orders: np.ndarray, advance: Advance) -> Batch:
             moments = graph.sweep(graph.masked_moments, graphs, 4, orders, advance)
             # The cosines come from float32 inner products.
             size = np.abs(moments[0, ..., 0]) + 2 * np.abs(moments[0, ..., 3]) / (n - 2)
-            return Scores(_hsic(moments, n), 1e-6 * size + 1e-12)
+            return Batch(_hsic(moments, n), 1e-6 * size + 1e-12)
 
         return score
 

@@ -10,7 +10,7 @@ import numpy as np
 from repscope._base import InputError
 from repscope._base.progress import Advance
 from repscope._data.layer import Layer
-from repscope.metrics._base import Footprint, Metric, Scorer, Scores, Workload
+from repscope.metrics._base import Batch, Footprint, Metric, Scorer, Workload
 
 _BY_DIRECTION: Any = object()
 
@@ -57,7 +57,7 @@ class Custom(Metric):
         return layer.values()
 
     def scorer(self, xs: Sequence[np.ndarray], ys: Sequence[np.ndarray], workload: Workload) -> Scorer:
-        def score(orders: np.ndarray, advance: Advance) -> Scores:
+        def score(orders: np.ndarray, advance: Advance) -> Batch:
             values, rounding = np.empty((len(orders), len(xs), len(ys))), 1e-12
             for k, a, b in np.ndindex(values.shape):
                 result = self.f(xs[a].copy(), ys[b][orders[k]])
@@ -65,7 +65,7 @@ class Custom(Metric):
                 if "32" in str(getattr(result, "dtype", "")):
                     rounding = 1e-6
                 advance(1 / values.size)
-            return Scores(values, rounding * np.maximum(np.abs(values[0]), np.median(np.abs(values), axis=0)))
+            return Batch(values, rounding * np.maximum(np.abs(values[0]), np.median(np.abs(values), axis=0)))
 
         return score
 

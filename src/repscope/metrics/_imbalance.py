@@ -9,7 +9,7 @@ from repscope._base.progress import Advance
 from repscope._compute.pool import parallel_map, spans
 from repscope._compute.ranks import row_ranks
 from repscope._data.layer import Layer
-from repscope.metrics._base import Footprint, Remark, Scorer, Scores, Workload, zero_row_remarks
+from repscope.metrics._base import Batch, Footprint, Remark, Scorer, Workload, zero_row_remarks
 from repscope.metrics._neighbours import Neighbourhood
 
 _EDGES_AT_ONCE = 2**16
@@ -48,7 +48,7 @@ class Imbalance(Neighbourhood):
     def scorer(self, xs: Sequence[np.ndarray], ys: Sequence[np.ndarray], workload: Workload) -> Scorer:
         n, edges = workload.n, workload.n * self.k
 
-        def score(orders: np.ndarray, advance: Advance) -> Scores:
+        def score(orders: np.ndarray, advance: Advance) -> Batch:
             totals = np.empty((len(orders), len(xs), len(ys)))
 
             def fill(task: tuple[slice, int]) -> None:
@@ -61,7 +61,7 @@ class Imbalance(Neighbourhood):
             parts = spans(len(orders), _EDGES_AT_ONCE // edges)
             tasks = [(draws, a) for draws in parts for a in range(len(xs))]
             parallel_map(fill, tasks, totals.size * edges < _EDGES_AT_ONCE, advance)
-            return Scores(2 * totals / (n * edges), _ROUNDING)
+            return Batch(2 * totals / (n * edges), _ROUNDING)
 
         return score
 

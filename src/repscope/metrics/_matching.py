@@ -34,7 +34,11 @@ class Matching(Subspace):
 
     def remarks(self, layer: Layer, prepared: Factor) -> list[Remark]:
         dead = layer.width - prepared.matrix.shape[1]
-        return [Remark("{:,.0f} constant units have no correlation, and are left out.", dead)] if dead else []
+        return (
+            [Remark("{:,.0f} constant units have no correlation, and are left out.", dead, "constant-units")]
+            if dead
+            else []
+        )
 
     def footprint(self, n: int, width: int) -> Footprint:
         return Footprint(held=8 * n * width, working=24 * n * width + 16 * width * width)

@@ -13,12 +13,12 @@ from repscope._compute.jit import is_small
 from repscope._data.layer import WHOLE_GRAM_ROWS, Layer
 from repscope.metrics._base import (
     EUCLIDEAN,
+    Batch,
     Engine,
     Footprint,
     Metric,
     Remark,
     Scorer,
-    Scores,
     Workload,
     zero_row_remarks,
 )
@@ -36,6 +36,7 @@ class Neighbourhood(Metric):
         distance: "cosine" (uncentred) or "euclidean". An RDM is used as it is.
     """
 
+    _preparing_share = 0.9
     k: int = 10
     distance: str = "cosine"
 
@@ -75,7 +76,7 @@ class Neighbourhood(Metric):
         remarks = zero_row_remarks(layer, self.distance)
         if share >= _NOTABLE_TIES:
             text = "{:.0%} of rows have tied neighbours. Ties were broken at random, apart for x and y."
-            remarks.append(Remark(text, share))
+            remarks.append(Remark(text, share, "tied-neighbours"))
         return remarks
 
     def footprint(self, n: int, width: int) -> Footprint:
@@ -84,17 +85,17 @@ class Neighbourhood(Metric):
 
 
 def _mean_over_rows(walk: Any, arguments: tuple[object, ...], total: float) -> Scorer:
-    def score(orders: np.ndarray, advance: Advance) -> Scores:
-        return Scores(graph.sweep(walk, arguments, 1, orders, advance)[..., 0] / total, _ROUNDING)
+    def score(orders: np.ndarray, advance: Advance) -> Batch:
+        return Batch(graph.sweep(walk, arguments, 1, orders, advance)[..., 0] / total, _ROUNDING)
 
     return score
 
 
 def _mean_for_small_pair(x: np.ndarray, y: np.ndarray, credit: np.ndarray) -> Scorer:
-    def score(orders: np.ndarray, advance: Advance) -> Scores:
+    def score(orders: np.ndarray, advance: Advance) -> Batch:
         totals = graph.overlaps_of_pair(x, y, credit, orders)
         advance(1)
-        return Scores(totals.reshape(-1, 1, 1) / x.size, _ROUNDING)
+        return Batch(totals.reshape(-1, 1, 1) / x.size, _ROUNDING)
 
     return score
 

@@ -123,7 +123,11 @@ class Predictivity(Factored):
             return []
         found = []
         if constant := layer.width - prepared.matrix.shape[1]:
-            found.append(Remark("{:,.0f} constant channels have no score, and are left out.", constant))
+            found.append(
+                Remark(
+                    "{:,.0f} constant channels have no score, and are left out.", constant, "constant-units"
+                )
+            )
         if self.pool == "correlation":
             flat = np.any([_ridge.is_flat(prepared.matrix[rows]) for rows in self._held_out(layer)], axis=0)
             if flat.any():
@@ -131,7 +135,7 @@ class Predictivity(Factored):
                     "{:,.0f} channels are constant within a fold, where their correlation counts as 0. Use "
                     "fewer folds, or pool=mean."
                 )
-                found.append(Remark(text, int(flat.sum())))
+                found.append(Remark(text, int(flat.sum()), "flat-channels"))
         return found
 
     def footprint(self, n: int, width: int) -> Footprint:

@@ -14,12 +14,12 @@ from repscope._compute.ranks import concordance, rank, spread
 from repscope._data.layer import DISTANCES, Layer
 from repscope.metrics._base import (
     EUCLIDEAN,
+    Batch,
     Engine,
     Footprint,
     Remark,
     Route,
     Scorer,
-    Scores,
     Workload,
     zero_row_remarks,
 )
@@ -163,10 +163,10 @@ class _Kendall(Route):
             excess = concordance(x.first, x.second, x.bounds, y.ranks, len(y.bounds) - 1, order)
             return excess / np.sqrt(x.comparable * y.comparable)
 
-        def score(orders: np.ndarray, advance: Advance) -> Scores:
+        def score(orders: np.ndarray, advance: Advance) -> Batch:
             tasks = [(order, x, y) for order in orders.view(np.uint32) for x in xs for y in ys]
             values = parallel_map(tau, tasks, workload.n < 100, advance)
-            return Scores(np.reshape(values, (len(orders), len(xs), len(ys))), 1e-14)
+            return Batch(np.reshape(values, (len(orders), len(xs), len(ys))), 1e-14)
 
         return score
 

@@ -10,7 +10,7 @@ from repscope._base.progress import Advance
 from repscope._compute.local_cosines import Surroundings, mean_cosines
 from repscope._compute.pool import parallel_map, spans
 from repscope._data.layer import Layer
-from repscope.metrics._base import Footprint, Scorer, Scores, Workload
+from repscope.metrics._base import Batch, Footprint, Scorer, Workload
 from repscope.metrics._neighbours import Neighbourhood
 
 _DRAWS_AT_ONCE = 32
@@ -43,7 +43,7 @@ class SecondOrderCosine(Neighbourhood):
         return Surroundings(matrix, lists, np.take_along_axis(matrix, lists, axis=1))
 
     def scorer(self, xs: Sequence[Surroundings], ys: Sequence[Surroundings], workload: Workload) -> Scorer:
-        def score(orders: np.ndarray, advance: Advance) -> Scores:
+        def score(orders: np.ndarray, advance: Advance) -> Batch:
             values = np.empty((len(orders), len(xs), len(ys)))
 
             def fill(task: tuple[int, int, slice]) -> None:
@@ -55,7 +55,7 @@ class SecondOrderCosine(Neighbourhood):
             parallel_map(fill, tasks, values.size * workload.n * self.k < _SMALL_EDGES, advance)
             # Rounding the distances turns a vector by up to eps, which moves a cosine by that times the sine.
             sines = np.sqrt(2 * (1 - values[0]).clip(min=0))
-            return Scores(values, np.finfo(np.float32).eps * sines + 1e-12)
+            return Batch(values, np.finfo(np.float32).eps * sines + 1e-12)
 
         return score
 

@@ -12,14 +12,14 @@ from typing import Any
 from repscope._base import InputError, one_of
 from repscope._data import Features, as_features
 from repscope._extract.settings import Settings
-from repscope._scoring import Options
+from repscope._scoring.options import KEYWORDS
 
 LOADING = ("layers", "layer_axis", "pool", "rdm", "ids", "stack")
 EXTRACTING = ("model", "table", "column", *(f.name for f in fields(Settings) if f.name != "progress"))
 _DESCRIBING = ("family", "untrained", "untrained_control", "checkpoint")
 _WAYS = {"path": LOADING, "model": EXTRACTING, "features": ()}  # to give a model, each with its options
 _KEYS = tuple(dict.fromkeys((*_WAYS, *LOADING, *EXTRACTING, *_DESCRIBING)))
-_WHOLE_STUDY = ("metrics", "pairs", "rows", *(f.name for f in fields(Options)))
+_WHOLE_STUDY = ("metrics", "pairs", "rows", *KEYWORDS)
 _TYPES: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(("path", "model", "table"), (str | os.PathLike, "text")),
     **dict.fromkeys(("column", "family"), (str, "text")),

@@ -157,8 +157,10 @@ def _as_guest(work: Work, job: Job[int], find_share: Callable[[], Share], versio
         raise InputError(
             f"A worker has repscope {__version__}, and the study has {version}. Install the same."
         )
-    options, share = work.options, find_share()
+    options, share = work.options.run, find_share()
     free = replace(options, memory=None).budget()
     memory = min(free // share.memory_among, share.limit or free, options.budget())
     threads = options.workers or max(1, available_cores() // share.cores_among)
-    return do_job(replace(work, options=replace(options, workers=threads, memory=max(10**6, memory))), job)
+    return do_job(
+        replace(work, options=work.options.changed(workers=threads, memory=max(10**6, memory))), job
+    )

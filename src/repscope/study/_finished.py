@@ -183,8 +183,8 @@ def _gathered(texts: Mapping[Cell, tuple[str, ...]]) -> dict[str, list[Cell]]:
     gathered = defaultdict(list)
     for cell, found in texts.items():
         for text in found:
-            if isinstance(text, Note):  # about one model, which a comparison knows only as x or y
-                text = (cell.left if text.side == "x" else cell.right) + text.removeprefix(text.side)
+            if isinstance(text, Note) and text.about in ("x", "y"):
+                text = text.renamed(cell.left if text.about == "x" else cell.right)
             gathered[text].append(cell)
     return dict(gathered)
 

@@ -6,7 +6,6 @@ import os
 import uuid
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -47,13 +46,13 @@ def features_key(features: Features) -> str:
 
 
 def options_key(options: Options) -> str:
-    values = {f.name: getattr(options, f.name) for f in fields(options) if f.name not in _WITHOUT_EFFECT}
-    if options.groups is not None:
-        labels, names = values_and_names(options.groups, "groups")
+    values = {name: value for name, value in options.keywords().items() if name not in _WITHOUT_EFFECT}
+    if options.chance.groups is not None:
+        labels, names = values_and_names(options.chance.groups, "groups")
         values["groups"] = [list(labels), names and [names.values, names.trust]]
     values["control"] = [
         [control.name, features_key(control.features), control.values, control.categorical]
-        for control in as_controls(options.control)
+        for control in as_controls(options.controls.control)
     ]
     return key_of(plain(values), __version__)
 

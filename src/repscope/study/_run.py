@@ -11,7 +11,7 @@ import pandas as pd
 from repscope._base import InputError, warn
 from repscope._base.files import PathLike
 from repscope._base.json_values import plain
-from repscope._base.progress import progress_bar
+from repscope._base.progress import advance, portion
 from repscope._compute.pool import threads
 from repscope._show.csv_files import write_csv
 from repscope._version import __version__
@@ -24,7 +24,7 @@ from repscope.study._spec import Study, read_study
 from repscope.study._store import Store
 from repscope.study._tables import results_table, trends_table
 from repscope.study._trends import Trend, find_trends
-from repscope.study._work import EXPECTED_ERRORS, Failures, Work, announce_job, do_job, reason
+from repscope.study._work import EXPECTED_ERRORS, Failures, Work, do_job, reason
 
 _MOST_WARNINGS = 10  # about single models and pairs
 
@@ -91,12 +91,11 @@ def run(
         )
         failed: Failures = {}
         if todo.pairs:
-            if workers is None:
-                with threads(study.options.workers):
-                    announce_job(work, todo)
-            with progress_bar("Comparing", len(todo.pairs) * len(wanted), study.options.progress) as advance:
+            with study.options.run.started("Comparing") as state:
+                per_task = portion(advance, 1 / (len(todo.pairs) * len(wanted)))
+                state.shortcuts = work.shortcuts()
                 failed = (
-                    do_job(work, todo, advance) if workers is None else run_on(workers, work, todo, advance)
+                    do_job(work, todo, per_task) if workers is None else run_on(workers, work, todo, per_task)
                 )
 
     rows = _rows(job, work, models, failed)
@@ -138,9 +137,9 @@ class _Models:
             # Extraction runs a model's own code, which may raise anything.
             caught = (Exception,) if entry.is_extracted else EXPECTED_ERRORS
             try:
-                with threads(None if entry.is_extracted else options.workers):
+                with threads(None if entry.is_extracted else options.run.workers):
                     source = find_source(
-                        entry, self._store.features, options.progress, self._tell if extract else None
+                        entry, self._store.features, options.run.progress, self._tell if extract else None
                     )
                 if source is not None:
                     self._refuse_trained_control(entry, source)
@@ -188,7 +187,7 @@ def _finish(
     manifest = {
         "version": __version__,
         "title": study.title,
-        "alpha": float(study.options.alpha),
+        "alpha": float(study.options.chance.alpha),
         "consecutive": study.consecutive,
         "models": [_model(entry, models.sources.get(place)) for place, entry in enumerate(study.entries)],
         "cells": [cell._asdict() | row for cell, row in rows.items()],

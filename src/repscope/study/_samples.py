@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from repscope._base import InputError
+from repscope._chance.samples import disjoint_samples
 from repscope._chance.streams import Streams
-from repscope._chance.subsets import disjoint_samples
 from repscope._questions.pair.result import Comparison, comparison_from_dict
 from repscope._scoring import Options
 
@@ -23,7 +23,7 @@ class Sampler:
 
     def __init__(self, size: int, options: Options) -> None:
         self.size, self._options = size, options
-        self._streams = Streams.of(options.rng).child("rows").child(size)
+        self._streams = Streams.of(options.chance.rng).child("rows").child(size)
         self._samples: list[np.ndarray] = []
         self._place = 0
 
@@ -33,14 +33,14 @@ class Sampler:
         yield self._options
         for place in range(1, len(self._samples)):
             self._place = place
-            yield replace(self._options, rng=self._streams.child(place).seed())
+            yield self._options.changed(rng=self._streams.child(place).seed())
 
     def rows(self, n: int, groups: np.ndarray | None) -> np.ndarray:
         """The present sample, among n rows with these groups."""
         if self.size > n:
             raise InputError(f"The pair has only {n:,} rows in common. Use at most that many.")
         if not self._samples:
-            samples = disjoint_samples(n, self.size, groups, self._options.shuffle, self._streams)
+            samples = disjoint_samples(n, self.size, groups, self._options.chance.shuffle, self._streams)
             self._samples = samples[:MOST_SAMPLES]
             furthest = max(map(len, self._samples), key=lambda count: abs(count - self.size), default=n)
             if abs(furthest - self.size) > _MOST_DEPARTURE * self.size:

@@ -104,7 +104,7 @@ def _as_found(path: str, options: dict[str, Any]) -> Source:
 
 def refuse_unplaced_values(firsts: Mapping[str, Source], options: Options) -> None:
     """Groups and controls without ids follow the first model of each pair, so those need one order."""
-    if options.groups is None and options.control is None:
+    if options.chance.groups is None and options.controls.control is None:
         return
     by_order = {source.order: name for name, source in firsts.items() if source.order is not None}
     if len(by_order) < 2:
@@ -114,12 +114,14 @@ def refuse_unplaced_values(firsts: Mapping[str, Source], options: Options) -> No
         features = firsts[name].open().features
         unplaced = [
             control.label
-            for control in as_controls(options.control)
+            for control in as_controls(options.controls.control)
             if control.features.row_names is None
             or features.row_names is None
             or not can_match([control.features.row_names, features.row_names])
         ]
-        if options.groups is not None and not labels_match_by_id(options.groups, "groups", features, None):
+        if options.chance.groups is not None and not labels_match_by_id(
+            options.chance.groups, "groups", features, None
+        ):
             unplaced.append("groups")
         if unplaced:
             raise InputError(

@@ -5,7 +5,7 @@ import numbers
 import os
 import tomllib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +23,14 @@ from repscope._io.controls import load_controls
 from repscope._io.labels import load_labels
 from repscope._scoring import Options
 from repscope._scoring.moments import refuse_without_moments
+from repscope._scoring.options import KEYWORDS
 from repscope.metrics import Metric
 from repscope.study._entries import LOADING, Entry, loading, located, read_entry, with_untrained_controls
 
 FORMAT = 1
 MAX_BYTES = 20_000_000
-_OPTIONS = tuple(field.name for field in fields(Options))
 _SHARED = ("table", "column", "batch_size", "device", "dtype")
-_KEYS = ("format", "title", "metrics", "pairs", "rows", "left", "right", *_OPTIONS, *_SHARED)
+_KEYS = ("format", "title", "metrics", "pairs", "rows", "left", "right", *KEYWORDS, *_SHARED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,9 +128,8 @@ def _sizes(given: Any, options: Options) -> list[int]:
     sizes = sorted({whole_number("Each of rows", size, least=MIN_ROWS) for size in listed})
     if not sizes:
         raise InputError("rows is empty. Give numbers of rows, such as [125, 250, 1000], or leave it out.")
-    if not isinstance(options.permutations, numbers.Integral):
-        raise InputError("permutations is an array, but each sample of rows needs its own. Give a count.")
-    if options.shuffle == "shift":
+    options.chance.refuse_array("each sample of rows needs its own")
+    if options.chance.shuffle == "shift":
         raise InputError(
             "rows takes independent samples, and parts of a time series are not independent. Leave out rows, "
             "and use rs.sample_curve for the effect of the series' length."
@@ -160,16 +159,16 @@ def _named(key: str, given: Any, read: Callable[[Any], Any]) -> dict[str, Any]:
 
 
 def _options(given: Mapping[str, Any], folder: Path) -> Options:
-    options = {key: given[key] for key in _OPTIONS if key in given and key != "aggregate"}
+    options = {key: given[key] for key in KEYWORDS if key in given and key != "aggregate"}
     # A Generator would give each pair permutations that depend on what ran before it.
     options["rng"] = whole_number("rng", options.get("rng", 0), least=0)
     if isinstance(options.get("groups"), str | os.PathLike):
         options["groups"] = load_labels(located(options["groups"], folder))
     if options.get("control") is not None:
         options["control"] = _controls(options["control"], folder)
-    checked = Options(**options)
-    if isinstance(checked.permutations, numbers.Integral):
-        refuse_unreachable(checked.alpha, int(checked.permutations))
+    checked = Options.from_keywords(**options)
+    if isinstance(checked.chance.permutations, numbers.Integral):
+        refuse_unreachable(checked.chance.alpha, int(checked.chance.permutations))
     return checked
 
 

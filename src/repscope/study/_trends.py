@@ -12,7 +12,7 @@ from repscope import metrics
 from repscope._base import InputError, listing
 from repscope._chance.trends import RankTrend, rank_trend
 from repscope._questions.pair.result import Comparison
-from repscope._scoring.diagnosis.layers import on_ranking
+from repscope._scoring.diagnosis import on_ranking
 from repscope.study._finished import Finished, Model, View
 
 SCORES = ("raw", "calibrated")

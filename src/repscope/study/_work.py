@@ -1,29 +1,27 @@
 """Doing a job, in this process or in a worker: read the files, compare, and store each result."""
 
-import numbers
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache as remembered
 from functools import partial
 from itertools import product
 from typing import Any, NamedTuple, TypeVar
 
-from repscope._base import InputError
+from repscope._base import InputError, in_context
 from repscope._base.progress import Advance, silent
 from repscope._chance.aggregates import Aggregate
-from repscope._chance.designs import observed_only
-from repscope._chance.subsets import HALVES
+from repscope._chance.chance import Chance, is_count
 from repscope._compute.cache import Cache, Content
 from repscope._compute.pool import threads
 from repscope._data import Features
 from repscope._questions.pair.ask import sharing_order
 from repscope._questions.pair.result import Comparison
 from repscope._questions.pair.summary import summarise
-from repscope._scoring import Options, Scored, check_inputs, duration, score
+from repscope._scoring import Options, Scores, prepare, score
 from repscope._scoring.chunks import TooLargeError
-from repscope._scoring.halves import half_draws, score_halves
-from repscope._scoring.inputs import worth_keeping
+from repscope._scoring.halves import score_halves
+from repscope._scoring.sides import shortcuts, worth_keeping
 from repscope.metrics import Metric
 from repscope.metrics._base import Workload
 from repscope.study._finished import View
@@ -77,41 +75,25 @@ class Work:
     def missing(self, pair: Pair, metrics: Sequence[str]) -> list[View]:
         return [view for view in self.views(metrics) if not self.store.has(self.key(pair, view))]
 
+    def shortcuts(self) -> list[str]:
+        n = max(source.n for source in self.sources.values())
+        layers = max(len(source.widths) for source in self.sources.values())
+        given = self.options.chance.permutations
+        draws = given if is_count(given) else len(given)
+        return shortcuts(self.options, list(self.metrics.values()), n, draws, layers)
+
     def samples(self, n: int) -> list[tuple[int, int]]:
         """For n rows, the size and the number of the samples of each size."""
         return [(size or n, min(MOST_SAMPLES, n // (size or n))) for size in self.sizes]
-
-
-def announce_job(work: Work, job: Job[int]) -> None:
-    """Say if a job will take over a minute here. All pairs count as having the most rows of any."""
-    options, jobs = work.options, []
-    pairs = [[work.sources[model] for model in pair] for pair in job.pairs]
-    samples = work.samples(max(min(x.n, y.n) for x, y in pairs))
-    n = max((size for size, count in samples if count), default=0)
-    if not n:
-        return
-    times = sum(count * size / n for size, count in samples)  # as if the cost went with the rows
-    halves = 0 if options.interval is None else HALVES
-    for x, y in pairs:
-        layers = Workload(n, tuple(x.widths.values()), tuple(y.widths.values()), 0, precomputed=False)
-        jobs += [duration.Job(work.metrics[name], layers, halves) for name in job.metrics]
-    given = options.permutations
-    draws = int(given) if isinstance(given, numbers.Integral) else len(given)
-    design = observed_only(n, block=options.block)
-    if options.null == "moments":
-        design = replace(design, drawn=draws)
-    else:
-        design = replace(design, orders=replace(design.orders, draws=draws))
-    duration.announce_under(design, options, jobs, options.budget(), times)
 
 
 def do_job(work: Work, job: Job[int], advance: Advance = silent) -> Failures:
     """Store what is not stored yet. `advance` counts pairs times metrics."""
     if not work.store.pairs.is_dir():
         raise InputError(f"{work.store.folder} cannot be seen from a worker. Put it on a shared file system.")
-    budget = work.options.budget()
+    budget = work.options.run.budget()
     failures: Failures = {}
-    with threads(work.options.workers):
+    with threads(work.options.run.workers):
         for part, room in within(job, budget // 2, partial(_prepared_bytes, work)):
             failures |= _do_part(work, part, room, max(_LEAST_BUDGET, budget - room), advance)
     return failures
@@ -119,7 +101,7 @@ def do_job(work: Work, job: Job[int], advance: Advance = silent) -> Failures:
 
 def _do_part(work: Work, job: Job[int], room: int, budget: int, advance: Advance) -> Failures:
     """Pairs whose prepared models fit in `room` bytes. A model is closed after its last pair."""
-    resampled = work.options.interval is not None or work.options.shuffle == "shift"
+    resampled = work.options.interval is not None or work.options.chance.shuffle == "shift"
     cache = Cache(room, {Content.PREPARED, *worth_keeping(len(job.metrics), 1, resampled)})
     opened: dict[int, Opened] = {}
     last_uses = job.last_uses()
@@ -189,7 +171,7 @@ def _compare_within_memory(
 ) -> list[Comparison | str]:
     compare = _compare if task.size is None else _compare_samples
     try:
-        return compare(task, replace(options, memory=budget), cache)
+        return compare(task, options.changed(memory=budget), cache)
     except TooLargeError:  # it may still fit as `compare` would do it, with no room set aside
         return compare(task, options, None)
 
@@ -198,15 +180,12 @@ def _compare_samples(task: _Task, options: Options, cache: Cache | None) -> list
     """By each aggregate, the mean over the samples, or why the first that failed did."""
     assert task.size is not None
     sampler, means = Sampler(task.size, options), []
-    try:
+    with in_context(f"With rows = {task.size}: "):
         samples = [_compare(task, own_options, cache, sampler) for own_options in sampler]
         for outcomes in zip(*samples, strict=True):
             reasons = [outcome for outcome in outcomes if isinstance(outcome, str)]
             results = [outcome for outcome in outcomes if isinstance(outcome, Comparison)]
             means.append(reasons[0] if reasons else mean_of(results))
-    except InputError as error:
-        kind = TooLargeError if isinstance(error, TooLargeError) else InputError
-        raise kind(f"With rows = {task.size}: {error}") from None
     return means
 
 
@@ -215,22 +194,22 @@ def _compare(
 ) -> list[Comparison | str]:
     """Score once, and summarise by each aggregate."""
     x, y, metric, aggregates, _ = task
-    options = replace(options, alpha=max(options.alpha, STORED_ALPHA))
-    sample = None if sampler is None else sampler.rows
-    inputs = check_inputs({"x": x, "y": y}, [metric], options, cache=cache, sample=sample)
-    scored = score(metric, inputs["x"], inputs["y"], inputs.design, budget=inputs.budget)
-    alpha = STORED_ALPHA if 1 / inputs.design.denominator <= STORED_ALPHA else options.alpha
+    options = options.changed(alpha=max(options.chance.alpha, STORED_ALPHA), progress=False)
+    with options.run.started("Comparing", cache):
+        sides = prepare({"x": x, "y": y}, [metric], options, sample=None if sampler is None else sampler.rows)
+        scores = score(metric, sides["x"], sides["y"], sides.design)
+        alpha = STORED_ALPHA if 1 / sides.design.denominator <= STORED_ALPHA else options.chance.alpha
 
-    @remembered
-    def halves(draws: int) -> list[Scored]:
-        return list(score_halves(scored, inputs, draws, silent))
+        @remembered
+        def halves(draws: int) -> list[Scores]:
+            return [] if options.interval is None else list(score_halves(scores, sides.design.halves(draws)))
 
-    outcomes = []
-    for aggregate in aggregates:
-        summary = partial(
-            summarise, scored, halves(half_draws(aggregate)), inputs, aggregate=aggregate, alpha=alpha
-        )
-        outcomes.append(_attempt(summary, users_code=aggregate.function is not None))
+        outcomes = []
+        for aggregate in aggregates:
+            summary = partial(
+                summarise, scores, halves(aggregate.half_draws), sides, aggregate=aggregate, alpha=alpha
+            )
+            outcomes.append(_attempt(summary, users_code=aggregate.function is not None))
     return outcomes
 
 
@@ -256,7 +235,7 @@ def _prepared_bytes(work: Work, model: int, metrics: tuple[str, ...]) -> int:
 
 
 def _sample_bytes(work: Work, n: int, widths: tuple[int, ...], metrics: tuple[str, ...]) -> int:
-    workload = Workload(n=n, widths_x=widths, widths_y=widths, draws=Options.permutations, precomputed=False)
+    workload = Workload(n=n, widths_x=widths, widths_y=widths, draws=Chance.permutations, precomputed=False)
     total = _SHARED_BYTES * n * n * len(widths) if len(metrics) > 1 else 0
     for name in metrics:
         with suppress(InputError):  # a metric that does not suit this size is refused for each pair

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from repscope._base.json_values import plain
-from repscope._scoring import Inputs
+from repscope._scoring import Sides
 from repscope._show.notebook import frame
 from repscope._show.result import Drawn, Result
 from repscope._version import __version__
@@ -63,9 +63,9 @@ def under_control(table: "DataFrame", control: str | None) -> "DataFrame":
     return table.assign(control=control) if control else table
 
 
-def settings_of(metric: Metric, inputs: Inputs, **more: Any) -> dict[str, Any]:
+def settings_of(metric: Metric, sides: Sides, **more: Any) -> dict[str, Any]:
     """How a result was made, as JSON values."""
-    options, design = inputs.options, inputs.design
+    options, design = sides.options, sides.design
     parameters = {
         key: value if isinstance(value, numbers.Real) else str(value)
         for key, value in metric.parameters.items()
@@ -79,11 +79,11 @@ def settings_of(metric: Metric, inputs: Inputs, **more: Any) -> dict[str, Any]:
         "exact": design.exact,
         "block": design.block if design.is_blocked else None,
         "interval": options.interval,
-        "control": inputs.control.description,
-        "control_directions": inputs.control.removed,
-        "null": options.null,
-        "approximate": inputs.control.partial or options.null == "moments",
-        "seed": options.rng if isinstance(options.rng, numbers.Integral) else None,
+        "control": sides.control.description,
+        "control_directions": sides.control.removed,
+        "null": options.chance.null,
+        "approximate": sides.control.partial or options.chance.by_moments,
+        "seed": options.chance.rng if isinstance(options.chance.rng, numbers.Integral) else None,
         **more,
         "version": __version__,
     }

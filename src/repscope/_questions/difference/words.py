@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from repscope._base.files import PathLike
-from repscope._chance.subsets import HALVES
+from repscope._chance.designs import HALVES
 from repscope._questions.common.methods import aggregate_in_words, measuring, software
 from repscope._questions.common.report import Source, write_result_page
 from repscope._questions.difference.result import Difference

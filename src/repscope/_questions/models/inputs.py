@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from repscope._base import InputError, listing
+from repscope._base import Fix, InputError, Note, listing
 from repscope._data import Features
 from repscope._data.rows.labels import spelling_notes
 from repscope._questions.common.named import label_of, labels_by_name, named_features
@@ -21,10 +21,10 @@ class Conditions(NamedTuple):
     codes: np.ndarray
     paired_labels: tuple[str, ...] | None
     paired: np.ndarray | None
-    notes: list[str]
+    notes: list[Note]
 
 
-def common_layers(models: Any) -> tuple[dict[str, Features], tuple[str, ...], list[str]]:
+def common_layers(models: Any) -> tuple[dict[str, Features], tuple[str, ...], list[Note]]:
     """Each model with only the layers that all have; the names of those, in the first's order; and notes."""
     if not isinstance(models, Mapping) or isinstance(models, Features):
         raise InputError(
@@ -51,18 +51,17 @@ def common_layers(models: Any) -> tuple[dict[str, Features], tuple[str, ...], li
             "models, use compare."
         )
     others = list(dict.fromkeys(name for model in features.values() for name in model if name not in common))
-    notes = (
-        [f"Layers are matched by name. Left out, as some model lacks them: {listing(others)}."]
-        if others
-        else []
-    )
+    notes = []
+    if others:
+        text = f"Layers are matched by name. Left out, as some model lacks them: {listing(others)}."
+        notes.append(Note("layers-not-shared", text, layers=others))
     return {name: model.select(common) for name, model in features.items()}, common, notes
 
 
 def read_conditions(conditions: Any, paired: Any, names: list[str]) -> Conditions | None:
     if conditions is None:
         if paired is not None:
-            raise InputError("paired needs conditions= (--conditions), with one label per model.")
+            raise InputError(f"paired needs {Fix(conditions=...)}, with one label per model.")
         return None
     labels = labels_by_name(conditions, "conditions", names)
     sizes = Counter(labels)

@@ -7,17 +7,16 @@ import numpy as np
 
 from repscope import metrics as all_metrics
 from repscope._base import InputError, distinct, warn
-from repscope._base.progress import Advance, portion, progress_bar
+from repscope._base.progress import step
 from repscope._chance.aggregates import Aggregate
-from repscope._chance.subsets import HALVES
-from repscope._compute.pool import threads
+from repscope._chance.chance import Chance
+from repscope._compute.run import Run
 from repscope._data.features import is_one_layer
 from repscope._questions.pair.result import Comparison
 from repscope._questions.pair.summary import summarise
-from repscope._scoring import Inputs, Options, check_inputs, score
-from repscope._scoring.diagnosis import layers as notes
-from repscope._scoring.duration import Job, announce
-from repscope._scoring.halves import WHOLE_SHARE, half_draws, score_halves
+from repscope._scoring import Options, Sides, diagnosis, prepare, score, score_halves
+from repscope._scoring.control.removal import Controls
+from repscope._scoring.halves import whole_share
 from repscope.metrics import Metric
 
 OneMetric = str | Metric | Callable[[np.ndarray, np.ndarray], Any]
@@ -80,55 +79,42 @@ def compare(  # type: ignore[misc]
         InputError: If the input cannot give a trustworthy answer.
     """
     options = Options(
-        permutations=permutations,
-        alpha=alpha,
+        chance=Chance(permutations, alpha, groups, shuffle, block, null, rng),
+        controls=Controls(control, control_rank),
+        run=Run(workers, memory, progress),
         aggregate=aggregate,
         preprocess=preprocess,
-        groups=groups,
-        shuffle=shuffle,
         interval=interval,
-        block=block,
-        control=control,
-        control_rank=control_rank,
-        null=null,
-        rng=rng,
-        workers=workers,
-        memory=memory,
-        progress=progress,
     )
     several = isinstance(metric, list | tuple)
-    results = compare_all(x, y, metric if several else [metric], options)
+    chosen = [all_metrics.get(each) for each in (metric if several else [metric])]
+    if not chosen:
+        raise InputError("The list of metrics is empty. Give at least one, such as 'cka'.")
+    results = compare_all(x, y, chosen, options)
     warn(distinct(note for result in results for note in result.notes))
     return results if several else results[0]
 
 
-def compare_all(x: Any, y: Any, metrics: Sequence[Any], options: Options) -> list[Comparison]:
+def compare_all(x: Any, y: Any, metrics: Sequence[Metric], options: Options) -> list[Comparison]:
     """One result per metric, from inputs that are checked once."""
-    if not metrics:
-        raise InputError("The list of metrics is empty. Give at least one, such as 'cka'.")
-    chosen = [all_metrics.get(metric) for metric in metrics]
-    with threads(options.workers), progress_bar("Comparing", len(chosen), options.progress) as advance:
-        inputs = check_inputs({"x": x, "y": y}, chosen, options)
-        announce([job_of(metric, inputs) for metric in chosen], inputs)
-        results = {place: calibrated(chosen[place], inputs, advance) for place in sharing_order(chosen)}
-    return [results[place] for place in range(len(chosen))]
+    results = {}
+    with options.run.started("Comparing"):
+        sides = prepare({"x": x, "y": y}, metrics, options)
+        for place in sharing_order(metrics):
+            with step(1 / len(metrics)):
+                results[place] = calibrated(metrics[place], sides)
+    return [results[place] for place in range(len(metrics))]
 
 
-def job_of(metric: Metric, inputs: Inputs) -> Job:
-    options = inputs.options
-    halves = 0 if options.interval is None else HALVES
-    return Job.of(metric, inputs["x"], inputs["y"], halves, half_draws(Aggregate.of(options.aggregate)))
-
-
-def calibrated(metric: Metric, inputs: Inputs, advance: Advance) -> Comparison:
+def calibrated(metric: Metric, sides: Sides) -> Comparison:
     """Score every layer pair under every draw, and then summarise those tables."""
-    options = inputs.options
-    aggregate = Aggregate.of(options.aggregate)
-    share = 1.0 if options.interval is None else WHOLE_SHARE
-    x, y = inputs["x"], inputs["y"]
-    scored = score(metric, x, y, inputs.design, budget=inputs.budget, advance=portion(advance, share))
-    halves = score_halves(scored, inputs, half_draws(aggregate), portion(advance, 1 - share))
-    return summarise(scored, halves, inputs, aggregate=aggregate, alpha=options.alpha)
+    options, aggregate = sides.options, Aggregate.of(sides.options.aggregate)
+    with step(whole_share(options.interval)):
+        scores = score(metric, sides["x"], sides["y"], sides.design)
+    halves = (
+        () if options.interval is None else score_halves(scores, sides.design.halves(aggregate.half_draws))
+    )
+    return summarise(scores, halves, sides, aggregate=aggregate, alpha=options.chance.alpha)
 
 
 def sharing_order(metrics: Sequence[Metric]) -> list[int]:
@@ -158,20 +144,15 @@ def similarity(
     The score has no gradient. For a loss, use `repscope.torch.cka`.
     """
     options = Options(
+        chance=Chance(block=block, rng=rng),
+        controls=Controls(control, control_rank),
+        run=Run(workers, memory, progress),
         preprocess=preprocess,
-        block=block,
-        control=control,
-        control_rank=control_rank,
-        rng=rng,
-        workers=workers,
-        memory=memory,
-        progress=progress,
     )
     chosen = all_metrics.get(metric)
-    with threads(workers), progress_bar("Scoring", 1, progress) as advance:
-        inputs = check_inputs({"x": x, "y": y}, [chosen], options, null=False)
-        announce([job_of(chosen, inputs)], inputs)
-        scored = score(chosen, inputs["x"], inputs["y"], inputs.design, budget=inputs.budget, advance=advance)
-    warn([*inputs.notes, *notes.on_scoring(scored)])
-    table = scored.spread(scored.tables.scores[0])
+    with options.run.started("Scoring"):
+        sides = prepare({"x": x, "y": y}, [chosen], options, null=False)
+        scores = score(chosen, sides["x"], sides["y"], sides.design)
+    warn([*diagnosis.on_sides(sides, chosen, scores.findings), *diagnosis.on_subjects(sides)])
+    table = scores.spread(scores.tables.scores[0])
     return float(table[0, 0]) if is_one_layer(x) and is_one_layer(y) else table

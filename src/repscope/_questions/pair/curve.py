@@ -1,24 +1,20 @@
 """Did I use enough rows?"""
 
-import numbers
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from repscope import metrics
-from repscope._base import InputError, warn, whole_number
-from repscope._base.progress import portion, progress_bar
-from repscope._chance import subsets
-from repscope._compute.pool import threads
+from repscope._base import InputError, Note, in_context, warn, whole_number
+from repscope._base.progress import step
+from repscope._chance import samples
 from repscope._data.checks import MIN_ROWS
 from repscope._questions.common.names import names_of
-from repscope._questions.pair.ask import calibrated, job_of
+from repscope._questions.pair.ask import calibrated
 from repscope._questions.pair.curve_result import SampleCurve
 from repscope._questions.pair.result import Comparison
-from repscope._scoring import Options, check_inputs
-from repscope._scoring.diagnosis.rows import on_design
-from repscope._scoring.duration import announce
+from repscope._scoring import Options, prepare
 
 if TYPE_CHECKING:
     pass
@@ -38,32 +34,28 @@ def sample_curve(
         options: The keyword arguments of `compare`.
     """
     chosen, settings = metrics.get(metric), Options.of("sample_curve", options, own=["sizes"])
-    if not isinstance(settings.permutations, numbers.Integral):
-        raise InputError(
-            "permutations is an array, but each sample needs permutations of its own size. Give a count."
-        )
-    with threads(settings.workers), progress_bar("Sampling", 1, settings.progress) as advance:
-        inputs = check_inputs({"x": x, "y": y}, [chosen], settings, resampled=True)
-        stream = inputs.design.streams.child("sample")
-        wanted = _sizes(sizes, inputs.n, inputs.control.removed)
-        announce([job_of(chosen, inputs)], inputs, times=sum(wanted) / inputs.n)
-        results: dict[int, Comparison] = {}
-        found: list[str] = []
+    settings.chance.refuse_array("each sample needs permutations of its own size")
+    results: dict[int, Comparison] = {}
+    notes: list[Note] = []
+    with settings.run.started("Sampling"):
+        sides = prepare({"x": x, "y": y}, [chosen], settings, resampled=True)
+        stream = sides.design.streams.child("sample")
+        wanted = _sizes(sizes, sides.n, sides.control.removed)
         for size in wanted:
-            rows = subsets.sample(inputs.n, size, inputs.groups, settings.shuffle, stream)
+            rows = samples.sample(sides.n, size, sides.groups, settings.chance.shuffle, stream)
+            where = f"On a sample of {len(rows):,} rows"
             try:
-                sample = inputs.subset(rows)
-                result = calibrated(chosen, sample, portion(advance, size / sum(wanted)))
-            except InputError as error:
+                with step(size / sum(wanted)), in_context(f"{where}: "):
+                    sample = sides.subset(rows)
+                    result = calibrated(chosen, sample)
+            except InputError:
                 if sizes is None and results:
                     break  # the default sizes go down only as far as they can
-                raise InputError(f"On a sample of {len(rows):,} rows: {error}") from None
-            if results:  # a small sample can freeze rows that the large one moves, and so bend the curve
-                found += [f"On a sample of {len(rows):,} rows: {note}" for note in on_design(sample.design)]
-            else:
-                found += result.notes
+                raise
+            # A small sample can freeze rows that the large one moves, and so bend the curve.
+            notes += [note.of(where) for note in sample.design.notes()] if results else result.notes
             results[len(rows)] = result
-    warn(found)
+    warn(notes)
     ordered = [results[size] for size in sorted(results)]
     return SampleCurve(
         metric=str(chosen),
@@ -73,10 +65,10 @@ def sample_curve(
         calibrated=np.array([result.calibrated for result in ordered]),
         pvalues=np.array([result.pvalue for result in ordered]),
         intervals=None if settings.interval is None else np.array([result.interval for result in ordered]),
-        notes=tuple(found),
-        control=inputs.control.description,
-        null=settings.null,
-        _names=names_of(inputs),
+        notes=tuple(notes),
+        control=sides.control.description,
+        null=settings.chance.null,
+        _names=names_of(sides),
     )
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import stats
 
 from repscope import metrics as all_metrics
-from repscope._base import InputError, whole_number
+from repscope._base import InputError, in_context, whole_number
+from repscope._chance.chance import Chance
 from repscope._compute.memory import size_text
 from repscope._data.checks import refuse_few_rows
 from repscope._questions.pair.ask import OneMetric, compare_all
@@ -146,10 +147,6 @@ def _simulated(metric: all_metrics.Metric, n: int, widths: Pair, layers: Pair) -
             list(generator.standard_normal((count, n, width), dtype=np.float32))
             for count, width in zip(layers, widths, strict=True)
         )
-        try:
-            chances.append(compare_all(x, y, [metric], Options(permutations=19, rng=generator))[0].chance)
-        except InputError as error:
-            raise InputError(
-                f"There is no chance level of {metric} for such Gaussian features. {error}"
-            ) from None
+        with in_context(f"There is no chance level of {metric} for such Gaussian features. "):
+            chances.append(compare_all(x, y, [metric], Options(chance=Chance(19, rng=generator)))[0].chance)
     return float(np.mean(chances))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from repscope._base import InputError, fraction
+from repscope._base import InputError, Note, fraction
 from repscope._chance.calibration import Calibration, apply_rule
 from repscope._questions.common.result import Answer
 
@@ -155,8 +155,8 @@ def comparison_from_dict(values: Mapping[str, Any]) -> Comparison:
     parts |= {name: np.array(parts[name], dtype=np.float64) for name in _ARRAYS}
     if parts["channel_scores"] is not None:
         parts["channel_scores"] = np.array(parts["channel_scores"], dtype=np.float64)
-    parts |= {
-        name: tuple(parts[name]) for name in ("interval", "best_layers", "notes") if parts[name] is not None
-    }
+    parts |= {name: tuple(parts[name]) for name in ("interval", "best_layers") if parts[name] is not None}
+    codes = values.get("note_codes", ["given"] * len(parts["notes"]))
+    parts["notes"] = tuple(Note(code, text) for code, text in zip(codes, parts["notes"], strict=True))
     parts["layers"] = tuple(map(tuple, parts["layers"]))
     return Comparison(**parts)

@@ -6,24 +6,24 @@ from typing import Any
 import numpy as np
 
 from repscope import metrics
-from repscope._base import InputError, distinct, one_of, warn
-from repscope._base.progress import progress_bar
+from repscope._base import InputError, one_of
+from repscope._base.progress import step
 from repscope._chance.aggregates import Tables
 from repscope._chance.clusters import find_clusters
 from repscope._chance.multiple import family_wise
 from repscope._compute.cache import Content
-from repscope._compute.pool import threads
 from repscope._data.rows.subject_names import times_of
 from repscope._questions.common.named import label_of
 from repscope._questions.common.result import settings_of
-from repscope._questions.subjects import notes as subjects_notes
 from repscope._questions.subjects.ceilings import ceilings
 from repscope._questions.subjects.fits import AGGREGATES, Fit, differences_of, fit_model
 from repscope._questions.subjects.inputs import by_name, read_group
+from repscope._questions.subjects.notes import no_score_error, on_group
 from repscope._questions.subjects.result import ClusterRow, ScoreRow, SubjectComparison
 from repscope._questions.subjects.scores import Panel, Region, score_regions
-from repscope._scoring import Options, check_inputs
-from repscope._scoring.scored import Findings
+from repscope._scoring import Options, prepare
+from repscope._scoring.scores import Findings
+from repscope._show.result import announced
 
 
 def compare_subjects(
@@ -65,20 +65,20 @@ def compare_subjects(
     model_sides = {label_of(name): model for name, model in named.items()}
     subject_sides = {label_of(name, "subject"): subject for name, subject in group.subjects.items()}
 
-    with threads(settings.workers), progress_bar("Comparing", 1, settings.progress) as advance:
-        inputs = check_inputs(model_sides | subject_sides, [chosen], settings, keep=[Content.PRODUCTS])
+    ends = np.cumsum([len(model) for model in named.values()]).tolist()
+    layers = {name: slice(end - len(named[name]), end) for name, end in zip(named, ends, strict=True)}
+
+    with settings.run.started("Comparing"):
+        sides = prepare(model_sides | subject_sides, [chosen], settings, keep=[Content.PRODUCTS])
         panel = Panel(
             metric=chosen,
-            inputs=inputs,
+            sides=sides,
             models=list(model_sides),
             subjects=list(subject_sides),
             regions=group.regions,
         )
-        ends = np.cumsum([len(model) for model in named.values()]).tolist()
-        layers = {name: slice(end - len(named[name]), end) for name, end in zip(named, ends, strict=True)}
-        fits, differences, raw, bounds = [], [], [], []
-        findings: list[dict[str, Findings]] = []
-        for name, region in zip(group.regions, score_regions(panel, advance), strict=True):
+        fits, differences, raw, bounds, findings = [], [], [], [], Findings()
+        for name, region in zip(group.regions, score_regions(panel), strict=True):
             own = [
                 fit_model(panel, region, ScoreRow(model, name), layers[model], list(named[model]))
                 for model in named
@@ -87,18 +87,16 @@ def compare_subjects(
             fits.append([fit._replace(adjusted=None) for fit in own])
             raw.append(region.raw)
             bounds.append(_ceilings(panel, region, name))
-            findings.append(region.findings)
+            findings = Findings.merged([findings, region.findings])
         scores = np.stack(raw, axis=-1).swapaxes(0, 1)
         if np.isnan(scores).all():
-            raise subjects_notes.no_score_error(panel, findings)
+            raise no_score_error(panel, findings)
         by_model = list(zip(*fits, strict=True))
         all_fits = [fit for model in by_model for fit in model]
-        rows = _with_adjusted_pvalues(panel, all_fits)
-        found = distinct([*group.notes, *subjects_notes.on_study(panel, all_fits, scores, findings)])
+        notes = (*group.notes, *on_group(panel, all_fits, scores, findings))
 
-    warn(found)
     lower, upper = np.array(bounds).T
-    return SubjectComparison(
+    result = SubjectComparison(
         metric=str(chosen),
         models=tuple(named),
         subjects=tuple(group.subjects),
@@ -106,15 +104,15 @@ def compare_subjects(
         layers={name: tuple(model) for name, model in named.items()},
         scores={name: scores[:, own].copy() for name, own in layers.items()},
         ceiling=None if np.isnan(lower).all() else (lower, None if np.isnan(upper).all() else upper),
-        _rows=rows,
+        _rows=_with_adjusted_pvalues(panel, all_fits),
         _differences=tuple(differences),
         _clusters=tuple(row for model in by_model for row in _clusters(panel, model)) if series else (),
-        n=inputs.design.n,
-        alpha=float(settings.alpha),
-        notes=found,
+        n=sides.design.n,
+        alpha=float(settings.chance.alpha),
+        notes=notes,
         settings=settings_of(
             chosen,
-            inputs,
+            sides,
             aggregate=settings.aggregate,
             series=bool(series),
             times=_rising_times(group.regions) if series else None,
@@ -123,6 +121,7 @@ def compare_subjects(
             intervals_over=_intervals_over(panel),
         ),
     )
+    return announced(result)
 
 
 def _rising_times(names: Sequence[str]) -> list[float] | None:
@@ -132,28 +131,25 @@ def _rising_times(names: Sequence[str]) -> list[float] | None:
 
 def _intervals_over(panel: Panel) -> list[str]:
     """What the intervals and differences generalise over."""
-    if panel.inputs.options.interval is None:
+    if panel.sides.options.interval is None:
         return []
     return ["subjects"] * (len(panel.subjects) > 1) + ["items"] * panel.can_halve
 
 
 def _ceilings(panel: Panel, region: Region, name: str) -> tuple[float, float]:
     present = np.flatnonzero(~np.isnan(region.raw).all(axis=0)).tolist()
-    subjects = panel.side("the subjects", panel.members(name)).only(present)
-    return ceilings(panel.metric, subjects, panel.inputs.design, panel.inputs.budget)
+    subjects = panel.sides.joined("the subjects", panel.members(name)).only(present)
+    with step(0):
+        return ceilings(panel.metric, subjects, panel.sides.design)
 
 
 def _with_adjusted_pvalues(panel: Panel, fits: Sequence[Fit]) -> tuple[ScoreRow, ...]:
     """Each model and region against the largest standardised score of all of them."""
     tested = [fit for fit in fits if not np.isnan(fit.row.raw)]
     tables = Tables(
-        scores=np.column_stack([fit.closeness for fit in tested])[:, :, None],
-        tolerance=np.array([[fit.tolerance] for fit in tested]),
-        diagonal=np.zeros((len(tested), 1), bool),
-        bound=None,
-        lower_is_closer=False,
+        np.column_stack([fit.closeness for fit in tested]), np.array([fit.tolerance for fit in tested])
     )
-    pvalues = iter(family_wise(tables, panel.inputs.design.denominator)[:, 0].tolist())
+    pvalues = iter(family_wise(tables, panel.sides.design.denominator).tolist())
     return tuple(
         fit.row if np.isnan(fit.row.raw) else fit.row._replace(adjusted_pvalue=next(pvalues)) for fit in fits
     )
@@ -163,5 +159,5 @@ def _clusters(panel: Panel, fits: Sequence[Fit]) -> Iterator[ClusterRow]:
     """The clusters of one model, from its fits at all times."""
     scores = np.column_stack([fit.closeness for fit in fits])
     tolerance = np.array([fit.tolerance for fit in fits])
-    for first, last, mass, pvalue in find_clusters(scores, tolerance, panel.inputs.design.denominator):
+    for first, last, mass, pvalue in find_clusters(scores, tolerance, panel.sides.design.denominator):
         yield ClusterRow(fits[0].row.model, panel.regions[first], panel.regions[last], mass, pvalue)

@@ -5,17 +5,15 @@ from functools import reduce
 import numpy as np
 
 from repscope._base import UndefinedError
-from repscope._chance import subsets
 from repscope._chance.designs import Design, observed_only
 from repscope._data import Stored
 from repscope._data.layer import Layer
 from repscope._questions.subjects import small_rdms
 from repscope._scoring import Side, score
-from repscope._scoring.scored import NoScoreError
 from repscope.metrics import RSA, Metric
 
 
-def ceilings(metric: Metric, subjects: Side, design: Design, budget: int) -> tuple[float, float]:
+def ceilings(metric: Metric, subjects: Side, design: Design) -> tuple[float, float]:
     """The lower and the upper ceiling of one region, whose subjects are the layers of a side.
 
     Only `rsa` has an upper one. A value that does not exist is NaN.
@@ -24,19 +22,19 @@ def ceilings(metric: Metric, subjects: Side, design: Design, budget: int) -> tup
         return np.nan, np.nan
     try:
         if not isinstance(metric, RSA):
-            return _between_subjects(metric, subjects, design, budget), np.nan
+            return _between_subjects(metric, subjects, design), np.nan
         if small_rdms.apply_to(metric, subjects, design):
             return _of_small_rdms(metric, subjects)
-        parts = subsets.blocks(design) if design.is_blocked else [design]
+        parts = design.blocks()
         sides = (subjects if part.rows is None else subjects.subset(part.rows) for part in parts)
-        lower, upper = np.mean([_against_the_mean(metric, side, budget) for side in sides], axis=0)
-    except (NoScoreError, UndefinedError):  # as where two subjects cancel, and their mean is constant
+        lower, upper = np.mean([_against_the_mean(metric, side) for side in sides], axis=0)
+    except UndefinedError:  # as where two subjects cancel, and their mean is constant
         return np.nan, np.nan
     return float(lower), float(upper)
 
 
-def _between_subjects(metric: Metric, subjects: Side, design: Design, budget: int) -> float:
-    scored = score(metric, subjects, subjects, design.unshuffled(), budget=budget)
+def _between_subjects(metric: Metric, subjects: Side, design: Design) -> float:
+    scored = score(metric, subjects, subjects, design.unshuffled(), may_be_empty=True)
     table = scored.spread(scored.tables.scores[0])
     np.fill_diagonal(table, np.nan)
     return np.nan if np.isnan(table).all() else float(np.nanmean(table))
@@ -52,7 +50,7 @@ def _of_small_rdms(metric: RSA, subjects: Side) -> tuple[float, float]:
     return float(np.sum(own * others) / len(own)), float(np.sum(own * everyone) / len(own))
 
 
-def _against_the_mean(metric: RSA, subjects: Side, budget: int) -> np.ndarray:
+def _against_the_mean(metric: RSA, subjects: Side) -> np.ndarray:
     """The mean score of a subject with the mean of the others, and with the mean of all."""
     from scipy.spatial.distance import squareform
 
@@ -64,6 +62,6 @@ def _against_the_mean(metric: RSA, subjects: Side, budget: int) -> np.ndarray:
     for place, layer in subjects.layers.items():
         others = as_layer(total - metric._pooled_pairs(layer))
         means = Side("the mean", ("others", "all"), {0: others, 1: everyone}, controls=subjects.controls)
-        scored = score(metric, subjects.only([place]), means, observed_only(layer.n), budget=budget)
+        scored = score(metric, subjects.only([place]), means, observed_only(layer.n), may_be_empty=True)
         found.append(scored.spread(scored.tables.scores[0])[place])
     return np.mean(found, axis=0)

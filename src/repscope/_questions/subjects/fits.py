@@ -8,11 +8,11 @@ import numpy as np
 
 from repscope._chance import population
 from repscope._chance.aggregates import Aggregate, Tables, Totals, chance_adjusted
-from repscope._chance.calibration import Calibration, apply_rule
+from repscope._chance.calibration import Calibration
 from repscope._chance.multiple import holm
 from repscope._questions.subjects.result import DifferenceRow, ScoreRow
 from repscope._questions.subjects.scores import Panel, Region
-from repscope._scoring.diagnosis.layers import is_far_below
+from repscope._scoring.diagnosis import is_far_below
 from repscope._scoring.halves import within_range
 
 AGGREGATES = ("max", "max-adjusted")
@@ -37,7 +37,7 @@ class Fit(NamedTuple):
 
 def fit_model(panel: Panel, region: Region, row: ScoreRow, own: slice, names: Sequence[str]) -> Fit:
     """`row` names the model and the region. `own` are the model's layers among all, and `names` theirs."""
-    metric, streams = panel.metric, panel.inputs.design.streams
+    metric, streams = panel.metric, panel.sides.design.streams
     scored = ~np.isnan(region.raw[own])
     if not scored.any():
         return Fit(row, np.full(len(region.means), np.nan), np.nan)
@@ -46,9 +46,9 @@ def fit_model(panel: Panel, region: Region, row: ScoreRow, own: slice, names: Se
 
     # The mean over subjects comes first, and then the best layer, anew in every permutation.
     means, tolerance = region.means[:, cells[0]], region.tolerance[cells[0]]
-    tables = Tables(means, tolerance, np.zeros(tolerance.shape, bool), metric.bound, metric.lower_is_closer)
-    by_raw = panel.inputs.options.aggregate == "max"
-    totals = Aggregate.of(panel.inputs.options.aggregate).totals(tables)
+    tables = Tables(means, tolerance, metric.bound, metric.lower_is_closer)
+    by_raw = panel.sides.options.aggregate == "max"
+    totals = Aggregate.of(panel.sides.options.aggregate).totals(tables)
     calibration, best = _calibrated(panel, totals), totals.best[0]
     excess = tables.sign * (region.raw[cells] - region.chance[cells])
     row = row._replace(
@@ -71,21 +71,13 @@ def fit_model(panel: Panel, region: Region, row: ScoreRow, own: slice, names: Se
 
 
 def _calibrated(panel: Panel, totals: Totals) -> Calibration:
-    return apply_rule(
-        float(totals.scores[0]),
-        totals.scores[1:],
-        panel.inputs.options.alpha,
-        bound=totals.bound,
-        lower_is_closer=totals.lower_is_closer,
-        tolerance=totals.tolerance,
-        denominator=panel.inputs.design.denominator,
-    )
+    return totals.calibration(panel.sides.options.chance.alpha, panel.sides.design.denominator)
 
 
 def _hidden_layer(panel: Panel, tables: Tables, best: int) -> int | None:
     totals = Aggregate("max-adjusted").totals(tables)
     own = float(chance_adjusted(tables)(tables.scores[0])[best, 0])
-    passes = _calibrated(panel, totals).pvalue <= panel.inputs.options.alpha
+    passes = _calibrated(panel, totals).pvalue <= panel.sides.options.chance.alpha
     return totals.best[0] if passes and is_far_below(own, float(totals.scores[0])) else None
 
 
@@ -93,7 +85,7 @@ def _with_interval(
     panel: Panel, region: Region, fit: Fit, cells: tuple[np.ndarray, ...], raw_sign: float | None
 ) -> Fit:
     """The layer of the raw score is picked by that score times `raw_sign`, or if None by the adjusted one."""
-    metric, streams = panel.metric, panel.inputs.design.streams
+    metric, streams = panel.metric, panel.sides.design.streams
     # One subject gives an interval over items alone, which must not stand among those for new subjects.
     is_alone = cells[1].size == 1 and (len(panel.subjects) > 1 or not panel.can_halve)
     if region.half_raw is None or region.half_adjusted is None or is_alone:
@@ -112,7 +104,7 @@ def _with_interval(
 
 
 def _estimate(panel: Panel, sample: population.Sample) -> population.Estimate:
-    level = panel.inputs.options.interval
+    level = panel.sides.options.interval
     assert level is not None
     return population.estimate(sample, panel.units, level)
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from repscope._base import InputError, distinct, listing, one_of
+from repscope._base import AmbiguousInput, Fix, InputError, Note, counted, distinct, listing, one_of
+from repscope._base.fixes import AS_RDM, ONE_PER_LAYER
 from repscope._data import Features, Stored, align
 from repscope._data.features import one_for_each_layer, take_rows
 from repscope._data.foreign.labelled import is_rdms
@@ -29,7 +30,7 @@ class Group(NamedTuple):
 
     subjects: dict[str, Features]
     regions: tuple[str, ...]
-    notes: list[str]
+    notes: list[Note]
 
 
 def by_name(given: Any, what: str) -> dict[str, Features]:
@@ -61,20 +62,21 @@ def read_group(given: Any, scans: Any, series: bool) -> Group:
     notes = []
     if len(subjects) < len(entries):
         owner, most = max(scans_of.items(), key=lambda item: len(item[1]))
-        notes.append(
-            f"The {len(entries):,} scans were averaged into {len(subjects):,} "
-            f"subject{'s' * (len(subjects) > 1)}: {owner!r} is the mean of {listing(list(most), 4)}. To "
-            "keep them apart, pass scans='apart' (--scans apart)."
+        text = (
+            f"The {len(entries):,} scans were averaged into {counted(len(subjects), 'subject')}: {owner!r} "
+            f"is the mean of {listing(list(most), 4)}. To keep them apart, pass {Fix(scans='apart')}."
         )
+        notes.append(Note("scans-averaged", text))
     if scans is None or (isinstance(scans, str) and scans == "average"):
         subjects, on_names = _each_subject_once(subjects)
         notes += on_names
     regions, on_regions = (_times if series else _regions)(subjects)
     if look_like_subjects(regions):
-        notes.append(
+        text = (
             f"The regions {listing(regions, 3)} are named like subjects. If that is what they are, give "
-            "each as a subject of its own (--split subjects)."
+            f"each as a subject of its own, with {Fix(subjects=ONE_PER_LAYER)}."
         )
+        notes.append(Note("regions-look-like-subjects", text))
     return Group(subjects, regions, notes + on_regions)
 
 
@@ -97,10 +99,13 @@ def _owners(entries: dict[str, Features], scans: Any) -> Sequence[str]:
     if owners is not None and scans is None and has_channels:
         owner = Counter(owners).most_common(1)[0][0]
         repeated = [name for name, each in zip(names, owners, strict=True) if each == owner]
-        raise InputError(
-            f"{listing(repeated, 4)} look like scans of one subject, which must not count as several. If "
-            "they have the same channels, pass scans='average' (--scans average); if not, give each scan "
-            "as an RDM (--rdm subjects). If they are different subjects, pass scans='apart'."
+        raise AmbiguousInput(
+            f"{listing(repeated, 4)} look like scans of one subject, which must not count as several.",
+            {
+                "scans with the same channels": Fix(scans="average"),
+                "scans with other channels": Fix(subjects=AS_RDM),
+                "different subjects": Fix(scans="apart"),
+            },
         )
     return owners or names
 
@@ -116,9 +121,8 @@ def _mean_of(scans: dict[str, Features]) -> Features:
         for layer, stored in scan.stored.items():
             parts[next(iter(first)) if are_single else layer][scan_name] = stored
     if lacking := [layer for layer, found in parts.items() if len(found) < len(scans)]:
-        notes.append(
-            f"Only some of its scans have {listing(lacking, 4)}, each of which is the mean of those."
-        )
+        text = f"Only some of its scans have {listing(lacking, 4)}, each of which is the mean of those."
+        notes.append(Note("scans-lack-regions", text))
     return _made_from(matched, {layer: _mean_layer(found) for layer, found in parts.items()}, notes)
 
 
@@ -136,12 +140,12 @@ def _mean_layer(by_scan: dict[str, Stored]) -> Stored:
     return replace(first, dtype="float64", read=partial(_mean, list(by_scan.values())))
 
 
-def _lined_up(parts: dict[str, Features]) -> tuple[list[Features], list[str]]:
+def _lined_up(parts: dict[str, Features]) -> tuple[list[Features], list[Note]]:
     rows, notes = align({repr(name): part for name, part in parts.items()})
     return [take_rows(part, kept) for part, kept in zip(parts.values(), rows, strict=True)], notes
 
 
-def _made_from(parts: Sequence[Features], layers: dict[str, Stored], notes: list[str]) -> Features:
+def _made_from(parts: Sequence[Features], layers: dict[str, Stored], notes: list[Note]) -> Features:
     names = next((part.row_names for part in parts if part.row_names is not None), None)
     own_notes = [note for part in parts for note in part.notes]
     return Features(
@@ -153,24 +157,24 @@ def _made_from(parts: Sequence[Features], layers: dict[str, Stored], notes: list
     )
 
 
-def _each_subject_once(subjects: dict[str, Features]) -> tuple[dict[str, Features], list[str]]:
+def _each_subject_once(subjects: dict[str, Features]) -> tuple[dict[str, Features], list[Note]]:
     """Entries such as "sub1_V1" and "sub1_IT" become the regions of one subject."""
     names = list(subjects)
     pairs = subjects_and_regions(names)
     if pairs is None:
         if not are_crossed(names):
             return subjects, []
-        return subjects, [
+        text = (
             f"{listing(names, 4)} count as {len(names):,} subjects, but their names combine two things. If "
             "some are regions or scans of one subject, the ceilings and the tests over subjects are wrong: "
-            "select one region (--regions), or say whose scan each is (scans=, --scans)."
-        ]
+            f"select one region, or say whose scan each is, with {Fix(scans=...)}."
+        )
+        return subjects, [Note("names-combine-two-things", text)]
     is_plain = all(len(entry) == 1 for entry in subjects.values())
     if not is_plain or len(set(pairs)) < len(pairs) or len({rest for _, rest in pairs}) == len(pairs):
-        raise InputError(
-            f"Several of {listing(names, 4)} name the same subject, who must not count twice. Give each "
-            "subject once, or say whose scan each is (scans=, --scans). If all are different subjects, pass "
-            "scans='apart'."
+        raise AmbiguousInput(
+            f"Several of {listing(names, 4)} name the same subject, who must not count twice.",
+            {"scans, whose subject you name": Fix(scans=...), "different subjects": Fix(scans="apart")},
         )
     regrouped = {}
     for subject in dict.fromkeys(owner for owner, _ in pairs):
@@ -183,10 +187,11 @@ def _each_subject_once(subjects: dict[str, Features]) -> tuple[dict[str, Feature
         }
         regrouped[subject] = _made_from(matched, layers, notes)
     regions = list(dict.fromkeys(rest for _, rest in pairs))
-    return regrouped, [
+    text = (
         f"By their names, the {len(names):,} entries are read as the regions {listing(regions, 4)} of the "
         f"subjects {listing(list(regrouped), 4)}."
-    ]
+    )
+    return regrouped, [Note("regions-from-names", text)]
 
 
 def _mean(parts: Sequence[Stored]) -> np.ndarray:
@@ -196,17 +201,18 @@ def _mean(parts: Sequence[Stored]) -> np.ndarray:
     return total / len(parts)
 
 
-def _regions(subjects: dict[str, Features]) -> tuple[tuple[str, ...], list[str]]:
+def _regions(subjects: dict[str, Features]) -> tuple[tuple[str, ...], list[Note]]:
     counts = Counter(region for subject in subjects.values() for region in subject)
     if all(len(subject) == 1 for subject in subjects.values()):
         named = [region for region in counts if region != "layer0"]
         if len(named) < 2 or look_like_subjects(named):
             return (tuple(counts) if len(counts) == 1 else ("layer0",)), []
         if max(counts.values()) == 1:
-            return ("layer0",), [
+            text = (
                 f"Each subject has one array, under a name of its own ({listing(named, 4)}). All are taken "
                 "to be the same region."
-            ]
+            )
+            return ("layer0",), [Note("one-region-many-names", text)]
     if len(subjects) > 1 and max(counts.values()) == 1:
         (first, a), (second, b) = list(subjects.items())[:2]
         raise InputError(
@@ -216,13 +222,13 @@ def _regions(subjects: dict[str, Features]) -> tuple[tuple[str, ...], list[str]]
     return tuple(counts), []
 
 
-def _times(subjects: dict[str, Features]) -> tuple[tuple[str, ...], list[str]]:
+def _times(subjects: dict[str, Features]) -> tuple[tuple[str, ...], list[Note]]:
     (name, first), *others = subjects.items()
     names = tuple(first)
     if len(names) == 1:
         raise InputError(
             f"series=True takes a subject's layers as times, but subject {name!r} has one layer. Give one "
-            "for each time: for a stacked array, with rs.Features(array, layer_axis=N) (--layer-axis N)."
+            f"for each time: for a stacked array, with {Fix(layer_axis=...)}."
         )
     for other, subject in others:
         if differing := [time for time in (*names, *subject) if (time in first) != (time in subject)]:
@@ -235,14 +241,17 @@ def _times(subjects: dict[str, Features]) -> tuple[tuple[str, ...], list[str]]:
         if sorted(times) in (times, times[::-1]):
             return names, []
         names = tuple(names[place] for place in np.argsort(times))
-        return names, [f"The times were put in the order of their numbers: {listing(names, 4)}."]
+        return names, [
+            Note("times-sorted", f"The times were put in the order of their numbers: {listing(names, 4)}.")
+        ]
     if unlike := [other for other, subject in others if tuple(subject) != names]:
         raise InputError(
             f"Subjects {name!r} and {unlike[0]!r} have their times in different orders, and the names do "
             "not say which is right. Put all in the order of time."
         )
-    return names, [
+    text = (
         f"The names do not show the order of the times, and clusters take this one: {listing(names, 12)}. "
         "Check it, as the arrays of a file are read in the order of the alphabet. To be safe, name each time "
         "by a signed number in one unit, as in '-100ms'."
-    ]
+    )
+    return names, [Note("times-in-given-order", text)]

@@ -1,15 +1,15 @@
 """Correlations of many small RDMs at once.
 
-A study scores thousands of small RDMs on halves of the items. One at a time, nearly all of that time would go
-to checking each of them. The distances of a half are among those of the whole, so here they are only cut out.
+A group has thousands of small RDMs to score on halves of the items. One at a time, nearly all of the time
+would go to checking each. The distances of a half are among those of the whole, so they are only cut out.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
-from repscope._base.progress import Advance, portion
-from repscope._chance.designs import Design
+from repscope._base.progress import advance
+from repscope._chance.designs import Design, Halves
 from repscope._compute.pairwise import TIE
 from repscope._compute.pool import parallel_map, spans
 from repscope._data.layer import Layer
@@ -23,7 +23,7 @@ _CHUNK_ENTRIES = 2**18
 def apply_to(metric: Metric, side: Side, design: Design) -> bool:
     """Whether scores are plain correlations of all the pairs of few rows, with a chance level of 0."""
     is_correlation = type(metric) is RSA and metric.corr in ("spearman", "pearson", "rho-a")
-    is_plain = design.shuffle == "free" and not design.is_blocked and not side.controls
+    is_plain = design.is_free and not design.is_blocked and not side.controls
     return is_correlation and is_plain and design.n <= MOST_ROWS
 
 
@@ -44,23 +44,18 @@ def standardised(metric: RSA, pairs: np.ndarray) -> np.ndarray:
     return values / np.where(varies, lengths, np.inf)
 
 
-def on_subsets(metric: RSA, x: Side, y: Side, parts: Sequence[Design], advance: Advance) -> np.ndarray:
-    """Shape (parts, layers of x, layers of y), with NaN for the layers that the sides lack."""
+def on_halves(metric: RSA, x: Side, y: Side, halves: Halves) -> np.ndarray:
+    """Shape (halves, layers of x, layers of y), with NaN for the layers that the sides lack."""
     n = next(iter(x.layers.values())).n
     first, second = np.triu_indices(n, 1)
-    masks = []
-    for part in parts:
-        assert part.rows is not None
-        kept = np.isin(np.arange(n), part.rows)
-        masks.append(kept[first] & kept[second])
+    masks = [kept[first] & kept[second] for kept in halves.kept]
 
     def chunks(side: Side) -> list[list[int]]:
         places = list(side.layers)
         return [places[span] for span in spans(len(places), _CHUNK_ENTRIES // len(first))]
 
-    scores = np.full((len(parts), len(x.names), len(y.names)), np.nan)
+    scores = np.full((len(halves), len(x.names), len(y.names)), np.nan)
     tasks = [(rows, columns) for rows in chunks(x) for columns in chunks(y)]
-    per_part = portion(advance, 1 / (len(tasks) * len(parts)))
 
     def fill(task: tuple[list[int], list[int]]) -> None:
         rows, columns = task
@@ -68,7 +63,7 @@ def on_subsets(metric: RSA, x: Side, y: Side, parts: Sequence[Design], advance: 
         for table, mask in zip(scores, masks, strict=True):
             units = standardised(metric, pairs[:, mask])
             table[np.ix_(rows, columns)] = units[: len(rows)] @ units[len(rows) :].T
-            per_part(1)
+            advance(1 / (len(tasks) * len(halves)))
 
     parallel_map(fill, tasks)
     return scores

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from repscope._base.files import PathLike
 from repscope._chance.clusters import THRESHOLD
-from repscope._chance.subsets import HALVES
+from repscope._chance.designs import HALVES
 from repscope._questions.common.methods import measuring, software
 from repscope._questions.common.report import Source, write_result_page
 from repscope._questions.subjects.result import SubjectComparison

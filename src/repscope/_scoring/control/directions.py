@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from repscope._base import InputError
+from repscope._base import Fix, InputError, Note, counted
+from repscope._base.fixes import AS_RDM
 from repscope._compute import memory, pairwise
 from repscope._data.controls import Control, refuse_missing
 from repscope._data.layer import Layer
 from repscope._data.matrices import rdm_doubt
 from repscope._data.rows.labels import spelling_notes
 from repscope._data.scaling import unit_columns
-from repscope._scoring.sides import Side
+from repscope._scoring.side import Side
 
 KNOTS = 5  # of a spline, at quantiles of the variable, its two ends included
 _DEGREE = 3
@@ -31,13 +32,13 @@ class Directions(NamedTuple):
 
     basis: np.ndarray
     description: str
-    notes: list[str]
+    notes: list[Note]
 
 
 class Term(NamedTuple):
     columns: np.ndarray
     description: str
-    notes: list[str]
+    notes: list[Note]
 
 
 def variable_term(control: Control, rows: np.ndarray) -> Term:
@@ -59,9 +60,13 @@ def variable_term(control: Control, rows: np.ndarray) -> Term:
     notes = []
     if len(distinct) <= min(_MOST_CODES, len(values) / 2) and _are_consecutive(distinct):
         notes.append(
-            f"{control.label} holds the whole numbers {min(distinct):g} to {max(distinct):g}, and is taken "
-            "as a quantity with a smooth effect. If they are codes of classes, pass them as text, such as "
-            "'c1'."
+            Note(
+                "control-may-be-codes",
+                f" holds the whole numbers {min(distinct):g} to {max(distinct):g}, and is "
+                "taken as a quantity with a smooth effect. If they are codes of classes, pass them as "
+                "text, such as 'c1'.",
+                control.label,
+            )
         )
     return Term(_spline(np.array(values, np.float64)), f"{name} (a cubic spline)", notes)
 
@@ -109,7 +114,9 @@ def refuse_too_many(count: int, n: int, cause: str, fix: str) -> None:
             f"{cause}. Removing {count:,} directions would leave too few of the {n:,} rows to compare. "
             f"Control for less, or use more rows. {fix}"
         )
-    memory.require(40 * n * count, f"A control of {count:,} directions", "Use control_rank=, or fewer rows.")
+    memory.require(
+        40 * n * count, f"A control of {count:,} directions", f"Use {Fix(control_rank=...)}, or fewer rows."
+    )
 
 
 def directions_of(
@@ -128,7 +135,7 @@ def directions_of(
         n,
         f"The variables of control take {width:,} directions, each column of a table being one variable",
         "If the table is a matrix of features, pass frame.to_numpy(), or save it with no header. If it is "
-        "an RDM, wrap it in rs.RDM (--control-rdm).",
+        f"an RDM, use {Fix(control=AS_RDM)}.",
     )
     basis = _span([np.ones((n, 1)), *(term.columns for term in terms)])
     descriptions = [term.description for term in terms]
@@ -141,13 +148,11 @@ def directions_of(
             count,
             n,
             f"control has {components.shape[1]:,} components",
-            "Cap them with control_rank= (--control-rank).",
+            f"Cap them with {Fix(control_rank=...)}.",
         )
         basis = _span([basis, components])
         names = " and ".join(control.name or _unnamed(side) for control, side in matrices)
-        descriptions.append(
-            f"{names} ({components.shape[1]:,} linear component{'s' * (components.shape[1] > 1)})"
-        )
+        descriptions.append(f"{names} ({counted(components.shape[1], 'linear component')})")
         notes += [note for _, side in matrices for note in _on_matrix(side, basis)]
     return Directions(basis, _joined(descriptions), notes)
 
@@ -165,7 +170,7 @@ def _default_rank(n: int, taken: int) -> int:
     if rank < 1:
         raise InputError(
             f"The constant, variables and groups already take {taken:,} directions of {n:,} rows, which by "
-            "default leaves none for the matrix in control. Say how many with control_rank= (--control-rank)."
+            f"default leaves none for the matrix in control. Say how many with {Fix(control_rank=...)}."
         )
     return rank
 
@@ -194,25 +199,32 @@ def _components(layers: Sequence[Layer], most: int) -> np.ndarray:
     return vectors if n <= width else points @ vectors
 
 
-def _on_matrix(side: Side, basis: np.ndarray) -> Iterator[str]:
+def _on_matrix(side: Side, basis: np.ndarray) -> Iterator[Note]:
     shares = [
         np.sum((basis.T @ layer.centred()) ** 2) / layer.columns.scatter.sum()
         for layer in side.layers.values()
     ]
     share = float(np.mean(shares))
     if share < _WHOLLY:
-        yield (
-            f"{side.label}: the directions that were removed hold {share:.1%} of its variance. The rest of "
-            "it can still explain some agreement; control_rank= (--control-rank) sets how many are removed."
+        yield Note(
+            "control-partly-removed",
+            f": the directions that were removed hold {share:.1%} of its variance. The rest of "
+            f"it can still explain some agreement; {Fix(control_rank=...)} sets how many are removed.",
+            side.label,
+            share=share,
         )
     place, layer = next(iter(side.layers.items()))
     if len(side.names) == 1 and layer.width == 1:
-        yield (
-            f"{side.label} is a matrix of one column, so only a straight line in it is removed. Pass it as a "
-            "vector to remove a spline in it."
+        yield Note(
+            "control-one-column",
+            " is a matrix of one column, so only a straight line in it is removed. Pass it as a "
+            "vector to remove a spline in it.",
+            side.label,
         )
     if layer.n == layer.width and rdm_doubt(side.names[place], layer.source()):
-        yield (
-            f"{side.label} is symmetric with a zero diagonal, like an RDM, but is read as features. If it is "
-            "one, wrap it in rs.RDM (--control-rdm)."
+        yield Note(
+            "looks-like-rdm",
+            " is symmetric with a zero diagonal, like an RDM, but is read as features. If it is "
+            f"one, use {Fix(control=AS_RDM)}.",
+            side.label,
         )

@@ -13,8 +13,8 @@ import numpy as np
 from repscope._base import InputError
 from repscope._compute.moments import Moments
 from repscope._data.layer import Layer
-from repscope._scoring.scored import Findings, Slot
-from repscope._scoring.sides import Side
+from repscope._scoring.scores import Findings
+from repscope._scoring.side import Side, Slot
 from repscope._scoring.sweep import Sums
 from repscope.metrics._base import Footprint, Metric, Remark, Scorer, Workload
 from repscope.metrics._engines.bilinear import Bilinear
@@ -29,7 +29,7 @@ def refuse_unless_bilinear(metric: Metric, n: int) -> None:
         raise InputError(
             f"A control that is an RDM or a kernel gives a partial correlation of matrices, which {metric} "
             "does not have. Use rsa with Spearman's or Pearson's correlation, cka, cka-unbiased, cka-rbf or "
-            "dcor (--metric), or give the control as features."
+            "dcor, or give the control as features."
         )
 
 
@@ -79,7 +79,7 @@ def partial_out(sums: Sums, metric: Bilinear, x: Side, y: Side) -> Sums:
     Lane 1983). That fit has an intercept, so an offset that x and y both have counts as chance.
     """
     for slot, reason in sums.findings.undefined.items():
-        if slot.role == "x" and slot.place >= len(x.names):
+        if slot.side == "x" and slot.place >= len(x.names):
             raise InputError(f"{metric} is undefined for the control: {reason}")
     rows, columns = len(x.layers), len(y.layers)
     values, vectors = np.linalg.eigh(sums.scores[0, rows:, columns:])
@@ -136,4 +136,4 @@ def _own_findings(findings: Findings, x: Side, y: Side, left_x: np.ndarray, left
                 undefined[slot] = findings.undefined[slot]
             elif share < _LEAST_SHARE:
                 undefined[slot] = "the control explains it wholly, so nothing is left to compare."
-    return Findings(undefined, {key: amount for key, amount in findings.remarks.items() if key[0] in own})
+    return Findings(undefined, {key: amount for key, amount in findings.remarks.items() if key.slot in own})

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from repscope._base import InputError, Note
+from repscope._base import Fix, InputError, Note, whole_number
+from repscope._chance.chance import Chance
 from repscope._compute.cache import Cache, Content, Key
 from repscope._compute.columns import as_floats, row_terms
 from repscope._data.controls import Control
@@ -14,8 +16,7 @@ from repscope._data.layer import Layer
 from repscope._scoring.control.directions import Directions, directions_of, variable_term
 from repscope._scoring.control.partial import refuse_unless_bilinear
 from repscope._scoring.control.residuals import Residuals, without
-from repscope._scoring.options import Options
-from repscope._scoring.sides import Side, check_side, digest
+from repscope._scoring.side import Side, check_side, digest
 from repscope.metrics._base import Metric
 
 _MANY_DIRECTIONS = 0.05  # as a share of the rows
@@ -26,6 +27,18 @@ _APPROXIMATE = (
     "is approximate. A p-value can be far too small if both sides depend on the control in ways that one "
     "matrix does not capture. Where you have the control's features or variables, pass those instead."
 )
+
+
+@dataclass(frozen=True, eq=False)
+class Controls:
+    """These arguments of `rs.compare`."""
+
+    control: Any = None
+    control_rank: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.control_rank is not None:
+            whole_number("control_rank", self.control_rank)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,18 +58,16 @@ class Controlled:
     kept: np.ndarray | None = None
     basis: np.ndarray | None = None
     partial: bool = False
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
 
 def refuse_unfit_controls(
-    controls: Sequence[Control], metrics: Sequence[Metric], options: Options, n: int
+    controls: Sequence[Control], rank: int | None, metrics: Sequence[Metric], chance: Chance, n: int
 ) -> None:
     kinds = {layer.kind for control in controls for layer in control.features.stored.values()}
     matrices = [control for control in controls if control.values is None and not control.is_pairwise]
-    if options.control_rank is not None and not matrices:
-        raise InputError(
-            f"control_rank is {options.control_rank}, but no control is a matrix of features. Leave it out."
-        )
+    if rank is not None and not matrices:
+        raise InputError(f"control_rank is {rank}, but no control is a matrix of features. Leave it out.")
     if kinds <= {"features"}:
         return
     if "features" in kinds:
@@ -64,14 +75,14 @@ def refuse_unfit_controls(
             "control mixes an RDM or a kernel with variables or features, and the two are taken out in "
             "different ways. Give all controls as RDMs and kernels, or none."
         )
-    if options.null == "moments":
+    if chance.by_moments:
         raise InputError(
-            "null='moments' does not cover a control that is an RDM or a kernel. Give the control as "
+            f"{Fix(null='moments')} does not cover a control that is an RDM or a kernel. Give the control as "
             "features, or leave out null."
         )
-    if options.shuffle is not None:
+    if chance.shuffle is not None:
         raise InputError(
-            f"shuffle={options.shuffle!r} is not known to be valid with a control that is an RDM or a "
+            f"{Fix(shuffle=chance.shuffle)} is not known to be valid with a control that is an RDM or a "
             "kernel. Give the control as features, or add an RDM of the groups to the controls and leave out "
             "shuffle."
         )
@@ -101,7 +112,11 @@ def take_out(
         ]
         layers = tuple(layer for side in checked for layer in side.layers.values())
         names = " and ".join(_named(control, side) for control, side in zip(controls, checked, strict=True))
-        found = Controlled(description=f"{names} (partial correlation)", partial=True, notes=[_APPROXIMATE])
+        found = Controlled(
+            description=f"{names} (partial correlation)",
+            partial=True,
+            notes=[Note("partial-correlation", _APPROXIMATE)],
+        )
         return {label: replace(side, controls=layers) for label, side in sides.items()}, found
 
     key = Key(Content.FACTS, tuple(controls), (*map(digest, controls.values()), digest(groups), rank))
@@ -140,22 +155,28 @@ def _regression(
     return directions, Residuals.of(directions.basis, max(roundings, default=0.0))
 
 
-def _on_residuals(sides: dict[str, Side], n: int, removed: int) -> Iterator[str]:
+def _on_residuals(sides: dict[str, Side], n: int, removed: int) -> Iterator[Note]:
     for side in sides.values():
         if any(layer.kind == "rdm" and not layer.squared for layer in side.layers.values()):
-            yield _on(
-                side.label, ": the RDM's entries are read as Euclidean distances, to remove the control."
+            yield Note(
+                "rdm-as-euclidean",
+                ": the RDM's entries are read as Euclidean distances, to remove the control.",
+                side.label,
             )
     if n - removed < _FEW_ROWS_LEFT * n:
-        yield f"The control takes {removed:,} directions, which leaves {n - removed:,} of the {n:,} rows."
+        yield Note(
+            "control-takes-rows",
+            f"The control takes {removed:,} directions, which leaves {n - removed:,} of the {n:,} rows.",
+        )
     # The test is exact if the rows of either side are Gaussian.
     first, *others = (side.layers[max(side.layers)] for side in sides.values())
     if removed >= _MANY_DIRECTIONS * n and _has_heavy_tails(first) and any(map(_has_heavy_tails, others)):
-        yield (
+        yield Note(
+            "control-heavy-tails",
             f"The rows differ widely in length on both sides, and the control takes {removed:,} directions "
             f"of {n:,}. The p-value can then be too small, most of all for neighbour metrics. Use "
             "cka, or a smaller control. If the lengths are only a scale of whole rows, use "
-            "preprocess='unit' (--preprocess)."
+            f"{Fix(preprocess='unit')}.",
         )
 
 
@@ -168,7 +189,3 @@ def _has_heavy_tails(layer: Layer) -> bool:
         return bool(np.mean((squares / squares.mean()) ** 2) > _HEAVY_TAILS * (1 + 2 / layer.width))
 
     return layer.cached(Content.FACTS, "heavy tails", test)
-
-
-def _on(side: str, text: str) -> Note:
-    return Note("given", text, side)

@@ -11,7 +11,8 @@ from functools import partial
 
 import numpy as np
 
-from repscope._base import InputError
+from repscope._base import Fix, InputError
+from repscope._base.fixes import AS_RDM
 from repscope._compute import memory, pairwise
 from repscope._compute.cache import Content
 from repscope._compute.columns import Columns, centre, column_stats
@@ -19,7 +20,7 @@ from repscope._compute.pool import parallel_map, spans
 from repscope._data.arrays import Stored
 from repscope._data.layer import Address, Layer
 from repscope._data.precomputed import kernel_distances
-from repscope._scoring.sides import Side
+from repscope._scoring.side import Side
 
 _EXPLAINED = 3e-5  # of a column's range: what the rounding of the basis can leave
 _PREFERENCE = 1e-6
@@ -81,7 +82,7 @@ def without(side: Side, residuals: Residuals) -> Side:
         what = side.describe(places[0]) if len(places) == 1 else f"every layer of {side.label}"
         raise InputError(
             f"The control explains {what} wholly, so nothing is left to compare. Control for less, or lower "
-            "control_rank= (--control-rank)."
+            f"{Fix(control_rank=...)}."
         )
     return replace(side, layers=layers, given=side, given_rows=residuals.kept)
 
@@ -156,6 +157,6 @@ def _refuse_non_euclidean(layer: Layer, what: str) -> None:
     if distances.min() < 0 or np.linalg.eigvalsh(gram)[0] < -_NEGATIVE * np.trace(gram):
         raise InputError(
             f"{what} is an RDM whose entries are not the Euclidean distances of any points, so there are no "
-            "features to remove a control from. Give the control as an rs.RDM too (--control-rdm). If the "
-            "entries are squared distances, as correlation distances are, pass their square roots."
+            f"features to remove a control from. Give the control as an RDM too, with {Fix(control=AS_RDM)}. "
+            "If the entries are squared distances, as correlation distances are, pass their square roots."
         )

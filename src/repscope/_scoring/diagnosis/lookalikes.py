@@ -9,10 +9,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from repscope._base import Note
+from repscope._base.progress import step
 from repscope._chance.designs import Design
 from repscope._chance.orders import Exchanges, Orders, numbered
-from repscope._scoring import Inputs, Scored, score
-from repscope._scoring.scored import NoScoreError
+from repscope._scoring import Scores, Sides, score
 
 _DRAWS = 24  # of lookalikes, and as many shuffled
 _CELL_ROWS = 4  # at the least, and under twice as many
@@ -21,16 +22,17 @@ _NOTABLE_DEVIATIONS = 0.75  # of the shuffled scores: an excess that would raise
 _NOTABLE_SHARE = 0.2  # of the true pairing's excess over chance
 
 
-def on_lookalikes(scored: Scored, cell: tuple[int, int], inputs: Inputs) -> Iterator[str]:
+def on_lookalikes(scores: Scores, cell: tuple[int, int], sides: Sides) -> Iterator[Note]:
     """A note if, for this layer pair, lookalikes give a notable part of what the true pairing gives."""
-    if inputs.control.basis is None:
+    if sides.control.basis is None:
         return
-    design = _design(scored, inputs.control.basis)
-    x, y = scored.x.only([scored.places_x[cell[0]]]), scored.y.only([scored.places_y[cell[1]]])
-    try:
-        tables = score(scored.metric, x, y, design, budget=inputs.budget).tables
-    except NoScoreError:  # on a sample of the rows
+    design = _design(scores, sides.control.basis)
+    x, y = scores.x.only([scores.places_x[cell[0]]]), scores.y.only([scores.places_y[cell[1]]])
+    with step(0):
+        found = score(scores.metric, x, y, design, may_be_empty=True)
+    if found.is_empty:  # on a sample of the rows
         return
+    tables = found.tables
     (paired,), alike, shuffled = np.split(tables.scores[:, 0, 0], [1, 1 + _DRAWS])
     chance = shuffled.mean()
     least = max(
@@ -40,24 +42,25 @@ def on_lookalikes(scored: Scored, cell: tuple[int, int], inputs: Inputs) -> Iter
     )
     if tables.sign * (alike.mean() - chance) > least:
         sample = "" if design.rows is None else f" on a sample of {design.n:,} rows"
-        yield (
+        yield Note(
+            "agree-through-control",
             f"{x.label} and {y.label} still agree through the control, so this result may not be beyond it. "
-            f"Different rows with nearly the same control give {scored.metric} {alike.mean():.3f}{sample}, "
+            f"Different rows with nearly the same control give {scores.metric} {alike.mean():.3f}{sample}, "
             f"where chance is {chance:z.3f} and the true pairing gives {paired:.3f}. If its effect has "
             "another form, transform the control or add terms for that. Leave out preprocess='unit' and "
-            "'platonic', which bend a linear effect. On clustered rows, use cka and no neighbour metric."
+            "'platonic', which bend a linear effect. On clustered rows, use cka and no neighbour metric.",
         )
 
 
-def _design(scored: Scored, basis: np.ndarray) -> Design:
+def _design(scores: Scores, basis: np.ndarray) -> Design:
     """The true pairing, then lookalikes, then shuffled pairings; all inside the groups, if there are any."""
-    whole = scored.design
+    whole = scores.design
     generator = whole.streams.child("lookalikes").generator()
     n = min(whole.n // whole.block_count, _MOST_ROWS)
     rows = np.sort(generator.choice(whole.n, n, replace=False))
     groups = None if whole.groups is None else whole.groups[rows]
-    assert scored.x.given_rows is not None
-    controls = basis[scored.x.given_rows[rows]]
+    assert scores.x.given_rows is not None
+    controls = basis[scores.x.given_rows[rows]]
 
     alike: list[np.ndarray] = []
     while len(alike) < _DRAWS:

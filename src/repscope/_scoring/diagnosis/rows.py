@@ -5,9 +5,10 @@ from itertools import islice
 
 import numpy as np
 
-from repscope._chance import subsets
+from repscope._base import Fix, Note
 from repscope._chance.designs import Design
 from repscope._chance.orders import numbered
+from repscope._chance.shifts import STRETCHES, Shifts
 from repscope._compute.cache import Content
 from repscope._data.layer import Layer
 from repscope._scoring import Side
@@ -22,27 +23,22 @@ _REPEAT_Z = 4
 _SLOW_CORRELATION, _FAINT_CORRELATION, _LASTING_SHARE = 0.2, 0.07, 0.55
 
 
-def on_rows(x: Side, y: Side, design: Design, halved: bool = False, tested: bool = True) -> Iterator[str]:
+def on_rows(x: Side, y: Side, design: Design, halved: bool = False, tested: bool = True) -> Iterator[Note]:
     """`halved` says that half-samples give an interval, and `tested` that the design gives a p-value."""
-    yield from on_design(design)
+    yield from design.notes()
     if not (halved or tested):
         return
     last_x, last_y = (side.layers[max(side.layers)] for side in (x, y))
     yield from _on_repeats(x, y, design)
-    if design.shuffle == "free" and _is_ordered(last_x) and _is_ordered(last_y):
-        yield (
+    if design.is_free and _is_ordered(last_x) and _is_ordered(last_y):
+        yield Note(
+            "rows-look-dependent",
             "Neighbouring rows are more alike than distant ones on both sides, so the rows look dependent "
             "(grouped, or in time order), and free permutation can then call unrelated features significant. "
-            "Use groups= with shuffle= (--groups, --shuffle), or shuffle='shift' for a time series."
+            f"Use {Fix(groups=..., shuffle=...)}, or {Fix(shuffle='shift')} for a time series.",
         )
-    if halved and subsets.in_stretches(design):
+    if halved and isinstance(design, Shifts) and design.in_stretches:
         yield from _on_slow_series(x, y, design)
-
-
-def on_design(design: Design) -> list[str]:
-    """Rows that the design cannot move, inside their blocks if there are any."""
-    grouped_blocks = design.is_blocked and design.groups is not None
-    return design.notes(subsets.blocks(design) if grouped_blocks else None)
 
 
 def _row_codes(side: Side) -> np.ndarray:
@@ -52,7 +48,7 @@ def _row_codes(side: Side) -> np.ndarray:
     return codes if side.given_rows is None else numbered(codes[side.given_rows])
 
 
-def _on_repeats(x: Side, y: Side, design: Design) -> Iterator[str]:
+def _on_repeats(x: Side, y: Side, design: Design) -> Iterator[Note]:
     """Items that repeat on both sides, and whose repeats the design parts."""
     codes_x = _row_codes(x)
     n = len(codes_x)
@@ -68,9 +64,9 @@ def _on_repeats(x: Side, y: Side, design: Design) -> Iterator[str]:
 
     # Coarse features repeat by coincidence: only an excess over what the design's own draws keep shows
     # repeated items.
-    counts = map(pairs_on_both_sides, _partners(codes_y, design))
+    counts = map(pairs_on_both_sides, design.partners(codes_y))
     observed = next(counts)
-    if design.shuffle == "free":
+    if design.is_free:
         expected = _pairs(np.bincount(codes_x)) * _pairs(np.bincount(codes_y)) / _pairs(np.array([n]))
         deviation = np.sqrt(expected)
     else:
@@ -79,19 +75,12 @@ def _on_repeats(x: Side, y: Side, design: Design) -> Iterator[str]:
         deviation = max(np.sqrt(expected), np.std(null))
     if observed > expected + _REPEAT_Z * deviation:
         repeats = n - len(np.unique(codes_x * n + codes_y))
-        yield (
+        yield Note(
+            "repeated-items",
             f"{repeats:,} of {n:,} rows repeat an earlier row on both sides. Repeated items make "
             "unrelated features look significant: remove them, or give each item's rows one label in "
-            "groups= (--groups) with shuffle='between'."
+            f"{Fix(groups=..., shuffle='between')}.",
         )
-
-
-def _partners(codes: np.ndarray, design: Design) -> Iterator[np.ndarray]:
-    """The codes of y's rows as each draw pairs them, the observed pairing first."""
-    for rows in design.windows():
-        window = codes if rows is None else codes[rows]
-        for (order,) in design.orders.batches(1):
-            yield window[order]
 
 
 def _pairs(sizes: np.ndarray) -> float:
@@ -111,10 +100,10 @@ def _is_ordered(layer: Layer) -> bool:
     return layer.n >= _FEWEST_ROWS and layer.cached(Content.FACTS, "ordered", test)
 
 
-def _on_slow_series(x: Side, y: Side, design: Design) -> Iterator[str]:
+def _on_slow_series(x: Side, y: Side, design: Design) -> Iterator[Note]:
     """Half-samples take stretches of time as independent, which those of a slow series are not."""
     assert design.rows is not None
-    stretch = design.n // subsets.STRETCHES
+    stretch = design.n // STRETCHES
     lag = max(1, stretch // 2)
     timeline = design.rows[np.argsort(numbered(design.groups, design.n), kind="stable")]
 
@@ -126,10 +115,11 @@ def _on_slow_series(x: Side, y: Side, design: Design) -> Iterator[str]:
     # A score is slow only as far as both of its layers are.
     correlation = min(max(map(slowness, side.layers.values())) for side in (x, y))
     if correlation > 0:
-        yield (
+        yield Note(
+            "slow-series",
             "The series is too slow for its interval, which is probably too narrow. The interval takes "
             f"stretches of {stretch:,} rows as independent, but rows {lag:,} apart still correlate at "
-            f"{correlation:.2f}. Use a longer series, or 8 or more separate ones as groups= (--groups)."
+            f"{correlation:.2f}. Use a longer series, or 8 or more separate ones as {Fix(groups=...)}.",
         )
 
 

@@ -10,7 +10,7 @@ from repscope._base.progress import Advance
 from repscope._compute import moments, pairwise
 from repscope._compute.bilinear import ROUNDING, InnerProducts
 from repscope._data.layer import Layer
-from repscope.metrics._base import Footprint, Metric, Scorer, Scores, Workload
+from repscope.metrics._base import Batch, Footprint, Metric, Scorer, Workload
 
 
 class Bilinear(Metric):
@@ -55,9 +55,9 @@ class Bilinear(Metric):
     def scorer(self, xs: Sequence[np.ndarray], ys: Sequence[np.ndarray], workload: Workload) -> Scorer:
         unfinished = self._cosines(xs, ys, workload)
 
-        def score(orders: np.ndarray, advance: Advance) -> Scores:
+        def score(orders: np.ndarray, advance: Advance) -> Batch:
             cosines, rounding = unfinished(orders, advance)
-            return Scores(self.finish(cosines), self.finish(cosines[0] + rounding) - self.finish(cosines[0]))
+            return Batch(self.finish(cosines), self.finish(cosines[0] + rounding) - self.finish(cosines[0]))
 
         return score
 
@@ -66,11 +66,11 @@ class Bilinear(Metric):
         traces = [[np.trace(matrix, dtype=np.float64) for matrix in side] for side in (xs, ys)]
         diagonal = np.outer(traces[0], traces[1]) / n
 
-        def score(orders: np.ndarray, advance: Advance) -> Scores:
+        def score(orders: np.ndarray, advance: Advance) -> Batch:
             cosines = products(orders, advance)
             # Only the long sums off the diagonal can round the same way many times over.
             rounding = ROUNDING * np.abs(cosines[0] - diagonal) + 1e-6 / np.sqrt(n) + 1e-7 * np.abs(diagonal)
-            return Scores(cosines, rounding)
+            return Batch(cosines, rounding)
 
         return score
 

@@ -13,7 +13,7 @@ from repscope._compute.columns import Columns, centre, row_terms
 from repscope._compute.pool import parallel_map, spans
 from repscope._compute.search import unit_scale
 from repscope._data.layer import Layer
-from repscope.metrics._base import Footprint, Route, Scorer, Scores, Workload
+from repscope.metrics._base import Batch, Footprint, Route, Scorer, Workload
 
 _FLOAT64_ENTRIES = 2**21  # smaller layers are quick in any precision
 
@@ -128,13 +128,13 @@ class CrossProducts(Route):
             lengths = float(x.lengths @ y.lengths.take(order)) if self.metric.unbiased else 0.0
             return _cross(x.rows, y.rows, order), lengths
 
-        def score(orders: np.ndarray, advance: Advance) -> Scores:
+        def score(orders: np.ndarray, advance: Advance) -> Batch:
             tasks = [(order, x, y) for order in orders for x in xs for y in ys]
             small = n * max(workload.widths_x) * max(workload.widths_y) < 2**20
             terms = np.reshape(parallel_map(one, tasks, small, advance), (len(orders), *norms.shape, 2))
             cross = terms[..., 0]
             values = _u_centred(cross, terms[..., 1], n) if self.metric.unbiased else cross
-            return Scores(values / norms, (ROUNDING if rough else 1e-12) * cross[0] / norms + 1e-15)
+            return Batch(values / norms, (ROUNDING if rough else 1e-12) * cross[0] / norms + 1e-15)
 
         return score
 

@@ -16,7 +16,7 @@ from repscope._base.progress import Advance, portion
 from repscope._compute.forms import GATHERED_ENTRIES, slab_products
 from repscope._compute.pool import parallel_map, spans
 from repscope._data.layer import Layer
-from repscope.metrics._base import Footprint, Scorer, Scores, Workload
+from repscope.metrics._base import Batch, Footprint, Scorer, Workload
 from repscope.metrics._engines.ridge import EQUALLY_GOOD, PENALTIES, Fold, pooled_error
 from repscope.metrics._engines.subspace import Factor, Shortcut
 
@@ -66,13 +66,13 @@ class RidgeForms(Shortcut):
     def scorer(self, xs: Sequence[Factor], ys: Sequence[Factor], workload: Workload) -> Scorer:
         folds = len(xs[0].extra)
 
-        def score(orders: np.ndarray, advance: Advance) -> Scores:
+        def score(orders: np.ndarray, advance: Advance) -> Batch:
             per_fold = portion(advance, 1 / (len(xs) * folds))
             values = np.ones((len(orders), len(xs), len(ys)))  # y's total sum of squares is 1
             for a, x in enumerate(xs):
                 for fold in x.extra:
                     values[:, a] -= self._errors(fold, ys, orders, per_fold)
-            return Scores(values, 2 * _MOST_ERROR * folds)
+            return Batch(values, 2 * _MOST_ERROR * folds)
 
         return score
 

@@ -10,7 +10,7 @@ import numpy as np
 from repscope._base.progress import Advance, portion
 from repscope._compute.pool import parallel_map, spans
 from repscope._data.layer import Layer
-from repscope.metrics._base import Footprint, Metric, Route, Scorer, Scores, Workload
+from repscope.metrics._base import Batch, Footprint, Metric, Route, Scorer, Workload
 
 _STACK_ENTRIES = 2**17  # of the permuted copies that are scored at once
 
@@ -45,6 +45,7 @@ def squared_singular_values(products: np.ndarray) -> np.ndarray:
 class Factored(Metric):
     """A metric that prepares a `Factor`, and needs the rows of y's really permuted."""
 
+    _preparing_share = 0.05
     accepts = frozenset({"features", "kernel"})
     _rounding: ClassVar[float] = 1e-12
 
@@ -56,7 +57,7 @@ class Factored(Metric):
         """One score for each of a stack (draws, n, r) of y's matrix with permuted rows."""
 
     def scorer(self, xs: Sequence[Factor], ys: Sequence[Factor], workload: Workload) -> Scorer:
-        def score(orders: np.ndarray, advance: Advance) -> Scores:
+        def score(orders: np.ndarray, advance: Advance) -> Batch:
             values = np.empty((len(orders), len(xs), len(ys)))
 
             def fill(task: tuple[slice, int]) -> None:
@@ -68,7 +69,7 @@ class Factored(Metric):
             sizes = [_STACK_ENTRIES // y.matrix.size for y in ys]
             tasks = [(draws, b) for b, size in enumerate(sizes) for draws in spans(len(orders), size)]
             parallel_map(fill, tasks, advance=advance)
-            return Scores(values, self._rounding)
+            return Batch(values, self._rounding)
 
         return score
 
@@ -108,7 +109,7 @@ def pair_scorer(
     That returns a score for each order, and the rounding of the first.
     """
 
-    def score(orders: np.ndarray, advance: Advance) -> Scores:
+    def score(orders: np.ndarray, advance: Advance) -> Batch:
         values, rounding = np.empty((len(orders), len(xs), len(ys))), np.empty((len(xs), len(ys)))
 
         def fill(task: tuple[int, int]) -> None:
@@ -120,6 +121,6 @@ def pair_scorer(
 
         per_pair = portion(advance, 1 / rounding.size)
         parallel_map(fill, [(a, b) for a in range(len(xs)) for b in range(len(ys))])
-        return Scores(values, rounding)
+        return Batch(values, rounding)
 
     return score

@@ -10,16 +10,20 @@ from repscope._base import InputError
 from repscope._chance.aggregates import Tables
 from repscope._chance.designs import Design
 from repscope._compute.moments import Moments
-from repscope._scoring.sides import Side
+from repscope._data.layer import Layer
+from repscope._scoring.side import Side, Slot
 from repscope.metrics._base import Metric
 from repscope.metrics._cka import CKA
 
+Cell = tuple[int, int]  # a row and a column of the tables
 
-class Slot(NamedTuple):
-    """One layer of a comparison: its role, "x" or "y", and its place among that side's layers."""
 
-    role: str
-    place: int
+class Remarked(NamedTuple):
+    """One of the metric's remarks on one layer, without its amount."""
+
+    slot: Slot
+    code: str
+    text: str
 
 
 @dataclass(frozen=True)
@@ -28,20 +32,20 @@ class Findings:
 
     Attributes:
         undefined: Why the metric has no value for a layer.
-        remarks: By layer and text, the largest amount of each of the metric's remarks.
+        remarks: The largest amount of each of the metric's remarks.
         overshoot: The most by which a score passed the metric's bound.
         moments: Of each layer that has a score, while the null is being made from them.
     """
 
     undefined: Mapping[Slot, str] = field(default_factory=dict)
-    remarks: Mapping[tuple[Slot, str], float] = field(default_factory=dict)
+    remarks: Mapping[Remarked, float] = field(default_factory=dict)
     overshoot: float = 0.0
     moments: Mapping[Slot, Moments] = field(default_factory=dict)
 
     @classmethod
     def merged(cls, parts: Iterable["Findings"]) -> "Findings":
         undefined: dict[Slot, str] = {}
-        remarks: dict[tuple[Slot, str], float] = {}
+        remarks: dict[Remarked, float] = {}
         moments: dict[Slot, Moments] = {}
         overshoot = 0.0
         for part in parts:
@@ -53,11 +57,15 @@ class Findings:
             overshoot = max(overshoot, part.overshoot)
         return cls(undefined, remarks, overshoot, moments)
 
+    def traced(self, roles: Mapping[str, Side]) -> "Findings":
+        """From findings by role, those about the sides that the user gave."""
 
-class NoScoreError(InputError):
-    """The metric is undefined for every layer of a side. `findings` says why for each."""
+        def origin(slot: Slot) -> Slot:
+            return roles[slot.side].origin(slot.place)
 
-    findings: Findings
+        undefined = {origin(slot): reason for slot, reason in self.undefined.items()}
+        remarks = {key._replace(slot=origin(key.slot)): amount for key, amount in self.remarks.items()}
+        return Findings(undefined, remarks, self.overshoot)
 
 
 def worst_score(metric: Metric, sides: Collection[Side]) -> float | None:
@@ -70,11 +78,11 @@ def worst_score(metric: Metric, sides: Collection[Side]) -> float | None:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Scored:
+class Scores:
     """One metric on two sides: the table of layer pairs under every draw of a design.
 
     Attributes:
-        tables: The scores of the layers that have one.
+        tables: The scores of the layers that have one, with their scale.
         places_x, places_y: Which layers those are, for the rows and for the columns of a table.
     """
 
@@ -88,18 +96,33 @@ class Scored:
     findings: Findings
 
     @property
+    def is_empty(self) -> bool:
+        return not (self.places_x and self.places_y)
+
+    @property
     def worst(self) -> float | None:
         return worst_score(self.metric, [self.x, self.y])
 
     def spread(self, cells: np.ndarray) -> np.ndarray:
-        """A table over all the layers, with NaN for those that were left out."""
-        whole = np.full((len(self.x.names), len(self.y.names)), np.nan)
-        whole[np.ix_(self.places_x, self.places_y)] = cells
+        """A table, or a stack of tables, over all the layers, with NaN for those that were left out."""
+        whole = np.full((*cells.shape[:-2], len(self.x.names), len(self.y.names)), np.nan)
+        rows, columns = np.ix_(self.places_x, self.places_y)
+        whole[..., rows, columns] = cells
         return whole
 
-    def names_of(self, cell: tuple[int, int]) -> tuple[str, str]:
+    def names_of(self, cell: Cell) -> tuple[str, str]:
         return self.x.names[self.places_x[cell[0]]], self.y.names[self.places_y[cell[1]]]
 
-    def is_identical(self, cell: tuple[int, int]) -> bool:
-        """Whether the two layers of a cell hold the same numbers."""
-        return self.x.layers[self.places_x[cell[0]]].equals(self.y.layers[self.places_y[cell[1]]])
+    def layers_of(self, cell: Cell) -> tuple[Layer, Layer]:
+        return self.x.layers[self.places_x[cell[0]]], self.y.layers[self.places_y[cell[1]]]
+
+    def refuse_gaps(self, *, unless_others_remain: bool = False) -> None:
+        """Refuse, with its cause, a layer that the metric has no value for."""
+        for side, scored in ((self.x, self.places_x), (self.y, self.places_y)):
+            lacking = [place for place in side.layers if place not in scored]
+            if not lacking or (scored and unless_others_remain):
+                continue
+            reason = self.findings.undefined[side.origin(lacking[0])]
+            if not scored and len(lacking) > 1:
+                reason += f" No other layer of {side.label} has one either."
+            raise InputError(f"{self.metric} is undefined for {side.describe(lacking[0])}: {reason}")
