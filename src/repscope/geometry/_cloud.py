@@ -1,30 +1,21 @@
 """A checked layer, read in centred float64 blocks so that it is never copied whole."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from scipy.linalg import lapack
 
-from repscope._base import InputError, UndefinedError, warn
+from repscope._base import InputError
 from repscope._compute import memory
 from repscope._compute.columns import Columns, centre
-from repscope._compute.pool import parallel_map, spans, thread_count
-from repscope._data import Features, Stored
+from repscope._compute.pool import spans
+from repscope._data import Stored
 from repscope._data.checks import check_layer, check_values
-from repscope._show.notebook import MOST_ROWS, as_html
-from repscope._show.result import AnyResult
-from repscope.geometry._pairs import Pairs, input_notes
+from repscope.geometry._pairs import Pairs
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-    from pandas import DataFrame
-
-Value = TypeVar("Value")
 BLOCK = 2**19  # values in a block: 4 MB, which stays in cache between its uses
 DWARFED = 1e-50  # variation this far under the largest value cannot be squared in one unit with it
 
@@ -126,77 +117,3 @@ def triangle(matrix: np.ndarray) -> np.ndarray:
     """R of the QR factorisation of a matrix, which is overwritten if it is in Fortran order."""
     factored, _, _ = lapack.dgeqrt(min(32, *matrix.shape), matrix, overwrite_a=True)
     return np.triu(factored[: matrix.shape[1]])
-
-
-Reader = Callable[[Stored, str, str], Any]  # from a layer, its name and what messages call it
-
-
-def measure_layers(
-    features: Features, measure: Callable[[Any], Value], read: Reader = Cloud.read
-) -> tuple[dict[str, Value], list[str]]:
-    """Measure each layer. Among several, one that has no value is left out with a note."""
-    if len(features) == 1:
-        return {name: measure(read(stored, name, "x")) for name, stored in features.stored.items()}, []
-
-    def attempt(name: str) -> Value | str:
-        try:
-            return measure(read(features.stored[name], name, f"Layer {name!r}"))
-        except UndefinedError as error:
-            return f"{error} It is left out."
-
-    # A thread for each layer beats threads inside LAPACK, many times over on a busy machine.
-    largest = max(math.prod(stored.shape) for stored in features.stored.values())
-    side_by_side = largest <= 2**24 and 200 * largest * thread_count() < memory.available()
-    found = parallel_map(attempt, list(features)) if side_by_side else [attempt(name) for name in features]
-    results = {name: value for name, value in zip(features, found, strict=True) if not isinstance(value, str)}
-    notes = [value for value in found if isinstance(value, str)]
-    if not results:
-        raise InputError(f"None of the {len(features)} layers can be measured. {notes[0]}")
-    return results, notes
-
-
-class ByLayer(dict[str, Any]):
-    """A dict of one result for each layer, by the layer's name."""
-
-    def to_frame(self) -> "DataFrame":
-        """The results' tables, one under the other, with the column `layer` first."""
-        import pandas as pd
-
-        tables = {name: result.to_frame() for name, result in self.items()}
-        return pd.concat(tables, names=["layer", None]).reset_index("layer").reset_index(drop=True)
-
-    def plot(self, ax: "Axes | None" = None, *, panel: str | None = None, **keywords: Any) -> "Figure | Axes":
-        """One panel of every layer's result, overlaid. The arguments are those of `Comparison.plot`."""
-        from repscope.geometry._figures import plot_layers
-
-        return plot_layers(self, ax, panel, keywords)
-
-    def _repr_html_(self) -> str:
-        lines = [(name, result.verdict) for name, result in self.items()]
-        # As plain text, asides count as notes too.
-        notes = gathered({name: tuple(map(str, each.notes)) for name, each in self.items()}, len(self))
-        if len(lines) > MOST_ROWS:
-            lines[MOST_ROWS:] = [("…", f"{len(lines) - MOST_ROWS:,} more layers")]
-        table = self.to_frame().drop(columns="verdict", errors="ignore")
-        return as_html(f"One result for each of {len(self):,} layers", table, notes=notes, lines=lines)
-
-
-def one_or_all(features: Features, measure: Callable[[Any], AnyResult], read: Reader = Cloud.read) -> Any:
-    """The result for a single layer, or a dict of results by name for several; with warnings issued."""
-    results, left_out = measure_layers(features, measure, read)
-    shared = (*input_notes(features), *left_out)
-    warn([*shared, *gathered({name: result.notes for name, result in results.items()}, len(features))])
-    results = {name: replace(result, notes=(*shared, *result.notes)) for name, result in results.items()}
-    return ByLayer(results) if len(features) > 1 else next(iter(results.values()))
-
-
-def gathered(notes: dict[str, tuple[str, ...]], layers: int) -> list[str]:
-    """Each layer's warnings, said once, after the names of the layers unless they hold for all."""
-    where: dict[str, list[str]] = {}
-    for name, own in notes.items():
-        for note in dict.fromkeys(note for note in own if getattr(note, "_warns", True)):
-            where.setdefault(note, []).append(name)
-    return [
-        note if layers == 1 or 1 < len(names) == len(notes) else f"{', '.join(names)}: {note}"
-        for note, names in where.items()
-    ]

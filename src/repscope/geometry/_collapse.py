@@ -1,39 +1,35 @@
 """Neural collapse (Papyan, Han and Donoho 2020), set against shuffled labels."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from repscope._base import Aside, InputError
+from repscope._base import Aside, InputError, Note, Withheld
 from repscope._base.progress import progress_bar
 from repscope._chance.calibration import pvalue
+from repscope._chance.designs import Design
 from repscope._chance.streams import Streams
 from repscope._compute import memory
 from repscope._compute.pool import parallel_map, thread_count
 from repscope._data import as_features
 from repscope._show.notebook import frame
-from repscope._show.result import Result
+from repscope._show.result import Drawn, Result
 from repscope._show.text import figure
 from repscope.geometry._classes import Classes
-from repscope.geometry._cloud import Cloud, one_or_all
+from repscope.geometry._cloud import Cloud
 from repscope.geometry._collapse_scores import NAMES, Classifier, Relabelled, observe
+from repscope.geometry._layers import Undefined, one_or_all
 from repscope.geometry._matrices import read_matrix, read_vector
-from repscope.geometry._sampling import (
-    ALPHA,
-    Shuffles,
-    group_codes,
-    held_out_mask,
-    label_shuffles,
-    split_rows,
-)
+from repscope.geometry._sampling import ALPHA, group_codes, held_out_mask, label_shuffles, split_rows
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
     from pandas import DataFrame
+
+    from repscope._show.figures.panels import Layout
 
 TIGHT = 0.2  # the NC1 and CDNV under which classes are called collapsed
 COLLAPSED = "classes have collapsed"
@@ -49,8 +45,10 @@ def finding(result: "Collapse", p: float) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Collapse(Result):
+class Collapse(Drawn, Result):
     """The measures of neural collapse. For all five, 0 is complete collapse.
+
+    `plot()` has a panel for each measure, such as "nc1", beside its values under shuffled labels.
 
     Attributes:
         nc1: Variance within classes, relative to that between their means, along the means' span.
@@ -90,10 +88,13 @@ class Collapse(Result):
     counts: np.ndarray
     unseen: "Collapse | None" = None
 
+    def _measured(self) -> dict[str, float]:
+        return {name: value for name in NAMES if not math.isnan(value := getattr(self, name))}
+
     def _verdict(self) -> str:
         parts = []
-        for name in (name for name in NAMES if not math.isnan(getattr(self, name))):
-            parts.append(f"{name.upper()} {figure(getattr(self, name))}")
+        for name, value in self._measured().items():
+            parts.append(f"{name.upper()} {figure(value)}")
             if self.structured is not None:
                 parts[-1] += f" (shuffled {figure(self.chance[name])}, p = {figure(self.pvalues[name])})"
         text = (
@@ -101,7 +102,7 @@ class Collapse(Result):
             "Cross-validated, the nearest mean is right on "
             f"{self.held_out_accuracy:.0%} of rows, against {self.chance_accuracy:.0%} by guessing."
         )
-        return text if self.unseen is None else f"{text}\nOn unseen rows: {self.unseen.verdict}"
+        return text if self.unseen is None else f"{text}\nOn unseen rows: {self.unseen._verdict()}"
 
     def to_frame(self) -> "DataFrame":
         """One row per measure; and one more for each on the `unseen` rows, if some were held out."""
@@ -117,20 +118,10 @@ class Collapse(Result):
             }
         )
 
-    def plot(
-        self,
-        ax: "Axes | None" = None,
-        *,
-        panel: str | None = None,
-        **keywords: Any,
-    ) -> "Figure | Axes":
-        """Each measure beside its values under shuffled labels. A panel is a measure, such as "nc1".
+    def _layout(self, names: tuple[str, ...]) -> "Layout":
+        from repscope.geometry._figures import collapse_layout
 
-        The arguments are those of `Comparison.plot`.
-        """
-        from repscope.geometry._figures import plot_collapse
-
-        return plot_collapse(self, ax, panel, keywords)
+        return collapse_layout(self._measured(), self.null, self.pvalues)
 
 
 def collapse(
@@ -167,28 +158,24 @@ def collapse(
         classifier = _classifier(weights, bias, len(classes.names), [*features.stored.values()])
     units = group_codes(groups, features)
     if held_out is None:
-        shuffles = label_shuffles(classes.codes, permutations, units, shuffle, streams)
-        return one_or_all(features, lambda layer: measure_collapse(layer, classes, shuffles, classifier))
+        design = label_shuffles(classes.codes, permutations, units, shuffle, streams)
+        return one_or_all(features, lambda layer: measure_collapse(layer, classes, design, classifier))
 
     mask, sides = held_out_mask(held_out, features.n), []
-    for rows, what in (
-        (np.flatnonzero(~mask), "The training side"),
-        (np.flatnonzero(mask), "The held-out side"),
-    ):
-        own, own_units = (
-            Classes.of(classes.codes[rows], classes.names, what),
-            None if units is None else units[rows],
-        )
+    for what, rows in {"The training side": ~mask, "The held-out side": mask}.items():
+        own = Classes.of(classes.codes[rows], classes.names, what)
+        own_units = None if units is None else units[rows]
         sides.append((rows, own, label_shuffles(own.codes, permutations, own_units, shuffle, streams)))
 
     def measure(layer: Cloud) -> Collapse:
         seen, unseen = (
-            measure_collapse(layer.of(layer.values[rows]), own, moves, classifier)
-            for rows, own, moves in sides
+            measure_collapse(layer.of(layer.values[rows]), own, design, classifier)
+            for rows, own, design in sides
         )
-        memorised = "The training rows collapse and the held-out rows do not, so this does not generalise."
-        apart = seen.collapsed and not unseen.collapsed and unseen.cdnv > 2 * seen.cdnv
-        notes = (*seen.notes, memorised) if apart else seen.notes
+        notes = seen.notes
+        if seen.collapsed and not unseen.collapsed and unseen.cdnv > 2 * seen.cdnv:
+            text = "The training rows collapse and the held-out rows do not, so this does not generalise."
+            notes += (Note("collapse-memorised", text),)
         return replace(seen, unseen=unseen, notes=notes)
 
     return one_or_all(features, measure)
@@ -222,18 +209,17 @@ def _classifier(weights: Any, bias: Any, count: int, layers: list[Any]) -> Class
 
 
 def measure_collapse(
-    layer: Cloud, classes: Classes, shuffles: Shuffles, classifier: Classifier | None = None
+    layer: Cloud, classes: Classes, design: Design, classifier: Classifier | None = None
 ) -> Collapse:
     count = len(classes.counts)
     memory.require(64 * count * (count + layer.d), f"Measuring {count:,} classes", "Use fewer classes.")
-    halves = split_rows(classes.codes, shuffles.design.groups, shuffles.streams)
+    halves = split_rows(classes.codes, design.groups, design.streams)
     found = observe(layer, classes, halves, classifier)
     pvalues, chance = dict.fromkeys(NAMES, math.nan), dict.fromkeys(NAMES, math.nan)
     null, structured = dict.fromkeys(NAMES, np.empty(0)), None
-    if shuffles.design.draws:
-        for name, scores in zip(
-            NAMES, _null(layer, classes, shuffles, classifier is not None).T, strict=True
-        ):
+    if design.draws:
+        shuffled = _null(layer, classes, design, refit=classifier is not None)
+        for name, scores in zip(NAMES, shuffled.T, strict=True):
             if not math.isnan(found[name]):
                 # No better than the refitted classifier's value, so that the test keeps its level.
                 observed = max(found[name], scores[0]) if name in ("nc3", "nc4") else scores[0]
@@ -252,55 +238,55 @@ def measure_collapse(
         collapsed=structured and found["cdnv"] < TIGHT and found["nc1"] < TIGHT,
         classes=tuple(map(str, classes.names)),
         counts=classes.counts,
-        notes=(*shuffles.notes, *_notes(layer, classes, found, floor)),
+        notes=(*design.notes(), *_notes(layer, classes, found, floor)),
         **found,  # type: ignore[arg-type]
     )
 
 
-def _null(layer: Cloud, classes: Classes, shuffles: Shuffles, refit: bool) -> np.ndarray:
+def _null(layer: Cloud, classes: Classes, design: Design, refit: bool) -> np.ndarray:
     """The scores of the real labels and then of each shuffle, all through the same arithmetic."""
     relabelled = Relabelled(layer, classes, refit)
-    with progress_bar("Shuffling labels", shuffles.design.draws + 1) as advance:
+    with progress_bar("Shuffling labels", design.draws + 1) as advance:
 
         def score(orders: np.ndarray) -> np.ndarray:
             advance(len(orders))
             return relabelled.scores(classes.codes[orders])
 
-        batches, scores = shuffles.design.orders.batches(relabelled.batch), []
+        batches, scores = design.orders.batches(relabelled.batch), []
         while some := list(islice(batches, 2 * thread_count())):
             scores += parallel_map(score, some, small=layer.n * layer.d < 2**14)
         return np.concatenate(scores)
 
 
-def _notes(layer: Cloud, classes: Classes, found: dict[str, float], floor: float) -> list[str]:
-    counts, notes = classes.counts, list[str]()
+def _notes(layer: Cloud, classes: Classes, found: dict[str, float], floor: float) -> Iterator[Note]:
+    counts = classes.counts
     if math.isnan(found["nc1"]):
-        notes.append("All classes have the same mean, so NC1 to NC4 are undefined and CDNV is infinite.")
+        cause = "All classes have the same mean, so NC1 to NC4 are undefined and CDNV is infinite."
+        yield Undefined("nc1", cause)
     elif math.isinf(found["cdnv"]):
-        notes.append("Two classes have the same mean, so CDNV is infinite.")
+        yield Note("equal-class-means", "Two classes have the same mean, so CDNV is infinite.")
     if math.isnan(found["angle_error"]) and not math.isnan(found["nc1"]):
-        notes.append(
-            Aside("aside", "angle_error is undefined: one class mean lies at the centre of them all.")
+        yield Withheld(
+            "angle_error", "angle_error is undefined: one class mean lies at the centre of them all."
         )
     if not classes.balanced:
         text = (
             f"The classes are imbalanced, with {counts.min():,} to {counts.max():,} rows. Each counts "
             "equally here, but the theory of collapse assumes balance."
         )
-        notes.append(text if counts.max() > 1.2 * counts.min() else Aside("aside", text))
+        is_marked = counts.max() > 1.2 * counts.min()
+        yield Note("imbalanced-classes", text) if is_marked else Aside("nearly-balanced-classes", text)
     if floor > 0:
-        notes.append(
-            f"{len(counts)} means cannot form a simplex in {layer.d} dimensions, so NC2 is at least "
-            f"{floor:.3g}."
-        )
+        text = f"{len(counts)} means cannot form a simplex in {layer.d} dimensions"
+        yield Note("no-room-for-simplex", f"{text}, so NC2 is at least {floor:.3g}.", floor=floor)
     # Points from an RDM or a kernel span n - 1 dimensions at most, however wide their features were.
     if layer.d >= (layer.n if layer.pairs is None else layer.n - 1):
-        notes.append(
+        yield Note(
+            "noise-collapses-when-wide",
             "With as many columns as rows or more, even noise has a small NC1 and NC2. Read them only "
-            "beside their values under shuffled labels."
+            "beside their values under shuffled labels.",
         )
     if len(counts) == 2:
-        notes.append(Aside("aside", "With two classes NC2 is always 0."))
+        yield Aside("two-classes", "With two classes NC2 is always 0.")
     if math.isnan(found["nc3"]):
-        notes.append(Aside("aside", "NC3 and NC4 need the classifier's weights."))
-    return notes
+        yield Withheld("nc3", "NC3 and NC4 need the classifier's weights.")

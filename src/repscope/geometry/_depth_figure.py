@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps, rcParams
@@ -11,13 +11,12 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from repscope._show.figures.labels import chosen_names, depths_of, literal, name_ticks
+from repscope._show.figures.labels import depths_of, literal, name_ticks
 from repscope._show.figures.marks import Owner, curve, from_zero, one_of_several
-from repscope._show.figures.panels import Drawing, Keywords, Panel, plot, title
+from repscope._show.figures.panels import Drawing, Keywords, Layout, Panel, title
 from repscope._show.figures.style import new_figure, preferred
 
-if TYPE_CHECKING:
-    from repscope.geometry import Profile
+Rows = list[dict[str, Any]]  # of the profile's table, one for each layer
 
 
 class _Measure(NamedTuple):
@@ -54,33 +53,29 @@ _MEASURES = (
 )
 
 
-def plot_depth(
-    profile: "Profile", ax: Axes | None, panel: str | None, names: Any, keywords: Keywords
-) -> Figure | Axes:
-    (name,) = chosen_names(names, [profile._name])
-    if ax is None and panel is None:
-        return _whole(Drawing(_panels(profile, ""), keywords), name)
-    return plot(_panels(profile, name), partial(_whole, name=name), ax, panel, keywords)
+def depth_layout(name: str, spectra: dict[str, np.ndarray], rows: Rows) -> Layout:
+    """The layers' shares of variance, and each measure under the name of its column in the table."""
+
+    def panels(model: str) -> dict[str, Panel]:
+        measures = [measure for measure in _MEASURES if measure.column in rows[0]]
+        curves = {measure.column: Panel(partial(_across_depth, measure, rows, model)) for measure in measures}
+        return {"spectrum": Panel(partial(_spectra, spectra, model), options=("cmap", "colorbar")), **curves}
+
+    def whole(drawing: Drawing) -> Figure:
+        drawing.panels = panels("")  # the figure's title names the model, so no panel need
+        return _in_a_grid(drawing, name)
+
+    return Layout(panels(name), whole)
 
 
-def depth_panels(profile: "Profile") -> list[tuple[str, Figure]]:
-    """The same panels as figures of their own, with their titles, so that a narrow page can stack them."""
-    drawing = Drawing(_panels(profile, ""), {})
+def titled_panels(layout: Layout) -> list[tuple[str, Figure]]:
+    """The same panels as figures of their own, so that a narrow page can stack them."""
+    drawing = Drawing(layout.panels, {})
     titles = {"spectrum": "Spectrum"} | {measure.column: measure.title for measure in _MEASURES}
-    return [(titles[name], drawing.in_a_row([name], 3.7, 3.2)) for name in drawing.panels]
+    return [(titles[name], drawing.in_a_row([name], 3.7, 3.2)) for name in layout.panels]
 
 
-def _panels(profile: "Profile", name: str) -> dict[str, Panel]:
-    """The spectra, and each measure under the name of its column in the table."""
-    rows = profile.rows()
-    panels = {"spectrum": Panel(partial(_spectra, profile, name), options=("cmap", "colorbar"))}
-    for measure in _MEASURES:
-        if measure.column in rows[0]:
-            panels[measure.column] = Panel(partial(_across_depth, measure, rows, name))
-    return panels
-
-
-def _whole(drawing: Drawing, name: str) -> Figure:
+def _in_a_grid(drawing: Drawing, name: str) -> Figure:
     drawing.check(list(drawing.panels))
     count = len(drawing.panels)
     across = 2 if count <= 4 else 4 if count == 8 else 3
@@ -93,13 +88,12 @@ def _whole(drawing: Drawing, name: str) -> Figure:
     return figure
 
 
-def _spectra(profile: "Profile", name: str, axes: Axes, keywords: Keywords) -> None:
+def _spectra(spectra: dict[str, np.ndarray], name: str, axes: Axes, keywords: Keywords) -> None:
     keywords = dict(keywords)
-    names = [layer.name for layer in profile.layers]
+    names = list(spectra)
     by_depth = colormaps.get_cmap(keywords.pop("cmap", rcParams["image.cmap"])).resampled(len(names))
     has_bar = keywords.pop("colorbar", True) and "color" not in keywords
-    for place, layer in enumerate(profile.layers):
-        shares = layer.spectrum._shares()
+    for place, shares in enumerate(spectra.values()):
         shares = shares[shares > 1e-9]  # rounding would otherwise take up most of the axis
         curve(axes, np.arange(1, len(shares) + 1), shares, keywords, color=by_depth(place), linewidth=1)
     axes.set(xlabel="Rank", ylabel="Share of the variance", xscale="log", yscale="log")
@@ -110,9 +104,7 @@ def _spectra(profile: "Profile", name: str, axes: Axes, keywords: Keywords) -> N
         bar.set_label("Layer", fontsize=preferred("axes.labelsize", "small"))
 
 
-def _across_depth(
-    measure: _Measure, rows: list[dict[str, Any]], name: str, axes: Axes, keywords: Keywords
-) -> None:
+def _across_depth(measure: _Measure, rows: Rows, name: str, axes: Axes, keywords: Keywords) -> None:
     owner, colour = Owner.on(axes, keywords), None
     depth = depths_of(axes.xaxis, [row["layer"] for row in rows])
     # A curve that is there already may have values that a logarithmic axis cannot show.

@@ -1,7 +1,7 @@
 """The intrinsic dimension of a cloud of points, from the distances to their nearest neighbours."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,14 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import exprel
 
-from repscope._base import UndefinedError, one_of, whole_number
+from repscope._base import Note, UndefinedError, one_of, whole_number
 from repscope._chance.streams import Streams
 from repscope._compute.search import nearest
 from repscope._data import Stored, as_features
-from repscope.geometry._cloud import Cloud, one_or_all
+from repscope.geometry._cloud import Cloud
 from repscope.geometry._dimension_result import METHODS, DimensionCurve, IntrinsicDimension
-from repscope.geometry._neighbours import AmongFeatures, AmongPairs, Neighbourhood
+from repscope.geometry._layers import Undefined, one_or_all
+from repscope.geometry._neighbours import Among, AmongFeatures, AmongPairs
 from repscope.geometry._pairs import Pairs, with_note_on_groups
 from repscope.geometry._sampling import ALPHA
 
@@ -72,15 +73,18 @@ def measure_dimension(
     n, notes = len(rows), []
     duplicates += len(distinct) - n
     if duplicates:
-        notes.append(f"The intrinsic dimension leaves out duplicate rows: {duplicates:,} were found.")
+        text = f"The intrinsic dimension leaves out duplicate rows: {duplicates:,} were found."
+        notes.append(Note("duplicates-left-out", text, rows=duplicates))
     if n + duplicates < layer.n:
-        notes.append(f"The intrinsic dimension is that of {n:,} random rows of the {layer.n:,} (max_rows).")
+        text = f"The intrinsic dimension is that of {n:,} random rows of the {layer.n:,} (max_rows)."
+        notes.append(Note("dimension-of-a-sample", text, rows=n))
     dimension = _estimate(distances, method)
     notes += _doubts(distances, dimension)
 
     singular = among.singular_values(rows)
     if singular is None:
-        notes.append("gaussian_baseline is undefined: no points in a Euclidean space have these distances.")
+        cause = "gaussian_baseline is undefined: no points in a Euclidean space have these distances."
+        notes.append(Undefined("gaussian_baseline", cause))
         of_gaussian = distances[:0]  # no rows, whose estimate is NaN
     else:
         gaussian = streams.child("gaussian").generator().standard_normal((n, len(singular)), np.float32)
@@ -101,8 +105,8 @@ def _with_curve(
     dimensions = np.array([_estimate(distances[:, : 2 * k], "gride") for k in ks])
     fields = dict(vars(largest))
     if np.isnan(dimensions).any() and not math.isnan(largest.dimension):
-        note = "The intrinsic dimension is undefined at some scales, where distances to neighbours tie."
-        fields["notes"] = (*largest.notes, note)
+        cause = "The intrinsic dimension is undefined at some scales, where distances to neighbours tie."
+        fields["notes"] = (*largest.notes, Undefined("dimensions", cause))
     return DimensionCurve(
         **fields,
         ks=ks,
@@ -112,7 +116,7 @@ def _with_curve(
     )
 
 
-def _distinct_rows(among: Neighbourhood, most: int | None, streams: Streams) -> tuple[np.ndarray, int]:
+def _distinct_rows(among: Among, most: int | None, streams: Streams) -> tuple[np.ndarray, int]:
     """Up to `most` distinct rows, taken in a random order; and how many repeats were passed over."""
     first: dict[Hashable, int] = {}
     duplicates = 0
@@ -123,9 +127,7 @@ def _distinct_rows(among: Neighbourhood, most: int | None, streams: Streams) -> 
     return np.sort(list(first.values())), duplicates
 
 
-def _without_twins(
-    among: Neighbourhood, rows: np.ndarray, method: str, k: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _without_twins(among: Among, rows: np.ndarray, method: str, k: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows less those that repeat another but for rounding, and their distances to k neighbours."""
     places, all_distances = among.nearest(rows, k)
     kept, distances, gaps = rows, all_distances, []
@@ -181,23 +183,26 @@ def _gride(logs: np.ndarray, k: int) -> float:
     return float(brentq(slope, (n - 1) / (2 * k * total), 2 * n / total))
 
 
-def _doubts(distances: np.ndarray, dimension: float) -> list[str]:
-    notes, first, second = [], distances[:, 0], distances[:, 1]
+def _doubts(distances: np.ndarray, dimension: float) -> Iterator[Note]:
+    first, second = distances[:, 0], distances[:, 1]
     if math.isnan(dimension):
-        notes.append("The intrinsic dimension is undefined: distances to neighbours tie, as on a lattice.")
+        cause = "The intrinsic dimension is undefined: distances to neighbours tie, as on a lattice."
+        yield Undefined("dimension", cause)
     elif np.sum(second <= first * (1 + _TIE / 10)) > max(2, 0.05 * len(first)):
-        notes.append(
+        yield Note(
+            "dimension-with-ties",
             "Many rows have two neighbours at the same distance, as on a lattice or with coarsely rounded "
-            "values, so the intrinsic dimension is unreliable."
+            "values, so the intrinsic dimension is unreliable.",
         )
     elif dimension > math.log2(len(first)):
-        notes.append(
+        yield Note(
+            "dimension-reads-low",
             f"{len(first):,} rows cannot fill so many dimensions, so the intrinsic dimension reads low. Take "
-            "it as a lower bound, and compare it only at equal n."
+            "it as a lower bound, and compare it only at equal n.",
         )
     if np.mean((first < 1e-4 * np.median(second)) | (first < 1e-3 * second)) > 0.01:
-        notes.append(
+        yield Note(
+            "dimension-with-near-duplicates",
             "Over 1% of the rows are near-duplicates of another, which pulls the intrinsic dimension down. "
-            "Remove them."
+            "Remove them.",
         )
-    return notes

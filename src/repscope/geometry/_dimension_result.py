@@ -1,18 +1,18 @@
 """An intrinsic dimension at one scale, and at many."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from repscope._show.notebook import frame
-from repscope._show.result import Result
+from repscope._show.result import Drawn, Result
 from repscope._show.text import figure
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
     from pandas import DataFrame
+
+    from repscope._show.figures.panels import Layout
 
 METHODS = {"twonn": "TwoNN", "mle": "maximum likelihood", "gride": "GRIDE"}
 
@@ -38,16 +38,22 @@ class IntrinsicDimension(Result):
     n: int
     duplicates: int
 
+    def _readings(self) -> tuple[str, str]:
+        return figure(self.dimension), figure(self.gaussian_baseline)
+
     def _verdict(self) -> str:
+        found, baseline = self._readings()
         return (
-            f"Intrinsic dimension {figure(self.dimension)} by {METHODS[self.method]} on {self.n:,} rows. "
-            f"Gaussian points with the same covariance read {figure(self.gaussian_baseline)}."
+            f"Intrinsic dimension {found} by {METHODS[self.method]} on {self.n:,} rows. Gaussian points with "
+            f"the same covariance read {baseline}."
         )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DimensionCurve(IntrinsicDimension):
+class DimensionCurve(Drawn, IntrinsicDimension):
     """The intrinsic dimension against scale. `dimension` and `gaussian_baseline` are those at the largest.
+
+    `plot()` has one panel: the "dimension" against k, beside its baseline.
 
     Attributes:
         ks: 1, 2, 4 and so on up to `k`. Each estimate compares a row's k-th neighbour with its 2k-th.
@@ -61,14 +67,10 @@ class DimensionCurve(IntrinsicDimension):
     dimensions: np.ndarray
     gaussian_baselines: np.ndarray
 
-    def _verdict(self) -> str:
+    def _readings(self) -> tuple[str, str]:
         ends = [0, -1] if len(self.ks) > 1 else [0]
         found = " and ".join(f"{figure(self.dimensions[end])} at k = {self.ks[end]:,}" for end in ends)
-        baselines = " and ".join(figure(self.gaussian_baselines[end]) for end in ends)
-        return (
-            f"Intrinsic dimension {found} by {METHODS[self.method]} on {self.n:,} rows. Gaussian points with "
-            f"the same covariance read {baselines}."
-        )
+        return found, " and ".join(figure(self.gaussian_baselines[end]) for end in ends)
 
     def to_frame(self) -> "DataFrame":
         """One row per scale: `k`, `scale`, `dimension` and `gaussian_baseline`."""
@@ -81,8 +83,7 @@ class DimensionCurve(IntrinsicDimension):
             }
         )
 
-    def plot(self, ax: "Axes | None" = None, *, panel: str | None = None, **keywords: Any) -> "Figure | Axes":
-        """The "dimension" against k, beside its baseline. The arguments are those of `Comparison.plot`."""
-        from repscope.geometry._dimension_figure import plot_dimension
+    def _layout(self, names: tuple[str, ...]) -> "Layout":
+        from repscope.geometry._figures import dimension_layout
 
-        return plot_dimension(self, ax, panel, keywords)
+        return dimension_layout(self.ks, self.dimensions, self.gaussian_baselines)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-Halves = tuple[np.ndarray, np.ndarray]  # training rows, held-out rows
+Split = tuple[np.ndarray, np.ndarray]  # training rows, held-out rows
 Blocks = list[np.ndarray]
 
 
-class Fit(NamedTuple):
+class Scored(NamedTuple):
     score: float
     scores: np.ndarray  # one per true factor, or block
     matches: np.ndarray | None = None
@@ -19,48 +19,48 @@ class Fit(NamedTuple):
 
 
 # Each function below prepares the estimate once, and returns what scores it against any truth.
-Scorer = Callable[[Halves], Fit]
+Scorer = Callable[[Split], Scored]
 
 
-def correlations(estimate: Halves) -> Scorer:
+def correlations(estimate: Split) -> Scorer:
     """Match columns one to one, and fix their signs, on the training half."""
     train, test = map(unit_columns, estimate)
 
-    def score(truth: Halves) -> Fit:
+    def score(truth: Split) -> Scored:
         seen, table = unit_columns(truth[0]).T @ train, (unit_columns(truth[1]).T @ test).clip(-1, 1)
         return _matched(np.abs(seen), np.sign(seen) * table, np.abs(table))
 
     return score
 
 
-def rotation(estimate: Halves) -> Scorer:
+def rotation(estimate: Split) -> Scorer:
     """Procrustes, with no change of scale."""
     train, test = (half - estimate[0].mean(axis=0) for half in estimate)
 
-    def score(truth: Halves) -> Fit:
+    def score(truth: Split) -> Scored:
         mean = truth[0].mean(axis=0)
         left, _, right = np.linalg.svd(train.T @ (truth[0] - mean))
         errors, totals = _errors(test @ (left @ right) + mean, truth[1])
-        return Fit(float(_explained(errors.sum(), totals.sum())), _explained(errors, totals))
+        return Scored(float(_explained(errors.sum(), totals.sum())), _explained(errors, totals))
 
     return score
 
 
-def regression(estimate: Halves, intercept: bool) -> Scorer:
+def regression(estimate: Split, intercept: bool) -> Scorer:
     predict = _least_squares(estimate, intercept)
 
-    def score(truth: Halves) -> Fit:
+    def score(truth: Split) -> Scored:
         scores = _explained(*_errors(predict(truth[0])[1], truth[1]))
-        return Fit(float(scores.mean()), scores)
+        return Scored(float(scores.mean()), scores)
 
     return score
 
 
-def block_regression(estimate: Halves, own: Blocks, true: Blocks) -> Scorer:
+def block_regression(estimate: Split, own: Blocks, true: Blocks) -> Scorer:
     """An affine map for each pair of blocks, which are then matched one to one."""
     predictors = [_least_squares((estimate[0][:, part], estimate[1][:, part]), True, True) for part in own]
 
-    def score(truth: Halves) -> Fit:
+    def score(truth: Split) -> Scored:
         tables = np.empty((2, len(true), len(own)))
         for column, predict in enumerate(predictors):
             for side, predicted in enumerate(predict(truth[0])):
@@ -71,7 +71,7 @@ def block_regression(estimate: Halves, own: Blocks, true: Blocks) -> Scorer:
     return score
 
 
-class Group(NamedTuple):
+class Symmetries(NamedTuple):
     up_to: str
     score: str
     fit: Callable[..., Scorer]
@@ -80,21 +80,21 @@ class Group(NamedTuple):
 
 
 GROUPS = {
-    "permutation": Group("order, sign and scale", "MCC", correlations, True),
-    "monotone": Group("order and monotone maps", "Spearman MCC", correlations, True, True),
-    "orthogonal": Group("a rotation", "R²", rotation, False),
-    "linear": Group("a linear map", "R²", partial(regression, intercept=False), False),
-    "affine": Group("an affine map", "R²", partial(regression, intercept=True), False),
-    "blocks": Group("affine maps inside blocks", "matched R²", block_regression, True),
+    "permutation": Symmetries("order, sign and scale", "MCC", correlations, True),
+    "monotone": Symmetries("order and monotone maps", "Spearman MCC", correlations, True, True),
+    "orthogonal": Symmetries("a rotation", "R²", rotation, False),
+    "linear": Symmetries("a linear map", "R²", partial(regression, intercept=False), False),
+    "affine": Symmetries("an affine map", "R²", partial(regression, intercept=True), False),
+    "blocks": Symmetries("affine maps inside blocks", "matched R²", block_regression, True),
 }
 
 
-def _matched(seen: np.ndarray, held_out: np.ndarray, table: np.ndarray) -> Fit:
+def _matched(seen: np.ndarray, held_out: np.ndarray, table: np.ndarray) -> Scored:
     """The best assignment by `seen`, scored by `held_out`. What is left unmatched scores 0."""
     rows, columns = linear_sum_assignment(seen, maximize=True)
     scores, matches = np.zeros(len(seen)), np.full(len(seen), -1)
     scores[rows], matches[rows] = held_out[rows, columns], columns
-    return Fit(float(scores.mean()), scores, matches, table)
+    return Scored(float(scores.mean()), scores, matches, table)
 
 
 def unit_columns(matrix: np.ndarray) -> np.ndarray:
@@ -109,8 +109,8 @@ def _lengths(matrix: np.ndarray) -> np.ndarray:
 
 
 def _least_squares(
-    estimate: Halves, intercept: bool, in_sample: bool = False
-) -> Callable[[np.ndarray], Halves]:
+    estimate: Split, intercept: bool, in_sample: bool = False
+) -> Callable[[np.ndarray], Split]:
     """From training targets to the predictions for both halves; for the first only if `in_sample`."""
     train, test = estimate
     if intercept:
@@ -119,7 +119,7 @@ def _least_squares(
     lengths = _lengths(train)
     inverse = np.linalg.pinv(train / lengths, rtol=max(train.shape) * 2.0**-50) / lengths[:, None]
 
-    def predict(targets: np.ndarray) -> Halves:
+    def predict(targets: np.ndarray) -> Split:
         mean = targets.mean(axis=0) if intercept else 0.0
         weights = inverse @ (targets - mean)
         return train[: None if in_sample else 0] @ weights + mean, test @ weights + mean

@@ -75,4 +75,4 @@ class AmongPairs:
             return None
 
 
-Neighbourhood = AmongFeatures | AmongPairs
+Among = AmongFeatures | AmongPairs

@@ -1,11 +1,10 @@
 """The spectrum to expect of noise: in closed form for white noise, and by randomising a real layer."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
-from repscope._base import InputError
+from repscope._base import Aside, InputError, Note
 from repscope._base.progress import progress_bar
 from repscope._chance.calibration import pvalue
 from repscope._chance.streams import Streams
@@ -29,12 +28,7 @@ def white_noise_spectrum(n: int, d: int) -> np.ndarray:
     return values / values.sum()
 
 
-class Components(NamedTuple):
-    above_chance: int
-    above_shuffles: int  # the count against the first null alone
-
-
-def components_above_chance(layer: Cloud, permutations: int, streams: Streams) -> Components:
+def components_above_chance(layer: Cloud, permutations: int, streams: Streams, notes: list[Note]) -> int:
     """Parallel analysis: the leading eigenvalues of the correlations that beat two nulls.
 
     Shuffling each column (Horn) is exact for independent columns of any distribution, but evens out the
@@ -66,9 +60,16 @@ def components_above_chance(layer: Cloud, permutations: int, streams: Streams) -
     with progress_bar("Parallel analysis", 2 * permutations) as advance:
         above_shuffles = count("columns", lambda generator: generator.permuted(columns, axis=1))
         if above_shuffles == 0:
-            return Components(0, 0)
+            return 0
         columns -= _quiet_centre(columns)[:, None]
-        return Components(min(above_shuffles, count("signs", flipped)), above_shuffles)
+        above_both = min(above_shuffles, count("signs", flipped))
+    if above_both < above_shuffles:
+        text = (
+            f"Components that beat shuffled columns: {above_shuffles}. Those that also beat flipped signs: "
+            f"{above_both}. The rest could come from rows of unequal length."
+        )
+        notes.append(Aside("components-from-lengths", text, above_shuffles=above_shuffles))
+    return above_both
 
 
 def _unit_columns(layer: Cloud) -> np.ndarray:
@@ -77,7 +78,7 @@ def _unit_columns(layer: Cloud) -> np.ndarray:
     needed = layer.n * len(varying) * (4 + 6 * thread_count())
     memory.require(needed, "Parallel analysis", "Use fewer rows, or no permutations.")
     # Each column in a unit of its own, since the squares of a tiny one underflow in the layer's.
-    sizes = np.maximum(-layer.columns.low, layer.columns.high)[varying]
+    sizes = layer.columns.sizes()[varying]
     origin = layer.values[0, varying] / sizes
     columns = np.empty((len(varying), layer.n), np.float32)
     for rows in spans(layer.n, BLOCK // layer.d):

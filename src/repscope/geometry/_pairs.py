@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from repscope._base import UndefinedError
+from repscope._base import Note, UndefinedError
 from repscope._compute import memory
 from repscope._compute.pairwise import double_centre
 from repscope._data import Features, Stored
@@ -75,15 +75,13 @@ class Pairs:
             return None
 
 
-def input_notes(features: Features) -> tuple[str, ...]:
+def input_notes(features: Features) -> list[Note]:
     """The features' own notes, and how an RDM among them is read."""
-    if all(stored.kind != "rdm" or stored.squared for stored in features.stored.values()):
-        return features.notes
-    return (
-        *features.notes,
-        "An RDM's entries are read as distances. If they are squares, as 1 - correlation is, pass their "
-        "square roots.",
-    )
+    notes = list(features.notes)
+    if any(stored.kind == "rdm" and not stored.squared for stored in features.stored.values()):
+        squares = "If they are squares, as 1 - correlation is, pass their square roots."
+        notes.append(Note("rdm-as-distances", f"An RDM's entries are read as distances. {squares}"))
+    return notes
 
 
 def with_note_on_groups(features: Features) -> Features:

@@ -1,28 +1,31 @@
 """What moved between two matrices, beside what Weyl's and Davis and Kahan's theorems allow."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from repscope._base import InputError, whole_number
+from repscope._base import InputError, Note, whole_number
 from repscope._compute import memory
 from repscope._data import RDM, Kernel
 from repscope._data.checks import one_matrix
 from repscope._show.notebook import frame
-from repscope._show.result import Result, announced
+from repscope._show.result import Drawn, Result, announced
 from repscope._show.text import figure
 from repscope.geometry._matrices import largest_sine, read_matrix
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
     from pandas import DataFrame
+
+    from repscope._show.figures.panels import Layout
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Perturbation(Result):
+class Perturbation(Drawn, Result):
     """The change from a to b = a + E.
+
+    The panels of `plot()` are the leading "values" within Weyl's band, and the "turn" beside its bound.
 
     Attributes:
         symmetric: Whether the values are eigenvalues. If not, they are singular values.
@@ -66,20 +69,12 @@ class Perturbation(Result):
         columns = {"rank": np.arange(1, len(self.before) + 1), "before": self.before, "after": self.after}
         return frame(columns | {"shift": self.shifts, "weyl_bound": self.weyl_bound})
 
-    def plot(
-        self,
-        ax: "Axes | None" = None,
-        *,
-        panel: str | None = None,
-        **keywords: Any,
-    ) -> "Figure | Axes":
-        """The leading "values" within Weyl's band, and the "turn" beside its bound.
+    def _layout(self, names: tuple[str, ...]) -> "Layout":
+        from repscope.geometry._figures import perturbation_layout
 
-        The arguments are those of `Comparison.plot`.
-        """
-        from repscope.geometry._figures import plot_perturbation
-
-        return plot_perturbation(self, ax, panel, keywords)
+        meaning = "Eigenvalue" if self.symmetric else "Singular value"
+        turn = self.rank, self.sin_theta, self.davis_kahan_bound
+        return perturbation_layout(meaning, self.before, self.after, self.weyl_bound, *turn)
 
 
 def perturbation(a: Any, b: Any, rank: int = 1) -> Perturbation:
@@ -143,28 +138,13 @@ def _compare(a: np.ndarray, b: np.ndarray, rank: int, symmetric: bool) -> Pertur
         raise InputError(
             f"rank is {rank}, but for shape {a.shape} it can be at most {most}: the whole space cannot turn."
         )
-    notes = []
     if symmetric:
         a, b = (a + a.T) / 2, (b + b.T) / 2
-    else:
-        notes.append(
-            "The matrices are not both symmetric, so singular values are compared: eigenvalues of such "
-            "matrices can move far more than the entries do."
-        )
     (before, old), (after, new) = _decompose(a, symmetric), _decompose(b, symmetric)
     change = float(np.linalg.norm(b - a, 2))
     gap = float(before[rank - 1] - np.append(before, 0)[rank])
     if gap <= np.abs(before).max() * max(a.shape) * 2.0**-50:
         gap = 0.0
-        notes.append(
-            f"There is no gap after rank {rank}, so the top-{rank} subspace is not unique: sin_theta is "
-            "arbitrary and the Davis–Kahan bound is vacuous. Choose a rank at which the spectrum drops."
-        )
-    elif change >= gap / 2:
-        notes.append(
-            f"The change ({figure(change)}) is at least half the gap after rank {rank} ({figure(gap)}), so "
-            "the Davis–Kahan bound is vacuous: it rules nothing out."
-        )
     vacuous = change >= gap / 2
     return Perturbation(
         symmetric=symmetric,
@@ -177,5 +157,26 @@ def _compare(a: np.ndarray, b: np.ndarray, rank: int, symmetric: bool) -> Pertur
         sin_theta=max(largest_sine(u[:, :rank], v[:, :rank]) for u, v in zip(old, new, strict=True)),
         davis_kahan_bound=1.0 if vacuous else 2 * change / gap,
         vacuous=vacuous,
-        notes=tuple(notes),
+        notes=tuple(_notes(symmetric, rank, change, gap)),
     )
+
+
+def _notes(symmetric: bool, rank: int, change: float, gap: float) -> Iterator[Note]:
+    if not symmetric:
+        yield Note(
+            "not-symmetric",
+            "The matrices are not both symmetric, so singular values are compared: eigenvalues of such "
+            "matrices can move far more than the entries do.",
+        )
+    if gap == 0:
+        yield Note(
+            "no-gap",
+            f"There is no gap after rank {rank}, so the top-{rank} subspace is not unique: sin_theta is "
+            "arbitrary and the Davis–Kahan bound is vacuous. Choose a rank at which the spectrum drops.",
+        )
+    elif change >= gap / 2:
+        yield Note(
+            "vacuous-bound",
+            f"The change ({figure(change)}) is at least half the gap after rank {rank} ({figure(gap)}), so "
+            "the Davis–Kahan bound is vacuous: it rules nothing out.",
+        )

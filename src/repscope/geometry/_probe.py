@@ -8,28 +8,31 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from repscope._base import InputError, whole_number
+from repscope._base import Fix, InputError, Note, whole_number
 from repscope._chance.streams import Streams
 from repscope._data import Features, Labels, as_features
 from repscope._show.notebook import frame
-from repscope._show.result import Result
+from repscope._show.result import Drawn, Result
 from repscope.geometry._classes import Classes
-from repscope.geometry._cloud import Cloud, one_or_all
+from repscope.geometry._cloud import Cloud
+from repscope.geometry._layers import one_or_all
 from repscope.geometry._ridge import RidgePath, by_cross_validation, by_likelihood
 from repscope.geometry._sampling import group_codes, held_out_mask, split_rows
-from repscope.geometry._targets import ADVICE, doubts_as_classes, read_targets, standardised
+from repscope.geometry._targets import doubts_as_classes, read_classes, read_targets, standardised
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
     from pandas import DataFrame
+
+    from repscope._show.figures.panels import Layout
 
 _CLEARLY = 3  # standard errors
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ProbeCurve(Result):
+class ProbeCurve(Drawn, Result):
     """The held-out error of a ridge classifier, or regression, on the first r principal components.
+
+    `plot()` has one panel: the "error" at each rank, beside chance.
 
     Attributes:
         ranks: Each r.
@@ -60,22 +63,15 @@ class ProbeCurve(Result):
         return 1 - self.errors
 
     def _verdict(self) -> str:
-        if self.target_scores is not None:
-            return self._verdict_on_targets()
-        against = f"{self.chance:.1%} for the commonest class"
-        if self.sufficient_rank is None:
-            return (
-                f"No rank clearly beats guessing: held-out error {self.errors.min():.1%} at best, {against}."
-            )
-        error = self.errors[self.ranks == self.sufficient_rank][0]
-        return f"Rank {self.sufficient_rank} is enough: held-out error {error:.1%}, against {against}."
-
-    def _verdict_on_targets(self) -> str:
-        against = f"against {1 - self.chance:z.3f} for the training mean"
-        if self.sufficient_rank is None:
-            return f"No rank clearly beats guessing: held-out R² {self.scores.max():z.3f} at best, {against}."
-        score = self.scores[self.ranks == self.sufficient_rank][0]
-        return f"Rank {self.sufficient_rank} is enough: held-out R² {score:.3f}, {against}."
+        rank = self.sufficient_rank
+        error = self.errors.min() if rank is None else self.errors[self.ranks == rank][0]
+        if self.target_scores is None:
+            found, guess = f"error {error:.1%}", f"{self.chance:.1%} for the commonest class"
+        else:
+            found, guess = f"R² {1 - error:z.3f}", f"{1 - self.chance:z.3f} for the training mean"
+        if rank is None:
+            return f"No rank clearly beats guessing: held-out {found} at best, against {guess}."
+        return f"Rank {rank} is enough: held-out {found}, against {guess}."
 
     def to_frame(self) -> "DataFrame":
         """One row per rank: `rank`, `measure`, `score`, `error`, `standard_error` and `chance_error`."""
@@ -90,11 +86,10 @@ class ProbeCurve(Result):
             }
         )
 
-    def plot(self, ax: "Axes | None" = None, *, panel: str | None = None, **keywords: Any) -> "Figure | Axes":
-        """The "error" at each rank, beside chance. The arguments are those of `Comparison.plot`."""
-        from repscope.geometry._figures import plot_probe
+    def _layout(self, names: tuple[str, ...]) -> "Layout":
+        from repscope.geometry._figures import probe_layout
 
-        return plot_probe(self, ax, panel, keywords)
+        return probe_layout(self.measure, self.ranks, self.errors, self.standard_errors, self.chance)
 
 
 def probe_curve(
@@ -151,7 +146,7 @@ def probe_curve(
         targets, test_units = standardised(values, test), _held_out_units(units, test)
         return one_or_all(features, lambda layer: _regress(layer, targets, test, test_units, ranks))
 
-    classes = _read_classes(labels, features)
+    classes = read_classes(labels, features)
     test = split(classes.codes)
     doubts = doubts_as_classes(classes.names) if continuous is None else []
 
@@ -162,18 +157,6 @@ def probe_curve(
     return one_or_all(features, classify)
 
 
-def _read_classes(labels: Any, features: Features) -> Classes:
-    """The classes, or a refusal that also names the other reading, if that would work."""
-    try:
-        return Classes.read(labels, features)
-    except InputError as refusal:
-        try:
-            varies = np.ptp(read_targets(labels, features)) > 0
-        except InputError:
-            varies = False
-        raise InputError(f"{refusal} {ADVICE}" if varies else str(refusal)) from None
-
-
 def _held_out_units(groups: np.ndarray | None, held_out: np.ndarray) -> np.ndarray:
     """For each held-out row, a code from 0 that it shares with the rows that it depends on."""
     if groups is None:
@@ -182,7 +165,7 @@ def _held_out_units(groups: np.ndarray | None, held_out: np.ndarray) -> np.ndarr
     if codes.max() == 0:
         raise InputError(
             "groups leaves one group to test on, from which R² gets no standard error. Give at least 4 "
-            "groups, or mark that group with held_out=, which takes its rows as independent."
+            f"groups, or mark that group with {Fix(held_out=...)}, which takes its rows as independent."
         )
     return codes
 
@@ -194,9 +177,8 @@ def measure_probe(
     train, test = np.flatnonzero(~held_out), np.flatnonzero(held_out)
     counts = np.bincount(codes[train], minlength=len(classes.names))
     if (absent := int(np.sum(counts == 0))) > 0:
-        notes.append(
-            f"{absent} of the {len(counts)} classes have no training row, so no probe can name them."
-        )
+        text = f"{absent} of the {len(counts)} classes have no training row, so no probe can name them."
+        notes.append(Note("classes-not-trained", text, classes=absent))
     choose = partial(by_cross_validation, scatter=float(len(train) - counts @ counts / len(train)))
     path = RidgePath.fit(layer, train, lambda rows: codes[rows, None] == np.arange(len(counts)), choose)
     ranks = path.usual_ranks() if ranks is None else ranks
@@ -254,10 +236,11 @@ def _regress(
     )
 
 
-def _on_ranks(ranks: np.ndarray, path: RidgePath) -> list[str]:
+def _on_ranks(ranks: np.ndarray, path: RidgePath) -> list[Note]:
     if ranks[-1] <= path.rank:
         return []
-    return [f"The training rows have rank {path.rank}, so every higher rank gives the same probe."]
+    text = f"The training rows have rank {path.rank}, so every higher rank gives the same probe."
+    return [Note("ranks-beyond-data", text, rank=path.rank)]
 
 
 def _least_rank(ranks: np.ndarray, errors: np.ndarray, spread: np.ndarray) -> int:

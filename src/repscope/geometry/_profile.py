@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from repscope._base import InputError, UndefinedError
+from repscope._base import Aside, InputError, Note, UndefinedError, Withheld
 from repscope._base.progress import progress_bar
 from repscope._chance.aggregates import Tables
 from repscope._chance.multiple import family_wise
@@ -16,23 +16,24 @@ from repscope._data import as_features
 from repscope._data.preprocess import preprocess as preprocessed
 from repscope._show.names import model_name
 from repscope._show.notebook import frame
-from repscope._show.result import AnyResult, Result, announced
+from repscope._show.result import AnyResult, Drawn, Result, announced
 from repscope._show.text import figure
 from repscope.geometry._classes import Classes
-from repscope.geometry._cloud import Cloud, gathered, measure_layers
+from repscope.geometry._cloud import Cloud
 from repscope.geometry._collapse import COLLAPSED, Collapse, finding, measure_collapse
+from repscope.geometry._columns import COLUMNS
 from repscope.geometry._dimension import IntrinsicDimension, measure_dimension
-from repscope.geometry._pairs import input_notes, with_note_on_groups
+from repscope.geometry._layers import Undefined, gathered, measure_layers
+from repscope.geometry._pairs import with_note_on_groups
 from repscope.geometry._probe import ProbeCurve, measure_probe
 from repscope.geometry._sampling import ALPHA, draw_count, group_codes, label_shuffles, split_rows
 from repscope.geometry._spectrum import Spectrum, measure_spectrum
 from repscope.geometry._subspaces import StableSubspaces, measure_subspaces, resampling_units
-from repscope.geometry._table import cells
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
     from pandas import DataFrame
+
+    from repscope._show.figures.panels import Layout
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,12 +78,16 @@ class LayerProfile(Result):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Profile(Result):
-    """The geometry of a model's `layers`, in their order, on `n` rows. Index it by a layer's name."""
+class Profile(Drawn, Result):
+    """The geometry of a model's `layers`, in their order, on `n` rows. Index it by a layer's name.
+
+    The panels of `plot()` are the "spectrum", and each measure across depth by its column in `to_frame()`,
+    such as "participation_ratio". Its `names` is a list of the one model's name.
+    """
 
     n: int
     layers: tuple[LayerProfile, ...]
-    _name: str = ""  # of the model, for figures
+    _names: tuple[str, ...] = ("",)
 
     def __getitem__(self, name: str) -> LayerProfile:
         return {layer.name: layer for layer in self.layers}[name]
@@ -123,26 +128,20 @@ class Profile(Result):
         """One row per layer, as in `rows()`. The `stable_ranks` are text, with spaces between them."""
         return _frame_of(self.layers)
 
-    def plot(
-        self,
-        ax: "Axes | None" = None,
-        *,
-        panel: str | None = None,
-        names: Sequence[str] | None = None,
-        **keywords: Any,
-    ) -> "Figure | Axes":
-        """Each measure across depth, beside its baseline.
+    def _layout(self, names: tuple[str, ...]) -> "Layout":
+        from repscope.geometry._depth_figure import depth_layout
 
-        The arguments are those of `Comparison.plot`. A panel is "spectrum", or a measure by its column
-        in `to_frame()`, such as "participation_ratio". `names` is a list of the one model's name.
-        """
-        from repscope.geometry._depth_figure import plot_depth
-
-        return plot_depth(self, ax, panel, names, keywords)
+        return depth_layout(
+            names[0], {layer.name: layer.spectrum._shares() for layer in self.layers}, self.rows()
+        )
 
 
 def _rows_of(layers: Sequence[LayerProfile]) -> list[dict[str, Any]]:
-    rows = [{"layer": layer.name, **cells(layer), "verdict": layer.verdict} for layer in layers]
+    def row_of(layer: LayerProfile) -> dict[str, Any]:
+        cells = {c.key: None if (part := getattr(layer, c.part)) is None else c.read(part) for c in COLUMNS}
+        return {"layer": layer.name, **cells, "verdict": layer.verdict}
+
+    rows = [row_of(layer) for layer in layers]
     used = [key for key in rows[0] if any(row[key] is not None for row in rows)]
     return [{key: row[key] for key in used} for row in rows]
 
@@ -191,17 +190,17 @@ def profile(
     resampled = resampling_units(units, features.n) if stability else None
     if labels is not None:
         classes = Classes.read(labels, features)
-        shuffles = label_shuffles(classes.codes, draws, units, shuffle, streams)
+        design = label_shuffles(classes.codes, draws, units, shuffle, streams)
         held_out = split_rows(classes.codes, units, streams)
 
     def measure(layer: Cloud) -> LayerProfile:
-        notes: list[str] = []
+        notes: list[Note] = []
 
         def attempt(part: Callable[..., AnyResult], *arguments: Any) -> AnyResult | None:
             try:
                 result = part(layer, *arguments)
             except UndefinedError as error:
-                notes.append(str(error))
+                notes.append(Note("part-left-out", str(error)))
                 return None
             notes.extend(result.notes)
             return result
@@ -213,19 +212,26 @@ def profile(
             spectrum,
             attempt(measure_dimension, streams),
             attempt(measure_subspaces, resampled, streams) if stability else None,
-            None if labels is None else attempt(measure_collapse, classes, shuffles),
+            None if labels is None else attempt(measure_collapse, classes, design),
             None if labels is None else attempt(measure_probe, classes, held_out),
-            notes=tuple(notes),
+            notes=tuple(map(_on_a_part, notes)),
         )
         advance(1)
         return result
 
     with progress_bar("Layers", len(features)) as advance:
-        layers, left_out = measure_layers(features, measure)
-    notes = gathered({name: layer.notes for name, layer in layers.items()}, len(features))
-    adjusted = _adjusted(list(layers.values()))
+        layers, notes = measure_layers(features, measure)
+    by_layer = gathered({name: layer.notes for name, layer in layers.items()}, len(features))
+    notes += [note for note in by_layer if not isinstance(note, Aside)]
     name = model_name(features.provenance) or features._file or ""
-    return announced(Profile(features.n, adjusted, name, notes=(*input_notes(features), *left_out, *notes)))
+    return announced(Profile(features.n, _adjusted(list(layers.values())), (name,), notes=tuple(notes)))
+
+
+def _on_a_part(note: Note) -> Note:
+    """Why a part lacks a number is for that part's verdict. A layer's must stay short enough for a table."""
+    if isinstance(note, Undefined):
+        return Note("part-undefined", note, **note.facts)
+    return Aside("part-not-measured", note, **note.facts) if isinstance(note, Withheld) else note
 
 
 def _adjusted(layers: list[LayerProfile]) -> tuple[LayerProfile, ...]:
@@ -235,9 +241,5 @@ def _adjusted(layers: list[LayerProfile]) -> tuple[LayerProfile, ...]:
         return tuple(layers)
     # Finite where CDNV is not, and without its long tail, which would swamp the deviation.
     scores = 1 / (1 + np.array([[result.cdnv, *result.null["cdnv"]] for result in results])).T[:, None]
-    tables = Tables(
-        scores,
-        1e-9 * scores[0],
-    )
-    pvalues = family_wise(tables, len(scores))[0]
+    pvalues = family_wise(Tables(scores, 1e-9 * scores[0]), len(scores))[0]
     return tuple(replace(layer, adjusted_pvalue=float(p)) for layer, p in zip(layers, pvalues, strict=True))

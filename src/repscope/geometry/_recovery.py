@@ -1,13 +1,14 @@
 """Whether an estimate recovers known factors, up to a stated group of symmetries."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from repscope._base import InputError, one_of
+from repscope._base import Fix, InputError, Note, one_of
 from repscope._chance.calibration import pvalue
 from repscope._chance.chance import check_shuffle
 from repscope._chance.streams import Streams
@@ -15,7 +16,7 @@ from repscope._data import align, as_features, label_codes
 from repscope._data.checks import one_matrix
 from repscope._data.groups import stored_groups
 from repscope._show.notebook import frame
-from repscope._show.result import Result, announced
+from repscope._show.result import Drawn, Result, announced
 from repscope._show.text import figure
 from repscope.geometry import _fits
 from repscope.geometry._fits import GROUPS
@@ -24,17 +25,19 @@ from repscope.geometry._recovery_chance import halves, rotated_scores, shuffled_
 from repscope.geometry._sampling import ALPHA, draw_count, split_rows
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
     from pandas import DataFrame
+
+    from repscope._show.figures.panels import Layout
 
 RECOVERED = 0.9  # the least score that is called a recovery
 LEAST_ROWS = 4  # in each half
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Recovery(Result):
+class Recovery(Drawn, Result):
     """A held-out score of an estimate against the true factors; 1 is perfect.
+
+    The panels of `plot()` are the "scores" beside both baselines, and the "table" if there is one.
 
     Attributes:
         group: The symmetries that were allowed.
@@ -62,6 +65,10 @@ class Recovery(Result):
     table: np.ndarray | None
     off_diagonal: float
 
+    @property
+    def _unit(self) -> str:
+        return "block" if self.group == "blocks" else "factor"
+
     def _verdict(self) -> str:
         group = GROUPS[self.group]
         if self.recovered is None:
@@ -85,26 +92,16 @@ class Recovery(Result):
 
     def to_frame(self) -> "DataFrame":
         """One row per true factor or block. Each repeats the two baselines of the whole `score`."""
-        unit = "block" if self.group == "blocks" else "factor"
-        columns: dict[str, Any] = {unit: np.arange(len(self.scores)), "score": self.scores}
+        columns: dict[str, Any] = {self._unit: np.arange(len(self.scores)), "score": self.scores}
         if self.matches is not None:
             columns["match"] = self.matches
         return frame(columns | {"chance": self.chance, "rotation_baseline": self.rotation_baseline})
 
-    def plot(
-        self,
-        ax: "Axes | None" = None,
-        *,
-        panel: str | None = None,
-        **keywords: Any,
-    ) -> "Figure | Axes":
-        """The factors' "scores" beside both baselines, and the "table" of pairs if there is one.
+    def _layout(self, names: tuple[str, ...]) -> "Layout":
+        from repscope.geometry._figures import recovery_layout
 
-        The arguments are those of `Comparison.plot`.
-        """
-        from repscope.geometry._figures import plot_recovery
-
-        return plot_recovery(self, GROUPS[self.group].score, ax, panel, keywords)
+        baselines = self.rotation_baseline, self.chance
+        return recovery_layout(self._unit, GROUPS[self.group].score, self.scores, *baselines, self.table)
 
 
 def recovery(
@@ -136,12 +133,10 @@ def recovery(
     sides = {"estimate": as_features(estimate, "estimate"), "truth": as_features(truth, "truth")}
     rows, notes = align(sides)
     h, z = (one_matrix(side, name)[kept] for (name, side), kept in zip(sides.items(), rows, strict=True))
-    units = (
-        None
-        if groups is None
-        else label_codes(groups, "groups", sides["estimate"], rows[0], sides["truth"].ids)[0]
-    )
-    if units is None and shuffle != "shift":
+    units = None
+    if groups is not None:
+        units = label_codes(groups, "groups", sides["estimate"], rows[0], sides["truth"].ids)[0]
+    elif shuffle != "shift":
         units = stored_groups(sides, dict(zip(sides, rows, strict=True)))
     check_shuffle(units is not None, shuffle)
     if shuffle == "shift" and units is None:
@@ -154,7 +149,7 @@ def recovery(
         own = _blocks(blocks if estimate_blocks is None else estimate_blocks, h.shape[1], "estimate")
         fit = partial(fit, own=own, true=_blocks(blocks, z.shape[1], "truth"))
     elif blocks is not None or estimate_blocks is not None:
-        raise InputError(f"Blocks were given, but group is {group!r}. Pass group='blocks'.")
+        raise InputError(f"Blocks were given, but group is {group!r}. Pass {Fix(group='blocks')}.")
     notes += _doubts(h, z, group, int(np.sum(~test)), independent=shuffle is None)
 
     # Squares of the values must neither overflow nor vanish. Only a rotation sees the columns' units, and
@@ -205,14 +200,15 @@ def _check(h: np.ndarray, z: np.ndarray, test: np.ndarray, group: str) -> None:
     if group == "orthogonal" and h.shape != z.shape:
         raise InputError(
             f"estimate has {h.shape[1]:,} columns and truth has {z.shape[1]:,}, but a rotation needs equal "
-            "numbers. Use group='linear' or 'affine'."
+            f"numbers. Use {Fix(group='linear')} or 'affine'."
         )
     if group == "orthogonal":
         largest, least = float(max(np.abs(h).max(), np.abs(z).max())), float(np.ptp(z, axis=0).min())
         if least < 1e-140 * largest:
             raise InputError(
                 f"The values reach {largest:.3g}, and a column of truth varies by only {least:.3g}. A "
-                "rotation keeps units, and float64 cannot square both. Use group='affine', or rescale."
+                f"rotation keeps units, and float64 cannot square both. Use {Fix(group='affine')}, or "
+                "rescale."
             )
 
 
@@ -221,9 +217,8 @@ def _blocks(given: Any, width: int, side: str) -> _fits.Blocks:
         parts = [np.asarray(part) for part in ([1] * width if given is None else given)]
         if all(part.ndim == 0 and part > 0 for part in parts) and sum(parts) == width:
             parts = np.split(np.arange(width), np.cumsum(parts)[:-1])
-        if all(part.dtype.kind in "iu" for part in parts) and sorted(np.concatenate(parts)) == [
-            *range(width)
-        ]:
+        are_columns = all(part.dtype.kind in "iu" for part in parts)
+        if are_columns and sorted(np.concatenate(parts)) == list(range(width)):
             return parts
     except (TypeError, ValueError):
         pass
@@ -233,22 +228,19 @@ def _blocks(given: Any, width: int, side: str) -> _fits.Blocks:
     )
 
 
-def _doubts(h: np.ndarray, z: np.ndarray, group: str, training: int, independent: bool) -> list[str]:
-    notes = []
+def _doubts(h: np.ndarray, z: np.ndarray, group: str, training: int, independent: bool) -> Iterator[Note]:
     if h.shape[1] < z.shape[1] and group in ("permutation", "monotone"):
-        notes.append(
-            f"estimate has {h.shape[1]} columns for {z.shape[1]} factors; the unmatched ones score 0."
-        )
+        text = f"estimate has {h.shape[1]} columns for {z.shape[1]} factors; the unmatched ones score 0."
+        yield Note("unmatched-factors", text)
     if h.shape[1] > training / 2 and group in ("linear", "affine"):
-        notes.append(
-            f"{h.shape[1]:,} columns are fitted on {training:,} rows, so overfitting lowers the score."
-        )
+        text = f"{h.shape[1]:,} columns are fitted on {training:,} rows, so overfitting lowers the score."
+        yield Note("recovery-overfits", text)
     if independent and _in_sequence(h) and _in_sequence(z):
-        notes.append(
+        yield Note(
+            "recovery-of-a-sequence",
             "Rows depend on the row before in both inputs, so the score and the p-value may be too good. For "
-            "a sequence pass shuffle='shift'."
+            f"a sequence pass {Fix(shuffle='shift')}.",
         )
-    return notes
 
 
 def _in_sequence(matrix: np.ndarray) -> bool:

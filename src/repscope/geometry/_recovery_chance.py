@@ -5,62 +5,55 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.stats import rankdata
 
-from repscope._base import InputError
+from repscope._base import in_context
 from repscope._base.progress import progress_bar
 from repscope._chance.calibration import pvalue
 from repscope._chance.chance import make_design
 from repscope._chance.streams import Streams
-from repscope.geometry._fits import Group, Halves, Scorer, unit_columns
+from repscope.geometry._fits import Scorer, Split, Symmetries, unit_columns
 from repscope.geometry._sampling import ALPHA
 
 ROTATIONS = 200
 
 
-def halves(matrix: np.ndarray, test: np.ndarray, on_ranks: bool) -> Halves:
+def halves(matrix: np.ndarray, test: np.ndarray, on_ranks: bool) -> Split:
     train, held_out = matrix[~test], matrix[test]
     return (rankdata(train, axis=0), rankdata(held_out, axis=0)) if on_ranks else (train, held_out)
 
 
 def shuffled_test(
-    fit: Callable[[Halves], Scorer],
-    h: Halves,
-    z: Halves,
+    fit: Callable[[Split], Scorer],
+    h: Split,
+    z: Split,
     draws: int,
     units: tuple[np.ndarray | None, np.ndarray | None],
     shuffle: str | None,
     streams: Streams,
 ) -> tuple[float, float]:
     """The p-value and the null's mean. The truth moves inside each half, and the map is fitted anew."""
-    try:
+    with in_context("In one half of the rows: "):
         designs = [
             make_design(len(half), draws, ALPHA, streams, own, shuffle)
             for half, own in zip(z, units, strict=True)
         ]
-    except InputError as error:
-        raise InputError(f"In one half of the rows: {error}") from None
     if shuffle == "shift":
         draws = min(design.draws for design in designs)
     designs = [
         design.part(np.arange(design.n), streams.child(half), draws) for half, design in enumerate(designs)
     ]
     score = fit((h[0][designs[0].rows], h[1][designs[1].rows]))
-    moves = [
-        design.windows() if shuffle == "shift" else (order for (order,) in design.orders.batches(1))
-        for design in designs
-    ]
     scores = []
     with progress_bar("Shuffling rows", draws + 1) as advance:
-        for train, test in zip(*moves, strict=True):
-            scores.append(score((z[0][train], z[1][test])).score)
+        for truth in zip(designs[0].partners(z[0]), designs[1].partners(z[1]), strict=True):
+            scores.append(score(truth).score)
             advance(1)
-    return float(pvalue(scores[0], np.array(scores[1:]), 1e-12, designs[0].denominator)), float(
-        np.mean(scores[1:])
-    )
+    null = np.array(scores[1:])
+    return float(pvalue(scores[0], null, 1e-12, designs[0].denominator)), float(null.mean())
 
 
 def rotated_scores(
-    fit: Callable[[Halves], Scorer],
-    spec: Group,
+    fit: Callable[[Split], Scorer],
+    spec: Symmetries,
     z: np.ndarray,
     width: int,
     test: np.ndarray,

@@ -1,11 +1,11 @@
 """Which rows to shuffle, and which to hold out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from repscope._base import InputError, whole_number
+from repscope._base import Fix, InputError, whole_number
 from repscope._chance.calibration import refuse_unreachable
 from repscope._chance.chance import check_count, check_shuffle, make_design
 from repscope._chance.designs import Design, observed_only
@@ -25,31 +25,24 @@ def draw_count(permutations: Any) -> int:
     return draws
 
 
-@dataclass(frozen=True, eq=False)
-class Shuffles:
-    """How labels are shuffled, and the streams for whatever else is drawn with them."""
-
-    design: Design
-    streams: Streams
-    notes: tuple[str, ...] = ()
-
-
 def label_shuffles(
     classes: np.ndarray, permutations: Any, groups: np.ndarray | None, shuffle: str | None, streams: Streams
-) -> Shuffles:
+) -> Design:
+    """How labels are shuffled. Without permutations, the design still has the groups and the streams."""
     if shuffle == "shift":
         raise InputError(
-            "Labels cannot be shifted in time. Pass each stretch as a group, and shuffle='between'."
+            f"Labels cannot be shifted in time. Pass each stretch as a group, and {Fix(shuffle='between')}."
         )
     check_shuffle(groups is not None, shuffle)
     if not draw_count(permutations):
-        return Shuffles(replace(observed_only(len(classes)), groups=groups), streams)
+        return replace(observed_only(len(classes), streams), groups=groups)
     design = make_design(len(classes), permutations, ALPHA, streams, groups, shuffle)
     if shuffle == "within" and groups is not None and _class_of_each(groups, classes) is not None:
         raise InputError(
-            "Each group holds a single class, so shuffle='within' would never move a label. Use 'between'."
+            f"Each group holds a single class, so {Fix(shuffle='within')} would never move a label. Use "
+            f"{Fix(shuffle='between')}."
         )
-    return Shuffles(design, streams, tuple(design.notes()))
+    return design
 
 
 def group_codes(groups: Any, features: Features) -> np.ndarray | None:

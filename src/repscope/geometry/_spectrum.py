@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from repscope._base import Aside, InputError, UndefinedError, whole_number
+from repscope._base import Aside, InputError, Note, UndefinedError, Withheld, whole_number
 from repscope._chance.streams import Streams
 from repscope._data import RDM, Kernel, as_features
 from repscope._show.notebook import frame
-from repscope._show.result import Result, announced
+from repscope._show.result import Drawn, Result, announced
 from repscope._show.text import figure
 from repscope.geometry._classes import Classes, class_means
-from repscope.geometry._cloud import Cloud, one_or_all
+from repscope.geometry._cloud import Cloud
+from repscope.geometry._layers import Undefined, one_or_all
 from repscope.geometry._matrices import read_matrix
 from repscope.geometry._noise import components_above_chance, white_noise_spectrum
 from repscope.geometry._pairs import with_note_on_groups
@@ -22,16 +23,18 @@ from repscope.geometry._sampling import draw_count
 from repscope.geometry._singular import above_rounding, singular_values
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
     from pandas import DataFrame
+
+    from repscope._show.figures.panels import Layout
 
 WINDOW = (10, 50)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Spectrum(Result):
+class Spectrum(Drawn, Result):
     """How variance is spread over directions. Below, s are singular values and l eigenvalues.
+
+    The panels of `plot()` are the "spectrum" beside white noise, and the best "error" at each rank.
 
     Attributes:
         kind: "features", "RDM", "kernel", "class means" or "Jacobian".
@@ -115,20 +118,10 @@ class Spectrum(Result):
             columns["noise_share"] = np.pad(noise, (0, count))[:count]
         return frame(columns | {"low_rank_error": self._errors()[1:]})
 
-    def plot(
-        self,
-        ax: "Axes | None" = None,
-        *,
-        panel: str | None = None,
-        **keywords: Any,
-    ) -> "Figure | Axes":
-        """The "spectrum" beside white noise, and the best "error" at each rank.
+    def _layout(self, names: tuple[str, ...]) -> "Layout":
+        from repscope.geometry._figures import spectrum_layout
 
-        The arguments are those of `Comparison.plot`.
-        """
-        from repscope.geometry._figures import plot_spectrum
-
-        return plot_spectrum(self, ax, panel, keywords)
+        return spectrum_layout(self.kind, self._shares(), self._errors(), self._noise_shares())
 
 
 def spectrum(x: Any, permutations: int = 0, *, window: tuple[int, int] = WINDOW, rng: Any = 0) -> Any:
@@ -181,7 +174,7 @@ def jacobian_spectrum(jacobian: Any, *, window: tuple[int, int] = WINDOW) -> Spe
 def measure_spectrum(
     layer: Cloud, permutations: int, streams: Streams, window: tuple[int, int] = WINDOW
 ) -> Spectrum:
-    n, d, notes = layer.n, layer.d, list[str]()
+    n, d, notes = layer.n, layer.d, list[Note]()
     values, uncentred, fourth = singular_values(layer)
     # Rounding to the source's type adds a floor of noise, whose slope says nothing of the features.
     resolved = int(np.sum(values > layer.grain * (math.sqrt(n) + math.sqrt(d))))
@@ -189,11 +182,12 @@ def measure_spectrum(
     dimensions = _dimensions(values)
     corrected = _corrected_ratio(values**2, fourth, n, notes)
     if corrected > 1.25 * dimensions["participation_ratio"]:
-        notes.append(
+        text = (
             f"With {n:,} rows the participation ratio and the other effective ranks read low. Use "
             "participation_ratio_corrected, and compare the others only at equal n."
         )
-    components = _components(layer, permutations, streams, notes) if permutations else None
+        notes.append(Note("ranks-read-low", text))
+    components = components_above_chance(layer, permutations, streams, notes) if permutations else None
     white_noise, rankme = _white_noise(layer, window, notes), _rankme(layer, uncentred, notes)
     with np.errstate(over="ignore"):
         singular = values * layer.size
@@ -216,42 +210,26 @@ def measure_spectrum(
     )
 
 
-def _components(layer: Cloud, permutations: int, streams: Streams, notes: list[str]) -> int:
-    found = components_above_chance(layer, permutations, streams)
-    if found.above_shuffles > found.above_chance:
-        notes.append(
-            Aside(
-                "aside",
-                f"Components that beat shuffled columns: {found.above_shuffles}. Those that also beat "
-                f"flipped signs: {found.above_chance}. The rest could come from rows of unequal length.",
-            )
-        )
-    return found.above_chance
-
-
-def _white_noise(layer: Cloud, window: tuple[int, int], notes: list[str]) -> dict[str, float] | None:
+def _white_noise(layer: Cloud, window: tuple[int, int], notes: list[Note]) -> dict[str, float] | None:
     if layer.pairs is not None:
-        notes.append(
-            Aside(
-                "aside",
-                f"The {layer.pairs.kind} does not tell how many columns its points had, so there is no white "
-                "noise to compare with, and d is the dimension that they span.",
-            )
+        text = (
+            f"The {layer.pairs.kind} does not tell how many columns its points had, so there is no white "
+            "noise to compare with, and d is the dimension that they span."
         )
+        notes.append(Aside("width-unknown", text))
         return None
     noise = np.sqrt(white_noise_spectrum(layer.n, layer.d))
     return {**_dimensions(noise), "decay_exponent": _decay(noise, window, [])["decay_exponent"]}
 
 
-def _rankme(layer: Cloud, uncentred: np.ndarray, notes: list[str]) -> float:
+def _rankme(layer: Cloud, uncentred: np.ndarray, notes: list[Note]) -> float:
     if layer.pairs is None:
         # An offset is taken off only where it dwarfs all the rest.
         return _entropy_rank(uncentred) if layer.offset is None else 1.0
     values = layer.pairs.uncentred_singular_values()
     if values is None:
-        notes.append(
-            Aside("aside", f"rankme is undefined: the {layer.pairs.kind} does not tell where the origin is.")
-        )
+        cause = f"rankme is undefined: the {layer.pairs.kind} does not tell where the origin is."
+        notes.append(Withheld("rankme", cause))
         return math.nan
     return _entropy_rank(values)
 
@@ -259,7 +237,8 @@ def _rankme(layer: Cloud, uncentred: np.ndarray, notes: list[str]) -> float:
 def _of_matrix(
     kind: str, shape: tuple[int, ...], ceiling: int, values: np.ndarray, divisor: int, window: tuple[int, int]
 ) -> Spectrum:
-    notes: list[str] = [Aside("aside", f"The rows of the {kind} are no sample, so no figure is corrected.")]
+    cause = f"The rows of the {kind} are no sample, so no figure is corrected."
+    notes: list[Note] = [Withheld("participation_ratio_corrected", cause)]
     decay = _decay(values, window, notes)
     eigenvalues = _eigenvalues(values, divisor, notes)
     return Spectrum(
@@ -283,13 +262,12 @@ def _window(window: Any) -> tuple[int, int]:
     return first, whole_number("The end of window", window[1], first + 2)
 
 
-def _eigenvalues(values: np.ndarray, divisor: int, notes: list[str]) -> np.ndarray:
+def _eigenvalues(values: np.ndarray, divisor: int, notes: list[Note]) -> np.ndarray:
     with np.errstate(over="ignore"):
         eigenvalues = values**2 / divisor
     if eigenvalues[0] == np.inf or eigenvalues[-1] == 0:
-        notes.append(
-            Aside("aside", "Some eigenvalues lie beyond float64's range. No ratio or rank is affected.")
-        )
+        text = "Some eigenvalues lie beyond float64's range. No ratio or rank is affected."
+        notes.append(Aside("eigenvalues-out-of-range", text))
     return eigenvalues
 
 
@@ -307,32 +285,31 @@ def _entropy_rank(values: np.ndarray) -> float:
     return float(np.exp(-shares @ np.log(shares)))
 
 
-def _corrected_ratio(gram: np.ndarray, fourth: float, n: int, notes: list[str]) -> float:
+def _corrected_ratio(gram: np.ndarray, fourth: float, n: int, notes: list[Note]) -> float:
     """The ratio of the U-statistics for (tr Σ)² and tr Σ², from the centred Gram's eigenvalues."""
     trace, frobenius = float(gram.sum()), float(gram @ gram)
     top = 2 * frobenius + (n * n - 3 * n + 1) * trace**2 - n * (n - 1) * fourth
     bottom = (n - 1) * (n - 2) * frobenius + trace**2 - n * (n - 1) * fourth
     if n >= 4 and min(top, bottom) > 1e-12 * n * n * frobenius:
         return top / bottom
-    notes.append(
+    cause = (
         f"participation_ratio_corrected is undefined: {n:,} rows are too few, or overlap too little, to "
         "estimate it. Use more rows."
     )
+    notes.append(Undefined("participation_ratio_corrected", cause))
     return math.nan
 
 
-def _decay(values: np.ndarray, window: tuple[int, int], notes: list[str]) -> dict[str, Any]:
+def _decay(values: np.ndarray, window: tuple[int, int], notes: list[Note]) -> dict[str, Any]:
     first, last = window[0], min(window[1], len(values))
     exponent = fit = math.nan
     if last - first < 2:
         last = window[1]
-        notes.append(
-            Aside(
-                "aside",
-                f"decay_exponent is undefined: it needs 3 eigenvalues from rank {first} on, and there are "
-                f"{len(values)} in all. Pass another window.",
-            )
+        cause = (
+            f"decay_exponent is undefined: it needs 3 eigenvalues from rank {first} on, and there are "
+            f"{len(values)} in all. Pass another window."
         )
+        notes.append(Withheld("decay_exponent", cause))
     else:
         ranks, logs = np.log(np.arange(first, last + 1)), 2 * np.log(values[first - 1 : last])
         ranks, logs = ranks - ranks.mean(), logs - logs.mean()

@@ -6,29 +6,32 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.linalg import eigh
 
-from repscope._base import InputError, UndefinedError, whole_number
+from repscope._base import InputError, Note, UndefinedError, whole_number
 from repscope._base.progress import progress_bar
 from repscope._chance.streams import Streams
 from repscope._compute.pool import parallel_map
 from repscope._data import as_features
 from repscope._show.notebook import frame
-from repscope._show.result import Result
-from repscope.geometry._cloud import Cloud, one_or_all
+from repscope._show.result import Drawn, Result
+from repscope.geometry._cloud import Cloud
+from repscope.geometry._layers import one_or_all
 from repscope.geometry._matrices import largest_sine
 from repscope.geometry._sampling import group_codes
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
     from pandas import DataFrame
+
+    from repscope._show.figures.panels import Layout
 
 STABLE = 0.3  # a turn of 17 degrees
 FEW_UNITS = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class StableSubspaces(Result):
+class StableSubspaces(Drawn, Result):
     """How far each top-r principal subspace turns when the rows are resampled.
+
+    `plot()` has one panel: the "turn" at each rank, beside the threshold.
 
     Attributes:
         ranks: Every r that was tried: 1, 2, 3 and so on.
@@ -58,20 +61,10 @@ class StableSubspaces(Result):
         columns = {"rank": self.ranks, "sin_theta": self.sin_theta, "threshold": self.threshold}
         return frame(columns | {"stable": np.isin(self.ranks, self.stable)})
 
-    def plot(
-        self,
-        ax: "Axes | None" = None,
-        *,
-        panel: str | None = None,
-        **keywords: Any,
-    ) -> "Figure | Axes":
-        """The "turn" at each rank, beside the threshold.
+    def _layout(self, names: tuple[str, ...]) -> "Layout":
+        from repscope.geometry._figures import subspaces_layout
 
-        The arguments are those of `Comparison.plot`.
-        """
-        from repscope.geometry._figures import plot_subspaces
-
-        return plot_subspaces(self, ax, panel, keywords)
+        return subspaces_layout(self.ranks, self.sin_theta, self.threshold)
 
 
 def stable_subspaces(
@@ -127,7 +120,8 @@ def measure_subspaces(
     stable = tuple(ranks[sines < STABLE].tolist())
     blocks = tuple((start + 1, end) for start, end in zip((0, *stable), stable, strict=False))
     few = f"Only {count} rows or groups were resampled, which understates how far a subspace can turn."
-    return StableSubspaces(ranks, sines, STABLE, stable, blocks, notes=(few,) if count < FEW_UNITS else ())
+    notes = (Note("few-resampled", few, units=count),) if count < FEW_UNITS else ()
+    return StableSubspaces(ranks, sines, STABLE, stable, blocks, notes=notes)
 
 
 def _leading(layer: Cloud, repeats: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from repscope._base import InputError, listing
+from repscope._base import Fix, InputError, Note, in_context, listing
 from repscope._compute.columns import column_stats
 from repscope._data import Features, Labels, as_features, label_codes
 from repscope._data.checks import check_layer, constant_columns
 from repscope._data.scaling import unit_columns
+from repscope.geometry._classes import Classes
 
-ADVICE = "If they are measurements, pass continuous=True."
 _FEW_CLASSES = 10
 _ROUNDING = 4 * float(np.finfo(np.float64).eps)
 
@@ -25,7 +25,8 @@ def read_targets(labels: Any, features: Features) -> np.ndarray:
     for value in values:
         if not isinstance(value, numbers.Real | np.bool_) or not np.isfinite(float(value)):
             raise InputError(
-                f"labels holds {value!r}, but continuous=True needs finite numbers. Drop it for classes."
+                f"labels holds {value!r}, but {Fix(continuous=True)} needs finite numbers. Drop it for "
+                "classes."
             )
     return np.array(values, np.float64)[codes, None]
 
@@ -52,14 +53,14 @@ def standardised(targets: np.ndarray, held_out: np.ndarray) -> np.ndarray:
             which = "labels" if targets.shape[1] == 1 else f"Column {flat[0]} of labels (counting from 0)"
             raise InputError(
                 f"{which} is constant in the {rows.sum():,} {side} rows, so it has no R². Drop it, or split "
-                "the rows otherwise with held_out=."
+                f"the rows otherwise with {Fix(held_out=...)}."
             )
     scaled = unit_columns(targets.copy())  # first, as the squares of the user's values could overflow
     scaled -= scaled[~held_out].mean(axis=0)
     return scaled / scaled[~held_out].std(axis=0)
 
 
-def doubts_as_classes(names: Sequence[Any]) -> list[str]:
+def doubts_as_classes(names: Sequence[Any]) -> list[Note]:
     """A note if the names of these classes look like measurements, and not like codes."""
     if len(names) <= 2 or not all(isinstance(name, numbers.Real) for name in names):
         return []
@@ -67,7 +68,25 @@ def doubts_as_classes(names: Sequence[Any]) -> list[str]:
     count_up = min(names) in (0, 1) and max(names) - min(names) == len(names) - 1
     if are_whole and (count_up or len(names) <= _FEW_CLASSES):
         return []
-    return [
+    text = (
         f"The numbers in labels ({listing(names, 3)}) are taken as {len(names):,} classes in no order. "
-        f"{ADVICE} If they are classes, continuous=False drops this note."
-    ]
+        f"{_advice()} If they are classes, {Fix(continuous=False)} drops this note."
+    )
+    return [Note("numbers-as-classes", text, classes=len(names))]
+
+
+def read_classes(labels: Any, features: Features) -> Classes:
+    """The classes, or a refusal that also names the other reading, if that would work."""
+    try:
+        return Classes.read(labels, features)
+    except InputError:
+        try:
+            varies = np.ptp(read_targets(labels, features)) > 0
+        except InputError:
+            varies = False
+        with in_context(after=f" {_advice()}" if varies else ""):
+            raise
+
+
+def _advice() -> str:
+    return f"If they are measurements, pass {Fix(continuous=True)}."

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from repscope._base import InputError, warn, whole_number
+from repscope._base import InputError, Note, warn, whole_number
 from repscope._compute import memory
 from repscope._data import Features, label_codes
 from repscope._show.notebook import frame
-from repscope._show.result import Result, announced
+from repscope._show.result import Drawn, Result, announced
 from repscope._show.text import figure
 from repscope.geometry._matrices import largest_sine, near_one, read_matrix, read_vector
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
     from pandas import DataFrame
+
+    from repscope._show.figures.panels import Layout
 
 TIE = 1e-12  # eigenvalues lie in [0, 1], so one absolute tolerance serves
 
@@ -71,8 +71,10 @@ class Shortfall(Result):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class AugmentationGraph(Result):
+class AugmentationGraph(Drawn, Result):
     """Views, joined by the chance that both come from the same natural point.
+
+    The panels of `plot()` are the weights as a "table", and the "spectrum".
 
     Attributes:
         degrees: The chance of each view.
@@ -151,7 +153,8 @@ class AugmentationGraph(Result):
         room = 1 - (self.eigenvalues[k] if k < len(self.eigenvalues) else 0.0)
         bound, notes = float(2 * crossing / room) if room > TIE else math.inf, self._ties(k)
         if bound >= 1:
-            notes += (f"The probe bound is {figure(bound)}, which rules nothing out. A larger k lowers it.",)
+            text = f"The probe bound is {figure(bound)}, which rules nothing out. A larger k lowers it."
+            notes += (Note("vacuous-bound", text),)
         result = GraphProbe(
             error=float(self.degrees @ (fitted.argmax(axis=1) != codes)),
             squared_loss=float(2 * np.sum((root * onehot - fitted) ** 2)),
@@ -167,25 +170,16 @@ class AugmentationGraph(Result):
         columns = {"rank": np.arange(1, len(self.eigenvalues) + 1), "eigenvalue": self.eigenvalues}
         return frame(columns | {"optimum": -np.cumsum(self.eigenvalues**2)})
 
-    def plot(
-        self,
-        ax: "Axes | None" = None,
-        *,
-        panel: str | None = None,
-        **keywords: Any,
-    ) -> "Figure | Axes":
-        """The graph's weights as a "table", and its "spectrum".
+    def _layout(self, names: tuple[str, ...]) -> "Layout":
+        from repscope.theory._figures import graph_layout
 
-        The arguments are those of `Comparison.plot`.
-        """
-        from repscope.theory._figures import plot_graph
+        return graph_layout(lambda: self.weights, self.eigenvalues)
 
-        return plot_graph(self, ax, panel, keywords)
-
-    def _ties(self, k: int) -> tuple[str, ...]:
+    def _ties(self, k: int) -> tuple[Note, ...]:
         if k >= self._vectors.shape[1] or self.eigenvalues[k - 1] - self.eigenvalues[k] > TIE:
             return ()
-        return (f"Eigenvalues {k} and {k + 1} are equal, so the optimal span for k={k} is not unique.",)
+        text = f"Eigenvalues {k} and {k + 1} are equal, so the optimal span for k={k} is not unique."
+        return (Note("span-not-unique", text, k=k),)
 
     def _terms(self, features: np.ndarray) -> tuple[float, float]:
         second_moment = features.T @ (self.degrees[:, None] * features)
@@ -218,7 +212,7 @@ def augmentation_graph(T: Any, p: Any = None) -> AugmentationGraph:
     eigenvalues, vectors = np.zeros(seen.sum()), np.zeros((len(degrees), rank))
     eigenvalues[:rank], vectors[seen] = np.minimum(1, values[:rank] ** 2), right[:rank].T
     unseen = f"{np.sum(~seen):,} of the {len(seen):,} views never occur, and count for nothing."
-    notes = () if seen.all() else (unseen,)
+    notes = () if seen.all() else (Note("views-never-occur", unseen),)
     return announced(AugmentationGraph(degrees, eigenvalues, factor, vectors, notes=notes))
 
 

@@ -180,7 +180,7 @@ def predict(flow: Flow, prior: Prior, white: np.ndarray, steps: np.ndarray, hits
     return Predictions(errors.numpy().T, gains.numpy().T, np.exp(2 * (under - without)))
 
 
-class Network(NamedTuple):
+class Unmixer(NamedTuple):
     """The whole map from centred observations to factors of mean 0 and variance 1."""
 
     whitening: np.ndarray
@@ -189,7 +189,7 @@ class Network(NamedTuple):
     spread: np.ndarray
 
     @classmethod
-    def of(cls, flow: Flow, whitening: np.ndarray, white: np.ndarray) -> "Network":
+    def of(cls, flow: Flow, whitening: np.ndarray, white: np.ndarray) -> "Unmixer":
         factors = _unmixed(flow, white)
         return cls(whitening, flow, factors.mean(axis=0), factors.std(axis=0))
 

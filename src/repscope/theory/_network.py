@@ -8,21 +8,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.sparse import issparse
 
-from repscope._base import InputError, positive, whole_number
+from repscope._base import InputError, Note, positive, whole_number
 from repscope._base.json_values import plain
 from repscope._compute.pool import spans
 from repscope._data.arrays import as_array, refuse_non_finite
-from repscope._show.result import Result
+from repscope._show.result import Drawn, Result
 from repscope._show.text import figure
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+    from repscope._show.figures.panels import Layout
+
+_STEPS_DRAWN = 2049
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ReluNetwork(Result):
+class ReluNetwork(Drawn, Result):
     """A network with one output. Call it on (n, inputs) points, or with one array per input.
+
+    The panels of `plot()` are the "output" with its target, and the "error", along the domain's diagonal.
 
     Attributes:
         target: What it approximates.
@@ -71,7 +74,9 @@ class ReluNetwork(Result):
             nonzero=sum(int((part != 0).sum()) for pair in pairs for part in pair),
             _layers=pairs,
             _truth=truth,
-            notes=(tiny,) if domain is not None and error_bound < 2.0**-50 else (),
+            notes=(Note("bound-under-rounding", tiny),)
+            if domain is not None and error_bound < 2.0**-50
+            else (),
         )
 
     @property
@@ -90,11 +95,8 @@ class ReluNetwork(Result):
         layers = []
         for weights, bias in self._layers:
             rows, columns = weights.nonzero()
-            entries = {
-                "rows": rows,
-                "columns": columns,
-                "weights": weights[rows, columns] if len(rows) else [],
-            }
+            values = weights[rows, columns] if len(rows) else []
+            entries = {"rows": rows, "columns": columns, "weights": values}
             layers.append(plain({"shape": weights.shape, "bias": bias, **entries}))
         return {**super().to_dict(), "layers": layers}
 
@@ -108,20 +110,13 @@ class ReluNetwork(Result):
             outputs[rows] = (self._layers[-1][0] @ units)[0] + self._layers[-1][1]
         return outputs.reshape(shape)[()]
 
-    def plot(
-        self,
-        ax: "Axes | None" = None,
-        *,
-        panel: str | None = None,
-        **keywords: Any,
-    ) -> "Figure | Axes":
-        """The network's "output" with its target, and its "error", along the diagonal of the domain.
+    def _layout(self, names: tuple[str, ...]) -> "Layout":
+        from repscope.theory._figures import network_layout
 
-        The arguments are those of `Comparison.plot`.
-        """
-        from repscope.theory._figures import plot_network
-
-        return plot_network(self, ax, panel, keywords)
+        steps = np.linspace(*(self.domain or (-1.5, 1.5)), _STEPS_DRAWN)
+        points = np.repeat(steps[:, None], self.inputs, axis=1)
+        across = "Input" if self.inputs == 1 else "Each input"
+        return network_layout(across, steps, self(points), self._truth(points), self.error_bound)
 
     def _points(self, given: tuple[Any, ...]) -> tuple[np.ndarray, tuple[int, ...]]:
         arrays = [as_array(part, "x").astype(np.float64) for part in given]

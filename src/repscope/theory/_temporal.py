@@ -1,6 +1,7 @@
 """Causal factors from a sequence with known intervention targets (after CITRIS)."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy.linalg import eigh, null_space, polar
 
-from repscope._base import Aside, InputError, one_of, whole_number
+from repscope._base import Aside, Fix, InputError, Note, counted, one_of, whole_number
 from repscope._base.optional import require
 from repscope._base.progress import progress_bar
 from repscope._chance.calibration import pvalue
@@ -25,13 +26,8 @@ from repscope.theory._sequence import MIXINGS, owners_of
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from repscope.theory._flow import Network
+    from repscope.theory._flow import Unmixer
 
-ASSUMED = Aside(
-    "aside",
-    "The mixing from factors to x must be linear. Targets must be drawn independently, must change their "
-    "factor's variance given the past, and must act on no other factor within the same step.",
-)
 UPDATES = 4000
 
 
@@ -57,7 +53,7 @@ class TemporalFactors(Result):
     mean: np.ndarray
     unmixing: np.ndarray | None
     mixing: str = "linear"
-    _network: "Network | None" = field(default=None, kw_only=True)
+    _network: "Unmixer | None" = field(default=None, kw_only=True)
 
     def transform(self, x: Any) -> np.ndarray:
         """The factors of (n, d) observations, in the order of the targets and with variance 1."""
@@ -101,8 +97,8 @@ class _Transitions(NamedTuple):
     groups: list[list[int]]  # targets that split the steps in the same way
     idle: list[int]  # targets that do not split them
 
-    def block(self, targets: list[int]) -> np.ndarray:
-        return np.flatnonzero(np.isin(self.owners, targets))
+    def block(self, targets: list[int]) -> list[int]:
+        return np.flatnonzero(np.isin(self.owners, targets)).tolist()
 
 
 def temporal_factors(
@@ -134,7 +130,9 @@ def temporal_factors(
         progress: Whether to show a bar while the network trains; by default on a terminal or in a notebook.
     """
     if one_of("mixing", mixing, MIXINGS) == "linear" and updates is not None:
-        raise InputError(f"updates is {updates!r}, but a linear fit is not trained. Pass mixing='nonlinear'.")
+        raise InputError(
+            f"updates is {updates!r}, but a linear fit is not trained. Pass {Fix(mixing='nonlinear')}."
+        )
     values, (flags, _) = one_matrix(x, "x"), read_matrix(targets, "targets")
     if len(flags) != len(values) or not np.isin(flags, (0, 1)).all():
         raise InputError(
@@ -160,12 +158,13 @@ def temporal_factors(
 def _linear_fit(
     values: np.ndarray, transitions: _Transitions, permutations: int, streams: Streams
 ) -> TemporalFactors:
-    notes: list[str] = [ASSUMED]
+    notes = [_assumptions("linear")]
     mean, whitening = _whitening(values, len(transitions.owners), notes)
     notes += _target_notes(transitions, "linear")
     axes, ratios, found = _axes((values - mean) @ whitening, transitions, permutations, streams, notes)
     if np.linalg.svd(axes, compute_uv=False)[-1] < 0.1:
-        notes.append("Different targets gave nearly the same direction, so their factors are not separated.")
+        text = "Different targets gave nearly the same direction, so their factors are not separated."
+        notes.append(Note("targets-share-direction", text))
     blocks = tuple(sorted(found))
     pvalues = np.array([found[block] for block in blocks])
     return TemporalFactors(blocks, ratios, pvalues, mean, whitening @ axes, notes=tuple(notes))
@@ -181,12 +180,13 @@ def _nonlinear_fit(
 ) -> TemporalFactors:
     steps, flags, owners, groups, idle = transitions
     held_out = _nonlinear.held_out_transitions(flags, groups, streams)
-    require("torch", purpose="mixing='nonlinear'")
+    require("torch", purpose=str(Fix(mixing="nonlinear")))
     from repscope.theory import _flow
 
     mean, whitening = _whitening(values, len(owners), notes=[])
     white, hits = (values - mean) @ whitening, flags[:, owners]
-    notes: list[str] = [_nonlinear.ASSUMED, *_nonlinear.projection_notes(values - mean, white)]
+    notes = [_assumptions("smooth and one-to-one, without noise")]
+    notes += _nonlinear.projection_notes(values - mean, white)
     notes += _target_notes(transitions, "nonlinear")
 
     # Training starts from the rotation nearest to the linear answer. Neither sees a held-out target.
@@ -205,11 +205,12 @@ def _nonlinear_fit(
     predictions = _flow.predict(flow, prior, white, steps, hits)
 
     each = _nonlinear.held_out_pvalues(predictions.gains[held_out], hits[held_out], permutations, streams)
-    found = {tuple(transitions.block(idle).tolist()): math.nan} if idle else {}
+    found = {tuple(transitions.block(idle)): math.nan} if idle else {}
     for group in groups:
         block = transitions.block(group)
-        found[tuple(block.tolist())] = p = float(each[block].max())
-        notes += _nonlinear.unidentified_notes(group, p)
+        found[tuple(block)] = p = float(each[block].max())
+        if p > ALPHA:
+            notes.append(_unidentified(group, "predict held-out steps no better", p))
     notes += _nonlinear.training_notes(predictions.errors, white[steps - 1])
     notes += _nonlinear.fit_notes(predictions.errors, flags, groups, held_out)
     blocks = tuple(sorted(found))
@@ -221,17 +222,17 @@ def _nonlinear_fit(
         unmixing=None,
         mixing="nonlinear",
         notes=tuple(notes),
-        _network=_flow.Network.of(flow, whitening, white),
+        _network=_flow.Unmixer.of(flow, whitening, white),
     )
 
 
 def _axes(
-    white: np.ndarray, transitions: _Transitions, permutations: int, streams: Streams, notes: list[str]
+    white: np.ndarray, transitions: _Transitions, permutations: int, streams: Streams, notes: list[Note]
 ) -> tuple[np.ndarray, np.ndarray, dict[tuple[int, ...], float]]:
     """The direction of each factor under linear mixing, its ratio, and the p-value of each block."""
     steps, k = transitions.steps, len(transitions.owners)
     joint = np.column_stack([white[steps - 1], np.ones(len(steps)), white[steps]])
-    orders = label_shuffles(steps, permutations, None, None, streams).design.orders
+    design = label_shuffles(steps, permutations, None, None, streams)
 
     total, axes, ratios = joint.T @ joint, np.zeros((k, k)), np.full(k, math.nan)
     found: dict[tuple[int, ...], float] = {}
@@ -244,16 +245,16 @@ def _axes(
             )
         contrast, vectors = _contrast(joint[hit], total, len(joint), group[0])
         ratios[block], axes[:, block] = contrast[: len(block)], vectors[:, : len(block)]
-        shuffled = islice(orders.batches(1), 1, None)
-        null = [_contrast(joint[hit[order]], total, len(joint), group[0])[0][0] for (order,) in shuffled]
-        found[tuple(block.tolist())] = _test(contrast, len(block), np.array(null), group, notes)
+        shuffled = islice(design.partners(hit), 1, None)
+        null = [_contrast(joint[moved], total, len(joint), group[0])[0][0] for moved in shuffled]
+        found[tuple(block)] = _test(contrast, len(block), np.array(null), group, notes)
     if transitions.idle:
         block = transitions.block(transitions.idle)
-        axes[:, block], found[tuple(block.tolist())] = null_space(axes.T)[:, : len(block)], math.nan
+        axes[:, block], found[tuple(block)] = null_space(axes.T)[:, : len(block)], math.nan
     return axes, ratios, found
 
 
-def _whitening(values: np.ndarray, k: int, notes: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def _whitening(values: np.ndarray, k: int, notes: list[Note]) -> tuple[np.ndarray, np.ndarray]:
     mean = values[0] + (values - values[0]).mean(axis=0)  # exact for a constant column, however large
     # In x's own units if they show k factors. A factor may also lie in a column of a far smaller unit.
     for exponents in (unit_exponents(values - mean), unit_exponents(values, axis=0)):
@@ -263,10 +264,11 @@ def _whitening(values: np.ndarray, k: int, notes: list[str]) -> tuple[np.ndarray
     else:
         raise InputError(f"x has rank {rank}, which cannot hold the {k} factors that the targets describe.")
     if (rest := np.sum(spread[k:] ** 2) / np.sum(spread**2)) > 0.01:
-        notes.append(
+        text = (
             f"{rest:.0%} of x's variance lies outside its first {k} components, and is dropped. A linear "
             f"mixture of {k} factors has none there: x is noisy, has more factors, or is mixed nonlinearly."
         )
+        notes.append(Note("variance-dropped", text, share=rest))
     return mean, np.ldexp(axes[:k], -exponents).T / spread[:k] * math.sqrt(len(values))
 
 
@@ -281,23 +283,35 @@ def _group_targets(flags: np.ndarray) -> tuple[list[list[int]], list[int]]:
     return list(by_split.values()), idle
 
 
-def _target_notes(transitions: _Transitions, mixing: str) -> list[str]:
-    notes = []
+def _assumptions(mixture: str) -> Note:
+    return Aside(
+        "assumptions-of-unmixing",
+        f"The mixing from factors to x must be {mixture}. Targets must be drawn independently, must change "
+        "their factor's variance given the past, and must act on no other factor within the same step.",
+    )
+
+
+def _target_notes(transitions: _Transitions, mixing: str) -> Iterator[Note]:
     if idle := transitions.idle:
+        rest = "independent of the other factors, given the step before"
         if mixing == "linear":
-            rest = (
-                "uncorrelated with the other factors, which is right only if the true factors are "
-                "uncorrelated"
-            )
-        else:
-            rest = "independent of the other factors, given the step before"
-        notes.append(f"Targets {idle} are constant, so they identify nothing. Their block is what is {rest}.")
+            caveat = "which is right only if the true factors are uncorrelated"
+            rest = f"uncorrelated with the other factors, {caveat}"
+        text = f"Targets {idle} are constant, so they identify nothing. Their block is what is {rest}."
+        yield Note("constant-targets", text, targets=idle)
     for group in (group for group in transitions.groups if len(group) > 1):
-        how = (
-            "always intervened on together" if len(set(transitions.flags[0, group])) == 1 else "complementary"
-        )
-        notes.append(f"Targets {group} are {how}, so their factors cannot be separated and form one block.")
-    return notes
+        are_equal = len(set(transitions.flags[0, group])) == 1
+        how = "always intervened on together" if are_equal else "complementary"
+        text = f"Targets {group} are {how}, so their factors cannot be separated and form one block."
+        yield Note("inseparable-targets", text, targets=group)
+
+
+def _unidentified(group: list[int], failing: str, p: float) -> Note:
+    text = (
+        f"Targets {group} {failing} than shuffled targets do (p = {p:.2g}), so their factors are not "
+        "identified. Check that row t of targets belongs to row t of x."
+    )
+    return Note("factors-not-identified", text, targets=group)
 
 
 def _contrast(hit: np.ndarray, total: np.ndarray, steps: int, target: int) -> tuple[np.ndarray, np.ndarray]:
@@ -317,19 +331,17 @@ def _contrast(hit: np.ndarray, total: np.ndarray, steps: int, target: int) -> tu
     return (shares / (1 - shares))[order], (vectors / np.linalg.norm(vectors, axis=0))[:, order]
 
 
-def _test(ratios: np.ndarray, size: int, null: np.ndarray, group: list[int], notes: list[str]) -> float:
+def _test(ratios: np.ndarray, size: int, null: np.ndarray, group: list[int], notes: list[Note]) -> float:
     if not len(null):
         return math.nan
     strengths, chance = np.abs(np.log(ratios)), np.abs(np.log(null))
     p = float(pvalue(strengths[size - 1], chance, 1e-9))
     if p > ALPHA:
-        notes.append(
-            f"Targets {group} change the variance no more than shuffled targets do (p = {p:.2g}), so their "
-            "factors are not identified. Check that row t of targets belongs to row t of x."
-        )
+        notes.append(_unidentified(group, "change the variance no more", p))
     elif len(ratios) > size and strengths[size] > 1.5 * chance.max():
-        notes.append(
-            f"Targets {group} change more than {size} direction(s): the factor is larger than its size, the "
-            "targets depend on each other, or the mixing is not linear."
+        text = (
+            f"Targets {group} change more than {counted(size, 'direction')}: the factor is larger than its "
+            "size, the targets depend on each other, or the mixing is not linear."
         )
+        notes.append(Note("factor-too-large", text, targets=group))
     return p

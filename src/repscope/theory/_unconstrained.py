@@ -10,7 +10,7 @@ from scipy.linalg import helmert
 from scipy.optimize import minimize
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from repscope._base import InputError, positive, warn, whole_number
+from repscope._base import InputError, Note, positive, warn, whole_number
 from repscope._chance.streams import Streams
 from repscope._compute import memory
 from repscope._show.result import Result, announced
@@ -76,7 +76,8 @@ class UnconstrainedFeatures(Result):
 
     def solution(self) -> Point:
         """A global minimum in closed form. Any rotation of the feature space gives another."""
-        (lw, lh, _), (shrink, bias, mean) = self.penalties, self._closed_form()
+        lw, lh, _ = self.penalties
+        _, shrink, bias, mean = _closed_form(self.classes, self.per_class, self.dim, self.penalties)
         strengths = np.append(np.full(self.classes - 1, max(0.0, 1 - shrink)), mean)[: self.dim]
         axes = np.roll(helmert(self.classes, full=True), -1, axis=0)[: self.dim]
         root = np.zeros((self.classes, self.dim))
@@ -105,7 +106,8 @@ class UnconstrainedFeatures(Result):
         options = {"maxiter": 50_000, "maxfun": 100_000, "ftol": 0, "gtol": 1e-13}
         found = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
         if found.fun > self.optimum * (1 + 1e-6):
-            warn([f"The fit stopped {found.fun - self.optimum:.3g} above the optimum. solution() is exact."])
+            text = f"The fit stopped {found.fun - self.optimum:.3g} above the optimum. solution() is exact."
+            warn([Note("fit-above-optimum", text)])
         return self._split(found.x * units)
 
     def least_curvature(self, W: Any, H: Any, b: Any) -> float:
@@ -142,9 +144,6 @@ class UnconstrainedFeatures(Result):
             kind = "strict saddle" if curvature < -tolerance else "undecided"
         return CriticalPoint(kind, excess, slope, curvature)
 
-    def _closed_form(self) -> tuple[float, float, float]:
-        return _closed_form(self.classes, self.per_class, self.dim, self.penalties)[1:]
-
     def _residual(self, at: Point) -> np.ndarray:
         residual = at.W @ at.H + at.b[:, None]
         residual[self.labels, np.arange(len(self.labels))] -= 1
@@ -154,9 +153,8 @@ class UnconstrainedFeatures(Result):
         at, n = self._split(flat), len(self.labels)
         residual, pulls = self._residual(at), np.repeat(self.penalties, [part.size for part in at]) * flat
         loss = np.vdot(residual, residual) / n + pulls @ flat
-        return float(loss / 2), _join(
-            Point(residual @ at.H.T, at.W.T @ residual, residual.sum(1))
-        ) / n + pulls
+        pushes = _join(Point(residual @ at.H.T, at.W.T @ residual, residual.sum(1))) / n
+        return float(loss / 2), pushes + pulls
 
     def _split(self, flat: np.ndarray) -> Point:
         end = self.classes * self.dim
@@ -207,9 +205,11 @@ def unconstrained_features(
     optimum, shrink, _, _ = _closed_form(classes, per_class, dim, penalties)
     notes = []
     if shrink >= 1:
-        notes.append("The penalties are so strong that the optimum is W = H = 0, with no class structure.")
+        text = "The penalties are so strong that the optimum is W = H = 0, with no class structure."
+        notes.append(Note("optimum-is-zero", text))
     elif dim < classes - 1:
-        notes.append(f"{classes} class means cannot form a simplex in {dim} dimensions: NC2 stays above 0.")
+        text = f"{classes} class means cannot form a simplex in {dim} dimensions: NC2 stays above 0."
+        notes.append(Note("no-room-for-simplex", text))
     labels = np.repeat(np.arange(classes), per_class)
     model = UnconstrainedFeatures(classes, per_class, dim, penalties, labels, optimum, notes=tuple(notes))
     return announced(model)

@@ -18,7 +18,7 @@ _LEAST_ERROR = 1e-12
 _BAND_COLUMNS = 128
 
 
-class _Shape(NamedTuple):
+class _Landmarks(NamedTuple):
     matrix: np.ndarray
     is_triangular: bool  # as a layer with more columns than rows is, once rotated
 
@@ -34,14 +34,14 @@ class NuclearNorms(Shortcut):
     finish: Callable[[np.ndarray], np.ndarray]
     _sided = False
 
-    def prepare(self, layer: Layer) -> _Shape:
+    def prepare(self, layer: Layer) -> _Landmarks:
         matrix = self.metric.prepare(layer).matrix
-        return _Shape(matrix, matrix.shape[1] == layer.n and not np.triu(matrix, 1).any())
+        return _Landmarks(matrix, matrix.shape[1] == layer.n and not np.triu(matrix, 1).any())
 
-    def scorer(self, xs: Sequence[_Shape], ys: Sequence[_Shape], workload: Workload) -> Scorer:
+    def scorer(self, xs: Sequence[_Landmarks], ys: Sequence[_Landmarks], workload: Workload) -> Scorer:
         return pair_scorer(self._score, xs, ys)
 
-    def _score(self, x: _Shape, y: _Shape, orders: np.ndarray) -> tuple[np.ndarray, float]:
+    def _score(self, x: _Landmarks, y: _Landmarks, orders: np.ndarray) -> tuple[np.ndarray, float]:
         # Undoing an order on x pairs the same rows, and keeps y's zeros where they are.
         products = _products(y, x, orders.argsort(axis=1)) if y.is_triangular else _products(x, y, orders)
         squares = squared_singular_values(products)
@@ -57,7 +57,7 @@ class NuclearNorms(Shortcut):
         return self.finish(norms), rounding + _LEAST_ERROR
 
 
-def _products(still: _Shape, moved: _Shape, orders: np.ndarray) -> np.ndarray:
+def _products(still: _Landmarks, moved: _Landmarks, orders: np.ndarray) -> np.ndarray:
     """`still.T @ moved[order]` for each order."""
     permuted = moved.matrix.take(orders, axis=0)
     if not still.is_triangular:
