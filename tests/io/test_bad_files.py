@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import repscope as rs
+from repscope._base.files import guarding, will_write
 from repscope._io.identify import BY_SUFFIX
 
 
@@ -186,3 +187,31 @@ def test_paths_that_hold_nothing(tmp_path, x):
     ]:
         with pytest.raises(rs.InputError, match=cause):
             rs.load(path)
+
+
+def test_a_refusal_names_its_file_once_even_if_that_name_is_one_of_its_words(tmp_path, monkeypatch, x):
+    monkeypatch.chdir(tmp_path)
+    os.mkdir("layer")
+    np.save("layer/a.npy", np.stack([x, x]))
+    with pytest.raises(rs.AmbiguousInput, match=r"^layer: The array") as refusal:
+        rs.load("layer")
+    assert {"pool": "mean"} in [fix.options for fix in refusal.value.readings.values()]
+    (tmp_path / "layer" / "b.npy").touch()
+    with pytest.raises(rs.InputError, match=r"^layer.b\.npy is empty"):
+        rs.load("layer")
+
+
+def test_every_file_that_is_read_is_kept_from_being_replaced(tmp_path, save, x):
+    for name in ("linked.h5", "part.h5"):
+        save.hdf5(tmp_path / name, {"x": x})
+    layout = h5py.VirtualLayout(x.shape, x.dtype)
+    layout[:] = h5py.VirtualSource("part.h5", "x", x.shape)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["linked"] = h5py.ExternalLink("linked.h5", "x")
+        file.create_virtual_dataset("virtual", layout)
+    np.save(tmp_path / "ids.npy", np.arange(12))
+    with guarding():
+        rs.load(tmp_path / "a.h5", ids=tmp_path / "ids.npy")
+        for path in tmp_path.iterdir():
+            with pytest.raises(rs.InputError, match="would replace the input"):
+                will_write(path)

@@ -233,7 +233,7 @@ def test_stacked_layers_need_their_axis_named(tmp_path, save, x, name):
         "a.safetensors": lambda: save_file({"x": tensor}, path),
         "a.pt": lambda: torch.save(tensor.requires_grad_(), path),
     }[name]()
-    with pytest.raises(rs.InputError, match=r"\(12, 3, 5\).*--layer-axis"):
+    with pytest.raises(rs.InputError, match=r"\(12, 3, 5\).*layer_axis="):
         rs.load(path)
     assert_array_equal(only(rs.load(path, layer_axis=1, layers="layer2")), x[::-1])
     assert_array_equal(rs.load(path, layer_axis=-1)["layer4"], stack[:, :, 4])
@@ -313,7 +313,7 @@ def test_the_rdm_option_takes_square_condensed_and_stacked_arrays(tmp_path, x):
     for name in ("a.npz", "rows.npy", "squares.npy"):
         layers = list(rs.load(tmp_path / name, rdm=True, layer_axis=0).values())
         assert_array_equal([layer.matrix for layer in layers], [square] * 2)
-    assert "add --rdm" in rs.load(f"{tmp_path / 'a.npz'}:square").notes[0]
+    assert rs.load(f"{tmp_path / 'a.npz'}:square").notes[0].code == "like-an-rdm"
     np.save(tmp_path / "x.npy", x)
     with pytest.raises(rs.InputError, match=r"\(12, 5\), but an RDM is square"):
         rs.load(tmp_path / "x.npy", rdm=True)

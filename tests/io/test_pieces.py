@@ -258,7 +258,7 @@ def test_the_layer_axis_of_items_is_one_of_their_own(tmp_path, x):
     for folder, axis in ((plain, 0), (plain, -2), (tokens, 0)):
         features = rs.load(folder, stack="items", layer_axis=axis, pool="mean")
         assert_array_equal(list(features.values()), [x, 2 * x])
-    with pytest.raises(rs.InputError, match="-2 for the axis of length 2"):
+    with pytest.raises(rs.InputError, match="axis of length 2 in the stack, use layer_axis=-2"):
         rs.load(plain, stack="items", layer_axis=1)
 
 

@@ -277,7 +277,7 @@ def test_the_input_that_lacks_ids_is_named_with_a_fix_of_its_own(x):
     named = rs.Features(x, NAMES)
     (note,) = align({"x": named, "y": named, "control": rs.Features(z)})[1]
     assert "give ids to control: an 'id' column" in note and "--ids" not in note
-    assert "to y, with ids= (--ids-a, --ids-b)" in matched(named, x)[1]
+    assert "to y, with ids= or in its file" in matched(named, x)[1]
     with pytest.raises(rs.InputError, match="model 'c' has none"):
         rs.compare_models({"a": a, "b": b, "c": x})
 

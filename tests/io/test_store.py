@@ -18,6 +18,8 @@ from safetensors.numpy import load_file, save_file
 from safetensors.torch import load_file as load_tensors
 
 import repscope as rs
+from repscope._base import Note
+from repscope._base.files import guarding, will_read
 from repscope._compute import memory
 from repscope._data import Stored, store
 from repscope._data.snapshot import Snapshot
@@ -169,3 +171,32 @@ def test_what_cannot_be_saved_is_refused(tmp_path, x):
         with pytest.raises(rs.InputError, match=cause):
             features.save(tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+def test_notes_keep_their_codes_and_those_of_older_files_count_as_given(tmp_path, x):
+    path = tmp_path / "a.safetensors"
+    rs.Features(x, notes=[Note("uneven-runs", "Uneven."), "Mine."]).save(path)
+    assert [(note.code, note) for note in rs.load(path).notes] == [
+        ("uneven-runs", "Uneven."),
+        ("given", "Mine."),
+    ]
+    with safe_open(path, "numpy") as file:
+        metadata = file.metadata()
+    assert metadata["repscope.format"] == "1"
+    del metadata["repscope.note_codes"]
+    save_file({"layer0": x}, tmp_path / "old.safetensors", metadata)
+    assert [note.code for note in rs.load(tmp_path / "old.safetensors").notes] == ["given", "given"]
+
+
+def test_in_an_input_folder_only_an_earlier_feature_file_is_replaced(tmp_path, x):
+    rs.Features(x).save(tmp_path / "earlier.safetensors")
+    save_file({"weight": x}, tmp_path / "model.safetensors", {"format": "pt"})
+    (tmp_path / "cut.safetensors").write_bytes(b"cut")
+    with guarding():
+        will_read(tmp_path)
+        rs.Features(-x).save(tmp_path / "earlier.safetensors")
+        for name in ("model", "cut"):
+            with pytest.raises(rs.InputError, match="input folder"):
+                rs.Features(-x).save(tmp_path / f"{name}.safetensors")
+    assert_array_equal(rs.load(tmp_path / "earlier.safetensors")["layer0"], -x)
+    assert_array_equal(load_file(tmp_path / "model.safetensors")["weight"], x)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from repscope._base.fixes import Fix
@@ -12,6 +13,7 @@ class InputError(ValueError):
     """The input cannot give a trustworthy answer. The message has the value found and the fix."""
 
     __module__ = "repscope"
+    file: Path | None = None  # the file that the message already names as its subject
 
     def __str__(self) -> str:
         return printable(super().__str__())

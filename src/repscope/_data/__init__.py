@@ -4,5 +4,3 @@ from repscope._data.arrays import Stored
 from repscope._data.features import Features, as_features
 from repscope._data.matching import Labels, align, label_codes
 from repscope._data.matrices import RDM, Kernel
-
-__all__ = ["RDM", "Features", "Kernel", "Labels", "Stored", "align", "as_features", "label_codes"]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from repscope._base import InputError
 
 Kind = Literal["features", "rdm", "kernel"]
+Index = tuple[Any, ...]
 
 
 class Axes(NamedTuple):
@@ -43,16 +45,16 @@ class Stored:
 
     @classmethod
     def of(cls, array: np.ndarray, dtype: str | None = None, kind: Kind = "features") -> "Stored":
-        return cls(array.shape, dtype or array.dtype.name, _Held(array), kind)
+        return cls(array.shape, dtype or array.dtype.name, partial(_held, array), kind)
 
     def holding(self, array: np.ndarray) -> "Stored":
         """Other values of this type and kind, in memory."""
-        return replace(self, shape=array.shape, read=_Held(array), file=None)
+        return replace(self, shape=array.shape, read=partial(_held, array), file=None)
 
     @property
     def nbytes(self) -> int:
         """The size of what `read` returns."""
-        return math.prod(self.shape) * (4 if _is_exotic(self.dtype) else np.dtype(self.dtype).itemsize)
+        return math.prod(self.shape) * dtype_when_read(self.dtype).itemsize
 
     @property
     def rounding(self) -> float:
@@ -66,25 +68,24 @@ class Stored:
 
     def then(self, step: Callable[[np.ndarray], np.ndarray], shape: tuple[int, ...]) -> "Stored":
         """This array with `step` applied on each reading."""
-        return replace(self, shape=shape, read=_Chained(self.read, step))
+        return replace(self, shape=shape, read=partial(_chained, self.read, step))
 
 
-# Classes, not closures, so that features made in memory can be sent to other processes.
-@dataclass(frozen=True, eq=False)
-class _Held:
-    array: np.ndarray
-
-    def __call__(self) -> np.ndarray:
-        return self.array
+# Not closures, so that features made in memory can be sent to other processes.
+def _held(array: np.ndarray) -> np.ndarray:
+    return array
 
 
-@dataclass(frozen=True, eq=False)
-class _Chained:
-    read: Callable[[], np.ndarray]
-    step: Callable[[np.ndarray], np.ndarray]
+def _chained(read: Callable[[], np.ndarray], step: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    return step(read())
 
-    def __call__(self) -> np.ndarray:
-        return self.step(self.read())
+
+def without_axis(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
+    return shape[:axis] + shape[axis + 1 :]
+
+
+def dtype_when_read(dtype: str) -> np.dtype:
+    return np.dtype("float32" if _is_exotic(dtype) else dtype)
 
 
 def _is_exotic(dtype: str) -> bool:
@@ -112,7 +113,7 @@ def as_stored(value: Any, what: str) -> Stored:
     except (ValueError, TypeError) as error:
         raise InputError(f"{what} is not a rectangular array of numbers: {error}") from error
     if _is_exotic(array.dtype.name):
-        return Stored.of(array).then(_widen, array.shape)
+        return Stored(array.shape, array.dtype.name, partial(array.astype, np.float32))
     if array.dtype == object and array.ndim:
         array = _objects(array, what)
     _refuse_other_than_numbers(array, what, type(value).__name__)
@@ -124,17 +125,13 @@ def as_array(value: Any, what: str) -> np.ndarray:
     return as_stored(value, what).read()
 
 
-def _widen(array: np.ndarray) -> np.ndarray:
-    return array.astype(np.float32)
-
-
 def _tensor(tensor: Any, what: str) -> Stored:
     dtype = str(tensor.dtype).removeprefix("torch.")
     tensor = tensor.detach()
     if str(tensor.layout) != "torch.strided":
         tensor = tensor.to_dense()
     if _is_exotic(dtype):
-        return Stored(tuple(tensor.shape), dtype, _WidenedTensor(tensor))
+        return Stored(tuple(tensor.shape), dtype, partial(_widened, tensor))
     try:
         array = tensor.numpy(force=True)
     except (TypeError, RuntimeError, NotImplementedError) as error:
@@ -142,12 +139,8 @@ def _tensor(tensor: Any, what: str) -> Stored:
     return as_stored(array, what)
 
 
-@dataclass(frozen=True, eq=False)
-class _WidenedTensor:
-    tensor: Any
-
-    def __call__(self) -> np.ndarray:
-        return self.tensor.cpu().float().numpy()
+def _widened(tensor: Any) -> np.ndarray:
+    return tensor.cpu().float().numpy()
 
 
 def _objects(array: np.ndarray, what: str) -> np.ndarray:
@@ -181,12 +174,15 @@ def refuse_non_finite(array: np.ndarray, what: str, rows: np.ndarray | None = No
         if bad.any():
             row, column = np.argwhere(bad)[0]
             _refuse_empty_columns(array, np.flatnonzero(bad.all(axis=0)), what)
-            value = array[start + row, column]
-            found = "a missing value (NaN or masked)" if np.isnan(value) else f"an infinity ({value})"
+            found = non_finite_text(array[start + row, column])
             raise InputError(
                 f"{what} has {found} at row {start + row if rows is None else rows[start + row]}, column "
                 f"{column} (counting from 0). Remove that row from every input, or fill in the value."
             )
+
+
+def non_finite_text(value: float) -> str:
+    return "a missing value (NaN or masked)" if np.isnan(value) else f"an infinity ({value})"
 
 
 def _refuse_empty_columns(array: np.ndarray, doubtful: np.ndarray, what: str) -> None:

@@ -40,11 +40,15 @@ class Control:
 
     @property
     def label(self) -> str:
-        return "control" if self.name is None else f"control {self.name!r}"
+        return _label(self.name)
 
     @property
     def is_pairwise(self) -> bool:
         return any(layer.kind != "features" for layer in self.features.stored.values())
+
+
+def _label(name: str | None) -> str:
+    return "control" if name is None else f"control {name!r}"
 
 
 def as_controls(value: Any) -> tuple[Control, ...]:
@@ -65,7 +69,7 @@ def as_controls(value: Any) -> tuple[Control, ...]:
 
 
 def _controls(value: Any, name: str | None) -> list[Control]:
-    what = "control" if name is None else f"control {name!r}"
+    what = _label(name)
     if isinstance(value, Control):
         return [value]
     if isinstance(value, str | os.PathLike):
@@ -105,14 +109,10 @@ def refuse_ids_as_variable(name: str, values: Sequence[Any]) -> None:
 
 
 def _holds_single_values(values: Any) -> bool:
-    def is_single(value: Any) -> bool:
-        return (
-            value is None
-            or isinstance(value, str | bytes | numbers.Number)
-            or getattr(value, "shape", None) == ()
-        )
-
-    return len(values) > 0 and all(map(is_single, values))
+    return len(values) > 0 and all(
+        isinstance(value, str | bytes | numbers.Number | None) or getattr(value, "shape", None) == ()
+        for value in values
+    )
 
 
 def _refuse_rows_of_a_matrix(value: Sequence[Any], what: str) -> None:
@@ -127,7 +127,7 @@ def _refuse_rows_of_a_matrix(value: Sequence[Any], what: str) -> None:
 
 
 def _variable(name: str | None, given: Any, ids: Any) -> Control:
-    what = "control" if name is None else f"control {name!r}"
+    what = _label(name)
     values, own_ids = values_and_names(given, what)
     if len(values) == 0:
         raise InputError(f"{what} is empty. Give one value per row.")

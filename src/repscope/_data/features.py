@@ -2,24 +2,26 @@
 
 import math
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from repscope._base import InputError, Note, as_note, listing, one_of
+from repscope._base import AmbiguousInput, Fix, InputError, Note, as_note, in_context, listing, one_of
 from repscope._base.files import PathLike
-from repscope._data.arrays import Axes, Stored, as_stored
+from repscope._data.arrays import Axes, Index, Stored, as_stored, without_axis
 from repscope._data.foreign.gradients import warn_of_lost_gradients
 from repscope._data.foreign.labelled import Labelled, holds_rdm, is_dataset, is_rdms, rdm_names, unlabel
 from repscope._data.matrices import RDM, Kernel, Pairwise
 from repscope._data.rows.ids import as_groups
-from repscope._data.rows.names import RowNames, best, best_descriptor, can_match
+from repscope._data.rows.names import RowNames, best_descriptor, common_names
 from repscope._data.rows.selection import chosen_rows
+from repscope._data.store import Metadata, save
 
 MAX_LAYERS = 10_000
 MAX_ROWS = 2**31 - 1  # row numbers are 32-bit integers in the kernels
@@ -55,6 +57,7 @@ class Features(Mapping[str, Any]):
     ) -> None:
         if pool is not None:
             one_of("pool", pool, ("flatten", "mean"))
+        self._file: str | None = None  # the short name of the file that they were loaded from, for figures
         if isinstance(layers, Features):
             ids = layers.row_names if ids is None else ids
             self._file = layers._file
@@ -66,20 +69,23 @@ class Features(Mapping[str, Any]):
             names = rdm_names(layers.rdm_descriptors.get("name", ()), layers.n_rdm)
             layers = dict(zip(names, map(RDM, layers.dissimilarities), strict=True))
         self.stored: dict[str, Stored] = {}
-        named, own_names, notes = _name_layers(layers), {}, list(notes)
+        named, own_names, all_notes = _name_layers(layers), {}, list(map(as_note, notes))
         for name, value in named.items():
             what = "The array" if len(named) == 1 else f"Layer {name!r}"
-            stored, own_names[name], own_notes, parts = _store(value, what, Axes(layer_axis, pool))
-            notes += [note for note in own_notes if note not in notes]
-            axis = layer_axis if parts is None else 1
-            for part, layer in _unstack(name, stored, axis, alone=len(named) == 1, parts=parts).items():
-                self.stored[part] = _as_matrix(layer, pool, what)
+            stored, own_names[name], own_notes, moved = _store(value, what, Axes(layer_axis, pool))
+            all_notes += [as_note(note) for note in own_notes if note not in all_notes]
+            parts = {name: stored}
+            if layer_axis is not None and (len(stored.shape) > 2 or len(named) == 1):
+                axis = checked_layer_axis(1 if moved else layer_axis, stored.shape)
+                whole = stored.read()  # once, not once for each of its layers
+                parts = unstack(stored, whole.__getitem__, axis, name if len(named) > 1 else None)
+            self.stored |= {part: _as_matrix(layer, pool, what) for part, layer in parts.items()}
         self.n: int = _common_rows(self.stored)
         self.row_names: RowNames | None = None
-        self.ids = _common_names(own_names, notes) if ids is None else ids
+        self.ids = _common_names(own_names, all_notes) if ids is None else ids
         self.groups = groups
         self.provenance: dict[str, Any] = dict(provenance or {})
-        self.notes: tuple[Note, ...] = tuple(map(as_note, notes))
+        self.notes: tuple[Note, ...] = tuple(all_notes)
 
     @property
     def ids(self) -> tuple[str, ...] | None:
@@ -124,8 +130,6 @@ class Features(Mapping[str, Any]):
         return len(self.stored)
 
     __eq__, __hash__ = object.__eq__, object.__hash__
-    _file: str | None = None  # the short name of the file that they were loaded from, for figures
-    _groups: tuple[str, ...] | None = None  # also of features that an earlier release pickled
 
     def __repr__(self) -> str:
         ids = "" if self.ids is None else " with ids"
@@ -154,9 +158,8 @@ class Features(Mapping[str, Any]):
 
     def save(self, path: PathLike) -> None:
         """Write a .safetensors file that keeps the layer order, ids, groups and provenance."""
-        from repscope._data.store import save
-
-        save(self, path)
+        metadata = Metadata(self.row_names, self.groups, self.provenance, self.notes)
+        self.stored |= save(path, self.stored, metadata)
 
 
 def matching_names(names: Collection[str], pattern: str | Sequence[str]) -> set[str]:
@@ -184,10 +187,8 @@ def as_features(value: Any, side: str) -> Features:
             f"{side} is the path {str(value)!r}, but must be arrays. Pass rs.load({str(value)!r})."
         )
     warn_of_lost_gradients(value, side)
-    try:
+    with in_context(f"{side}: "):
         return Features(value)
-    except InputError as error:
-        raise InputError(f"{side}: {error}") from None
 
 
 def is_one_layer(value: Any) -> bool:
@@ -230,12 +231,8 @@ def take_rows(features: Features, rows: np.ndarray) -> Features:
 
 def take_layer_rows(layer: Stored, rows: np.ndarray) -> Stored:
     if layer.kind == "features":
-        return layer.then(partial(_index, rows), (len(rows), *layer.shape[1:]))
-    return layer.then(partial(_index, np.ix_(rows, rows)), (len(rows), len(rows)))
-
-
-def _index(key: Any, array: np.ndarray) -> np.ndarray:
-    return array[key]
+        return layer.then(itemgetter(rows), (len(rows), *layer.shape[1:]))
+    return layer.then(itemgetter(np.ix_(rows, rows)), (len(rows), len(rows)))
 
 
 def _name_layers(layers: Any) -> dict[str, Any]:
@@ -286,7 +283,8 @@ def refuse_many_layers(count: int) -> None:
     if count > MAX_LAYERS:
         raise InputError(
             f"There are {count:,} layers, and the limit is {MAX_LAYERS:,}. If they are really items, "
-            "stack them as the rows of one array (for files, with stack='items'); otherwise pass fewer."
+            f"stack them as the rows of one array (for files, with {Fix(stack='items')}); otherwise "
+            "pass fewer."
         )
 
 
@@ -301,23 +299,30 @@ def _store(value: Any, what: str, axes: Axes) -> Labelled:
     return found._replace(values=as_stored(found.values, what))
 
 
-def _unstack(
-    name: str, stored: Stored, given: Any, alone: bool, parts: Sequence[str] | None = None
-) -> dict[str, Stored]:
-    """The layers along an axis, which are named by `parts`, or else by their places."""
-    if given is None or (len(stored.shape) < 3 and not alone):
-        return {name: stored}
-    if (axis := Axes(given).layers_in(stored.shape)) is None:
+def checked_layer_axis(given: Any, shape: tuple[int, ...]) -> int:
+    """The axis that counts layers, counted from the first."""
+    if (axis := Axes(given).layers_in(shape)) is None:
         raise InputError(
-            f"layer_axis is {given!r}, but the array has shape {stored.shape}. It must be one of the axes "
+            f"layer_axis is {given!r}, but the array has shape {shape}. It must be one of the axes "
             "of an array with three or more dimensions."
         )
-    refuse_many_layers(stored.shape[axis])
-    shape, prefix = stored.shape[:axis] + stored.shape[axis + 1 :], "" if alone else f"{name}."
-    whole = Stored.of(stored.read(), stored.dtype)  # read once, not once for each of its layers
+    refuse_many_layers(shape[axis])
+    return axis
+
+
+def unstack(
+    stack: Stored,
+    fetch: Callable[[Index], np.ndarray],
+    axis: int,
+    name: str | None,
+    parts: Sequence[str] = (),
+) -> dict[str, Stored]:
+    """The layers along an axis. Their names are `parts`, or else their places, after the stack's `name`."""
+    shape, prefix = without_axis(stack.shape, axis), "" if name is None else f"{name}."
+    before = [slice(None)] * axis
     return {
-        prefix + part: whole.then(partial(_index, (*[slice(None)] * axis, place)), shape)
-        for place, part in enumerate(rdm_names(parts or (), stored.shape[axis]))
+        prefix + part: Stored(shape, stack.dtype, partial(fetch, (*before, place)), stack.kind)
+        for place, part in enumerate(rdm_names(parts, stack.shape[axis]))
     }
 
 
@@ -331,11 +336,12 @@ def _as_matrix(stored: Stored, pool: str | None, what: str) -> Stored:
         return stored.then(_flatten, (shape[0], math.prod(shape[1:])))
     if pool == "mean":
         return stored.then(pooled, pooled_shape(shape))
-    raise InputError(
-        f"{what} has shape {shape}, and which axis is which is never guessed. If one axis counts layers, "
-        "say so with rs.Features(array, layer_axis=N) (--layer-axis N). If axis 0 counts items and the "
-        "others are tokens or pixels, use pool='flatten' or pool='mean' (--pool)."
-    )
+    readings = {
+        "layers that one axis counts": Fix(layer_axis=...),
+        "the mean over each item's tokens or pixels": Fix(pool="mean"),
+        "all of an item's values in one row": Fix(pool="flatten"),
+    }
+    raise AmbiguousInput(f"{what} has shape {shape}, and which axis is which is never guessed.", readings)
 
 
 def _flatten(array: np.ndarray) -> np.ndarray:
@@ -371,23 +377,9 @@ def _common_rows(layers: dict[str, Stored]) -> int:
     return reference.shape[0]
 
 
-def _common_names(found: dict[str, RowNames | None], notes: list[str]) -> RowNames | None:
-    """The names that the layers agree on. Those that cannot place the rows may differ, with a note."""
-    chosen = best(found.values())
-    if chosen is None:
-        return None
-    first = next(layer for layer, names in found.items() if names is chosen)
-    others = {layer: names for layer, names in found.items() if names and names.values != chosen.values}
-    for layer, names in others.items():
-        if can_match([chosen, names]):
-            raise InputError(f"Layers {first!r} and {layer!r} have different ids or orders. Sort both by id.")
-    if differing := [layer for layer, names in others.items() if not (names.in_order and chosen.in_order)]:
-        notes.append(layers_differ(first, differing[0]))
+def _common_names(found: dict[str, RowNames | None], notes: list[Note]) -> RowNames | None:
+    chosen, clashes = common_names(found, notes)
+    if clashes:
+        owner, layer, _ = clashes[0]
+        raise InputError(f"Layers {owner!r} and {layer!r} have different ids or orders. Sort both by id.")
     return chosen
-
-
-def layers_differ(first: str, second: str) -> str:
-    return (
-        f"Layers {first!r} and {second!r} name or number their rows differently, and were lined up by "
-        "position. Check that they hold the same items in the same order."
-    )

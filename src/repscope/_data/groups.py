@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from repscope._base import InputError
+from repscope._base import Fix, InputError, Note, counted
 from repscope._data.features import Features
 from repscope._data.matching import label_codes
 
@@ -16,40 +16,37 @@ USES_STORED_GROUPS = ("within", "between", "both")
 
 def stored_groups(sides: Mapping[str, Features], rows: Rows) -> np.ndarray | None:
     """A code for each matched row, if any side has groups. All that have them must part the rows alike."""
-    codes = {label: _codes(side, rows[label]) for label, side in sides.items() if side.groups}
+    groups = {label: side.groups for label, side in sides.items() if side.groups}
+    codes = {label: _codes(sides[label], rows[label]) for label in groups}
     if not codes:
         return None
     first, *others = codes
     for other in others:
         if len(differing := np.flatnonzero(codes[first] != codes[other])):
             place = differing[0]
-            one, two = (_group_of(sides[label], rows[label][place]) for label in (first, other))
+            one, two = (groups[label][rows[label][place]] for label in (first, other))
             raise InputError(
                 f"{first} and {other} store groups that disagree on which rows belong together: row "
                 f"{rows[first][place]} of {first} (counting from 0) is in {one!r}, and its match in {other} "
-                f"is in {two!r}. Check that they hold the same items, or choose with groups= (--groups)."
+                f"is in {two!r}. Check that they hold the same items, or choose with {Fix(groups=...)}."
             )
     return codes[first]
 
 
-def ignored_groups(sides: Mapping[str, Features], rows: Rows, consequence: str) -> list[str]:
+def ignored_groups(sides: Mapping[str, Features], rows: Rows, consequence: str) -> list[Note]:
     """A note, for a method that takes the rows as independent, if some share a stored group."""
     for label, side in sides.items():
         n = len(rows[label])
         count = _codes(side, rows[label]).max() + 1 if side.groups else n
         if count < n:
-            return [
-                f"The {n:,} rows come in {count:,} stored group{'s' * int(count > 1)}, as words come in "
-                f"texts, but were taken as independent. {consequence}"
-            ]
+            text = (
+                f"The {n:,} rows come in {counted(count, 'stored group')}, as words come in texts, but were "
+                f"taken as independent. {consequence}"
+            )
+            return [Note("groups-ignored", text)]
     return []
 
 
 def _codes(side: Features, rows: np.ndarray) -> np.ndarray:
     """Numbered as they first appear, so that equal partitions have equal codes."""
     return label_codes(side.groups, "groups", side, rows)[0]
-
-
-def _group_of(side: Features, row: int) -> str:
-    assert side.groups is not None
-    return side.groups[row]

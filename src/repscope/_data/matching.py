@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from repscope._base import InputError, listing
+from repscope._base import Fix, InputError, Note, listing
 from repscope._data.features import Features
-from repscope._data.matrices import RDM_FIX, condensed_doubt, is_condensed, items_of
+from repscope._data.matrices import condensed_doubt, is_condensed, items_of, rdm_fix
 from repscope._data.rows.ids import is_missing, is_pandas, positions, unboxed
 from repscope._data.rows.names import INDEX, RowNames, Trust, can_match, index_names, judge
-
-_ID_FLAGS = {"y": " (--ids-a, --ids-b)", "y1": " (--ids-x, --ids-y1, --ids-y2)"}  # by a side of the command
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class Labels:
     row_names: RowNames | None = field(default=None, compare=False)  # what else could name the rows
 
 
-def align(sides: Mapping[str, Features]) -> tuple[list[np.ndarray], list[str]]:
+def align(sides: Mapping[str, Features]) -> tuple[list[np.ndarray], list[Note]]:
     """For each side, the rows that put the same item at the same place in all; and notes.
 
     Rows are matched by id, in the order of the first side, if the names of all sides' rows allow it.
@@ -58,11 +56,11 @@ def _refuse_words_of_other_texts(sides: Mapping[str, Features]) -> None:
                 f"The inputs have no id in common: {first} has {listing(own, 2)}; {second} has "
                 f"{listing(other, 2)}. The rows of {first} are words, which match only the words of the same "
                 "texts under the same ids. To compare other texts, such as translations, extract one row per "
-                "text, with pool='mean'."
+                f"text, with {Fix(pool='mean')}."
             )
 
 
-def _by_id(named: dict[str, RowNames]) -> tuple[list[np.ndarray], list[str]]:
+def _by_id(named: dict[str, RowNames]) -> tuple[list[np.ndarray], list[Note]]:
     places = {label: positions(names.values, label) for label, names in named.items()}
     first = next(iter(named.values()))
     common = [item for item in first.values if all(item in rows for rows in places.values())]
@@ -75,23 +73,19 @@ def _by_id(named: dict[str, RowNames]) -> tuple[list[np.ndarray], list[str]]:
     notes = []
     unsure = [f"{names.source} of {label}" for label, names in named.items() if names.ids is None]
     if unsure and any(names.values != first.values for names in named.values()):
-        notes.append(
-            f"Rows were matched by {' and '.join(unsure)}, taken as ids. To match them by position, pass "
-            "plain arrays."
-        )
+        found = f"Rows were matched by {' and '.join(unsure)}, taken as ids."
+        notes.append(Note("names-taken-as-ids", f"{found} To match them by position, pass plain arrays."))
     dropped = [
         f"{len(rows) - len(common):,} of {label}" for label, rows in places.items() if len(rows) > len(common)
     ]
     if dropped:
-        notes.append(
-            f"Rows were matched by id, and {len(common):,} are used. Dropped, having no match: "
-            f"{' and '.join(dropped)}."
-        )
+        found = f"Rows were matched by id, and {len(common):,} are used."
+        notes.append(Note("unmatched-rows", f"{found} Dropped, having no match: {' and '.join(dropped)}."))
     matched = [np.array([rows[item] for item in common]) for rows in places.values()]
     return matched, [*notes, *_contradicted(named, matched)]
 
 
-def _contradicted(named: dict[str, RowNames], matched: list[np.ndarray]) -> list[str]:
+def _contradicted(named: dict[str, RowNames], matched: list[np.ndarray]) -> list[Note]:
     """A note if names that were passed over say that the matched rows are different items."""
     if not any(names.rivals for names in named.values()):
         return []
@@ -100,11 +94,12 @@ def _contradicted(named: dict[str, RowNames], matched: list[np.ndarray]) -> list
         for own, other in product((a, *a.rivals), (b, *b.rivals)):
             same_name = own.source == other.source and not own.distinct.isdisjoint(other.distinct)
             if (same_name or own.distinct == other.distinct) and own.values != other.values:
-                return [
+                text = (
                     f"Rows were matched by {a.source} of {first} and {b.source} of {second}. Passed over, "
                     f"although they disagree with that: {_described({first: own, second: other})}. If those "
-                    "name the items, give them as ids=."
-                ]
+                    f"name the items, give them with {Fix(ids=...)}."
+                )
+                return [Note("names-disagree", text)]
     return []
 
 
@@ -119,13 +114,12 @@ def _refuse_different_orders(named: dict[str, RowNames], labels: list[str]) -> N
             raise InputError(
                 f"{first} and {second} have different ids or orders, and {label} has none that match, so "
                 f"its rows cannot be placed.{found} Put all the inputs in one order, or "
-                f"{_give_ids(lacking or others, named, labels)}."
+                f"{_give_ids(lacking or others, named)}."
             )
 
 
-def _give_ids(lacking: list[str], named: Mapping[str, RowNames], labels: list[str]) -> str:
-    """How these inputs, among all the `labels`, can get ids."""
-    flags = "".join(_ID_FLAGS.get(label, "") for label in labels)
+def _give_ids(lacking: list[str], named: Mapping[str, RowNames]) -> str:
+    """How these inputs can get ids."""
     by_fix: dict[str, list[str]] = {}
     for label in lacking:
         if label in named and named[label].source == INDEX:
@@ -136,7 +130,7 @@ def _give_ids(lacking: list[str], named: Mapping[str, RowNames], labels: list[st
                 "a dict by id or rs.Features(values, ids=...)"
             )
         else:
-            fix = "give ids to {}, with ids=" + (flags or " or in its file")
+            fix = f"give ids to {{}}, with {Fix(ids=...)} or in its file"
         by_fix.setdefault(fix, []).append(label)
     return "; and ".join(fix.format(" and ".join(group)) for fix, group in by_fix.items())
 
@@ -146,7 +140,7 @@ def _without_ids(named: Mapping[str, RowNames], labels: list[str]) -> list[str]:
     return [label for label in labels if label not in named or named[label].ids is None] or labels
 
 
-def _passed_over(named: dict[str, RowNames], labels: list[str]) -> list[str]:
+def _passed_over(named: dict[str, RowNames], labels: list[str]) -> list[Note]:
     if all(names.in_order for names in named.values()):
         return []
     lists = {names.values for names in named.values()}
@@ -154,10 +148,9 @@ def _passed_over(named: dict[str, RowNames], labels: list[str]) -> list[str]:
         return []  # the names confirm the positions
     bare = [label for label in labels if label not in named]
     reason = f"nothing names the rows of {' and '.join(bare)}" if bare else "their names cannot match them"
-    return [
-        f"Rows were matched by position, as {reason}. Passed over: {_described(named)}. Check that the items "
-        f"are in the same order, or {_give_ids(_without_ids(named, labels), named, labels)}."
-    ]
+    fix = f"Check that the items are in the same order, or {_give_ids(_without_ids(named, labels), named)}."
+    found = f"Rows were matched by position, as {reason}. Passed over: {_described(named)}."
+    return [Note("rows-by-position", f"{found} {fix}")]
 
 
 def _described(named: Mapping[str, RowNames]) -> str:
@@ -168,12 +161,12 @@ def _described(named: Mapping[str, RowNames]) -> str:
     return " and ".join(f"{names.source} of {label} ({sample(names)})" for label, names in named.items())
 
 
-def _condensed(sides: Mapping[str, Features]) -> list[str]:
+def _condensed(sides: Mapping[str, Features]) -> list[Note]:
     """A column with as many rows as a matrix of features is no RDM, so all sides must be in doubt."""
     if any(layer.shape[1] > 1 for side in sides.values() for layer in side.stored.values()):
         return []
     doubts = {label: condensed_doubt(side.stored.values()) for label, side in sides.items()}
-    return [f"{label}: {doubt}" for label, doubt in doubts.items() if doubt]
+    return [doubt.of(label) for label, doubt in doubts.items() if doubt]
 
 
 def _row_count_error(first: str, second: str, sides: Mapping[str, Features]) -> InputError:
@@ -185,11 +178,11 @@ def _row_count_error(first: str, second: str, sides: Mapping[str, Features]) -> 
     )
     pairs, items = (first, second) if a.n > b.n else (second, first)
     if is_condensed(max(a.n, b.n)) and items_of(max(a.n, b.n)) == min(a.n, b.n):
-        message += f" If {pairs} is a condensed RDM of the items of {items}, {RDM_FIX}."
+        message += f" If {pairs} is a condensed RDM of the items of {items}, {rdm_fix()}."
     elif a.row_names is not None and b.row_names is not None:
         named = {label: side.row_names for label, side in sides.items() if side.row_names is not None}
         found = _described({first: a.row_names, second: b.row_names})
-        fix = _give_ids(_without_ids(named, list(sides)), named, list(sides))
+        fix = _give_ids(_without_ids(named, list(sides)), named)
         message += f" They cannot be matched by {found}. To use the items in common, {fix}."
     if shapes[1][1] == a.n:
         message += f" If the items of {second} are its columns, pass its transpose{_as_code(second)}."
@@ -285,17 +278,16 @@ def labels_match_by_id(labels: Any, what: str, features: Features, ids: Sequence
     return _name_the_groups(names, features) or _ids_for(names, features.row_names, ids) is not None
 
 
-def labels_passed_over(labels: Any, what: str, features: Features, ids: Sequence[str] | None) -> list[str]:
+def labels_passed_over(labels: Any, what: str, features: Features, ids: Sequence[str] | None) -> list[Note]:
     """A note if `label_codes` goes by position although the labels name their rows."""
     names = values_and_names(labels, what)[1]
     if names is None or names.in_order or labels_match_by_id(labels, what, features, ids):
         return []
     if features.row_names is not None and features.row_names.values == names.values:
         return []
-    return [
-        f"{what} was matched to the rows by position, as the features have no names that match its own. "
-        f"Passed over: {_described({what: names})}. Check that the items are in the same order."
-    ]
+    found = f"{what} was matched to the rows by position, as the features have no names that match its own."
+    fix = "Check that the items are in the same order."
+    return [Note("labels-by-position", f"{found} Passed over: {_described({what: names})}. {fix}")]
 
 
 def values_and_names(labels: Any, what: str) -> tuple[Sequence[Any], RowNames | None]:

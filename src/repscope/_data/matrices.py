@@ -6,13 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from repscope._base import InputError
+from repscope._base import Fix, InputError, Note
+from repscope._base.fixes import AS_RDM
 from repscope._data.arrays import Kind, Stored, as_stored
 from repscope._data.foreign.labelled import unlabel
 from repscope._data.rows.ids import id_text, is_pandas, positions
 from repscope._data.rows.names import RowNames, index_names
-
-RDM_FIX = "add --rdm (rdm=True; for a control, --control-rdm), or wrap it in rs.RDM"
 
 
 class Pairwise:
@@ -103,7 +102,11 @@ class Kernel(Pairwise):
         self.matrix = values
 
 
-def rdm_doubt(name: str, values: np.ndarray) -> str | None:
+def rdm_fix() -> str:
+    return f"load it with {Fix(rdm=True)} (for a control, use {Fix(control=AS_RDM)}), or wrap it in rs.RDM"
+
+
+def rdm_doubt(name: str, values: np.ndarray) -> Note | None:
     """A warning if these features look like an RDM, whose rows would give a score that means little."""
     if values.ndim != 2 or not 4 <= len(values) == values.shape[1] or not values[0].any():
         return None
@@ -111,10 +114,8 @@ def rdm_doubt(name: str, values: np.ndarray) -> str | None:
         RDM(values[:500, :500])
     except InputError:
         return None
-    return (
-        f"Layer {name!r} is symmetric with a zero diagonal, like an RDM, but is read as features. "
-        f"If it is one, {RDM_FIX}."
-    )
+    found = f"Layer {name!r} is symmetric with a zero diagonal, like an RDM, but is read as features."
+    return Note("like-an-rdm", f"{found} If it is one, {rdm_fix()}.")
 
 
 def is_condensed(length: int) -> bool:
@@ -123,7 +124,7 @@ def is_condensed(length: int) -> bool:
     return n >= 4 and n * (n - 1) // 2 == length
 
 
-def condensed_doubt(layers: Collection[Stored]) -> str | None:
+def condensed_doubt(layers: Collection[Stored]) -> Note | None:
     """A warning if these layers of one column each could be condensed RDMs, whose pairs are no items."""
     layer = next(iter(layers))
     n = layer.shape[0]
@@ -131,9 +132,10 @@ def condensed_doubt(layers: Collection[Stored]) -> str | None:
         return None
     if np.mean(layer.read() < 0) > 0.25:  # even cross-validated distances are mostly positive
         return None
-    return (
+    return Note(
+        "like-a-condensed-rdm",
         f"Its one column of {n:,} values is read as {n:,} items, but could be a condensed RDM of "
-        f"{items_of(n):,} items. If it is one, {RDM_FIX}."
+        f"{items_of(n):,} items. If it is one, {rdm_fix()}.",
     )
 
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from repscope._base import InputError, one_of
+from repscope._base import Fix, InputError, one_of
 from repscope._compute.columns import column_stats
 from repscope._compute.pool import parallel_map, spans
 from repscope._data.arrays import Stored
@@ -23,7 +23,7 @@ def preprocess(features: Features, name: str | None, side: str = "x") -> Feature
     for layer_name, layer in features.stored.items():
         if layer.kind != "features":
             raise InputError(
-                f"preprocess={name!r} needs features, but {side}, layer {layer_name!r} is a precomputed "
+                f"{Fix(preprocess=name)} needs features, but {side}, layer {layer_name!r} is a precomputed "
                 f"{layer.kind} matrix. Leave it out."
             )
     limit = _clamp_level(features, side) if name == "platonic" else None
@@ -69,7 +69,7 @@ def _clamp_level(features: Features, side: str) -> float:
     level = float(np.concatenate(parallel_map(quantiles, spans(features.n, 2**20 // width))).mean())
     if level == 0:
         raise InputError(
-            f"preprocess='platonic' would clamp all of {side} to 0, since over 95% of each row is 0. "
-            "Use preprocess='unit'."
+            f"{Fix(preprocess='platonic')} would clamp all of {side} to 0, since over 95% of each row is 0. "
+            f"Use {Fix(preprocess='unit')}."
         )
     return level

@@ -11,12 +11,19 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from repscope._base import InputError
+from repscope._base import Fix, InputError
 from repscope._compute import memory
 from repscope._data.arrays import Axes
 
-FEWER = "Pick fewer layers (layers=, --layers-a, --layers-b), or save a sample of the rows."
+AGAIN = "Save or copy it again."
 MAPPABLE = "Save it as .npy or .safetensors, which are read from the disk as needed, or save fewer rows."
+
+
+def refusal(path: Path, rest: str) -> InputError:
+    """A refusal that has the file as its subject, so that `reading` does not name it again."""
+    error = InputError(f"{path} {rest}")
+    error.file = path
+    return error
 
 
 @contextmanager
@@ -25,23 +32,25 @@ def reading(path: Path, what: str = "") -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if str(path) in str(error):
-            raise
-        raise InputError(f"{path}: {error}") from None
+        if error.file is None or not error.file.is_relative_to(path):
+            error.file, error.args = path, (f"{path}: {error.args[0]}",)
+        raise
     except MemoryError as error:
-        raise InputError(f"{path} does not fit in the memory that is free. {FEWER}") from error
+        raise refusal(path, f"does not fit in the memory that is free. {_fewer()}") from error
     except ImportError as error:
-        raise InputError(
-            f"{path} needs a library that cannot be imported ({error}). Install it again."
+        raise refusal(
+            path, f"needs a library that cannot be imported ({error}). Install it again."
         ) from error
     except Exception as error:  # parsers raise a dozen unrelated types on damaged bytes
         if isinstance(error, OSError) and error.filename:
-            raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
+            raise refusal(path, f"cannot be read: {error.strerror}. Check the path.") from error
         reason = str(error).strip().partition("\n")[0][:200] or type(error).__name__
-        raise InputError(
-            f"{path} is truncated or damaged, and cannot be read{what and ' as ' + what} ({reason}). "
-            "Save or copy it again."
-        ) from error
+        failure = f"cannot be read as {what}" if what else "cannot be read"
+        raise refusal(path, f"is truncated or damaged, and {failure} ({reason}). {AGAIN}") from error
+
+
+def _fewer() -> str:
+    return f"Pick fewer layers with {Fix(layers=...)}, or save a sample of the rows."
 
 
 class Snapshot:
@@ -88,8 +97,8 @@ class Snapshot:
             try:
                 pages = mmap.mmap(f.fileno(), size + skip, access=mmap.ACCESS_READ, offset=offset - skip)
             except OSError as error:
-                memory.require(size, f"An array of shape {shape}", FEWER)
-                raise InputError(f"It cannot be mapped into memory: {error.strerror}. {FEWER}") from error
+                memory.require(size, f"An array of shape {shape}", _fewer())
+                raise InputError(f"It cannot be mapped into memory: {error.strerror}. {_fewer()}") from error
         array = np.ndarray(shape, dtype, pages, skip, order="F" if fortran else "C")
         # A map keeps a file descriptor, and a thousand small layers would use them all up.
         return array.copy(order="K") if size < 2**20 else array
@@ -97,14 +106,13 @@ class Snapshot:
     def require(self, end: int) -> None:
         """Refuse a file that is shorter than its header says."""
         if end > self.size:
-            raise InputError(
-                f"{self.path} is truncated: it has {self.size:,} bytes, and its header needs {end:,}. "
-                "Save or copy it again."
+            raise refusal(
+                self.path, f"is truncated: it has {self.size:,} bytes, and its header needs {end:,}. {AGAIN}"
             )
 
     def _refuse_change(self, descriptor: int) -> None:
         if _stamp(os.fstat(descriptor)) != self._stamp:
-            raise InputError(f"{self.path} has changed since it was loaded. Load it again.")
+            raise refusal(self.path, "has changed since it was loaded. Load it again.")
 
 
 def _stamp(status: os.stat_result) -> tuple[int, int]:

@@ -6,24 +6,21 @@ The safetensors library writes only from arrays that are all in memory, so the b
 import json
 import os
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from repscope._base import InputError, listing
+from repscope._base import InputError, Note, listing
 from repscope._base.files import PathLike, atomic
 from repscope._base.json_values import plain
 from repscope._data.arrays import Stored
 from repscope._data.rows.names import RowNames, Trust
 from repscope._data.snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from repscope._data.features import Features
 
 FORMAT = 2  # the newest that is read
 _UNSQUARED_FORMAT = 1  # written whenever it suffices, so that earlier releases open the file
@@ -36,6 +33,26 @@ _CHUNK = 2**24
 _OTHER_FORMATS = ".npy .npz .pt .pth .h5 .hdf5 .mat .csv .tsv .txt .xlsx .parquet .jsonl .json .pkl"
 
 
+class Metadata(NamedTuple):
+    """What a feature file holds beside its layers."""
+
+    row_names: RowNames | None
+    groups: Sequence[str] | None
+    provenance: Mapping[str, Any]
+    notes: Sequence[Note]
+
+
+def is_feature_file(path: Path) -> bool:
+    """Whether repscope wrote this file. A model's weights are safetensors too."""
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, "numpy") as file:
+            return PREFIX + "format" in (file.metadata() or {})
+    except (SafetensorError, OSError):
+        return False
+
+
 def check_name(path: PathLike) -> None:
     if (suffix := Path(path).suffix.lower()) in _OTHER_FORMATS.split():
         raise InputError(
@@ -44,16 +61,19 @@ def check_name(path: PathLike) -> None:
         )
 
 
-def save(features: "Features", path: PathLike) -> None:
-    """Write the layers one at a time, so that lazy ones are never all in memory."""
+def save(path: PathLike, layers: Mapping[str, Stored], about: Metadata) -> dict[str, Stored]:
+    """Write the layers one at a time, so that lazy ones are never all in memory.
+
+    Returns the layers that came from the file that was replaced, now reading from the new one.
+    """
     check_name(path)
     for name in ("__metadata__", IDS_TENSOR):
-        if name in features:
+        if name in layers:
             raise InputError(f"A layer is named {name!r}, which the file format reserves. Rename it.")
-    readers = {name: layer.read for name, layer in features.stored.items()}
-    metadata = _metadata(features)
-    if features.ids is not None:
-        ids = json.dumps(features.ids, separators=(",", ":"))
+    readers = {name: layer.read for name, layer in layers.items()}
+    metadata = _metadata(layers, about)
+    if about.row_names is not None and about.row_names.ids is not None:
+        ids = json.dumps(about.row_names.ids, separators=(",", ":"))
         if len(ids) <= _INLINE_IDS:
             metadata[IDS_TENSOR] = ids
         else:
@@ -68,7 +88,7 @@ def save(features: "Features", path: PathLike) -> None:
             f"allows {MAX_HEADER:,}. Keep large values in a file of their own."
         )
     target = Path(os.path.realpath(Path(path).expanduser()))
-    with atomic(path) as scratch:
+    with atomic(path, ours=is_feature_file) as scratch:
         with open(scratch, "wb") as file:
             file.seek(8 + room)
             entries = _write_all(readers, file)
@@ -76,10 +96,10 @@ def save(features: "Features", path: PathLike) -> None:
             file.write(struct.pack("<Q", room) + _header(metadata, entries).ljust(room))
         source = Snapshot(target, written_as=scratch)
     # Windows cannot keep a replaced file open, so the layers that came from it move to the new one.
-    for name, layer in features.stored.items():
-        if layer.file == target:
-            source.hold()
-            features.stored[name] = replace(layer, read=_reader(source, entries[name], 8 + room))
+    moved = [name for name, layer in layers.items() if layer.file == target]
+    if moved:
+        source.hold()
+    return {name: replace(layers[name], read=_reader(source, entries[name], 8 + room)) for name in moved}
 
 
 def _write_all(readers: dict[str, Callable[[], np.ndarray]], file: BinaryIO) -> dict[str, Any]:
@@ -103,24 +123,25 @@ def _reader(source: Snapshot, entry: dict[str, Any], origin: int) -> Callable[[]
     return partial(source.map, origin + entry["data_offsets"][0], tuple(entry["shape"]), dtype)
 
 
-def _metadata(features: "Features") -> dict[str, str]:
-    layers = [_layer_facts(name, layer) for name, layer in features.stored.items()]
-    version = FORMAT if any(layer.squared for layer in features.stored.values()) else _UNSQUARED_FORMAT
-    notes, names = list(features.notes), features.row_names
+def _metadata(layers: Mapping[str, Stored], about: Metadata) -> dict[str, str]:
+    facts = [_layer_facts(name, layer) for name, layer in layers.items()]
+    version = FORMAT if any(layer.squared for layer in layers.values()) else _UNSQUARED_FORMAT
+    notes, names = list(about.notes), about.row_names
     others = _other_names(names)
     if names is not None and names.ids is None and not others and not names.in_order:
-        notes.append(
-            f"Its rows are matched by position: {names.source} ({listing(names.values, 3) or 'not read'}) "
-            "could name them, but was not saved as ids."
-        )
-    content = {"format": version, "layers": layers, "provenance": features.provenance, "notes": notes}
+        found = f"{names.source} ({listing(names.values, 3) or 'not read'})"
+        text = f"Its rows are matched by position: {found} could name them, but was not saved as ids."
+        notes.append(Note("names-not-saved", text))
+    content = {"format": version, "layers": facts, "provenance": about.provenance, "notes": notes}
+    if notes:
+        content["note_codes"] = [note.code for note in notes]
     if others:
         content["row_names"] = others
-    if features.groups is not None:
+    if about.groups is not None:
         # No new format: a release that ignores these refuses the designs that would use them.
-        content["groups"] = [[label, sum(1 for _ in run)] for label, run in groupby(features.groups)]
+        content["groups"] = [[label, sum(1 for _ in run)] for label, run in groupby(about.groups)]
     try:
-        json.dumps(list(features), ensure_ascii=False).encode()
+        json.dumps(list(layers), ensure_ascii=False).encode()
         return {PREFIX + key: json.dumps(plain(value), default=_path_text) for key, value in content.items()}
     except (TypeError, UnicodeError) as error:
         raise InputError(

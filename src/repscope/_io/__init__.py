@@ -1,5 +1,3 @@
 """Files and folders as `Features`."""
 
 from repscope._io.source import Source, load
-
-__all__ = ["Source", "load"]

@@ -1,21 +1,22 @@
 """Which of a file's arrays are its layers."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 
-from repscope._base import InputError, listing
-from repscope._io.contents import Contents, Entry, holds_numbers, matches
+from repscope._base import AmbiguousInput, Fix, InputError, Note, listing
+from repscope._io.contents import Contents, Entry, Pattern, holds_numbers, leaf, matches
 
 EXTRAS = re.compile(r"(?i)(.*_)?(labels?|targets?|masks?|ids?|indices|index)")
 
 
 def is_ids(name: str) -> bool:
-    return name.rpartition("/")[2].lower() in ("id", "ids")
+    return leaf(name).lower() in ("id", "ids")
 
 
-def by_key(contents: Contents, key: str) -> dict[str, Entry]:
+def by_key(contents: Contents, key: str | None) -> dict[str, Entry]:
     """The array that a key names, those in the group that it names, or those that it matches."""
+    if key is None:
+        return contents.entries
     entries, inner = contents.entries, key.strip("/")
     for name in (key, inner, inner.replace(".", "/")):
         if name in contents.groups:
@@ -43,7 +44,7 @@ def inventory(contents: Contents, most: int = 20) -> str:
 
 
 def one_name_each(
-    contents: Contents, names: list[str], pattern: str | Sequence[str] | None = None, prefix: str = ""
+    contents: Contents, names: list[str], pattern: Pattern = None, prefix: str = ""
 ) -> list[str]:
     """Of the names that links give to one array, one that the pattern asks for, or else its own."""
 
@@ -60,13 +61,12 @@ def one_name_each(
 
 
 def candidates(
-    contents: Contents, key: str | None, pattern: str | Sequence[str] | None = None, prefix: str = ""
+    contents: Contents, key: str | None, pattern: Pattern = None, prefix: str = ""
 ) -> dict[str, Entry]:
     """The arrays that may be layers. `pattern` will choose among them, by their names after `prefix`."""
-    if key is not None:
-        entries = by_key(contents, key)
-    else:
-        entries = {name: contents.entries[name] for name in contents.layers or contents.entries}
+    entries = by_key(contents, key)
+    if key is None and contents.layers:
+        entries = {name: entries[name] for name in contents.layers}
     declared = set(contents.layers or ())
     usable = {
         name: entry
@@ -91,21 +91,18 @@ def without_extras(entries: dict[str, Entry], contents: Contents) -> dict[str, E
     if not kept:
         if sum(len(entry.shape) == 1 for entry in entries.values()) < 2:
             return entries
-        raise InputError(
+        raise AmbiguousInput(
             f"It holds only vectors ({listing(list(entries), 4)}), and whether each is an item or a layer is "
-            "never guessed. Stack items with stack='items' (--stack items), pick one with FILE:KEY, or pass "
-            "--rdm (rdm=True) if they are condensed RDMs."
+            "never guessed. FILE:KEY picks one.",
+            {"items": Fix(stack="items"), "condensed RDMs": Fix(rdm=True)},
         )
     rows = {entry.shape[0] for entry in kept.values()}
     if doubtful := [name for name, entry in entries.items() if name not in kept and entry.shape[0] in rows]:
-        contents.notes.append(
-            f"Taken for labels or masks, not for layers: {listing(doubtful)}. To choose, use FILE:KEY."
-        )
+        text = f"Taken for labels or masks, not for layers: {listing(doubtful)}. To choose, use FILE:KEY."
+        contents.notes.append(Note("taken-for-labels", text))
     return kept
 
 
 def _is_extra(name: str, entry: Entry) -> bool:
-    named = EXTRAS.fullmatch(name.rpartition("/")[2]) and (
-        "float" not in entry.dtype or entry.shape[1:] == (1,)
-    )
+    named = EXTRAS.fullmatch(leaf(name)) and ("float" not in entry.dtype or entry.shape[1:] == (1,))
     return entry.kind == "features" and (len(entry.shape) == 1 or bool(named))

@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from repscope._base import InputError
+from repscope._base import InputError, Note
 from repscope._compute import memory
-from repscope._data.arrays import Kind, as_stored
+from repscope._data.arrays import Index, Kind, as_array
 from repscope._data.rows.names import RowNames, is_naming
 from repscope._data.snapshot import MAPPABLE
 
-Index = tuple[Any, ...]
 FindNames = Callable[[int], RowNames | None]  # from the number of rows, known once the options are applied
+Pattern = str | Sequence[str] | None
 NOT_SELECTED = "not selected"
 
 
 @dataclass(frozen=True)
 class Entry:
-    """An array in a file. Indexing it reads that part. `dtype` is as in `Stored`, or "text"."""
+    """An array in a file. `fetch` reads a part of it. `dtype` is as in `Stored`, or "text"."""
 
     shape: tuple[int, ...]
     dtype: str
@@ -36,9 +36,6 @@ class Entry:
     @classmethod
     def of(cls, array: np.ndarray) -> "Entry":
         return cls(array.shape, dtype_name(array.dtype), array.__getitem__)
-
-    def __getitem__(self, index: Index) -> np.ndarray:
-        return self.fetch(index)
 
     def read(self) -> np.ndarray:
         return self.fetch(())
@@ -81,8 +78,8 @@ class Contents:
     is_folder: bool = False
     are_items: bool = False  # whether each row was an array of its own, with a name
     provenance: dict[str, Any] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)  # notes on what may be misread: problems, to `inspect`
+    notes: list[Note] = field(default_factory=list)
+    doubts: list[Note] = field(default_factory=list)  # on what may be misread: problems, to `inspect`
     how: list[str] = field(default_factory=list)  # for `repscope inspect`
     ordered: bool = False  # whether a dict's own order is that of its layers
 
@@ -104,7 +101,7 @@ class Contents:
             self.skipped[name or "its content"] = value.what
             if not value.is_single:
                 self.unreadable.add(name)
-        elif isinstance(value, str | int) and name.rpartition("/")[2].lower() == "id":
+        elif isinstance(value, str | int) and leaf(name).lower() == "id":
             self.add(name, np.array(value))
         else:
             self.skipped[name or "its content"] = repr(value)[:40]
@@ -184,18 +181,27 @@ def require_room(shape: tuple[int, ...], itemsize: int, name: str) -> None:
 
 def numbers(value: Any, name: str) -> np.ndarray:
     """A library's array as real numbers in this machine's byte order."""
-    stored = as_stored(value, f"The array {name!r}")
-    array = stored.read()
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    return native(as_array(value, f"The array {name!r}"))
+
+
+def native(array: np.ndarray) -> np.ndarray:
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def natural(names: Iterable[str]) -> list[str]:
     """Sorted as people count: layer2 before layer10."""
+    from natsort import natsorted, ns
 
-    def key(name: str) -> list[Any]:
-        return [int(part) if i % 2 else part.lower() for i, part in enumerate(re.split(r"(\d{1,99})", name))]
+    return natsorted(names, alg=ns.IGNORECASE | ns.PRESORT)
 
-    return sorted(names, key=lambda name: (key(name), name))
+
+def leaf(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+def group_of(name: str) -> str:
+    """The levels above the last, with their closing slash."""
+    return name.removesuffix(leaf(name))
 
 
 def matches(name: str, pattern: str | Sequence[str]) -> bool:

@@ -1,20 +1,18 @@
 """Controls from files: the columns of a table, a vector, or features."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 from repscope._base.files import PathLike
 from repscope._data import Labels
 from repscope._data.controls import Control, as_controls
-from repscope._data.rows.names import RowNames
 from repscope._data.snapshot import reading
 from repscope._io.choose import by_key, is_ids
 from repscope._io.identify import identify
-from repscope._io.labels import load_ids, load_labels
+from repscope._io.labels import given_ids, load_labels
 from repscope._io.opening import open_file
 from repscope._io.paths import split_key
-from repscope._io.source import load
+from repscope._io.source import Source
 from repscope._io.tables.variables import variables_of
 
 
@@ -22,24 +20,22 @@ def load_controls(given: PathLike, **options: Any) -> tuple[Control, ...]:
     """The controls in "FILE[:KEY]". With `options` of `load` other than `ids`, it holds features or RDMs."""
     path, key = split_key(given)
     name = path.name if key is None else f"{path.name}:{key}"
-    variables = {}
+    source, variables = Source(given, **options), {}
     if options.keys() <= {"ids"} and not path.is_dir():
         if identify(path).table:
             variables = variables_of(path, key)
         elif _is_one_vector(path, key):
             variables = {name: load_labels(given)}
     if not variables:
-        return as_controls({name: load(given, **options)})
-    if (ids := options.get("ids")) is not None:
-        n = len(next(iter(variables.values())).values)
-        names = load_ids(ids, n) if isinstance(ids, str | os.PathLike) else RowNames.given(ids, n)
+        return as_controls({name: source.load()})
+    if source.ids is not None:
+        names = given_ids(source.ids, len(next(iter(variables.values())).values))
         variables = {name: Labels(each.values, names.values) for name, each in variables.items()}
     return as_controls(variables)
 
 
 def _is_one_vector(path: Path, key: str | None) -> bool:
-    contents, _ = open_file(path, None, rdm=False)
+    contents, _ = open_file(path)
     with reading(path):
-        entries = contents.entries if key is None else by_key(contents, key)
-    found = [entry for name, entry in entries.items() if not is_ids(name)]
+        found = [entry for name, entry in by_key(contents, key).items() if not is_ids(name)]
     return len(found) == 1 and len(found[0].shape) == 1 and found[0].kind == "features"

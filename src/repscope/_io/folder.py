@@ -1,43 +1,39 @@
 """The contents of a folder: those of its files, under the files' names."""
 
-from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
-from repscope._base import InputError, listing
+from repscope._base import AmbiguousInput, InputError, distinct, listing
 from repscope._data.arrays import Axes
 from repscope._data.features import MAX_LAYERS
 from repscope._data.rows.names import RowNames, is_naming, judge, unreadable
 from repscope._data.snapshot import reading
 from repscope._io.choose import EXTRAS, candidates, is_ids
-from repscope._io.contents import NOT_SELECTED, Contents, Entry, is_vector, matches, natural
+from repscope._io.contents import NOT_SELECTED, Contents, Entry, Pattern, is_vector, matches, natural
 from repscope._io.identify import BY_SUFFIX, FORMATS, holds_data, listed, split_name
 from repscope._io.labels import is_list_of_names, read_ids
 from repscope._io.opening import open_file
-from repscope._io.pieces import STACK_FIX
+from repscope._io.pieces import AS_PIECES
 from repscope._io.row_names import find_names
 
 
-def open_folder(
-    folder: Path, pattern: str | Sequence[str] | None, rdm: bool, stack: str | None, axes: Axes
-) -> Contents:
+def open_folder(folder: Path, pattern: Pattern, rdm: bool, stack: str | None, axes: Axes) -> Contents:
     """One entry per file, or per array of a file that has several."""
     contents = Contents(how=["Read as a folder, with its files in natural order."], is_folder=True)
     files = _data_files(folder, contents, stack)
     if stack is not None and pattern is not None and not any(matches(stem, pattern) for stem, _ in files):
         pattern = None  # it names the layers that stacking makes
     if pattern is None and stack is None and sum(not is_ids(stem) for stem, _ in files) > MAX_LAYERS:
-        raise InputError(
-            f"{folder} holds {len(files):,} files, and the limit is {MAX_LAYERS:,} layers. {STACK_FIX}"
-        )
+        found = f"{folder} holds {len(files):,} files, and the limit is {MAX_LAYERS:,} layers."
+        raise AmbiguousInput(found, AS_PIECES)
     for stem, path in files:
         if is_ids(stem):
             contents.add(stem, np.array(read_ids(path), dtype=object))
         else:
             _add_file(contents, stem, path, pattern, rdm, axes)
-    contents.notes = list(dict.fromkeys(contents.notes))
+    contents.notes = list(distinct(contents.notes))
     return contents
 
 
@@ -50,11 +46,13 @@ def _data_files(folder: Path, contents: Contents, stack: str | None) -> list[tup
         visible = [name for name in inside if not any(part[0] in "._" for part in name.split("/"))]
         files = [(_nested_stem(Path(name)), folder / name) for name in visible if holds_data(folder / name)]
     if not files:
-        deeper = f" Give one of the folders inside. {STACK_FIX}" if any(map(Path.is_dir, paths)) else ""
-        raise InputError(
+        found = (
             f"{folder} holds no file of a format that repscope reads ({', '.join(BY_SUFFIX)}). "
-            f"It holds {listing([path.name for path in paths]) or 'nothing'}.{deeper}"
+            f"It holds {listing([path.name for path in paths]) or 'nothing'}."
         )
+        if any(map(Path.is_dir, paths)):
+            raise AmbiguousInput(f"{found} Give one of the folders inside, or stack their files.", AS_PIECES)
+        raise InputError(found)
     read = {folder / path.relative_to(folder).parts[0] for _, path in files}
     if others := [path.name for path in paths if path not in read]:
         contents.how.append(f"Not read: {listing(others)}.")
@@ -67,9 +65,7 @@ def _nested_stem(path: Path) -> str:
     return folders + split_name(path)[0]
 
 
-def _add_file(
-    contents: Contents, stem: str, path: Path, pattern: str | Sequence[str] | None, rdm: bool, axes: Axes
-) -> None:
+def _add_file(contents: Contents, stem: str, path: Path, pattern: Pattern, rdm: bool, axes: Axes) -> None:
     wanted = pattern is None or matches(stem, pattern)
     is_table = FORMATS[BY_SUFFIX[split_name(path)[1]]].table
     labels = EXTRAS.fullmatch(stem) or stem.lower() == "metadata"
@@ -103,11 +99,19 @@ def _add_arrays(
     contents: Contents, stem: str, path: Path, inner: Contents, entries: dict[str, Entry]
 ) -> None:
     matrices = [name for name, entry in entries.items() if not is_vector(entry)] or list(entries)
-    find = cache(partial(_names_in_file, path, inner, matrices))
+
+    @cache
+    def all_names(n: int) -> dict[str, RowNames | None]:
+        with reading(path):
+            return find_names(inner, matrices, n)
+
+    def names_of(name: str, n: int) -> RowNames | None:
+        return all_names(n)[name if name in matrices else matrices[0]]
+
     for name, entry in entries.items():
         full = stem if len(entries) == 1 else f"{stem}/{name}"
         contents.add(full, entry)
-        contents.names[full] = partial(_names_of_array, find, name if name in matrices else matrices[0])
+        contents.names[full] = partial(names_of, name)
         if name in inner.headers:
             contents.headers[full] = inner.headers[name]
     contents.places.update(f"{stem}/{name}" for name in inner.places)
@@ -115,15 +119,6 @@ def _add_arrays(
         contents.groups_by_id += zip(inner.row_names.ids, inner.row_groups, strict=True)
     contents.notes += inner.notes
     contents.doubts += inner.doubts
-
-
-def _names_in_file(path: Path, inner: Contents, arrays: list[str], n: int) -> dict[str, RowNames | None]:
-    with reading(path):
-        return find_names(inner, arrays, n)
-
-
-def _names_of_array(find: Callable[[int], dict[str, RowNames | None]], name: str, n: int) -> RowNames | None:
-    return find(n)[name]
 
 
 def _side_names(path: Path, n: int) -> RowNames | None:

@@ -8,9 +8,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from repscope._base import InputError
 from repscope._base.files import PathLike, will_read
-from repscope._data.snapshot import Snapshot, reading
+from repscope._data.snapshot import AGAIN, Snapshot, reading, refusal
 from repscope._io.contents import natural
 from repscope._io.paths import Gzipped, split_key
 
@@ -110,40 +109,44 @@ def _is_gzipped(path: Path) -> bool:
 def identify(path: Path) -> Format:
     """The format of a file, by its name, unless its first bytes say otherwise."""
     if path.is_dir():
-        raise InputError(f"{path} is a folder, but must be one file here. Give the file in it that is meant.")
+        raise refusal(path, "is a folder, but must be one file here. Give the file in it that is meant.")
     if not path.is_file():
-        raise InputError(f"{path} is not a plain file. Save the data to a file, and give its name.")
+        raise refusal(path, "is not a plain file. Save the data to a file, and give its name.")
     will_read(path)
     with reading(path), gzip.open(path) if _is_gzipped(path) else open(path, "rb") as file:
         head = file.read(512)
     if not head:
-        raise InputError(f"{path} is empty (0 bytes). Save or copy it again.")
+        raise refusal(path, f"is empty (0 bytes). {AGAIN}")
     suffix = split_name(path)[1]
     named, found = BY_SUFFIX.get(suffix), _by_content(path, head)
     if found is not None and suffix in _LOOSE_SUFFIXES:
         return FORMATS["netcdf4" if (named, found) == ("netcdf", "hdf5") else found]
     if named is None:
         if found is None and suffix == ".nii":
-            raise InputError(
-                f"{path} is a NIfTI image. Turn its volumes into items first, with repscope trials "
-                "(rs.from_trials) and a mask or an atlas."
+            raise refusal(
+                path,
+                "is a NIfTI image. Turn its volumes into items first, with repscope trials "
+                "(rs.from_trials) and a mask or an atlas.",
             )
         if found is None:
-            raise InputError(
-                f"{path} is of no format that repscope reads. These are: {', '.join(BY_SUFFIX)}, "
-                "any of them with .gz, and folders of them. Convert or rename it."
+            raise refusal(
+                path,
+                f"is of no format that repscope reads. These are: {', '.join(BY_SUFFIX)}, "
+                "any of them with .gz, and folders of them. Convert or rename it.",
             )
         return FORMATS[found]
     if found not in (None, named) and (named, found) not in _ALSO:
         real = FORMATS[str(found)]
-        raise InputError(
-            f"{path} is named as {FORMATS[named].name}, but is {real.name}. "
-            f"Rename it to end with {real.suffixes[0]}."
+        raise refusal(
+            path,
+            f"is named as {FORMATS[named].name}, but is {real.name}. "
+            f"Rename it to end with {real.suffixes[0]}.",
         )
     if found is None and named not in ("text", "jsonl") and len(head) > 8 and _is_text(head):
-        raise InputError(
-            f"{path} is named as {FORMATS[named].name}, but is text that starts with "
-            f"{head[:30].decode('utf-8', 'replace')!r}. If it is a table, rename it to end with .csv."
+        raise refusal(
+            path,
+            f"is named as {FORMATS[named].name}, but is text that starts with "
+            f"{head[:30].decode('utf-8', 'replace')!r}. If it is a table, rename it to end with .csv.",
         )
     return FORMATS["matlab" if found == "matlab" else named]
 
@@ -159,11 +162,9 @@ def _by_content(path: Path, head: bytes) -> str | None:
         return "safetensors"
     for signature, what in _REFUSED.items():
         if head.lstrip().startswith(signature):
-            raise InputError(f"{path} is {what}.")
+            raise refusal(path, f"is {what}.")
     if re.match(rb"\d+ \d+\n", head) and path.suffix.lower() == ".bin":
-        raise InputError(
-            f"{path} is in word2vec's binary format. Save it as text, with binary=False in gensim."
-        )
+        raise refusal(path, "is in word2vec's binary format. Save it as text, with binary=False in gensim.")
     if not head.startswith(b"PK\x03\x04"):
         return None
     if _is_gzipped(path):
@@ -173,7 +174,7 @@ def _by_content(path: Path, head: bytes) -> str | None:
     for ending, code in (("data.pkl", "torch"), ("xl/workbook.xml", "excel"), (".npy", "npz")):
         if any(name.endswith(ending) for name in names):
             return code
-    raise InputError(f"{path} is a zip archive that holds no arrays or workbook. Unpack it first.")
+    raise refusal(path, "is a zip archive that holds no arrays or workbook. Unpack it first.")
 
 
 def _is_text(head: bytes) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from repscope._base import InputError
+from repscope._base import InputError, Note
 from repscope._base.progress import progress_bar
 from repscope._compute import memory
 from repscope._data import Stored
@@ -35,7 +35,7 @@ class Inspection:
     first_ids: list[str] | None
     layers: list[LayerSummary]
     provenance: dict[str, Any]
-    notes: list[str]
+    notes: list[Note]
     problems: list[str]
 
 

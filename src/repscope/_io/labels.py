@@ -1,5 +1,6 @@
 """One label or id per row, from a table's column or a file's vector."""
 
+import os
 import re
 from collections.abc import Sequence
 from itertools import islice
@@ -54,7 +55,7 @@ def _in_file(path: Path, key: str | None) -> Labels:
         found = column_of(path, key)
         # "cat " is a slip of the hand, not a class of its own.
         return Labels([value.strip() for value in found.values], found.ids, found.row_names)
-    contents, _ = open_file(path, None, rdm=False)
+    contents, _ = open_file(path)
     with reading(path):
         name, values = _vector(contents, key, ids_first=False)
         names = find_names(contents, [name], len(values))[name]
@@ -64,7 +65,7 @@ def _in_file(path: Path, key: str | None) -> Labels:
 
 
 def _vector(contents: Contents, key: str | None, ids_first: bool) -> tuple[str, list[Any]]:
-    entries = contents.entries if key is None else by_key(contents, key)
+    entries = by_key(contents, key)
     vectors = [name for name, entry in entries.items() if is_vector(entry)]
     vectors = [name for name in vectors if is_ids(name) == ids_first] or vectors
     if len(vectors) != 1:
@@ -74,8 +75,10 @@ def _vector(contents: Contents, key: str | None, ids_first: bool) -> tuple[str, 
     return vectors[0], [v.decode("utf-8", "replace") if isinstance(v, bytes) else v for v in values]
 
 
-def load_ids(given: PathLike, n: int) -> RowNames:
-    """The ids of n rows, from "FILE[:COLUMN]"."""
+def given_ids(given: Any, n: int) -> RowNames:
+    """The ids of n rows, from a list or from "FILE[:COLUMN]"."""
+    if not isinstance(given, str | os.PathLike):
+        return RowNames.given(given, n)
     path, key = split_key(given)
     values = read_ids(path, key, n)
     if all(isinstance(value, str) and value for value in values):  # a word may be a space
@@ -93,7 +96,7 @@ def read_ids(path: Path, key: str | None = None, n: int | None = None) -> Sequen
         if values is None and form.table:
             values = [value.strip() for value in column_of(path, key, ids_first=key is None).values]
         elif values is None:
-            values = _vector(open_file(path, None, rdm=False)[0], key, ids_first=True)[1]
+            values = _vector(open_file(path)[0], key, ids_first=True)[1]
         if n is not None and len(values) != n:
             raise InputError(
                 f"It has {len(values):,} ids ({listing(values, 3)}), but the features have {n:,} rows. Give "

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from enum import IntEnum
 
-from repscope._base import listing
+from repscope._base import Note, listing
 from repscope._io.contents import Entry
 
 # Pieces by layer: for each layer, the name of the array that holds each piece.
@@ -39,7 +39,7 @@ def is_grid(pieces: Pieces) -> bool:
     return len({frozenset(group) for group in pieces.values()}) == 1
 
 
-def by_level(entries: dict[str, Entry], places: set[str], items: bool) -> tuple[Pieces, list[str]] | None:
+def by_level(entries: dict[str, Entry], places: set[str], items: bool) -> tuple[Pieces, list[Note]] | None:
     """The pieces, and a doubt if their level was guessed. None if no level gives all layers the same pieces.
 
     `places` are the names that only stand for a place in a list.
@@ -102,11 +102,12 @@ def _shapes_agree(pieces: Pieces, entries: dict[str, Entry], items: bool) -> boo
     return one_width and all(layer[piece][0] == shapes[0][piece][0] for layer in shapes for piece in layer)
 
 
-def _guessed(pieces: Pieces, prefix: str, is_outside: bool, items: bool) -> str:
+def _guessed(pieces: Pieces, prefix: str, is_outside: bool, items: bool) -> Note:
     found = list(next(iter(pieces.values())))
     key = f"{prefix}{found[0]}/*" if is_outside else f"*/{found[0]}"
-    return (
+    return Note(
+        "levels-guessed",
         f"{listing(list(pieces), 3)} were taken for layers and {listing(found, 3)} for "
         f"{'items' if items else 'batches'}, although neither names nor shapes show it. If it is the other "
-        f"way round, name the layers layer1, layer2 and so on, or stack one at a time, as in FILE:{key}"
+        f"way round, name the layers layer1, layer2 and so on, or stack one at a time, as in FILE:{key}",
     )

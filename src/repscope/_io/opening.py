@@ -15,8 +15,8 @@ from repscope._io.tables.words import NotWordsError, read_words
 
 def open_file(
     path: Path,
-    key: str | None,
-    rdm: bool,
+    key: str | None = None,
+    rdm: bool = False,
     hold: bool = False,
     whole: bool = False,
     axes: Axes = Snapshot.axes,

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, cast
 
 import numpy as np
 
-from repscope._base import InputError
+from repscope._base import Fix, InputError
 from repscope._base.files import PathLike, will_read
 from repscope._base.optional import require
 from repscope._compute import memory
@@ -58,7 +58,7 @@ def refuse_many_arrays(source: Snapshot, count: int) -> None:
     if source.whole and count > MAX_ARRAYS:
         raise InputError(
             f"It holds over {MAX_ARRAYS:,} arrays, and the limit is {MAX_LAYERS:,} layers. If they are "
-            "items, stack them with stack='items' (--stack items); otherwise pick some with FILE:KEY."
+            f"items, stack them with {Fix(stack='items')}; otherwise pick some with FILE:KEY."
         )
 
 

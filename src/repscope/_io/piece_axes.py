@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from repscope._base import InputError
-from repscope._data.arrays import Axes
+from repscope._base import AmbiguousInput, Fix
+from repscope._data.arrays import Axes, without_axis
 from repscope._data.features import pooled, pooled_shape
 from repscope._io.contents import Entry, Whole, holds_numbers
 
@@ -19,7 +19,7 @@ def as_batch(entry: Entry, axes: Axes) -> Entry:
     axis = axes.layers_in(entry.shape)
     if axis is None or entry.layer_axis is not None:
         return entry
-    return _layers_second(entry, axis, _without(entry.shape, axis))
+    return _layers_second(entry, axis, without_axis(entry.shape, axis))
 
 
 def as_item(entry: Entry, axes: Axes) -> Entry:
@@ -28,9 +28,9 @@ def as_item(entry: Entry, axes: Axes) -> Entry:
         return entry
     axis = entry.layer_axis or _layer_axis_of_item(axes, entry.shape)
     if axis is not None:
-        entry = _layers_second(entry, axis, item_shape(_without(entry.shape, axis)))
+        entry = _layers_second(entry, axis, item_shape(without_axis(entry.shape, axis)))
     shape = item_shape(entry.shape)
-    layer = shape if entry.layer_axis is None else _without(shape, 1)
+    layer = shape if entry.layer_axis is None else without_axis(shape, 1)
     if axes.pool != "mean" or len(layer) < 3:
         return entry
     width = pooled_shape(layer)[1]
@@ -41,16 +41,15 @@ def as_item(entry: Entry, axes: Axes) -> Entry:
 def _layer_axis_of_item(axes: Axes, shape: tuple[int, ...]) -> int | None:
     axis = axes.layers_in(shape, least_rank=3 if shape[0] == 1 else 2)
     if axis is not None and axes.layer_axis > 0 and shape[0] != 1:
-        raise InputError(
+        raise AmbiguousInput(
             f"layer_axis is {axis}, which may count the axes of one item, of shape {shape}, or those of the "
-            f"stacked items. Count from the end: {axis - len(shape) - 1} for the axis of length "
-            f"{shape[axis - 1]:,}, or {axis - len(shape)} for that of length {shape[axis]:,}."
+            "stacked items. Count from the end.",
+            {
+                f"the axis of length {shape[axis - 1]:,} in the stack": Fix(layer_axis=axis - len(shape) - 1),
+                f"that of length {shape[axis]:,}": Fix(layer_axis=axis - len(shape)),
+            },
         )
     return axis
-
-
-def _without(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
-    return shape[:axis] + shape[axis + 1 :]
 
 
 def _layers_second(entry: Entry, axis: int, layer: tuple[int, ...]) -> Entry:

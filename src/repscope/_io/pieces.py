@@ -2,28 +2,25 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
-from repscope._base import InputError, listing
-from repscope._data.arrays import Axes
+from repscope._base import AmbiguousInput, Fix, InputError, Note, listing
+from repscope._data.arrays import Axes, dtype_when_read
 from repscope._data.rows.names import RowNames, Trust, is_naming, judge, unreadable
 from repscope._io.choose import EXTRAS, one_name_each
-from repscope._io.contents import Contents, Entry, Whole, holds_numbers, is_vector, natural
+from repscope._io.contents import Contents, Entry, Whole, group_of, holds_numbers, is_vector, natural
 from repscope._io.levels import ITEM_FILE, LAYER_WORD, PLAIN_FILE, Pieces, by_level, is_grid
 from repscope._io.piece_axes import as_batch, as_item, item_shape
 from repscope._io.row_names import single_id
 
 MODES = ("batches", "items")
-STACK_FIX = (
-    "If they are batches of rows, stack them with stack='batches' (--stack batches); if each is one item, "
-    "with stack='items' (--stack items)."
-)
-_KEEP = "If they are layers, say so with layers='*' or FILE:*"
+AS_PIECES = {"batches of rows": Fix(stack="batches"), "one item each": Fix(stack="items")}
+_AS_PIECES_OR_LAYERS = {**AS_PIECES, "layers": Fix(layers="*")}
 
 _RANGE = re.compile(r"(?<![\d.])(\d{1,18})(?:[-_]|_?to_?)(\d{1,18})(?=/|$)")
 _ONE_OF = re.compile(r"(?<!\d)(\d{1,18})[-_]of[-_](\d{1,18})")
@@ -49,6 +46,8 @@ def stack_pieces(contents: Contents, names: list[str], stack: str | None, axes: 
 
     Arrays that only look like pieces are refused, or leave a doubt.
     """
+    if stack is None and len(names) < 2:
+        return None
     stored = {name: contents.entries[name] for name in natural(names) if contents.entries[name].shape}
     if stack == "items":
         entries = {name: as_item(entry, axes) for name, entry in stored.items()}
@@ -62,9 +61,9 @@ def stack_pieces(contents: Contents, names: list[str], stack: str | None, axes: 
     matrices = {name: entry for name, entry in arrays.items() if not is_vector(entry)}
     if len(arrays) < 2 or any(entry.kind != "features" for entry in arrays.values()):
         return None
-    for token, is_complete in ((_RANGE, _ranges_fit), (_ONE_OF, _all_present)):
+    for token, is_complete in ((_RANGE, partial(_ranges_fit, entries=arrays)), (_ONE_OF, _all_present)):
         pieces = _by_token(arrays, token)
-        if _fit(pieces, arrays) and all(is_complete(group, arrays) for group in pieces.values()):
+        if _fit(pieces, arrays) and all(is_complete(group) for group in pieces.values()):
             return _joined(contents, names, entries, _by_token(entries, token), items=False)
     if len(matrices) > 1 and all(entry.shape[0] == 1 for entry in matrices.values()):
         items = {name: as_item(entry, axes) for name, entry in matrices.items()}
@@ -99,8 +98,9 @@ def _challenge(contents: Contents, arrays: dict[str, Entry]) -> None:
     found = f"{listing(suspects, 3)} are named like pieces of one layer"
     if sure:
         what = "files" if contents.is_folder else "arrays"
-        raise InputError(f"The {what} {found}. {STACK_FIX} {_KEEP}")
-    contents.doubts.append(f"{found}, but are read as layers. {STACK_FIX} {_KEEP}")
+        raise AmbiguousInput(f"The {what} {found}.", _AS_PIECES_OR_LAYERS)
+    doubt = AmbiguousInput(f"{found}, but are read as layers.", _AS_PIECES_OR_LAYERS)
+    contents.doubts.append(Note("named-like-pieces", str(doubt)))
 
 
 def _number(piece: str) -> int:
@@ -141,20 +141,20 @@ def _ranges_fit(group: dict[str, str], entries: dict[str, Entry]) -> bool:
                 if before[1] + inclusive != after[0]:
                     raise InputError(
                         f"It holds batches of rows, but one ends at {before[1]:,} and the next starts at "
-                        f"{after[0]:,}. Save them again, or stack these with stack='batches' (--stack)."
+                        f"{after[0]:,}. Save them again, or stack these with {Fix(stack='batches')}."
                     )
             return True
     return False
 
 
-def _all_present(group: dict[str, str], entries: dict[str, Entry]) -> bool:
+def _all_present(group: Collection[str]) -> bool:
     return {int(_ONE_OF.findall(piece)[0][1]) for piece in group} == {len(group)}
 
 
-def _asked_for(entries: dict[str, Entry], stack: str, places: set[str]) -> tuple[Pieces, list[str]]:
+def _asked_for(entries: dict[str, Entry], stack: str, places: set[str]) -> tuple[Pieces, list[Note]]:
     """Which part of each name tells the layer, and which the piece; and doubts about that."""
     if not entries:
-        raise InputError("It holds no arrays to stack. Leave out stack= (--stack).")
+        raise InputError(f"It holds no arrays to stack. Leave out {Fix(stack=...)}.")
     usual = Counter(entry.shape for entry in entries.values()).most_common(1)[0][0]
     entries = {
         name: entry
@@ -186,14 +186,15 @@ def _asked_for(entries: dict[str, Entry], stack: str, places: set[str]) -> tuple
     return {"layer0": {name: name for name in entries}}, []
 
 
-def _layer_doubts(layers: list[str]) -> list[str]:
+def _layer_doubts(layers: list[str]) -> list[Note]:
     """A doubt if what is left of the names still tells pieces apart, as in fold0_batch0."""
     for token in (_ONE_OF, _BATCH, _SPLIT):
         if len({found[0] for name in layers if (found := token.search(name))}) > 1:
-            return [
+            text = (
                 f"{listing(layers, 3)} are named like pieces of one layer, but are read as layers. If they "
                 "are batches too, number all the batches in one run, as batch0, batch1 and so on."
-            ]
+            )
+            return [Note("named-like-pieces", text)]
     return []
 
 
@@ -233,16 +234,19 @@ def _joined(
     return joined
 
 
-def _order_doubts(pieces: list[str]) -> list[str]:
+def _order_doubts(pieces: list[str]) -> list[Note]:
     if all("=" in piece for piece in pieces):
-        return ["The rows are in the order of their partitions, which may not be that of the table before."]
+        text = "The rows are in the order of their partitions, which may not be that of the table before."
+        return [Note("partition-order", text)]
     if all(_BATCH.fullmatch(piece) or _ONE_OF.fullmatch(piece) or piece.isdecimal() for piece in pieces):
         steps = [after - before for before, after in pairwise(map(_number, pieces))]
         if len(set(steps)) > 1:
             place = steps.index(max(steps))
-            return [f"A batch seems to be missing between {pieces[place]!r} and {pieces[place + 1]!r}."]
-        if _ONE_OF.fullmatch(pieces[0]) and not _all_present(dict.fromkeys(pieces, ""), {}):
-            return [f"Only {len(pieces):,} batches were found, although one is named {pieces[0]!r}."]
+            text = f"A batch seems to be missing between {pieces[place]!r} and {pieces[place + 1]!r}."
+            return [Note("missing-batch", text)]
+        if _ONE_OF.fullmatch(pieces[0]) and not _all_present(pieces):
+            text = f"Only {len(pieces):,} batches were found, although one is named {pieces[0]!r}."
+            return [Note("missing-batch", text)]
     return []
 
 
@@ -252,12 +256,14 @@ def _concatenated(contents: Contents, members: dict[str, Entry], items: bool) ->
     headers = {name: contents.headers[name] for name in members if name in contents.headers}
     for name, entry, shape in zip(members, entries, shapes, strict=True):
         if entry.kind != "features":
-            raise InputError(f"{name!r} is a matrix of pairs, and has no rows to stack. Leave out stack=.")
+            raise InputError(
+                f"{name!r} is a matrix of pairs, and has no rows to stack. Leave out {Fix(stack=...)}."
+            )
         if shape[1:] != shapes[0][1:]:
             raise InputError(
                 f"{first!r} has shape {contents.entries[first].shape} and {name!r} has shape "
                 f"{contents.entries[name].shape}, so they cannot be stacked. Pick the pieces with FILE:KEY. "
-                "Items that differ only in their number of tokens or pixels need pool='mean' (--pool mean); "
+                f"Items that differ only in their number of tokens or pixels need {Fix(pool='mean')}; "
                 "padded batches must be pooled before they are saved."
             )
         if entry.layer_axis and entry.layer_names != entries[0].layer_names:
@@ -273,8 +279,7 @@ def _concatenated(contents: Contents, members: dict[str, Entry], items: bool) ->
             f"{listing(list(members), 3)} mix numbers with other values, so they cannot be stacked."
         )
     if len(types) > 1:
-        widened = ["float32" if name.startswith(("bfloat", "float8")) else name for name in types]
-        types = {np.result_type(*widened).name}
+        types = {np.result_type(*map(dtype_when_read, types)).name}
     shape = (sum(shape[0] for shape in shapes), *shapes[0][1:])
     fetch = Whole(partial(_read_all, entries, shapes))
     return replace(entries[0], shape=shape, dtype=types.pop(), fetch=fetch, copied=True)
@@ -303,7 +308,7 @@ def _joined_names(
         if find := contents.names.get(name):
             parts.append(find(1 if items else entry.shape[0]))
         elif items and "/" in name:
-            parts.append(single_id(contents, name[: name.rfind("/") + 1]))
+            parts.append(single_id(contents, group_of(name)))
     found = [names for names in parts if names is not None]
     values = tuple(value for names in found for value in names.values)
     if items and not (len(values) == n and all(names.trust == Trust.GIVEN for names in found)):

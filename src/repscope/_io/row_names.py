@@ -9,24 +9,23 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from repscope._base import InputError, listing
+from repscope._base import Fix, InputError, Note, listing
 from repscope._data import Stored
-from repscope._data.features import layers_differ, take_layer_rows
+from repscope._data.features import take_layer_rows
 from repscope._data.rows.ids import positions
 from repscope._data.rows.names import (
     OF_COLUMNS,
     RowNames,
     Trust,
-    best,
-    can_match,
     choose,
+    common_names,
     is_naming,
     judge,
     may_number,
     unreadable,
 )
 from repscope._io.choose import is_ids
-from repscope._io.contents import NOT_SELECTED, Contents, is_vector
+from repscope._io.contents import NOT_SELECTED, Contents, group_of, is_vector, leaf
 
 # Where TensorBoard's projector and thingsvision put the names, and the formats of their features.
 _SIDE_FILES = {"metadata.tsv": (".tsv",), "file_names.txt": (".npy", ".pt", ".hdf5", ".mat", ".txt")}
@@ -41,7 +40,7 @@ def find_names(contents: Contents, chosen: Sequence[str], n: int) -> dict[str, R
         return dict.fromkeys(chosen, contents.row_names)
     used = set(chosen)
     vectors = [name for name, entry in contents.entries.items() if is_vector(entry) and name not in used]
-    ids = {_group(name): name for name in vectors if is_ids(name)}
+    ids = {group_of(name): name for name in vectors if is_ids(name)}
 
     @cache
     def given(group: str) -> RowNames | None:
@@ -57,7 +56,7 @@ def find_names(contents: Contents, chosen: Sequence[str], n: int) -> dict[str, R
                     f"{ids[group]!r} has {rows:,} ids, but {chosen[0]!r} has {n:,} rows. "
                     "Save one id per row, or rename that array."
                 )
-        return given(_group(group[:-1])) if group else None
+        return given(group_of(group[:-1])) if group else None
 
     @cache
     def others() -> list[RowNames | None]:
@@ -72,9 +71,9 @@ def find_names(contents: Contents, chosen: Sequence[str], n: int) -> dict[str, R
     for name in chosen:
         names = contents.names[name](n) if name in contents.names else None
         if names is None or names.trust != Trust.GIVEN:
-            names = given(_group(name)) or names
+            names = given(group_of(name)) or names
         if names is None or names.trust != Trust.GIVEN:
-            near = [] if contents.labelled else [nearby().get(_group(name)), nearby().get(None)]
+            near = [] if contents.labelled else [nearby().get(group_of(name)), nearby().get(None)]
             names = choose([names, *others(), *near])
         found[name] = names
     return found
@@ -82,15 +81,11 @@ def find_names(contents: Contents, chosen: Sequence[str], n: int) -> dict[str, R
 
 def single_id(contents: Contents, group: str) -> RowNames | None:
     """The one id that a group holds beside the arrays of one item."""
-    for name in (group + leaf for leaf in ("id", "ID", "Id", "ids")):
+    for name in (group + spelling for spelling in ("id", "ID", "Id", "ids")):
         if name in contents.entries and contents.entries[name].shape in ((), (1,), (1, 1)):
             value = np.ravel(contents.entries[name].read())
             return replace(RowNames.given(value, 1), source="the ids inside the items")
     return None
-
-
-def _group(name: str) -> str:
-    return name[: name.rfind("/") + 1]
 
 
 def _nearby(
@@ -102,18 +97,18 @@ def _nearby(
     # "train_names" says nothing about "test_features".
     foreign = {word for name in rivals for word in _words(name) if not is_naming(word)}
     foreign -= {word for name in chosen for word in _words(name)}
-    groups = {_group(name) for name in chosen} - {""}
+    groups = {group_of(name) for name in chosen} - {""}
     found: dict[str | None, list[RowNames | None]] = defaultdict(list)
     for name in (*vectors, *contents.skipped):
-        leaf, entry = name.rpartition("/")[2], contents.entries.get(name)
-        if OF_COLUMNS.search(leaf) or foreign & _words(name):
+        own, entry = leaf(name), contents.entries.get(name)
+        if OF_COLUMNS.search(own) or foreign & _words(name):
             continue
         names = None
-        if entry is None and is_naming(leaf) and name in contents.unreadable:
+        if entry is None and is_naming(own) and name in contents.unreadable:
             names = unreadable(repr(name))
-        elif entry is not None and entry.shape[0] == n and (entry.dtype == "text" or may_number(leaf)):
-            names = judge(leaf, entry.read().ravel(), "nearby", repr(name))
-        found[_group(name) if _group(name) in groups else None].append(names)
+        elif entry is not None and entry.shape[0] == n and (entry.dtype == "text" or may_number(own)):
+            names = judge(own, entry.read().ravel(), "nearby", repr(name))
+        found[group_of(name) if group_of(name) in groups else None].append(names)
     return {group: choose(candidates) for group, candidates in found.items()}
 
 
@@ -153,28 +148,19 @@ def place_items(layers: dict[str, Stored], own: RowNames | None, given: RowNames
 
 
 def line_up(
-    layers: dict[str, Stored], found: dict[str, RowNames | None], notes: list[str]
+    layers: dict[str, Stored], found: dict[str, RowNames | None], notes: list[Note]
 ) -> RowNames | None:
     """Put the rows of all layers in the order of the best names, in place, and return those names."""
-    chosen = best(found.values())
+    chosen, clashes = common_names(found, notes)
     if chosen is None:
         return None
-    owner = next(layer for layer, names in found.items() if names is chosen)
-    differing = []
-    for layer, names in found.items():
-        if names is None or names is chosen or names.values == chosen.values:
-            continue
-        if not can_match([chosen, names]):
-            differing += [] if names.in_order and chosen.in_order else [layer]
-            continue
+    for owner, layer, names in clashes:
         places = positions(names.values, repr(layer))
         if names.distinct != chosen.distinct:
             raise InputError(
                 f"{layer!r} and {owner!r} have different ids, such as "
                 f"{listing(sorted(names.distinct ^ chosen.distinct), 3)}. All layers of a model need the "
-                "same items. If these are batches of rows, stack them with stack='batches' (--stack batches)."
+                f"same items. If these are batches of rows, stack them with {Fix(stack='batches')}."
             )
         layers[layer] = take_layer_rows(layers[layer], np.array([places[item] for item in chosen.values]))
-    if differing:
-        notes.append(layers_differ(owner, differing[0]))
     return chosen

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 
-from repscope._base import InputError, listing
+from repscope._base import Fix, InputError, Note, listing
 from repscope._data import Features
 from repscope._data.features import one_for_each_layer
 from repscope._data.rows.subject_names import look_like_subjects
@@ -24,29 +24,31 @@ def holds_subjects(features: Features) -> bool:
 
 def entries_of(
     files: Mapping[str, Features], what: str, split: bool | Callable[[Features], bool]
-) -> tuple[dict[str, Features], list[str]]:
-    """The models or the subjects by name, and sentences on how files of several layers were read.
+) -> tuple[dict[str, Features], list[Note]]:
+    """The models or the subjects by name, and notes on how files of several layers were read.
 
     `split` says whether each layer of a file is a model or a subject of its own, or else guesses it.
     """
     entries: list[tuple[str, str, Features]] = []
-    how = []
+    notes = []
     for file, features in files.items():
         is_guess = callable(split) and len(features) > 1
         if len(features) > 1 and (split(features) if callable(split) else split):
             entries += [(file, name, each) for name, each in one_for_each_layer(features).items()]
             if is_guess:
-                how.append(
+                text = (
                     f"Each of the {len(features):,} layers of {file} is read as a {what}. If they are the "
-                    f"layers of one, say which files to split (--split)."
+                    f"layers of one, say which files to split, with {Fix(split=...)}."
                 )
+                notes.append(Note("file-split", text))
         else:
             entries.append((file, file, features))
             if is_guess and len(files) == 1 and features.provenance.get("model") is None:
-                how.append(
+                text = (
                     f"{file} is read as one {what} with {len(features):,} layers "
-                    f"({listing(list(features), 3)}). If each is a {what}, split it (--split)."
+                    f"({listing(list(features), 3)}). If each is a {what}, split it with {Fix(split=...)}."
                 )
+                notes.append(Note("file-not-split", text))
     names = [name for _, name, _ in entries]
     if len(set(names)) < len(names):
         if what == "subject":
@@ -56,4 +58,4 @@ def entries_of(
                 "subjects, run the command for each file."
             )
         names = [name if name == file else f"{file}:{name}" for file, name, _ in entries]
-    return {name: features for name, (_, _, features) in zip(names, entries, strict=True)}, how
+    return {name: features for name, (_, _, features) in zip(names, entries, strict=True)}, notes

@@ -1,5 +1,3 @@
 """From the trials of a recording to one pattern per item, or to cross-validated distances."""
 
 from repscope._trials.api import from_trials
-
-__all__ = ["from_trials"]

@@ -1,17 +1,17 @@
 """`rs.from_trials`."""
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from repscope._base import InputError, listing, one_of, warn
+from repscope._base import Fix, InputError, Note, listing, one_of, warn
 from repscope._base.progress import progress_bar
 from repscope._compute import memory
 from repscope._data import RDM, Features, Stored
 from repscope._data.rows.names import RowNames
 from repscope._trials.crossnobis import crossnobis, refuse_unshared_pairs
-from repscope._trials.layout import Layout, layout_of
+from repscope._trials.layout import TrialLayout, group_means, layout_of
 from repscope._trials.missing import find_missing
 from repscope._trials.noise import Noise, noise_of
 from repscope._trials.recording import Recording, read_recording
@@ -64,8 +64,8 @@ def from_trials(
         one_of("distance", distance, DISTANCES)
         if runs is None:
             raise InputError(
-                "distance='crossnobis' compares independent runs, but runs is missing. Give the run of each "
-                "trial (runs=, --runs). Without runs, number the repeats of each item."
+                f"{Fix(distance='crossnobis')} compares independent runs, but runs is missing. Give the run "
+                f"of each trial with {Fix(runs=...)}. Without runs, number the repeats of each item."
             )
     if not isinstance(drop_nan, bool | np.bool_):
         raise InputError(f"drop_nan is {drop_nan!r}, but must be True or False.")
@@ -82,10 +82,12 @@ def from_trials(
     dropped: dict[str, dict[str, int]] = defaultdict(dict)
     with progress_bar("Trials", len(recording.features)) as advance:
         for name, dead in missing.channels.items():
-            found = _one_layer(recording, name, np.flatnonzero(~dead), layout, distance, whitening)
-            if found.values is not None:
-                layers[name] = found.values
-            dropped[_NAN][name], dropped[_NOISELESS][name] = int(dead.sum()), found.noiseless
+            values, noiseless = _one_layer(
+                recording, name, np.flatnonzero(~dead), layout, distance, whitening
+            )
+            if values is not None:
+                layers[name] = values
+            dropped[_NAN][name], dropped[_NOISELESS][name] = int(dead.sum()), noiseless
             advance(1)
 
     channel_notes = _on_channels(dropped, recording, kept=list(layers))
@@ -108,21 +110,17 @@ def from_trials(
     return Features(layers, RowNames(layout.item_names), provenance=provenance, notes=notes)
 
 
-class _Reduced(NamedTuple):
-    values: Stored | RDM | None  # None if no channel is left
-    noiseless: int = 0  # channels that whitening left out
-
-
 def _one_layer(
     recording: Recording,
     name: str,
     channels: np.ndarray,
-    layout: Layout,
+    layout: TrialLayout,
     distance: str | None,
     noise: Noise | None,
-) -> _Reduced:
+) -> tuple[Stored | RDM | None, int]:
+    """The layer, or None if no channel is left; and the number of channels that whitening left out."""
     if not len(channels):
-        return _Reduced(None)
+        return None, 0
     stored, what = recording.features.stored[name], recording.describe(name)
     rows = len(layout.rows) + 3 * len(layout.cells.counts)
     memory.require(8 * rows * len(channels) + stored.nbytes, f"Averaging {what}", "Use fewer channels.")
@@ -133,21 +131,21 @@ def _one_layer(
             f"The values of {what} reach {sizes.max():.3g}, which is unsafe to square. Rescale them."
         )
 
-    cell_means = layout.cells.means(values)
-    patterns = layout.item_means(values) if distance is None else cell_means
+    cell_means = group_means(values, layout.cells.of_trials)
+    patterns = group_means(values, layout.items) if distance is None else cell_means
     if noise is not None:
         residuals = noise.residuals(name, channels, values, cell_means)
         del values
         patterns = whiten(patterns, residuals, noise.shrink, stored.rounding * sizes, what)
     noiseless = len(channels) - patterns.shape[1]
     if noiseless == len(channels):
-        return _Reduced(None, noiseless)
+        return None, noiseless
     if distance is not None:
-        return _Reduced(RDM(crossnobis(patterns, layout), squared=True), noiseless)
-    return _Reduced(Stored.of(patterns), noiseless)
+        return RDM(crossnobis(patterns, layout), squared=True), noiseless
+    return Stored.of(patterns), noiseless
 
 
-def _on_channels(dropped: dict[str, dict[str, int]], recording: Recording, kept: list[str]) -> list[str]:
+def _on_channels(dropped: dict[str, dict[str, int]], recording: Recording, kept: list[str]) -> list[Note]:
     """`dropped` has, for each reason, the number of channels in each layer."""
     notes, stored = [], recording.features.stored
     for reason, counts in dropped.items():
@@ -160,9 +158,10 @@ def _on_channels(dropped: dict[str, dict[str, int]], recording: Recording, kept:
             where = f" in layer {worst!r}"
         if len(affected) > 1:
             where += f", and as many or fewer in {len(affected) - 1:,} more"
-        notes.append(
-            f"Dropped channels that are {reason}: {counts[worst]:,} of {stored[worst].shape[1]:,}{where}."
-        )
+        share = f"{counts[worst]:,} of {stored[worst].shape[1]:,}"
+        notes.append(Note("channels-dropped", f"Dropped channels that are {reason}: {share}{where}."))
     if empty := [name for name in stored if name not in kept]:
-        notes.append(f"Layers with no channel left were left out: {listing(empty)}.")
+        notes.append(
+            Note("layers-without-channels", f"Layers with no channel left were left out: {listing(empty)}.")
+        )
     return notes

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from repscope._base import InputError
+from repscope._base import Fix, InputError
 from repscope._compute import memory
-from repscope._trials.layout import Layout
+from repscope._trials.layout import TrialLayout
 
 _BYTES_PER_PAIR = 64  # of the matrices that are held at once, here and in the checks of an RDM
 
@@ -19,13 +19,13 @@ class _Patterns(NamedTuple):
     values: np.ndarray
 
 
-def shared_runs(layout: Layout) -> np.ndarray:
+def shared_runs(layout: TrialLayout) -> np.ndarray:
     """For each pair of items, the number of runs that hold both."""
     present = (layout.counts() > 0).astype(np.float64)
     return present.T @ present
 
 
-def refuse_unshared_pairs(layout: Layout) -> None:
+def refuse_unshared_pairs(layout: TrialLayout) -> None:
     n = len(layout.item_names)
     if n < 2:
         raise InputError(f"The only item is {layout.item_names[0]!r}, but a distance needs two. Check items.")
@@ -38,12 +38,12 @@ def refuse_unshared_pairs(layout: Layout) -> None:
     raise InputError(
         f"The items {layout.item_names[first]!r} and {layout.item_names[second]!r} are together in "
         f"{'one run' if shared[first, second] else 'no run'}, but crossnobis needs two for each pair. Such "
-        f"pairs: {len(lacking):,} of {n * (n - 1) // 2:,}. Leave rare items out with drop= (--drop), join "
+        f"pairs: {len(lacking):,} of {n * (n - 1) // 2:,}. Leave rare items out with {Fix(drop=...)}, join "
         "runs into larger ones, or leave out distance to get means."
     )
 
 
-def crossnobis(means: np.ndarray, layout: Layout) -> np.ndarray:
+def crossnobis(means: np.ndarray, layout: TrialLayout) -> np.ndarray:
     """The square RDM, from the mean pattern of each cell of the layout.
 
     The sum of products over pairs of different runs is that over all pairs, less each run with itself. In

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from repscope._base import InputError, listing
+from repscope._base import Fix, InputError, Note, in_context, listing
 from repscope._data import Features, Labels, label_codes
 from repscope._data.matching import labels_passed_over, values_and_names
 from repscope._data.rows.ids import as_ids, id_text, is_missing, unboxed
 from repscope._data.rows.labels import spelling_notes
-from repscope._io.labels import load_ids
+from repscope._io.labels import given_ids
 
 _BLANK = "(no label)"
 
@@ -28,12 +28,9 @@ class Cells:
     runs: np.ndarray
     counts: np.ndarray
 
-    def means(self, values: np.ndarray) -> np.ndarray:
-        return _means(values, self.of_trials)
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Layout:
+class TrialLayout:
     """The trials in use.
 
     Attributes:
@@ -61,32 +58,27 @@ class Layout:
         counts[self.cells.runs, self.cells.items] = self.cells.counts
         return counts
 
-    def item_means(self, values: np.ndarray) -> np.ndarray:
-        return _means(values, self.items)
-
-    def without(self, rows: np.ndarray) -> "Layout":
+    def without(self, rows: np.ndarray) -> "TrialLayout":
         """Without these rows of the recording, which have missing values."""
         kept = ~np.isin(self.rows, rows)
         if lost := [self.item_names[item] for item in np.setdiff1d(self.items, self.items[kept])]:
             raise InputError(
                 f"Every trial of the items {listing(lost)} has a missing value. Remove the channels that "
-                "have them, or leave these items out with drop= (--drop)."
+                f"have them, or leave these items out with {Fix(drop=...)}."
             )
         return replace(self, rows=self.rows[kept], items=self.items[kept], runs=self.runs[kept])
 
-    def on_uneven_runs(self) -> list[str]:
+    def on_uneven_runs(self) -> list[Note]:
         """A note if an offset of one run would move some items' means more than others."""
         counts = self.counts()
         totals = counts.sum(axis=0)
         if np.array_equal(counts * totals[0], counts[:, :1] * totals):
             return []
-        return [
-            "The items are spread unevenly over the runs, so differences between runs enter their means. "
-            "distance='crossnobis' (--distance) is free of that."
-        ]
+        found = "The items are spread unevenly over the runs, so differences between runs enter their means."
+        return [Note("uneven-runs", f"{found} {Fix(distance='crossnobis')} is free of that.")]
 
 
-def _means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     from scipy.sparse import csr_array
 
     members = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
@@ -97,7 +89,7 @@ def _means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 def layout_of(
     features: Features, items: Any, runs: Any, *, order: Any, drop: Any
-) -> tuple[Layout, list[str]]:
+) -> tuple[TrialLayout, list[Note]]:
     """The layout, and notes on the labels."""
     unwanted = _texts(drop)
     if _BLANK in unwanted:
@@ -112,12 +104,12 @@ def layout_of(
     if runs is not None:
         run_codes, _, run_notes = _coded(runs, "runs", features, rows)
         notes += run_notes
-    return Layout(rows=rows, items=codes[rows], runs=run_codes, item_names=tuple(kept)), notes
+    return TrialLayout(rows=rows, items=codes[rows], runs=run_codes, item_names=tuple(kept)), notes
 
 
 def _coded(
     labels: Any, what: str, features: Features, rows: np.ndarray
-) -> tuple[np.ndarray, list[str], list[str]]:
+) -> tuple[np.ndarray, list[str], list[Note]]:
     """A code for each of these rows, the text of each code, and notes. As in ids, 7 and "7" are one."""
     codes, distinct = label_codes(labels, what, features, rows)
     texts = [id_text(label) for label in distinct]
@@ -126,7 +118,7 @@ def _coded(
     return np.array([places[text] for text in texts])[codes], list(places), notes
 
 
-def _on_row_names(labels: Any, what: str, features: Features) -> list[str]:
+def _on_row_names(labels: Any, what: str, features: Features) -> list[Note]:
     """A column of conditions beside the labels names no trial, unless the trials have such a one too."""
     own, theirs = values_and_names(labels, what)[1], features.row_names
     repeats = own is not None and len(own.distinct) < len(own.values)
@@ -164,12 +156,8 @@ def _in_order(names: list[str], order: Any) -> Sequence[str]:
     if isinstance(order, str) and order == "sorted":
         return _sorted(names)
     if isinstance(order, str | os.PathLike):
-        try:
-            stated = load_ids(order, len(names)).values
-        except InputError as error:
-            raise InputError(
-                f"order must be 'sorted' or list all {len(names):,} items ({listing(names)}). {error}"
-            ) from None
+        with in_context(f"order must be 'sorted' or list all {len(names):,} items ({listing(names)}). "):
+            stated = given_ids(order, len(names)).values
     else:
         stated = as_ids(order, len(order) if hasattr(order, "__len__") else 0, "order")
     if unknown := sorted(set(stated).difference(names)):
@@ -178,7 +166,7 @@ def _in_order(names: list[str], order: Any) -> Sequence[str]:
         )
     if absent := sorted(set(names).difference(stated)):
         raise InputError(
-            f"order lacks {listing(absent)}. List every item, or leave some out with drop= (--drop)."
+            f"order lacks {listing(absent)}. List every item, or leave some out with {Fix(drop=...)}."
         )
     if len(stated) > len(names):
         raise InputError(f"order has {len(stated):,} entries for {len(names):,} items. List each item once.")

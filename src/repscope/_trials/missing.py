@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from repscope._base import InputError
+from repscope._base import Fix, InputError, Note
+from repscope._data.arrays import non_finite_text
 from repscope._trials.recording import Recording
 
 _LISTED_ROWS = 5
@@ -14,12 +15,13 @@ class Missing(NamedTuple):
     channels: dict[str, np.ndarray]  # for each layer, whether each channel is NaN in every trial
     trials: np.ndarray  # the rows that lack a value in another channel of any layer
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         if not len(self.trials):
             return []
         rows = ", ".join(map(str, self.trials[:_LISTED_ROWS]))
         more = ", ..." if len(self.trials) > _LISTED_ROWS else ""
-        return [f"Dropped trials that have a missing value: {len(self.trials):,} (at row {rows}{more})."]
+        text = f"Dropped trials that have a missing value: {len(self.trials):,} (at row {rows}{more})."
+        return [Note("trials-dropped", text)]
 
 
 def find_missing(recording: Recording, rows: np.ndarray, refuse: bool) -> Missing:
@@ -34,8 +36,7 @@ def find_missing(recording: Recording, rows: np.ndarray, refuse: bool) -> Missin
             raise InputError(
                 f"{first_gap(recording, name, values, bad, rows, 'trial')} Trials with such values: "
                 f"{failed.sum():,} of {len(rows):,}; channels: {bad.any(axis=0).sum():,} of "
-                f"{bad.shape[1]:,}. Leave those trials out with drop_nan=True (--drop-nan), or remove the "
-                "channels."
+                f"{bad.shape[1]:,}. Leave those trials out with {Fix(drop_nan=True)}, or remove the channels."
             )
     return Missing(channels, rows[failed])
 
@@ -45,8 +46,7 @@ def first_gap(
 ) -> str:
     """A sentence on the first entry of `values[rows]` that is `bad`."""
     place, column = divmod(int(bad.argmax()), bad.shape[1])
-    value = values[rows[place], column]
-    found = "a missing value (NaN or masked)" if np.isnan(value) else f"an infinity ({value})"
+    found = non_finite_text(values[rows[place], column])
     return (
         f"{recording.describe(name)} has {found} at {row_word} {rows[place]}, "
         f"{recording.channel(name, column)} (counting from 0)."

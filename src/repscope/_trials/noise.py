@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from repscope._base import InputError, listing
+from repscope._base import Fix, InputError, Note, listing
 from repscope._compute import memory
 from repscope._data.rows.ids import is_instance
 from repscope._io.formats.nifti import is_nifti
-from repscope._trials.layout import Cells, Layout
+from repscope._trials.layout import Cells, TrialLayout
 from repscope._trials.missing import first_gap
 from repscope._trials.recording import Recording, read_recording
-from repscope._trials.whitening import Residuals
+from repscope._trials.whitening import NoiseRows
 
 METHODS = ("diag", "shrinkage")
 
@@ -42,12 +42,12 @@ class FromRepeats:
     def freedom(self) -> int:
         return int(np.sum(self.cells.counts - 1))
 
-    def residuals(self, layer: str, channels: np.ndarray, trials: np.ndarray, means: np.ndarray) -> Residuals:
+    def residuals(self, layer: str, channels: np.ndarray, trials: np.ndarray, means: np.ndarray) -> NoiseRows:
         """`trials` is overwritten."""
         for row, cell in zip(trials, self.cells.of_trials, strict=True):
             row -= means[cell]
         repeated = self.cells.counts[self.cells.of_trials] > 1
-        return Residuals(trials if repeated.all() else trials[repeated], self.freedom)
+        return NoiseRows(trials if repeated.all() else trials[repeated], self.freedom)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ class Given:
     def freedom(self) -> int:
         return self.recording.features.n - 1
 
-    def residuals(self, layer: str, channels: np.ndarray, trials: np.ndarray, means: np.ndarray) -> Residuals:
+    def residuals(self, layer: str, channels: np.ndarray, trials: np.ndarray, means: np.ndarray) -> NoiseRows:
         name = self.layers[layer]
         stored, what = self.recording.features.stored[name], self.recording.describe(name)
         memory.require(8 * stored.shape[0] * len(channels) + stored.nbytes, what, "Use fewer residuals.")
@@ -79,15 +79,15 @@ class Given:
         sizes = np.maximum(values.max(axis=0), -values.min(axis=0))
         values -= values[0].copy()  # so that a constant channel becomes exactly 0
         values -= values.mean(axis=0)
-        return Residuals(values, self.freedom, stored.rounding * sizes)
+        return NoiseRows(values, self.freedom, stored.rounding * sizes)
 
 
 Noise = FromRepeats | Given
 
 
 def noise_of(
-    noise: Any, trials: Recording, layout: Layout, *, times: Any, mask: Any, atlas: Any
-) -> tuple[Noise | None, list[str]]:
+    noise: Any, trials: Recording, layout: TrialLayout, *, times: Any, mask: Any, atlas: Any
+) -> tuple[Noise | None, list[Note]]:
     """What to whiten by, if anything, and notes."""
     if noise is None:
         return None, []
@@ -95,11 +95,12 @@ def noise_of(
     if isinstance(noise, str) and noise in METHODS:
         found = FromRepeats(noise, layout.cells)
         if not found.freedom:
-            return None, [
-                f"The channels were not whitened. noise={noise!r} needs repeats of an item within a run, and "
-                "there are none; residuals across runs would bias the distances. Pass the residuals of the "
-                "model that gave these patterns as noise= (--noise FILE)."
-            ]
+            text = (
+                f"The channels were not whitened. {Fix(noise=noise)} needs repeats of an item within a run, "
+                "and there are none; residuals across runs would bias the distances. Pass the residuals of "
+                f"the model that gave these patterns with {Fix(noise=...)}."
+            )
+            return None, [Note("not-whitened", text)]
     elif isinstance(noise, str | os.PathLike) and not is_nifti(noise):
         raise InputError(
             f"noise is {str(noise)!r}, but must be 'diag', 'shrinkage' or an array of residuals. For a file "
@@ -120,10 +121,8 @@ def noise_of(
             f"{_LEAST_FREEDOM} are needed. Give more residuals, or leave out noise."
         )
     if found.freedom < _LITTLE_FREEDOM:
-        return found, [
-            f"The noise is estimated from only {found.freedom} degrees of freedom, so whitening may add more "
-            "error than it removes."
-        ]
+        text = f"The noise is estimated from only {found.freedom} degrees of freedom"
+        return found, [Note("rough-noise", f"{text}, so whitening may add more error than it removes.")]
     return found, []
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from repscope._base import InputError, listing
+from repscope._base import Fix, InputError, Note, listing
 from repscope._data import Features, as_features
-from repscope._data.arrays import as_stored
+from repscope._data.arrays import as_array
 from repscope._data.foreign.labelled import is_dataset
 from repscope._data.rows.ids import as_ids, unboxed
 from repscope._io.formats.nifti import is_nifti, read_regions
@@ -46,14 +46,15 @@ class Recording:
             return f"voxel {tuple(self.voxels[layer][column].tolist())}"
         return f"channel {self.channel_names[column]!r}" if self.channel_names else f"channel {column}"
 
-    def on_units(self) -> list[str]:
+    def on_units(self) -> list[Note]:
         """A note for channels that are not whitened."""
         if len(self.channel_types) < 2:
             return []
-        return [
+        text = (
             f"The channels are of the types {listing(self.channel_types)}, and are not whitened, so the type "
-            "with the largest numbers decides the result. Use noise='diag', or pick one type."
-        ]
+            f"with the largest numbers decides the result. Use {Fix(noise='diag')}, or pick one type."
+        )
+        return [Note("mixed-channel-types", text)]
 
 
 def read_recording(
@@ -74,7 +75,7 @@ def read_recording(
         )
     if hasattr(value, "get_data") and hasattr(value, "times"):
         return _epochs(value, label, times)
-    shape = _shape(value)
+    shape = tuple(getattr(value.measurements if is_dataset(value) else value, "shape", ()))
     if len(shape) == 3 and times is None:
         raise InputError(
             f"{label} has shape {shape}, and which axis is which is never guessed. For (trials, channels, "
@@ -93,14 +94,8 @@ def read_recording(
     return Recording(features=_named_by(features, times, label), label=label, of_times=True)
 
 
-def _shape(value: Any) -> tuple[int, ...]:
-    """That of a lone array, or of rsatoolbox's dataset. Empty for anything else."""
-    array = value.measurements if is_dataset(value) else value
-    return tuple(getattr(array, "shape", ()))
-
-
 def _epochs(epochs: Any, label: str, times: Any) -> Recording:
-    values = as_stored(epochs.get_data(), label).read()
+    values = as_array(epochs.get_data(), label)
     if values.ndim != 3:
         raise InputError(
             f"{label} is a {type(epochs).__name__} with data of shape {values.shape}, but must be epochs: "
@@ -120,10 +115,9 @@ def _epochs(epochs: Any, label: str, times: Any) -> Recording:
             )
         if len(good) < len(names):
             others = [name for place, name in enumerate(names) if place not in good]
-            notes = [
-                f"Dropped channels that are marked bad or hold no brain data: {len(others):,} of "
-                f"{len(names):,} ({listing(others)})."
-            ]
+            which = f"{len(others):,} of {len(names):,} ({listing(others)})"
+            text = f"Dropped channels that are marked bad or hold no brain data: {which}."
+            notes = [Note("channels-dropped", text)]
             values = values[:, good]
         names, types = tuple(names[place] for place in good), [found[place] for place in good]
     features = Features(values, layer_axis=2, notes=notes)

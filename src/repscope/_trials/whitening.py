@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from repscope._base import InputError
+from repscope._base import Fix, InputError
 from repscope._compute.pool import spans
 
 _MEANS_ROUNDING = 1e-13  # of a channel's size: what taking a mean off equal values can leave
@@ -12,7 +12,7 @@ _LEAST_EIGENVALUE = 1e-8  # of a correlation matrix that can be inverted
 _BAND_ENTRIES = 2**22
 
 
-class Residuals(NamedTuple):
+class NoiseRows(NamedTuple):
     """Rows of noise about their means, in float64 that may be overwritten."""
 
     values: np.ndarray
@@ -21,7 +21,7 @@ class Residuals(NamedTuple):
 
 
 def whiten(
-    patterns: np.ndarray, residuals: Residuals, shrink: bool, rounding: np.ndarray, what: str
+    patterns: np.ndarray, residuals: NoiseRows, shrink: bool, rounding: np.ndarray, what: str
 ) -> np.ndarray:
     """Patterns whose inner products are x′Wy, without the channels whose noise is only rounding.
 
@@ -52,7 +52,7 @@ def _decorrelated(patterns: np.ndarray, noise: np.ndarray, freedom: int, what: s
     if (share if wide else shrunk[0]) < _LEAST_EIGENVALUE:
         raise InputError(
             f"The noise covariance of {what} cannot be inverted, as its channels are copies of each other "
-            "or the residuals are too few. Use noise='diag' (--noise)."
+            f"or the residuals are too few. Use {Fix(noise='diag')}."
         )
     roots = np.sqrt(shrunk)
     if not wide:

@@ -4,19 +4,19 @@ import sys
 from collections import UserDict
 from typing import Any
 
-from repscope._base import warn
+from repscope._base import Note, warn
 
 
 def warn_of_lost_gradients(value: Any, name: str) -> None:
     """Warn if torch is recording gradients for this input."""
     torch = sys.modules.get("torch")  # without it there can be no tensor, so it is never imported here
     if torch is not None and torch.is_grad_enabled() and _requires_grad(value, torch.Tensor):
-        note = (
+        text = (
             f"{name} requires grad, but this function gives plain numbers without a gradient: as part of a "
             "loss they train nothing. For a loss, use repscope.torch.cka. To measure only, detach the "
             "tensors or call this under torch.no_grad()."
         )
-        warn([note])
+        warn([Note("no-gradient", text)])
 
 
 def _requires_grad(value: Any, tensor: type) -> bool:

@@ -3,7 +3,7 @@
 The rules about their layouts serve the readers of their files too.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ class Labelled(NamedTuple):
     values: Any
     names: RowNames | None = None
     notes: Sequence[str] = ()
-    layer_names: Sequence[str] | None = None  # if given, axis 1 counts the layers, whichever did before
+    layers_second: bool = False  # whether the axis that counts layers was moved to be axis 1
 
 
 def is_rdms(value: Any) -> bool:
@@ -102,11 +102,12 @@ def names_of_layers(found: RowNames | None, count: int) -> list[str]:
     return rdm_names(() if all(name.isdecimal() for name in given) else given, count)
 
 
-def observation_names(index: Any, index_name: str, columns: Mapping[str, Any]) -> RowNames | None:
+def observation_names(index: Any, index_name: str, read_obs: Callable[[], Any]) -> RowNames | None:
     """AnnData's `obs_names`, or a column of `obs` where they are only the numbers that it makes up."""
     names = judge(index_name, index, "index", "obs_names")
     if names is not None and names.ids is not None:
         return names
+    columns = read_obs()
     nearby = [judge(str(name), columns[name], "nearby") for name in sorted(columns, key=str)]
     return choose([names, *nearby])
 
@@ -125,10 +126,8 @@ def _data_array(array: Any, axes: Axes) -> Labelled:
             del descriptors[dim]  # a MultiIndex, whose levels are there too
         return best_descriptor(descriptors, index=dim)
 
-    order, layer_names = axis_order(dims, array.shape, along, axes), None
-    if axes.layers_in(array.shape) is not None:
-        layer_names = rdm_names((), array.shape[order[1]])  # by place, as for any stacked array
-    return Labelled(arranged(values, order), names_along(dims[order[0]]), layer_names=layer_names)
+    order, stacked = axis_order(dims, array.shape, along, axes), axes.layers_in(array.shape) is not None
+    return Labelled(arranged(values, order), names_along(dims[order[0]]), layers_second=stacked)
 
 
 def arranged(values: np.ndarray, order: Sequence[int]) -> np.ndarray:
@@ -143,7 +142,8 @@ def _annotated(data: Any, what: str) -> Labelled:
             f"{what} is an AnnData with no X. Pass rs.Features(dict(adata.obsm), ids=adata.obs_names)."
         )
     values = data.X.to_memory() if hasattr(data.X, "to_memory") else data.X
-    return Labelled(values, observation_names(data.obs_names, str(data.obs_names.name or ""), data.obs))
+    names = observation_names(data.obs_names, str(data.obs_names.name or ""), lambda: data.obs)
+    return Labelled(values, names)
 
 
 def _as_frame(table: Any) -> Any:

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from repscope._base import listing
+from repscope._base import Note, listing
 from repscope._data.rows.ids import id_text
 
 
-def spelling_notes(labels: Sequence[Any], what: str) -> list[str]:
+def spelling_notes(labels: Sequence[Any], what: str) -> list[Note]:
     """A note if distinct labels differ only in letter case, in spaces, or in being a number or text.
 
     They are not merged, since "a" and "A" can be two letters.
@@ -22,7 +22,6 @@ def spelling_notes(labels: Sequence[Any], what: str) -> list[str]:
     if not alike:
         return []
     more = f" There are {len(alike):,} such sets of labels." if len(alike) > 1 else ""
-    return [
-        f"{what} has the labels {listing(alike[0])}, which count as different but differ only in how they "
-        f"are written. If they are one label, write it one way.{more}"
-    ]
+    found = f"{what} has the labels {listing(alike[0])}, which count as different"
+    fix = "If they are one label, write it one way."
+    return [Note("label-spellings", f"{found} but differ only in how they are written. {fix}{more}")]

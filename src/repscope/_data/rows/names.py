@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from repscope._base import Note
 from repscope._data.rows.ids import as_ids, id_text, index_ids, is_missing, unboxed
 
 # Where a vector was found: as a table's index, among a format's facts about its rows, or just nearby.
@@ -92,6 +93,11 @@ def unreadable(source: str) -> RowNames:
 def is_naming(name: str) -> bool:
     """Whether a vector, column or file with this name usually names items."""
     return _NAMING.fullmatch(name) is not None
+
+
+def names_rows(key: str) -> bool:
+    """Whether an attribute or a piece of metadata with this key may name the rows, and not the columns."""
+    return is_naming(key) and not OF_COLUMNS.search(key)
 
 
 def may_number(name: str) -> bool:
@@ -201,3 +207,30 @@ def can_match(inputs: Sequence[RowNames]) -> bool:
         in_place = sum(len(set(row)) == 1 for row in zip(*(names.values for names in inputs), strict=True))
         return in_place < len(common)
     return bool(common)
+
+
+def common_names(
+    found: Mapping[str, RowNames | None], notes: list[Note]
+) -> tuple[RowNames | None, list[tuple[str, str, RowNames]]]:
+    """The best of the layers' names, and clashes: (their layer, another layer, its other ids or order).
+
+    Names that cannot place the rows may differ, which adds to the `notes`.
+    """
+    chosen = best(found.values())
+    if chosen is None:
+        return None, []
+    owner = next(layer for layer, names in found.items() if names is chosen)
+    others = {layer: names for layer, names in found.items() if names and names.values != chosen.values}
+    clashes, differing = [], []
+    for layer, names in others.items():
+        if can_match([chosen, names]):
+            clashes.append((owner, layer, names))
+        elif not (names.in_order and chosen.in_order):
+            differing.append(layer)
+    if differing:
+        text = (
+            f"Layers {owner!r} and {differing[0]!r} name or number their rows differently, and were lined up "
+            "by position. Check that they hold the same items in the same order."
+        )
+        notes.append(Note("layers-by-position", text))
+    return chosen, clashes

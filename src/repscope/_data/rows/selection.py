@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from repscope._base import InputError, listing, one_of
+from repscope._base import AmbiguousInput, Fix, InputError, listing, one_of
 from repscope._data.rows.ids import id_text, positions, refuse_other_index, unboxed
 
 Ids = tuple[str, ...] | None
@@ -57,10 +57,8 @@ def _are_ids(values: list[int], ids: tuple[str, ...]) -> bool:
         return all(str(value) in known for value in values)
     for value in values:
         if str(value) in known and ids[value] != str(value):
-            raise InputError(
-                f"rows holds {value}, which is both a position and the id of another row. Say which is "
-                "meant, with by='position' or by='id'."
-            )
+            found = f"rows holds {value}, which is both a position and the id of another row."
+            raise AmbiguousInput(found, {"positions": Fix(by="position"), "ids": Fix(by="id")})
     return False
 
 

@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from repscope._base import InputError
-from repscope._data.rows.names import OF_COLUMNS, RowNames, is_naming, judge
+from repscope._base import InputError, Note
+from repscope._base.files import will_read
+from repscope._data.arrays import Index
+from repscope._data.rows.names import RowNames, judge, names_rows
 from repscope._data.snapshot import Snapshot
 from repscope._io.choose import is_ids
-from repscope._io.contents import Contents, Entry, Index, Other, dtype_name, natural, numbers, require_room
+from repscope._io.contents import Contents, Entry, Other, dtype_name, natural, numbers, require_room
 from repscope._io.formats.hdf5_tools import read_anndata, read_rsatoolbox
 from repscope._io.formats.netcdf import read_netcdf4
 from repscope._io.paths import optional, refuse_many_arrays
@@ -59,7 +61,9 @@ def read_hdf5(source: Snapshot, netcdf: bool = False) -> Contents:
         _add_second_names(contents, walk.group_aliases)
     for name in walk.lost:
         if name in contents.skipped and not is_ids(name):  # lost ids are refused, where they are needed
-            contents.doubts.append(f"{name!r} is left out: it is {contents.skipped[name]}.")
+            contents.doubts.append(
+                Note("array-lost", f"{name!r} is left out: it is {contents.skipped[name]}.")
+            )
     return contents
 
 
@@ -90,7 +94,7 @@ class _Walk:
     attributes: list[tuple[str, np.ndarray]] = field(default_factory=list)  # that may name rows
 
     def run(self, file: Any) -> None:
-        seen = {_identity(file): ""}
+        seen = {hash(file.id): ""}  # an object has one hash under any name, while its file is open
         entered = []  # kept open, since a linked file gets a new identity each time that it is opened
         waiting = deque([(file, "", "")])
         while waiting:
@@ -98,10 +102,14 @@ class _Walk:
             node = self._follow(parent, key, name) if name else file
             if node is None:
                 continue
-            first = seen.setdefault(_identity(node), name)
+            source = self.source
+            if node.id.fileno != file.id.fileno:
+                source = Snapshot(Path(node.file.filename))
+                will_read(source.path)
+            first = seen.setdefault(hash(node.id), name)
             self._note_attributes(node)
             if isinstance(node, h5py.Dataset):
-                self._add_dataset(file, node, name, first)
+                self._add_dataset(source, node, name, first)
             elif isinstance(node, h5py.Group) and first != name:
                 self.group_aliases[name] = first and f"{first}/"
             elif isinstance(node, h5py.Group):
@@ -130,9 +138,8 @@ class _Walk:
             self.lost.append(name)
             return None
 
-    def _add_dataset(self, file: Any, node: Any, name: str, first: str) -> None:
-        elsewhere = node.id.fileno != file.id.fileno
-        self.found[name] = dataset(Snapshot(Path(node.file.filename)) if elsewhere else self.source, node)
+    def _add_dataset(self, source: Snapshot, node: Any, name: str, first: str) -> None:
+        self.found[name] = dataset(source, node)
         if first != name:
             self.aliases[name] = first
         if isinstance(self.found[name], Other) and (node.external or node.is_virtual):
@@ -145,14 +152,9 @@ class _Walk:
                     "It is a pandas store, whose arrays are not the table's columns in order. "
                     "Save the table with to_parquet or to_csv."
                 )
-            if is_naming(key) and not OF_COLUMNS.search(key):
+            if names_rows(key):
                 with suppress(OSError, TypeError):  # of a type that h5py cannot read
                     self.attributes.append((key, np.asarray(node.attrs[key])))
-
-
-def _identity(node: Any) -> int:
-    """The same for one object under any name, while its file is open."""
-    return hash(node.id)
 
 
 def _attribute_names(key: str, values: np.ndarray, n: int) -> RowNames | None:
@@ -183,6 +185,7 @@ def _virtual_fault(node: Any) -> str | None:
         path = here if part.file_name == "." else here.parent / part.file_name
         if Path(part.file_name).is_absolute() and not path.exists():
             path = here.parent / path.name  # as HDF5 does
+        will_read(path)
         try:
             with h5py.File(path, "r") as file:
                 if _is_unfinished(file[part.dset_name]):

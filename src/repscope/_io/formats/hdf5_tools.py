@@ -1,6 +1,6 @@
 """HDF5 files in the layouts of rsatoolbox and AnnData."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -48,29 +48,16 @@ def _of_observations(name: str) -> bool:
 
 def _descriptors(file: Any, found: Found, group: str) -> dict[str, Any]:
     """rsatoolbox writes lists as datasets, and tuples of text as attributes."""
-    vectors = dict(_Vectors(found, group))
     attributes = file[group].attrs.items() if group in file else ()
-    return vectors | {name: values for name, values in attributes if np.ndim(values) == 1}
+    return _vectors(found, group) | {name: values for name, values in attributes if np.ndim(values) == 1}
 
 
-class _Vectors(Mapping[str, np.ndarray]):
-    """The vectors of one group, each read when it is asked for."""
-
-    def __init__(self, found: Found, group: str) -> None:
-        self._entries = {
-            name.removeprefix(f"{group}/"): entry
-            for name, entry in found.items()
-            if name.startswith(f"{group}/") and isinstance(entry, Entry) and is_vector(entry)
-        }
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        return self._entries[name].read().ravel()
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._entries)
-
-    def __len__(self) -> int:
-        return len(self._entries)
+def _vectors(found: Found, group: str) -> dict[str, np.ndarray]:
+    return {
+        name.removeprefix(f"{group}/"): entry.read().ravel()
+        for name, entry in found.items()
+        if name.startswith(f"{group}/") and isinstance(entry, Entry) and is_vector(entry)
+    }
 
 
 def _if_as_long(find: Callable[[], RowNames | None], n: int) -> RowNames | None:
@@ -83,15 +70,15 @@ def read_anndata(file: Any, found: Found, groups: list[str]) -> Contents:
     for group in groups:
         _decode(found, group, file[group].attrs)
     index = str(file["obs"].attrs["_index"])
-    columns = _Vectors(found, "obs")
-    if index not in columns:
+    obs_names = found.get(f"obs/{index}")
+    if not isinstance(obs_names, Entry) or not is_vector(obs_names):
         raise InputError("Its obs_names cannot be read. Save it again with a current anndata.")
     layers = (
         ["X"] if isinstance(found.get("X"), Entry) else [name for name in found if name.startswith("obsm/")]
     )
     contents = Contents(layers=layers or None, how=["An AnnData file."], labelled=True)
     contents.add("", found)
-    names = cache(lambda: observation_names(columns[index], index, columns))
+    names = cache(lambda: observation_names(obs_names.read().ravel(), index, lambda: _vectors(found, "obs")))
     by_row = ("X/", "raw/X/", "obs/", "obsm/", "obsp/", "layers/")
     contents.names = {name: partial(_if_as_long, names) for name in found if f"{name}/".startswith(by_row)}
     return contents

@@ -12,8 +12,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from repscope._compute import memory
+from repscope._data.arrays import Index
 from repscope._data.snapshot import MAPPABLE, Snapshot
-from repscope._io.contents import Contents, Entry, Index, Other, Whole, numbers, require_room
+from repscope._io.contents import Contents, Entry, Other, Whole, native, numbers, require_room
 from repscope._io.paths import refuse_many_arrays
 
 _NUMERIC = {"double": "float64", "single": "float32", "logical": "bool", "sparse": "float64"}
@@ -27,7 +28,9 @@ def read_matlab(source: Snapshot) -> Contents:
         head = file.read(520)
     new = b"\x89HDF" in (head[:4], head[512:516]) or head.startswith(b"MATLAB 7.3")
     variables = _variables_hdf5(source) if new else _variables(source, head)
-    contents = Contents(how=["Version 7.3, whose arrays are stored transposed and are turned back."] * new)
+    contents = Contents()
+    if new:
+        contents.how.append("Version 7.3, whose arrays are stored transposed and are turned back.")
     counts: Counter[str] = Counter()
     for variable, value in variables.items():
         if rdms := _rdm_records(value):
@@ -151,7 +154,7 @@ def _convert(value: Any) -> Any:
         return [_convert(item) for item in items]
     if value.dtype.kind == "U":
         return _text(items.tolist())
-    return _squeezed(Entry.of(value.astype(value.dtype.newbyteorder("="), copy=False)))
+    return _squeezed(Entry.of(native(value)))
 
 
 def _variables_hdf5(source: Snapshot) -> dict[str, Any]:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from repscope._compute import memory
-from repscope._data.arrays import Axes
+from repscope._data.arrays import Axes, Index
 from repscope._data.foreign.labelled import arranged, axis_order, names_of_layers
 from repscope._data.rows.names import RowNames, best_descriptor
 from repscope._data.snapshot import MAPPABLE, Snapshot
-from repscope._io.contents import Contents, Entry, Index, Other, Whole, holds_numbers, numbers
+from repscope._io.contents import Contents, Entry, Other, Whole, holds_numbers, leaf, numbers
 
 _UNNAMED = "__xarray_dataarray_variable__"
 _ONLY_A_DIMENSION = b"This is a netCDF dimension but not a netCDF variable"
@@ -64,17 +64,17 @@ def _contents(variables: dict[str, Variable], axes: Axes) -> Contents:
 
     @cache
     def names_along(dim: str) -> RowNames | None:
-        found = {_leaf(name): v.entry.read() for name, v in coordinates.items() if v.dims == (dim,)}
-        return best_descriptor(found, index=_leaf(dim))
+        found = {leaf(name): v.entry.read() for name, v in coordinates.items() if v.dims == (dim,)}
+        return best_descriptor(found, index=leaf(dim))
 
     def names_of(sizes: list[tuple[str, int]], n: int) -> RowNames | None:
         return next((names_along(dim) for dim, size in sizes if size == n), None)
 
-    along = {_leaf(name): _leaf(variable.dims[0]) for name, variable in coordinates.items()}
+    along = {leaf(name): leaf(variable.dims[0]) for name, variable in coordinates.items()}
     for name, variable in variables.items():
         entry, name = variable.entry, "layer0" if name == _UNNAMED else name
         dims, stored = variable.dims, entry.shape
-        order = axis_order([_leaf(dim) for dim in dims], stored, along, axes)
+        order = axis_order([leaf(dim) for dim in dims], stored, along, axes)
         if order != list(range(len(stored))):
             shape = tuple(stored[axis] for axis in order)
             entry = replace(entry, shape=shape, fetch=Whole(partial(_arranged, entry, order)))
@@ -89,10 +89,6 @@ def _contents(variables: dict[str, Variable], axes: Axes) -> Contents:
     ]
     contents.layers = layers or None
     return contents
-
-
-def _leaf(name: str) -> str:
-    return name.rpartition("/")[2]
 
 
 def _arranged(entry: Entry, order: list[int]) -> np.ndarray:
@@ -123,7 +119,7 @@ def _spelt(entry: Entry) -> np.ndarray:
 
 
 def _unpacked(entry: Entry, coding: dict[str, np.ndarray], dtype: str, index: Index) -> np.ndarray:
-    stored = entry[index]
+    stored = entry.fetch(index)
     values = stored.astype(dtype) * coding.get("scale_factor", 1) + coding.get("add_offset", 0)
     for key in _GAPS:
         values[np.isin(stored, coding.get(key, ()))] = np.nan

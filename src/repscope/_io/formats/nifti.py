@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from repscope._base import InputError, listing
+from repscope._base import Fix, InputError, Note, listing
 from repscope._base.optional import require
 from repscope._compute import memory
 from repscope._compute.pool import spans
@@ -84,11 +84,11 @@ def _open(given: Any, label: str) -> _Image:
     return _Image(given.dataobj, np.asarray(given.affine), label, path)
 
 
-def _regions(image: _Image, mask: Any, atlas: Any) -> tuple[dict[str, np.ndarray], list[str]]:
+def _regions(image: _Image, mask: Any, atlas: Any) -> tuple[dict[str, np.ndarray], list[Note]]:
     if mask is None and atlas is None:
         raise InputError(
             f"{image.label} is an image, most of whose voxels may lie outside the brain. Say which to "
-            "use, with mask= (--mask) or with regions in atlas= (--atlas)."
+            f"use, with {Fix(mask=...)} or with regions in {Fix(atlas=...)}."
         )
     inside = np.ones(image.data.shape[:3], bool) if mask is None else _inside(_volume(mask, "mask", image))
     if atlas is None:
@@ -100,9 +100,8 @@ def _regions(image: _Image, mask: Any, atlas: Any) -> tuple[dict[str, np.ndarray
     of_voxels = numbers[tuple(voxels.T)]
     regions = {str(number): voxels[of_voxels == number] for number in np.unique(of_voxels)}
     outside = np.setdiff1d(numbers, [0, *np.unique(of_voxels)]).tolist()
-    return regions, [
-        f"Regions with no voxel inside the mask were left out: {listing(outside)}."
-    ] if outside else []
+    text = f"Regions with no voxel inside the mask were left out: {listing(outside)}."
+    return regions, [Note("regions-outside-mask", text)] if outside else []
 
 
 def _volume(given: Any, label: str, image: _Image) -> np.ndarray:
@@ -134,7 +133,7 @@ def _inside(mask: np.ndarray) -> np.ndarray:
     if len(levels) > 1:
         raise InputError(
             f"mask has {len(levels):,} different values beside 0, from {levels[0]:g} to {levels[-1]:g}, but "
-            "must have one. Threshold it, or if it numbers regions, pass it as atlas= (--atlas)."
+            f"must have one. Threshold it, or if it numbers regions, pass it as {Fix(atlas=...)}."
         )
     return mask != 0
 

@@ -9,9 +9,9 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from repscope._base import InputError
-from repscope._data.snapshot import Snapshot
-from repscope._io.contents import Contents, Entry, Index, Other, Whole, dtype_name, require_room
+from repscope._data.arrays import Index
+from repscope._data.snapshot import Snapshot, refusal
+from repscope._io.contents import Contents, Entry, Other, Whole, dtype_name, native, require_room
 from repscope._io.paths import refuse_many_arrays
 
 _PICKLED = "Python objects, which are never unpickled. Save a plain array, as with np.stack or .astype(str)"
@@ -22,15 +22,16 @@ def read_npy(source: Snapshot) -> Contents:
         shape, fortran, dtype = _header(file)
         offset = file.tell()
     if dtype.hasobject:
-        raise InputError(f"{source.path} holds {_PICKLED}.")
+        raise refusal(source.path, f"holds {_PICKLED}.")
     end = offset + math.prod(shape) * dtype.itemsize
     source.require(end)
     with source.open() as file:
         file.seek(end)
         if file.read(6) == npy.MAGIC_PREFIX:
-            raise InputError(
-                f"{source.path} holds several arrays, saved one after another. Join them with "
-                "np.concatenate if they are batches, or save them with np.savez if they are layers."
+            raise refusal(
+                source.path,
+                "holds several arrays, saved one after another. Join them with "
+                "np.concatenate if they are batches, or save them with np.savez if they are layers.",
             )
     fetch = partial(_mapped, source, offset, shape, dtype, fortran)
     return Contents({"layer0": Entry(shape, dtype_name(dtype), fetch)})
@@ -75,7 +76,7 @@ def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
 def _mapped(
     source: Snapshot, offset: int, shape: tuple[int, ...], dtype: np.dtype, fortran: bool, index: Index
 ) -> np.ndarray:
-    return _native(source.map(offset, shape, dtype, fortran)[(*index, ...)])
+    return native(source.map(offset, shape, dtype, fortran)[(*index, ...)])
 
 
 def _data_offset(file: IO[bytes], member: zipfile.ZipInfo) -> int:
@@ -91,11 +92,7 @@ def _unzipped(
         file.seek(_data_offset(file, member))
         # A ZipFile would read the whole directory again for each member.
         stream = zipfile.ZipExtFile(file, "r", member)
-        return _native(npy.read_array(stream, allow_pickle=False))
-
-
-def _native(array: np.ndarray) -> np.ndarray:
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
+        return native(npy.read_array(stream, allow_pickle=False))
 
 
 def _sparse(source: Snapshot, data: Entry | Other) -> Contents:

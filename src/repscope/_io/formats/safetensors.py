@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 from safetensors import safe_open
 
-from repscope._base import InputError, refuse_newer
+from repscope._base import InputError, as_note, refuse_newer
 from repscope._compute import memory
-from repscope._data.rows.names import OF_COLUMNS, RowNames, Trust, is_naming, unreadable
+from repscope._data.arrays import Index, dtype_when_read
+from repscope._data.rows.names import RowNames, Trust, names_rows, unreadable
 from repscope._data.snapshot import Snapshot
 from repscope._data.store import FORMAT, IDS_TENSOR, MAX_HEADER, PREFIX
-from repscope._io.contents import Contents, Entry, Index, Other, require_room
+from repscope._io.contents import Contents, Entry, Other, require_room
 from repscope._io.paths import refuse_many_arrays
 
 _TYPES = {"BOOL": "bool", "BF16": "bfloat16", "F16": "float16", "F32": "float32", "F64": "float64"}
@@ -36,7 +37,8 @@ def read_safetensors(source: Snapshot) -> Contents:
         source.require(8 + length)
         header = json.loads(file.read(min(length, MAX_HEADER)))
     metadata = header.pop("__metadata__", None) or {}
-    version = _version(source, metadata)
+    version = int(metadata.get(PREFIX + "format", 0))
+    refuse_newer("It", version, FORMAT)
     refuse_many_arrays(source, len(header))
     source.require(8 + length + max((tensor["data_offsets"][1] for tensor in header.values()), default=0))
     # The library maps the whole file, which a cap on memory may forbid although each layer would fit.
@@ -49,15 +51,9 @@ def read_safetensors(source: Snapshot) -> Contents:
     contents = Contents(how=["A plain file: layers are in natural order."], provenance=dict(metadata))
     contents.add("", found)
     for key, value in metadata.items():
-        if is_naming(key) and not OF_COLUMNS.search(key) and value.startswith("["):
+        if names_rows(key) and value.startswith("["):
             contents.row_names = unreadable(f"the metadata {key!r}")
     return contents
-
-
-def _version(source: Snapshot, metadata: dict[str, str]) -> int:
-    version = int(metadata.get(PREFIX + "format", 0))
-    refuse_newer(str(source.path), version, FORMAT)
-    return version
 
 
 def _entry(source: Snapshot, name: str, tensor: dict[str, Any], origin: int) -> Entry | Other:
@@ -113,9 +109,11 @@ def _groups(text: str, rows: set[int]) -> tuple[str, ...]:
 
 
 def _ours(found: dict[str, Any], metadata: dict[str, str], version: int) -> Contents:
+    texts = json.loads(metadata[PREFIX + "notes"])
+    codes = json.loads(metadata.get(PREFIX + "note_codes", "null")) or ["given"] * len(texts)
     contents = Contents(
         provenance=dict(json.loads(metadata[PREFIX + "provenance"])),
-        notes=[str(note) for note in json.loads(metadata[PREFIX + "notes"])],
+        notes=[as_note(str(text), str(code)) for text, code in zip(texts, codes, strict=True)],
         how=[f"A repscope feature file, format {version}."],
     )
     if IDS_TENSOR in found:
@@ -132,8 +130,7 @@ def _ours(found: dict[str, Any], metadata: dict[str, str], version: int) -> Cont
     for layer in layers:
         if layer["kind"] not in ("features", "rdm", "kernel"):
             raise ValueError(f"a layer is of the unknown kind {layer['kind']!r}")
-        if not layer["dtype"].startswith(("bfloat", "float8")):
-            np.dtype(layer["dtype"])
+        dtype_when_read(layer["dtype"])  # fails for an unknown one
         squared = layer.get("squared", False)
         if not isinstance(squared, bool) or (squared and layer["kind"] != "rdm"):
             raise ValueError(f"a layer of the kind {layer['kind']!r} has squared={squared!r}")

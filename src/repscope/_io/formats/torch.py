@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from repscope._base import InputError
 from repscope._compute import memory
-from repscope._data.snapshot import MAPPABLE, Snapshot
-from repscope._io.contents import Contents, Entry, Index, numbers, require_room
+from repscope._data.arrays import Index
+from repscope._data.snapshot import MAPPABLE, Snapshot, refusal
+from repscope._io.contents import Contents, Entry, numbers, require_room
 from repscope._io.paths import optional
 
 
@@ -33,19 +33,22 @@ def read_torch(source: Snapshot) -> Contents:
             given = source.path if source.plain else stack.enter_context(source.open())
             saved = torch.load(given, map_location="cpu", weights_only=True, mmap=mapped)
     except (pickle.UnpicklingError, RuntimeError) as error:
+        # Torch has no type or field for a failed map, nor for the object that it refused.
         if "mmap" in str(error):
             memory.require(source.size, "Reading it", MAPPABLE)
         named = re.search(r"GLOBAL (\S+)|(TorchScript)", str(error))
         if not named and (protocol := _protocol(source, zipped)) > 3:
-            raise InputError(
-                f"{source.path} was saved with pickle protocol {protocol}, which torch reads only by running "
-                "code from the file. Save it again with torch.save's default, pickle_protocol=2."
+            raise refusal(
+                source.path,
+                f"was saved with pickle protocol {protocol}, which torch reads only by running "
+                "code from the file. Save it again with torch.save's default, pickle_protocol=2.",
             ) from None
         if not named:
             raise ValueError("it is not what torch.save writes for tensors") from error
-        raise InputError(
-            f"{source.path} holds a Python object ({named[1] or named[2]}), and objects are never unpickled. "
-            "Save tensors only, in a list or dict; torch.as_tensor converts a NumPy array."
+        raise refusal(
+            source.path,
+            f"holds a Python object ({named[1] or named[2]}), and objects are never unpickled. "
+            "Save tensors only, in a list or dict; torch.as_tensor converts a NumPy array.",
         ) from None
     contents = Contents(ordered=True)
     contents.add("", _wrap(saved, source if mapped else None))
