@@ -15,7 +15,7 @@ from repscope._io.labels import load_ids, load_labels
 from repscope._io.opening import open_file
 from repscope._io.paths import split_key
 from repscope._io.source import load
-from repscope._io.tables.variables import variables_of
+from repscope._io.tables.column import variables_of
 
 
 def load_controls(given: PathLike, **options: Any) -> tuple[Control, ...]:

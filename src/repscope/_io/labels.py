@@ -20,7 +20,7 @@ from repscope._io.paths import split_key
 from repscope._io.row_names import find_names
 from repscope._io.tables.column import column_of
 from repscope._io.tables.numbers import looks_numeric
-from repscope._io.tables.text import encoding, lines
+from repscope._io.tables.text import lines
 
 
 def load_labels(given: PathLike) -> Labels:
@@ -108,7 +108,7 @@ def is_list_of_names(path: Path) -> bool:
         return False
     with reading(path):
         source = source_of(path, FORMATS["text"])
-        head = [line.strip() for line in islice(lines(source, encoding(source)), 50)]
+        head = [line.strip() for line in islice(lines(source), 50)]
     return not any(looks_numeric(re.split(r"[\s,;|]", line)[-1]) for line in head)
 
 
@@ -117,7 +117,7 @@ def _one_on_each_line(path: Path, n: int) -> list[str] | None:
     if split_name(path)[1] == ".csv":
         return None
     source = source_of(path, FORMATS["text"])
-    found = [line.rstrip("\r\n") for line in islice(lines(source, encoding(source)), n + 2)]
+    found = [line.rstrip("\r\n") for line in islice(lines(source), n + 2)]
     found = [line.strip(" ") or line for line in found]
     while found and not found[-1]:
         found.pop()

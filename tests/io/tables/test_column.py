@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 
 import repscope as rs
 from repscope._data import Labels
+from repscope._data.controls import as_controls
+from repscope._io.controls import load_controls
 from repscope._io.labels import load_labels
 from repscope._io.tables import read_column
 
@@ -87,3 +89,20 @@ def test_real_tables_read_as_pandas_reads_them(data, name):
     table = pd.read_csv(data / name, sep="\t" if name.endswith("tsv") else ",", dtype=str, na_filter=False)
     for column in table:
         assert read_column(data / name, column) == Labels(table[column].tolist(), tuple(table["id"]))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("head", [1000, 40, 44, 48])
+def test_symbols_come_back_from_any_encoding_wherever_its_sample_ends(tmp_path, monkeypatch, encoding, head):
+    monkeypatch.setattr("repscope._io.tables.text._HEAD_BYTES", head)
+    labels = ["€5", "dog", "€5", "cat", "€€€€€€€€", "€5", "naïve"]
+    (tmp_path / "t.csv").write_text("\n".join(["label", *labels]), encoding=encoding)
+    assert read_column(tmp_path / "t.csv", "label").values == labels
+
+
+def test_row_numbers_are_no_control_variable_in_a_file_as_in_a_dataframe(tmp_path):
+    frame = pd.DataFrame({"row": [1, 2, 3, 4], "length": [4.5, 3, 6, 3]})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    for controls in (load_controls(tmp_path / "t.csv"), as_controls(frame)):
+        assert [(each.name, list(each.values)) for each in controls] == [("length", [4.5, 3, 6, 3])]
+    assert read_column(tmp_path / "t.csv", "row").values == ["1", "2", "3", "4"]

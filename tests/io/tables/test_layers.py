@@ -142,6 +142,7 @@ def test_a_key_picks_columns_and_settles_doubts(load):
     assert load("1,0.5/2,1.5/3,2.5/4,3.5", ":*")["layer0"].shape == (4, 2)
     assert "'label'" in load(text.replace(",kind", "").replace(",cat", "").replace(",dog", "")).notes[0]
     assert "taken as a header" in load("0,1/1,0/0,1").notes[0]
+    assert load("0,1/1,0/0,1").notes[0].code == "numbered-header"
     with pytest.raises(rs.InputError, match="no column of features 'f3'"):
         load(text, ":f1,f3")
 

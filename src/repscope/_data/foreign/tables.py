@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
-from repscope._base import InputError, listing
+from repscope._base import InputError, Note, listing
 from repscope._data.rows.ids import is_missing
 from repscope._data.rows.names import (
     INDEX,
@@ -27,7 +28,7 @@ _NAMING_TYPES = ("string", "categorical", "datetime64", "datetime", "date")  # a
 
 
 @dataclass(eq=False)
-class Column:
+class TableColumn:
     """`values` is a vector of numbers, a matrix for a column of lists, or a list for anything else."""
 
     name: str
@@ -46,44 +47,50 @@ def is_id(name: str) -> bool:
     return name.strip().lower() == "id"
 
 
-def is_whole(column: Column) -> bool:
+def is_whole(column: TableColumn) -> bool:
     if column.rank != 1 or not len(column.values) or not float(column.values[0]).is_integer():
         return False
     return bool(np.all(np.isfinite(column.values) & (np.trunc(1.0 * column.values) == column.values)))
 
 
-def _is_distinct(column: Column) -> bool:
+def _is_distinct(column: TableColumn) -> bool:
     return len(np.unique(column.values)) == len(column.values)
 
 
-def _counts(column: Column) -> bool:
+def _counts(column: TableColumn) -> bool:
     """Whether these are 0 to n-1, or 1 to n, in any order."""
     ordered = np.sort(1.0 * column.values)
     return ordered[0] in (0, 1) and bool(np.all(np.diff(ordered) == 1))
 
 
-def leading_index(columns: list[Column], picked: bool = False) -> list[Column]:
-    """The numbers that pandas, R and people put in front of each row, which are no features.
+def split_columns(
+    columns: list[TableColumn], picked: bool = False
+) -> tuple[list[TableColumn], TableColumn | None, list[TableColumn]]:
+    """The columns that number the rows, the one that holds their ids, and the rest.
 
-    Where the user has `picked` the columns, one with a name is left to that choice unless it counts the rows.
+    `picked` says that the user has named the columns to use.
     """
-
-    def is_index(column: Column) -> bool:
-        if UNNAMED_INDEX.fullmatch(column.name):
-            finite = column.rank == 1 and bool(np.isfinite(column.values).all())  # a gap may be a header
-            return is_whole(column) or (finite and _is_distinct(column))
-        if PANDAS_INDEX.fullmatch(column.name) and not picked:
-            return is_whole(column)
-        named = PANDAS_INDEX.fullmatch(column.name) or ROW_NUMBER.fullmatch(column.name)
-        return bool(named) and is_whole(column) and _counts(column)
-
-    count = 0
-    while count < len(columns) - 1 and is_index(columns[count]):
-        count += 1
-    return columns[:count]
+    index = list(takewhile(lambda column: _numbers_rows(column, picked), columns[:-1]))
+    rest = columns[len(index) :]
+    id_column = _id_column(rest)
+    return index, id_column, [column for column in rest if column is not id_column]
 
 
-def find_id_column(columns: list[Column]) -> Column | None:
+def _numbers_rows(column: TableColumn, picked: bool) -> bool:
+    """Whether these are the numbers that pandas, R and people put in front of each row.
+
+    Among `picked` columns, one with a name is left to that choice unless it counts the rows.
+    """
+    if UNNAMED_INDEX.fullmatch(column.name):
+        finite = column.rank == 1 and bool(np.isfinite(column.values).all())  # a gap may be a header
+        return is_whole(column) or (finite and _is_distinct(column))
+    if PANDAS_INDEX.fullmatch(column.name) and not picked:
+        return is_whole(column)
+    named = PANDAS_INDEX.fullmatch(column.name) or ROW_NUMBER.fullmatch(column.name)
+    return bool(named) and is_whole(column) and _counts(column)
+
+
+def _id_column(columns: list[TableColumn]) -> TableColumn | None:
     """The column named `id`, or else a first column of unique text."""
     named = [column for column in columns if is_id(column.name)]
     if len(named) > 1:
@@ -91,12 +98,11 @@ def find_id_column(columns: list[Column]) -> Column | None:
     if named or len(columns) < 2 or columns[0].rank or columns[0].problem:
         return named[0] if named else None
     values = columns[0].values
-    return (
-        columns[0] if len(set(map(str, values))) == len(values) and not any(map(is_missing, values)) else None
-    )
+    is_unique = len(set(map(str, values))) == len(values) and not any(map(is_missing, values))
+    return columns[0] if is_unique else None
 
 
-def names_among(unused: list[Column]) -> RowNames | None:
+def names_among(unused: list[TableColumn]) -> RowNames | None:
     """The best names for the rows in the columns that are neither the ids nor features."""
     return choose(
         judge(
@@ -110,7 +116,7 @@ def names_among(unused: list[Column]) -> RowNames | None:
     )
 
 
-def suspect_columns(columns: list[Column]) -> tuple[list[Column], list[Column]]:
+def suspect_columns(columns: list[TableColumn]) -> tuple[list[TableColumn], list[TableColumn]]:
     """Among features, the whole numbers that look like ids, and those that look like labels."""
     if len(columns) < 2 or (n := len(columns[0].values)) < 4:
         return [], []
@@ -122,35 +128,32 @@ def suspect_columns(columns: list[Column]) -> tuple[list[Column], list[Column]]:
         if counting or (named and _is_distinct(column)):
             ids.append(column)
         elif named or _LIKE_A_LABEL.fullmatch(column.name) or len(whole) == 1:
-            labels += [column] if column.values.min() < column.values.max() else []
-    return ids, labels
+            labels.append(column)
+    return ids, [column for column in labels if column.values.min() < column.values.max()]
 
 
-def suspect_note(columns: list[Column]) -> str:
-    names = listing([column.name for column in columns])
-    note = f"Used as features, although they hold whole numbers like labels or ids: {names}."
+def suspect_note(columns: list[TableColumn], advice: str) -> Note:
+    names = [column.name for column in columns]
+    text = f"Used as features, although they hold whole numbers like labels or ids: {listing(names)}."
     if distinct := [column.name for column in columns if _is_distinct(column)]:
-        note += f" If {distinct[0]!r} identifies the rows, name it 'id'."
-    return note
+        text += f" If {distinct[0]!r} identifies the rows, name it 'id'."
+    return Note("labels-as-features", f"{text} {advice}", columns=names)
 
 
-def split_names(frame: Any) -> tuple[Any, list[Column], RowNames | None]:
+def split_names(frame: Any) -> tuple[Any, list[TableColumn], RowNames | None]:
     """A DataFrame without the columns that name or number its rows, its other columns, and those names."""
     frame = frame.infer_objects()
-    columns = _columns_of(frame)
-    index = leading_index(columns)
-    columns = columns[len(index) :]
-    if (id_column := find_id_column(columns)) is not None:
-        names: RowNames | None = RowNames.given(frame.iloc[:, id_column.slot], len(frame))
-        columns.remove(id_column)
-    else:
+    index, id_column, columns = split_columns(_columns_of(frame))
+    if id_column is None:
         names = choose([index_names(frame.index), names_among(index)])
+    else:
+        names = RowNames.given(frame.iloc[:, id_column.slot], len(frame))
     if len(columns) < frame.shape[1]:
         frame = frame.iloc[:, [column.slot for column in columns]]
     return frame, columns, names
 
 
-def split_frame(frame: Any, what: str) -> tuple[np.ndarray, RowNames | None, list[str]]:
+def split_frame(frame: Any, what: str) -> tuple[np.ndarray, RowNames | None, list[Note]]:
     """The numbers of a DataFrame, the names of its rows, and notes."""
     frame, columns, names = split_names(frame)
     if len(columns) == 1 and len(frame) and np.ndim(frame.iloc[0, 0]):
@@ -168,24 +171,24 @@ def split_frame(frame: Any, what: str) -> tuple[np.ndarray, RowNames | None, lis
                 f"{what} has a column {column.name!r} of distinct whole numbers, which looks like "
                 "ids. Name it 'id' or drop it; if it is a feature, pass frame.to_numpy()."
             )
-    notes = [f"{suspect_note(ids + labels)} If they are not features, drop them."] if ids or labels else []
+    notes = [suspect_note(ids + labels, "If they are not features, drop them.")] if ids or labels else []
     if all(isinstance(dtype, np.dtype) and dtype.kind != "b" for dtype in frame.dtypes):
         return frame.to_numpy(), names, notes
     return frame.to_numpy(dtype=np.float64, na_value=np.nan), names, notes
 
 
-def _columns_of(frame: Any) -> list[Column]:
+def _columns_of(frame: Any) -> list[TableColumn]:
     from pandas.api.types import infer_dtype
 
     types = set(frame.dtypes)
     if len(types) == 1 and all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in types):
         matrix = frame.to_numpy()  # far quicker for a wide frame than a Series per column
-        return [Column(str(name), matrix[:, slot], slot=slot) for slot, name in enumerate(frame.columns)]
+        return [TableColumn(str(name), matrix[:, slot], slot=slot) for slot, name in enumerate(frame.columns)]
     columns = []
     for slot, (name, series) in enumerate(frame.items()):
         if series.dtype.kind in "fiub":
-            columns.append(Column(str(name), series.to_numpy(np.float64, na_value=np.nan), slot=slot))
+            columns.append(TableColumn(str(name), series.to_numpy(np.float64, na_value=np.nan), slot=slot))
         else:
             problem = None if infer_dtype(series) in _NAMING_TYPES else "It holds neither numbers nor names."
-            columns.append(Column(str(name), series.tolist(), problem, slot))
+            columns.append(TableColumn(str(name), series.tolist(), problem, slot))
     return columns

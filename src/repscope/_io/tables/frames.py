@@ -8,17 +8,17 @@ import numpy as np
 
 from repscope._base import InputError
 from repscope._compute import memory
-from repscope._data.foreign.tables import Column, is_id
+from repscope._data.foreign.tables import TableColumn, is_id
 from repscope._data.snapshot import MAPPABLE, Snapshot
 from repscope._io.paths import optional
-from repscope._io.tables.table import Table, shown
-from repscope._io.tables.text import encoding, lines
+from repscope._io.tables.table import TypedTable, shown
+from repscope._io.tables.text import encoding, lines_in
 
 _OBJECT_BYTES = 100  # about what Python takes to keep one value and the number of its line
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
-def read_parquet(source: Snapshot, key: str | None) -> Table:
+def read_parquet(source: Snapshot, key: str | None) -> TypedTable:
     parquet = optional("pyarrow.parquet", "tables")
     with source.open() as stream, parquet.ParquetFile(stream) as file:
         groups = [file.metadata.row_group(place) for place in range(file.num_row_groups)]
@@ -28,7 +28,7 @@ def read_parquet(source: Snapshot, key: str | None) -> Table:
         return _from_arrow(file.read(use_threads=False), key)
 
 
-def read_arrow(source: Snapshot, key: str | None) -> Table:
+def read_arrow(source: Snapshot, key: str | None) -> TypedTable:
     """Arrow's file format, which Feather is since version 2, or its stream format, which `datasets` saves."""
     arrow = optional("pyarrow", "tables")
     memory.require(2 * source.size, "Reading this table", MAPPABLE)
@@ -52,7 +52,7 @@ def read_arrow(source: Snapshot, key: str | None) -> Table:
     return _from_arrow(arrow.Table.from_batches(batches, reader.schema), key)
 
 
-def _from_arrow(table: Any, key: str | None) -> Table:
+def _from_arrow(table: Any, key: str | None) -> TypedTable:
     pandas = table.schema.pandas_metadata or {}
     index = pandas.get("index_columns", [])
     columns = [_arrow_column(name, table.column(place)) for place, name in enumerate(table.column_names)]
@@ -64,35 +64,35 @@ def _from_arrow(table: Any, key: str | None) -> Table:
         if isinstance(span, dict) and (span["name"], span["start"], span["step"]) != (None, 0, 1):
             numbers = range(span["start"], span["stop"], span["step"])
             if len(numbers) == table.num_rows:  # a slice or a partition keeps the whole table's metadata
-                columns.insert(0, Column(str(span["name"] or ""), np.array(numbers), is_index=True))
-    return Table(columns, range(1, table.num_rows + 1), key, [], unit="row")
+                columns.insert(0, TableColumn(str(span["name"] or ""), np.array(numbers), is_index=True))
+    return TypedTable(columns, range(1, table.num_rows + 1), key, [], unit="row")
 
 
-def _arrow_column(name: str, chunks: Any) -> Column:
+def _arrow_column(name: str, chunks: Any) -> TableColumn:
     from pyarrow import types
 
     def is_number(kind: Any) -> bool:
         return bool(types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind))
 
     if is_number(chunks.type) and not chunks.null_count:
-        return Column(name, chunks.to_numpy())
+        return TableColumn(name, chunks.to_numpy())
     if hasattr(chunks.type, "value_field") and is_number(chunks.type.value_type) and not chunks.null_count:
         lists = chunks.combine_chunks()
         flat = lists.flatten()
         if len(lists) and not flat.null_count and len(lists.value_lengths().unique()) == 1:
-            return Column(name, flat.to_numpy(zero_copy_only=False).reshape(len(lists), -1))
+            return TableColumn(name, flat.to_numpy(zero_copy_only=False).reshape(len(lists), -1))
     values = chunks.to_pylist()
     if types.is_decimal(chunks.type):
         values = [None if value is None else float(value) for value in values]
     return _column(name, values, range(1, len(values) + 1), "row")
 
 
-def read_jsonl(source: Snapshot, key: str | None) -> Table:
+def read_jsonl(source: Snapshot, key: str | None) -> TypedTable:
     """One object or one list per line."""
     cells: dict[str, list[Any]] = {}
     numbers: list[int] = []
     coding = encoding(source)
-    for number, line in enumerate(lines(source, coding), 1):
+    for number, line in enumerate(lines_in(source, coding), 1):
         if not line.strip():
             continue
         try:
@@ -114,7 +114,7 @@ def read_jsonl(source: Snapshot, key: str | None) -> Table:
         _column(name, values + [None] * (len(numbers) - len(values)), numbers, "line")
         for name, values in cells.items()
     ]
-    return Table(columns, numbers, key, [f"Encoding {coding.removesuffix('-sig')}."])
+    return TypedTable(columns, numbers, key, [f"Encoding {coding}."])
 
 
 def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -137,7 +137,7 @@ def _compact(value: Any) -> Any:
     return array if array.dtype.kind in "fiub" else value
 
 
-def _column(name: str, values: list[Any], numbers: Any, unit: str) -> Column:
+def _column(name: str, values: list[Any], numbers: Any, unit: str) -> TableColumn:
     """Python values as a column of numbers, of lists, or of anything else."""
     values = [_compact(value) for value in values]
     present = [value for value in values if value is not None]
@@ -150,14 +150,14 @@ def _column(name: str, values: list[Any], numbers: Any, unit: str) -> Column:
                     f"{unit.capitalize()} {number:,} has {found} in {name!r}, but the first list there has "
                     f"shape {lists[0].shape}. Give every row a list of numbers of one length."
                 )
-                return Column(name, np.empty((len(values), 0)), problem)
-        return Column(name, np.stack(values))
+                return TableColumn(name, np.empty((len(values), 0)), problem)
+        return TableColumn(name, np.stack(values))
     numeric = sum(isinstance(value, int | float) for value in present)
     if is_id(name) or (present and 2 * numeric <= len(present)):
-        return Column(name, values)
+        return TableColumn(name, values)
     for number, value in zip(numbers, values, strict=True):
         if not isinstance(value, int | float | None):
             problem = f"{unit.capitalize()} {number:,} has {shown(value)} among the numbers of {name!r}."
-            return Column(name, values, f"{problem} Correct it.")
+            return TableColumn(name, values, f"{problem} Correct it.")
     array = np.array(values)
-    return Column(name, array.astype(np.float64) if array.dtype == object else array)
+    return TableColumn(name, array.astype(np.float64) if array.dtype == object else array)

@@ -8,34 +8,28 @@ from typing import Any
 import numpy as np
 
 from repscope._base import InputError, listing
-from repscope._data.foreign.tables import Column, find_id_column, leading_index, names_among
+from repscope._data.foreign.tables import TableColumn, names_among, split_columns
 from repscope._data.rows.ids import is_missing
 from repscope._data.rows.names import RowNames
-from repscope._io.contents import Contents, Entry, matches
-from repscope._io.tables.parse import parse
+from repscope._io.contents import Contents, Entry
+from repscope._io.tables.parse import as_table
 from repscope._io.tables.square import as_square, with_triangle_marked
 from repscope._io.tables.suspects import check_columns, refuse_axis_row, refuse_summary_row
-from repscope._io.tables.table import Sheet, Table, shown
+from repscope._io.tables.table import Sheet, TypedTable, shown
 
 
-def read_layers(found: Sheet | Table, rdm: bool) -> Contents:
+def read_layers(found: Sheet | TypedTable, rdm: bool) -> Contents:
     if rdm and isinstance(found, Sheet):
         found = with_triangle_marked(found)
-    table = parse(found) if isinstance(found, Sheet) else found
-    if not len(table.lines):
-        raise InputError("It has no rows of data. Save it again.")
-    index = leading_index(table.columns, picked=table.key is not None) if table.headed else []
+    table = as_table(found)
+    index, id_column, columns = split_columns(table.columns, picked=table.key is not None)
     if index:
         table.how.append("The first column numbers the rows, and is no feature.")
-    columns = table.columns[len(index) :]
-    id_column = find_id_column(columns)
     ids: Sequence[str] | None = table.words if id_column is None else table.ids_in(id_column)
     source = f"the column {id_column.name!r}" if id_column and id_column.name else "the first column"
-    columns = [column for column in columns if column is not id_column]
-    if table.key is not None:
-        columns = _chosen(columns, table.key)
-    else:
+    if table.key is None:
         columns = [column for column in columns if not column.is_index]
+    columns = table.picked(columns, "column of features")
     contents = Contents(how=table.how, notes=table.notes)
     lists = [column for column in columns if column.rank > 1]
     if lists and len(lists) < len(columns):
@@ -71,17 +65,7 @@ def read_layers(found: Sheet | Table, rdm: bool) -> Contents:
     return contents
 
 
-def _chosen(columns: list[Column], key: str) -> list[Column]:
-    names = [column.name for column in columns]
-    for part in [key] if key in names else key.split(","):
-        if not any(matches(name, part) for name in names):
-            raise InputError(f"It has no column of features {part!r}. They are {listing(names, 20)}.")
-    if key in names:
-        return [column for column in columns if column.name == key]
-    return [column for column in columns if matches(column.name, key)]
-
-
-def _refuse_unusable(column: Column, table: Table, columns: list[Column]) -> None:
+def _refuse_unusable(column: TableColumn, table: TypedTable, columns: list[TableColumn]) -> None:
     if column.problem:
         raise InputError(column.problem)
     if column.rank:
@@ -107,7 +91,7 @@ def _refuse_unusable(column: Column, table: Table, columns: list[Column]) -> Non
     )
 
 
-def _matrix(columns: list[Column], table: Table) -> np.ndarray:
+def _matrix(columns: list[TableColumn], table: TypedTable) -> np.ndarray:
     slots: list[Any] = [column.slot for column in columns]
     if table.matrix is not None and slots == list(range(slots[0], slots[0] + len(slots))):
         return table.matrix[:, slots[0] : slots[-1] + 1]

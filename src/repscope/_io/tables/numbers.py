@@ -3,11 +3,15 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 import numpy as np
 
+CellKind = Literal["number", "list", "text", "empty"]
+
 _MISSING = {"", "na", "n/a", "n.a.", "nan", "<na>", "null", "none", "-", "--", "?", ".", "#n/a"}
 _TRUTH = {"true": 1.0, "false": 0.0}
+_CODE = re.compile(r"0\d+")
 _LOOSE = re.compile(r"[-+(]?[$€£]? ?[-+]?[.,]?\d[\d.,' ]*(?:[eEdD][-+]?\d+)? ?[%$€£)]?-?")
 _LIST = re.compile(r"(?:tensor\(|array\()?[\[({]([^\[\](){}]*)[\])}](?:,[^\[\]]*)?\)?")
 _SPELLINGS = str.maketrans({"−": "-", "–": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
@@ -42,17 +46,35 @@ def looks_like_list(cell: str) -> bool:
     return match is not None and looks_numeric(re.split(r"[,;\s]", match[1].strip(), maxsplit=1)[0])
 
 
-def parse_list(cell: str) -> np.ndarray:
-    """A list as JSON, Python, NumPy or torch print it."""
+def has_codes(cells: Iterable[str]) -> bool:
+    """Whether a whole number has a zero in front: 007 is a name."""
+    return any(map(_CODE.fullmatch, cells))
+
+
+def kind_of(cells: Iterable[str]) -> CellKind:
+    """The type of a column, by majority, so that a slip among numbers is refused and not made text."""
+    filled = [cell for cell in cells if not is_gap(cell)]
+    if not filled:
+        return "empty"
+    if 2 * sum(map(looks_numeric, filled)) > len(filled):
+        return "number"
+    return "list" if 2 * sum(map(looks_like_list, filled)) > len(filled) else "text"
+
+
+def parse_list(cell: str, length: int | None) -> np.ndarray:
+    """A list as JSON, Python, NumPy or torch print it. `length` is that of the lists above it."""
     match = _LIST.fullmatch(cell.strip())
     if match is None:
         raise ValueError("is not a whole list of numbers, as the others in its column are. Correct it")
     if "..." in cell:
         raise ValueError("was shortened with '...' when it was saved. Save lists with .tolist(), or as .npy")
     try:
-        return np.array([float(part) for part in match[1].split("," if "," in match[1] else None)])
+        values = np.array([float(part) for part in match[1].split("," if "," in match[1] else None)])
     except ValueError:
         raise ValueError("holds something other than numbers. Correct it") from None
+    if length not in (None, len(values)):
+        raise ValueError(f"has {len(values):,} values, not {length:,}. Give all one length")
+    return values
 
 
 def _grouped(text: str, mark: str) -> bool:

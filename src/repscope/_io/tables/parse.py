@@ -2,33 +2,36 @@
 
 import math
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from repscope._base import InputError
+from repscope._base import InputError, counted
 from repscope._compute import memory
-from repscope._data.foreign.tables import Column, is_id
+from repscope._data.foreign.tables import TableColumn, is_id
+from repscope._data.rows.ids import is_missing
 from repscope._data.snapshot import MAPPABLE
-from repscope._io.tables.layout import find_layout
+from repscope._io.tables.layout import cells_at, find_layout
 from repscope._io.tables.numbers import Numbers, looks_numeric, parse_list
-from repscope._io.tables.table import Row, Sheet, Table, shown
+from repscope._io.tables.table import Row, Sheet, TypedTable, bad_cell, shown
 
 _TEXT_BYTES = 64  # the least that Python takes to keep a cell of text
 _LEAST_ROW_BYTES = 32  # a row's line number and its checks outweigh a few numbers
 
 
-def data_rows(sheet: Sheet, first: int, span: int, header: Row | None, how: list[str]) -> Iterator[Row]:
+def _data_rows(sheet: Sheet, first: int, span: int, header: Row | None) -> Iterator[Row]:
     """The rows from line `first`, each with at least `span` cells, without empty rows and footnotes."""
     empty = gap = 0
     footnotes: list[Row] = []
-    names = (
-        header.cells[:span] if header and span > 1 and not all(map(looks_numeric, header.cells[:2])) else None
-    )
+    names = header.cells[:span] if header else []
+    has_names = span > 1 and not all(map(looks_numeric, names[:2]))
+    unit = sheet.unit.capitalize()
     for row in sheet.rows():
         if row.line < first:
             continue
-        extent, place = row.extent, f"{sheet.unit.capitalize()} {row.line:,}"
+        extent = row.extent
         if not extent:
             gap += 1
             continue
@@ -38,93 +41,84 @@ def data_rows(sheet: Sheet, first: int, span: int, header: Row | None, how: list
             continue
         if footnotes:
             raise InputError(
-                f"{sheet.unit.capitalize()} {footnotes[0].line:,} has only {shown(footnotes[0].cells[0])}, "
+                f"{unit} {footnotes[0].line:,} has only {shown(footnotes[0].cells[0])}, "
                 "and more data follows. Keep one table per file or sheet."
             )
         if (count := max(extent, min(len(row.cells), span))) != span:
             raise InputError(
-                f"{place} has {count:,} cell{'s' * (count > 1)}, ending with "
+                f"{unit} {row.line:,} has {counted(count, 'cell')}, ending with "
                 f"{shown(row.cells[extent - 1])}, but the table has {span:,} columns. If the file is not cut "
                 "short, correct that row; a cell that holds the separator needs quotes."
             )
-        if row.cells[:span] == names:
-            raise InputError(f"{place} repeats the header, as when files are joined. Remove it.")
+        if has_names and row.cells[:span] == names:
+            raise InputError(f"{unit} {row.line:,} repeats the header, as when files are joined. Remove it.")
         empty, gap = empty + gap, 0
         yield row
     if empty:
-        how.append(f"Empty rows passed over: {empty:,}.")
+        sheet.how.append(f"Empty rows passed over: {empty:,}.")
     if footnotes:
-        how.append(f"Not data: the text from {sheet.unit} {footnotes[0].line:,} on.")
+        sheet.how.append(f"Not data: the text from {sheet.unit} {footnotes[0].line:,} on.")
 
 
-def parse(sheet: Sheet) -> Table:
-    layout = find_layout(sheet)
-    header, span, how = layout.header, len(layout.kinds), list(sheet.how)
-    how.append(f"The header is {sheet.unit} {header.line:,}." if header else "There is no header.")
-    how += [f"Title rows passed over: {layout.titles}."] * bool(layout.titles)
+def as_table(found: Sheet | TypedTable, as_text: bool = False) -> TypedTable:
+    """What any reader gave, as columns. With `as_text`, a sheet's cells stay exactly as they are written."""
+    table = _parse(found, as_text) if isinstance(found, Sheet) else found
+    if not len(table.lines):
+        raise InputError("It has no rows of data. Save it again.")
+    return table
+
+
+def _parse(sheet: Sheet, as_text: bool) -> TypedTable:
+    header, sample, kinds = find_layout(sheet, as_text)
+    span = len(kinds)
     names = [cell.strip() for cell in header.cells] + [""] * span if header else [""] * span
-    kinds = ["text" if is_id(name) else kind for name, kind in zip(names, layout.kinds, strict=False)]
-    columns = [Column(name, []) for name in names[:span]]
+    kinds = ["text" if as_text or is_id(name) else kind for name, kind in zip(names, kinds, strict=False)]
+    columns = [TableColumn(names[place] if header else f"column{place + 1}", []) for place in range(span)]
     numeric = [place for place, kind in enumerate(kinds) if kind in ("number", "empty")]
-    others = [(place, kind) for place, kind in enumerate(kinds) if kind in ("text", "list")]
-    listed = sum(
-        layout.body[0].cells[p].count(" ")
-        for p, kind in others
-        if kind == "list" and p < layout.body[0].extent
-    )
-    row_bytes = 8 * (len(numeric) + 2 * listed) + _TEXT_BYTES * len(others)
+    texts = [place for place, kind in enumerate(kinds) if kind == "text"]
+    lists = [place for place, kind in enumerate(kinds) if kind == "list"]
+    listed = sum(cells_at(sample, place)[0].count(" ") for place in lists)
+    row_bytes = 8 * (len(numeric) + 2 * listed) + _TEXT_BYTES * (span - len(numeric))
     memory.require(sheet.length * max(row_bytes, _LEAST_ROW_BYTES), "Reading this table", MAPPABLE)
-    sample = (row.cells[place] for row in layout.body for place in numeric if place < len(row.cells))
-    reader, values, lines = Numbers(sheet.separator, sample), array("d"), array("q")
-    written: set[int] = set()
+    reader = Numbers(sheet.separator, (cell for place in numeric for cell in cells_at(sample, place)))
+    values, lines = array("d"), array("q")
     run = slice(numeric[0], numeric[-1] + 1) if numeric and numeric[-1] - numeric[0] < len(numeric) else None
 
-    def complain(row: Row, place: int, reason: object) -> None:
-        column = repr(names[place]) if names[place] else place + 1
-        columns[place].problem = columns[place].problem or (
-            f"{sheet.unit.capitalize()} {row.line:,}, column {column}: {shown(row.cells[place])} {reason}."
-        )
+    def read(convert: Callable[[str], Any], row: Row, place: int) -> Any:
+        try:
+            return convert(row.cells[place])
+        except ValueError as reason:
+            where, name = f"{sheet.unit} {row.line:,}", names[place] or place + 1
+            columns[place].problem = columns[place].problem or bad_cell(where, name, row.cells[place], reason)
+            return math.nan
 
-    for row in data_rows(sheet, layout.body[0].line, span, header, how):
+    for row in _data_rows(sheet, sample[0].line, span, header):
         lines.append(row.line)
         numbers = reader.quick(row.cells[run] if run else [row.cells[place] for place in numeric])
-        if numbers is None:
-            numbers = [math.nan] * len(numeric)
-            for slot, place in enumerate(numeric):
-                try:
-                    numbers[slot] = reader.read(row.cells[place])
-                except ValueError as reason:
-                    complain(row, place, reason)
-                    written.add(place)
-        values.fromlist(numbers)
-        for place, kind in others:
-            cells = columns[place].values
-            try:
-                cells.append(parse_list(row.cells[place]) if kind == "list" else row.cells[place].strip())
-                if kind == "list" and len(cells[-1]) != len(cells[0]):
-                    raise ValueError(
-                        f"has {len(cells[-1]):,} values, not {len(cells[0]):,}. Give all one length"
-                    )
-            except ValueError as reason:
-                complain(row, place, reason)
+        values.fromlist(numbers or [read(reader.read, row, place) for place in numeric])
+        for place in texts:
+            columns[place].values.append(row.cells[place] if as_text else row.cells[place].strip())
+        for place in lists:
+            earlier = columns[place].values
+            earlier.append(
+                read(partial(parse_list, length=np.size(earlier[0]) if earlier else None), row, place)
+            )
 
     matrix = np.frombuffer(values, np.float64).reshape(len(lines), len(numeric))
     for slot, place in enumerate(numeric):
         columns[place].values, columns[place].slot = matrix[:, slot], slot
-    for place, kind in others:
-        if kind == "list":
-            column = columns[place]
-            column.values = np.empty((len(lines), 0)) if column.problem else np.stack(column.values)
-    # Margins, and the separator that some programs put at the end of each row.
-    blank = {p for p in numeric if kinds[p] == "empty" and not names[p] and p not in written}
-    blank = {p for p in blank if np.isnan(columns[p].values).all() and _is_blank(layout.body, p)}
-    if header is None:
-        for place, column in enumerate(columns):
-            column.name = f"column{place + 1}"
-    how += ["Numbers have decimal commas."] * (reader.mark == ",")
-    kept = [column for place, column in enumerate(columns) if place not in blank]
-    return Table(kept, lines, sheet.key, how, sheet.unit, header is not None, matrix)
+    for column in (columns[place] for place in lists):
+        column.values = np.empty((len(lines), 0)) if column.problem else np.stack(column.values)
+    if reader.mark == ",":
+        sheet.how.append("Numbers have decimal commas.")
 
+    def is_used(place: int) -> bool:
+        """Margins are not, nor what follows the separator that some programs put at the end of each row."""
+        if names[place] or columns[place].problem or any(cells_at(sample, place)):
+            return True
+        return not all(map(is_missing, columns[place].values))
 
-def _is_blank(rows: list[Row], place: int) -> bool:
-    return not any(cell.strip() for row in rows for cell in row.cells[place : place + 1])
+    used = [columns[place] for place in range(span) if is_used(place)]
+    return TypedTable(
+        used, lines, sheet.key, sheet.how, sheet.unit, header is not None, matrix, separator=sheet.separator
+    )

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from repscope._data.foreign.tables import Column
+from repscope._data.foreign.tables import TableColumn
 from repscope._data.rows.ids import id_text
 from repscope._io.tables.numbers import looks_numeric
-from repscope._io.tables.table import Row, Sheet, Table
+from repscope._io.tables.table import Row, Sheet, TypedTable
 
 
 def with_triangle_marked(sheet: Sheet) -> Sheet:
@@ -47,7 +47,11 @@ def _start_of_triangle(sheet: Sheet) -> int | None:
 
 
 def as_square(
-    matrix: np.ndarray, names: list[str], index: list[Column], ids: Sequence[str] | None, table: Table
+    matrix: np.ndarray,
+    names: list[str],
+    index: list[TableColumn],
+    ids: Sequence[str] | None,
+    table: TypedTable,
 ) -> tuple[np.ndarray, Sequence[str] | None]:
     """A table of dissimilarities, with its columns in the order of its rows, and its labels as ids."""
     rows, width = matrix.shape

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from repscope._base import InputError
-from repscope._data.foreign.tables import Column, is_whole, suspect_columns, suspect_note
-from repscope._io.tables.table import Table
+from repscope._base import InputError, Note
+from repscope._data.foreign.tables import TableColumn, is_whole, suspect_columns, suspect_note
+from repscope._io.tables.table import TypedTable
 
 _SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|mean|average|avg|summe|gesamt|mittelwert|moyenne):?")
 
 
-def refuse_summary_row(matrix: np.ndarray, ids: Sequence[str] | None, table: Table) -> None:
+def refuse_summary_row(matrix: np.ndarray, ids: Sequence[str] | None, table: TypedTable) -> None:
     if len(matrix) < 5:
         return
     with np.errstate(all="ignore"):
@@ -21,14 +21,16 @@ def refuse_summary_row(matrix: np.ndarray, ids: Sequence[str] | None, table: Tab
             summaries = {"sum": total, "mean": total / (len(matrix) - 1)}
             found = [word for word, row in summaries.items() if np.allclose(matrix[-1], row, 1e-3, 0.006)]
         else:
-            found = ["sum"] * bool(len(total) > 2 and total.all() and np.allclose(matrix[-1], total, 1e-9, 0))
+            found = (
+                ["sum"] if len(total) > 2 and total.all() and np.allclose(matrix[-1], total, 1e-9, 0) else []
+            )
     if found:
         raise InputError(
             f"{table.where(-1).capitalize()} is the {found[0]} of the rows above it, not an item. Remove it."
         )
 
 
-def refuse_axis_row(matrix: np.ndarray, table: Table) -> None:
+def refuse_axis_row(matrix: np.ndarray, table: TypedTable) -> None:
     """A header of numbers, such as times or wavelengths, reads as an item that rises unlike any other."""
     if table.headed or table.key is not None or len(matrix) < 5 or matrix.shape[1] < 3:
         return
@@ -44,13 +46,14 @@ def refuse_axis_row(matrix: np.ndarray, table: Table) -> None:
         )
 
 
-def check_columns(columns: list[Column], table: Table) -> None:
+def check_columns(columns: list[TableColumn], table: TypedTable) -> None:
     """Refuse a column of ids by another name, and note one that may hold labels."""
     numbered = [column.name for column in table.columns] == [str(place) for place in range(len(columns))]
     if numbered and table.matrix is not None and all(map(is_whole, columns)):
-        table.notes.append(
+        text = (
             f"The first row, 0 to {len(columns) - 1}, was taken as a header. If it is an item, add a header."
         )
+        table.notes.append(Note("numbered-header", text))
     if table.key is not None:
         return
     ids, labels = suspect_columns(columns)
@@ -61,4 +64,4 @@ def check_columns(columns: list[Column], table: Table) -> None:
             "feature, read all the columns with FILE:*"
         )
     if labels:
-        table.notes.append(f"{suspect_note(labels)} To choose the columns, use FILE:COLUMNS.")
+        table.notes.append(suspect_note(labels, "To choose the columns, use FILE:COLUMNS."))

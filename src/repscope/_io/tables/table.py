@@ -1,15 +1,17 @@
 """The two forms of a table: cells of text, and columns with a type."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from repscope._base import InputError
-from repscope._data.foreign.tables import Column
+from repscope._base import InputError, Note, listing
+from repscope._data.foreign.tables import TableColumn
 from repscope._data.rows.ids import id_text, is_missing
+from repscope._io.contents import matches
 
 
 class Row(NamedTuple):
@@ -42,21 +44,36 @@ class Sheet:
 
 
 @dataclass
-class Table:
-    columns: list[Column]
+class TypedTable:
+    columns: list[TableColumn]
     lines: Sequence[int]
     key: str | None
     how: list[str]
     unit: str = "line"
     headed: bool = True
     matrix: np.ndarray | None = None  # all columns of numbers, so that using them takes no copy
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    separator: str | None = None  # which says what a comma in a number may mean
     words: tuple[str, ...] | None = None  # the ids of word vectors, which are not a column
 
     def where(self, row: int) -> str:
         return f"{self.unit} {self.lines[row]:,}"
 
-    def ids_in(self, column: Column) -> tuple[str, ...]:
+    def picked(self, columns: list[TableColumn], what: str = "column") -> list[TableColumn]:
+        """Those that the key names: by one name in any letter case, or by patterns with commas between."""
+        key = self.key
+        if key is None:
+            return columns
+        named = [column for column in columns if column.name == key]
+        if named := named or [column for column in columns if column.name.lower() == key.strip().lower()]:
+            return named
+        names = [column.name for column in columns]
+        for part in key.split(","):
+            if not any(matches(name, part) for name in names):
+                raise InputError(f"It has no {what} {part!r}. Its columns are {listing(names, 20)}.")
+        return [column for column in columns if matches(column.name, key)]
+
+    def ids_in(self, column: TableColumn) -> tuple[str, ...]:
         values = column.values.tolist() if column.rank else column.values
         for row, value in enumerate(values):
             if column.rank > 1 or isinstance(value, list) or is_missing(value):
@@ -66,6 +83,16 @@ class Table:
         ids = tuple(id_text(value).strip() for value in values)
         # pandas writes whole numbers as 7.0 once their column has had a gap.
         return tuple(item[:-2] for item in ids) if all(re.fullmatch(r"\d+\.0", item) for item in ids) else ids
+
+
+def usual_width(widths: Iterable[int]) -> int:
+    """The length of the rows that hold most of the cells, or 0 if there are none."""
+    counts = Counter(widths)
+    return max(counts, key=lambda width: (counts[width] * width, width), default=0)
+
+
+def bad_cell(where: str, column: str | int, cell: str, reason: ValueError) -> str:
+    return f"{where.capitalize()}, column {column!r}: {shown(cell)} {reason}."
 
 
 def shown(cell: Any) -> str:

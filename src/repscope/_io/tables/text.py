@@ -1,42 +1,30 @@
 """.csv, .tsv and .txt: the encoding, the separator and the quoting."""
 
-import codecs
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import partial
-from itertools import islice
+from itertools import chain, islice
+from typing import AnyStr
 
 from repscope._base import InputError
 from repscope._data.snapshot import Snapshot
 from repscope._io.identify import split_name
-from repscope._io.tables.limits import MAX_LINE, refuse_long_gap, refuse_long_line, refuse_wide_line
+from repscope._io.tables.limits import refuse_wide_line, within_limits
 from repscope._io.tables.numbers import looks_like_list, looks_numeric
-from repscope._io.tables.table import Row, Sheet
+from repscope._io.tables.table import Row, Sheet, usual_width
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_BLANK = " \t\r\n,;|"
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "utf_16_be", "utf_16_le"]
+_PREFERRED = {"utf_8": 0, "cp1252": 1}
+_HEAD_BYTES = 2**25  # which decide the encoding of a larger file
 _SAMPLE = 2**21
 _BARE_QUOTE = r'(?:(?:"(?:[^"]|"")*+"|[^"\t\r\n]*+)(?:[\t\r\n]|\Z))*+(?:"(?:[^"]|"")*+)?'
 
 
 def read_text(source: Snapshot, key: str | None) -> Sheet:
     coding = encoding(source)
-    head: list[str] = []
-    size = 0
-    for line in _table_lines(source, coding):
-        head.append(line)
-        size += len(line)
-        if size > _SAMPLE and len(head) > 5:
-            break
+    head = first_lines(_table_lines(source, coding))
     text = "".join(head)
     if "\0" in text:
         raise InputError("It holds binary data, not text. Give it the ending of its real format.")
@@ -46,42 +34,41 @@ def read_text(source: Snapshot, key: str | None) -> Sheet:
     else:
         separator = _separator([line for line in head if line.strip()][:60], key, split_name(source.path)[1])
     quoted = separator != "\t" or _quotes_are_markup(text, head)
-    how = [
-        f"Encoding {coding.removesuffix('-sig')}; cells separated by {_SEPARATORS.get(separator, 'line')}."
-    ]
     padded = separator != "\t" and f'{separator} "' in text and f'{separator}"' not in text
-    rows = partial(_rows, source, coding, separator, quoted, padded, bool(declared))
-    per_char = {"utf-16": 2, "utf-32": 4}.get(coding[:6], 1)
-    return Sheet(rows, source.size * len(head) // max(1, size * per_char), key, how, separator)
+    skipped = 1 if declared else 0
+
+    def rows() -> Iterator[Row]:
+        body = islice(_table_lines(source, coding), skipped, None)
+        return split(body, separator, quoted, padded, first=1 + skipped)
+
+    how = [f"Encoding {coding}; cells separated by {_SEPARATORS.get(separator, 'line')}."]
+    return Sheet(rows, source.size * len(head) // max(1, len(text.encode(coding))), key, how, separator)
 
 
 def encoding(source: Snapshot) -> str:
-    """UTF-16 or UTF-32 if it looks so, else UTF-8 if its start is valid as that, else cp1252."""
+    from charset_normalizer import from_bytes
+
     with source.open() as file:
-        head = file.read(2**26)
-    for mark, name in _MARKS.items():
-        if head.startswith(mark):
-            return name
-    even, odd = head[:400:2].count(0), head[1:400:2].count(0)
-    if max(even, odd) > len(head[:400]) / 4 and min(even, odd) <= max(even, odd) / 20:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(head, final=len(head) == source.size)
-    except UnicodeDecodeError:
-        return "utf-8-sig" if head.startswith(codecs.BOM_UTF8) else "cp1252"
-    return "utf-8-sig"
+        head = file.read(_HEAD_BYTES)
+    if len(head) < source.size:  # cut between two characters, whatever their encoding
+        head = head[: next((end for end in range(len(head), 0, -4) if head[end - 1] < 0x80), None)]
+    # Above this threshold lie the zero bytes of UTF-16, and below it any symbols that a table may hold.
+    found = from_bytes(head, cp_isolation=_ENCODINGS, threshold=2.0)
+    if not found:
+        raise InputError("It is cut short, is not text, or mixes encodings. Save it again as UTF-8.")
+    # Not `best()`, which takes some valid UTF-8 for cp1252.
+    match = min(found, key=lambda match: _PREFERRED.get(match.encoding, len(_PREFERRED)))
+    return match.encoding.replace("_", "-")
 
 
-def lines(source: Snapshot, coding: str) -> Iterator[str]:
+def lines(source: Snapshot) -> Iterator[str]:
+    return lines_in(source, encoding(source))
+
+
+def lines_in(source: Snapshot, coding: str) -> Iterator[str]:
     with source.open() as file, io.TextIOWrapper(file, coding, newline="") as text:
         try:
-            last = 0
-            for number, line in enumerate(iter(partial(text.readline, MAX_LINE + 1), ""), 1):
-                refuse_long_line(len(line), number)
-                if line[0] in _BLANK and not line.strip(_BLANK):
-                    refuse_long_gap(number - last, number)
-                else:
-                    last = number
+            for line in within_limits(text):
                 # Joined files repeat the byte-order mark, and DOS tools end a file with Ctrl-Z.
                 yield line.lstrip("\ufeff").rstrip("\x1a")
         except UnicodeError as error:
@@ -91,16 +78,21 @@ def lines(source: Snapshot, coding: str) -> Iterator[str]:
             ) from None
 
 
+def first_lines(text: Iterable[AnyStr]) -> list[AnyStr]:
+    """Enough lines to show how a file is laid out."""
+    head, size = [], 0
+    for line in text:
+        head.append(line)
+        size += len(line)
+        if size > _SAMPLE and len(head) > 5:
+            break
+    return head
+
+
 def _table_lines(source: Snapshot, coding: str) -> Iterator[str]:
-    for number, line in enumerate(lines(source, coding), 1):
+    for number, line in enumerate(lines_in(source, coding), 1):
         refuse_wide_line(line, number)
         yield line
-
-
-def _rows(
-    source: Snapshot, coding: str, separator: str, quoted: bool, padded: bool, skip: bool
-) -> Iterator[Row]:
-    return split(islice(_table_lines(source, coding), skip, None), separator, quoted, padded, 1 + skip)
 
 
 def split(text: Iterable[str], separator: str, quoted: bool, padded: bool, first: int = 1) -> Iterator[Row]:
@@ -139,12 +131,7 @@ def _is_plain(cell: str) -> bool:
 def _quoted_row(
     line: str, rest: Iterator[str], separator: str, padded: bool, at: int
 ) -> tuple[list[str], int]:
-    def record() -> Iterator[str]:
-        yield line
-        for following in rest:  # noqa: UP028 (`yield from` would close the file along with this generator)
-            yield following
-
-    reader = csv.reader(record(), delimiter=separator, strict=True, skipinitialspace=padded)
+    reader = csv.reader(chain([line], rest), delimiter=separator, strict=True, skipinitialspace=padded)
     # The limit is global, and a column of lists passes its default. It is put back at once.
     limit = csv.field_size_limit(2**27)
     try:
@@ -178,13 +165,12 @@ def _separator(sample: list[str], key: str | None, suffix: str) -> str:
             rows = [row.cells for row in islice(split(sample, separator, separator != "\t", True), 60)]
         except InputError:
             rows = [row.cells for row in split(sample, separator, False, False)]
-        counts = Counter(len(row) for row in rows if len(row) > 1)
-        if not counts:
+        width = usual_width(len(row) for row in rows if len(row) > 1)
+        if not width:
             continue
-        width = max(counts, key=lambda width: (counts[width] * width, width))
         cells = [cell.strip(' "') for row in rows if len(row) == width for cell in row[:20]]
         numeric = sum(_is_number(cell) or looks_like_list(cell) for cell in cells) / len(cells)
-        even = counts[width] / len(rows)
+        even = sum(len(row) == width for row in rows) / len(rows)
         named = any(key == cell.strip() for row in rows[:20] if len(row) > 1 for cell in row)
         # R's write.table puts no name above its row numbers.
         named |= rows[0] == [key] and all(re.match(rf'"\d+"[{separator}]', line) for line in sample[1:])

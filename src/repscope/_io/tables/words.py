@@ -9,63 +9,49 @@ import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 
 from repscope._base import InputError
 from repscope._compute import memory
-from repscope._data.foreign.tables import Column
+from repscope._data.foreign.tables import TableColumn
 from repscope._data.snapshot import MAPPABLE, Snapshot
-from repscope._io.tables.limits import MAX_COLUMNS, MAX_LINE, refuse_long_gap, refuse_long_line
-from repscope._io.tables.table import Table, shown
+from repscope._io.tables.limits import MAX_COLUMNS
+from repscope._io.tables.table import TypedTable, shown
+from repscope._io.tables.text import first_lines, lines_in
 
 _HEADER = re.compile(rb"(\d{1,12}) ([1-9]\d{0,8})\s*")
 _NUMBER = re.compile(rb"(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)")
-_SAMPLE_LINES, _SAMPLE_BYTES = 200, 2**21
+_SAMPLE_LINES = 200
 
 
 class NotWordsError(InputError):
     """A file with no header starts like word vectors, but does not go on so."""
 
 
-def read_words(source: Snapshot, key: str | None) -> Table | None:
+def read_words(source: Snapshot, key: str | None) -> TypedTable | None:
     """The words as ids and the numbers as columns, or None if the file is not laid out so."""
-    sample, size = [], 0
-    for _, line in islice(_lines(source), _SAMPLE_LINES):
-        sample.append(line)
-        size += len(line)
-        if size > _SAMPLE_BYTES:
-            break
+    sample = first_lines(line for _, line in islice(_lines(source), _SAMPLE_LINES))
     if len(sample) < 2 or any(b"\0" in line for line in sample):
         return None
     header = _HEADER.fullmatch(sample[0])
     if header and _follow_header(sample[1:], int(header[2])):
         return _read(source, key, int(header[2]), int(header[1]), declared=True)
     if width := _plain_width(sample):
-        return _read(source, key, width, source.size * len(sample) // size, declared=False)
+        return _read(source, key, width, source.size * len(sample) // sum(map(len, sample)), declared=False)
     return None
 
 
 def _lines(source: Snapshot) -> Iterator[tuple[int, bytes]]:
     """The lines that are not empty, with their numbers."""
-    last = 0
-    with source.open() as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), b""), 1):
-            if len(line) > MAX_LINE and b"\r" in line[:-2]:
-                return  # old Mac line ends, which only a table has
-            refuse_long_line(len(line), number)
-            if line.isspace():
-                refuse_long_gap(number - last, number)
-                continue
-            last = number
-            yield number, (line.removeprefix(codecs.BOM_UTF8) if number == 1 else line).rstrip()
+    for number, line in enumerate(lines_in(source, "latin-1"), 1):  # one character for each byte
+        if content := line.encode("latin-1").rstrip():
+            yield number, content.removeprefix(codecs.BOM_UTF8) if number == 1 else content
 
 
 def _numbers_at_end(fields: list[bytes]) -> int:
-    return next(
-        (count for count, field in enumerate(fields[::-1]) if not _NUMBER.fullmatch(field)), len(fields)
-    )
+    return len(list(takewhile(_NUMBER.fullmatch, reversed(fields))))
 
 
 def _follow_header(lines: list[bytes], width: int) -> bool:
@@ -104,7 +90,7 @@ def _plain_width(lines: list[bytes]) -> int | None:
     return None if like_a_table else width
 
 
-def _read(source: Snapshot, key: str | None, width: int, rows: int, declared: bool) -> Table:
+def _read(source: Snapshot, key: str | None, width: int, rows: int, declared: bool) -> TypedTable:
     memory.require(
         min(rows, source.size // (2 * width)) * (8 * width + 100), "Reading these vectors", MAPPABLE
     )
@@ -132,9 +118,9 @@ def _read(source: Snapshot, key: str | None, width: int, rows: int, declared: bo
             "short, correct that line or remove it."
         )
     matrix = np.frombuffer(values, np.float64).reshape(len(words), width)
-    columns = [Column(f"column{slot + 2}", matrix[:, slot], slot=slot) for slot in range(width)]
+    columns = [TableColumn(f"column{slot + 2}", matrix[:, slot], slot=slot) for slot in range(width)]
     how = ["Word vectors: each line is a word and its numbers."]
-    return Table(columns, lines, key, how, headed=False, matrix=matrix, words=_as_ids(words))
+    return TypedTable(columns, lines, key, how, headed=False, matrix=matrix, words=_as_ids(words))
 
 
 def _decoded(word: bytes) -> str:
