@@ -75,6 +75,12 @@ class Withheld(Aside):
         return super().__new__(cls, "withheld", cause, field=field)
 
 
+class Undefined(Withheld):
+    """A number is withheld because of something odd in the data, which deserves a warning too."""
+
+    _warns = True
+
+
 def as_note(text: str, code: str = "given") -> Note:
     """A note from a user or from a stored file, which may be plain text."""
     return text if isinstance(text, Note) else Note(code, text)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from repscope._base import Aside, InputError, Note, Withheld
+from repscope._base import Aside, InputError, Note, Undefined, Withheld
 from repscope._base.progress import progress_bar
 from repscope._chance.calibration import pvalue
 from repscope._chance.designs import Design
@@ -22,7 +22,7 @@ from repscope._show.text import figure
 from repscope.geometry._classes import Classes
 from repscope.geometry._cloud import Cloud
 from repscope.geometry._collapse_scores import NAMES, Classifier, Relabelled, observe
-from repscope.geometry._layers import Undefined, one_or_all
+from repscope.geometry._layers import one_or_all
 from repscope.geometry._matrices import read_matrix, read_vector
 from repscope.geometry._sampling import ALPHA, group_codes, held_out_mask, label_shuffles, split_rows
 

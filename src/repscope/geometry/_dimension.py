@@ -10,13 +10,13 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import exprel
 
-from repscope._base import Note, UndefinedError, one_of, whole_number
+from repscope._base import Note, Undefined, UndefinedError, one_of, whole_number
 from repscope._chance.streams import Streams
 from repscope._compute.search import nearest
 from repscope._data import Stored, as_features
 from repscope.geometry._cloud import Cloud
 from repscope.geometry._dimension_result import METHODS, DimensionCurve, IntrinsicDimension
-from repscope.geometry._layers import Undefined, one_or_all
+from repscope.geometry._layers import one_or_all
 from repscope.geometry._neighbours import Among, AmongFeatures, AmongPairs
 from repscope.geometry._pairs import Pairs, with_note_on_groups
 from repscope.geometry._sampling import ALPHA

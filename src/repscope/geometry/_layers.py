@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from repscope._base import InputError, Note, UndefinedError, Withheld, counted, warn
+from repscope._base import InputError, Note, UndefinedError, counted, warn
 from repscope._compute import memory
 from repscope._compute.pool import parallel_map, thread_count
 from repscope._data import Features, Stored
@@ -20,12 +20,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 Reader = Callable[[Stored, str, str], Any]  # from a layer, its name and what messages call it
-
-
-class Undefined(Withheld):
-    """A number is withheld because of something odd in the data, which deserves a warning too."""
-
-    _warns = True
 
 
 def measure_layers(

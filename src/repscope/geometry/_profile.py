@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from repscope._base import Aside, InputError, Note, UndefinedError, Withheld
+from repscope._base import Aside, InputError, Note, Undefined, UndefinedError, Withheld
 from repscope._base.progress import progress_bar
 from repscope._chance.aggregates import Tables
 from repscope._chance.multiple import family_wise
@@ -23,7 +23,7 @@ from repscope.geometry._cloud import Cloud
 from repscope.geometry._collapse import COLLAPSED, Collapse, finding, measure_collapse
 from repscope.geometry._columns import COLUMNS
 from repscope.geometry._dimension import IntrinsicDimension, measure_dimension
-from repscope.geometry._layers import Undefined, gathered, measure_layers
+from repscope.geometry._layers import gathered, measure_layers
 from repscope.geometry._pairs import with_note_on_groups
 from repscope.geometry._probe import ProbeCurve, measure_probe
 from repscope.geometry._sampling import ALPHA, draw_count, group_codes, label_shuffles, split_rows

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from repscope._base import Aside, InputError, Note, UndefinedError, Withheld, whole_number
+from repscope._base import Aside, InputError, Note, Undefined, UndefinedError, Withheld, whole_number
 from repscope._chance.streams import Streams
 from repscope._data import RDM, Kernel, as_features
 from repscope._show.notebook import frame
@@ -15,7 +15,7 @@ from repscope._show.result import Drawn, Result, announced
 from repscope._show.text import figure
 from repscope.geometry._classes import Classes, class_means
 from repscope.geometry._cloud import Cloud
-from repscope.geometry._layers import Undefined, one_or_all
+from repscope.geometry._layers import one_or_all
 from repscope.geometry._matrices import read_matrix
 from repscope.geometry._noise import components_above_chance, white_noise_spectrum
 from repscope.geometry._pairs import with_note_on_groups

@@ -218,3 +218,9 @@ def test_columns_of_lists_are_layers(load):
     assert load("[1, 2]//[3, 4]", name="a.jsonl")["layer0"].tolist() == [[1, 2], [3, 4]]
     with pytest.raises(rs.InputError, match=r"Line 2 has a list of shape \(1,\)"):
         load('{"v": [1, 2]}/{"v": [1]}', name="a.jsonl")
+
+
+def test_a_file_that_says_it_is_utf_8_and_is_not_is_refused(tmp_path):
+    (path := tmp_path / "joined.csv").write_bytes(b"\xef\xbb\xbfid,a\ncaf\xe9,1\nthe,2\n")
+    with pytest.raises(rs.InputError, match="mixes encodings"):
+        rs.load(path)

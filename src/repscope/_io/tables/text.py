@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import AnyStr
@@ -53,7 +54,9 @@ def encoding(source: Snapshot) -> str:
     if len(head) < source.size:  # cut between two characters, whatever their encoding
         head = head[: next((end for end in range(len(head), 0, -4) if head[end - 1] < 0x80), None)]
     # Above this threshold lie the zero bytes of UTF-16, and below it any symbols that a table may hold.
-    found = from_bytes(head, cp_isolation=_ENCODINGS, threshold=2.0)
+    found = from_bytes(
+        head, cp_isolation=["utf_8"] if head.startswith(BOM_UTF8) else _ENCODINGS, threshold=2.0
+    )
     if not found:
         raise InputError("It is cut short, is not text, or mixes encodings. Save it again as UTF-8.")
     # Not `best()`, which takes some valid UTF-8 for cp1252.

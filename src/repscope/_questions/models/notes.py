@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from repscope._base import Note, Withheld, listing
+from repscope._base import Note, Undefined, listing
 from repscope._chance.conditions import ConditionTests
 from repscope._questions.models.layers import Depths, members_at
 from repscope._scoring import Sides, diagnosis
@@ -42,7 +42,7 @@ def _on_chance(metric: Metric, sides: Sides, layers: tuple[str, ...], depths: De
 
 def on_tests(tests: ConditionTests, layers: tuple[str, ...], complete: np.ndarray) -> Iterator[Note]:
     if at_chance := [layers[place] for place in np.flatnonzero(complete & np.isnan(tests.shift))]:
-        yield Withheld(
+        yield Undefined(
             "shift",
             "The shift is undefined where the models of a condition agree no more than chance: "
             f"{listing(at_chance)}.",
