@@ -1,21 +1,22 @@
 """The calibration rule. Every p-value in the package is computed here."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from repscope._base import InputError, fraction
 from repscope._data.arrays import as_array
-from repscope._show.notebook import as_html, one_row
+from repscope._show.notebook import one_row
+from repscope._show.result import Lines, Result
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-@dataclass(frozen=True)
-class Calibration:
+@dataclass(frozen=True, repr=False)
+class Calibration(Result):
     """A score set against its null.
 
     Attributes:
@@ -30,10 +31,13 @@ class Calibration:
 
     def to_frame(self) -> "DataFrame":
         """The three fields as one row."""
-        return one_row(asdict(self))
+        return one_row({"calibrated": self.calibrated, "pvalue": self.pvalue, "threshold": self.threshold})
 
-    def _repr_html_(self) -> str:
-        return as_html(f"Calibrated score {self.calibrated:.5f}, with p = {self.pvalue:.3g}", self.to_frame())
+    def _verdict(self) -> str:
+        return f"Calibrated score {self.calibrated:.5f}, with p = {self.pvalue:.3g}"
+
+    def _lines(self) -> Lines:
+        return [("threshold", f"{self.threshold:.5f}")]
 
 
 def calibrate(

@@ -1,6 +1,7 @@
 """Short names of models, for the axes of figures."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import PureWindowsPath
 from typing import Any
 
 
@@ -13,6 +14,13 @@ def model_name(provenance: Mapping[str, Any]) -> str | None:
     if name and provenance.get("untrained") is True:
         return f"{name} (untrained)"
     return name or None
+
+
+def without_folders(provenance: Mapping[str, Any]) -> dict[str, Any]:
+    """Provenance that can be shared: an absolute path, as of a model's folder, is cut to its last name."""
+    # A Windows path takes both kinds of slash, so this reads the paths of every system.
+    paths = {key: PureWindowsPath(value) for key, value in provenance.items() if isinstance(value, str)}
+    return {**provenance, **{key: path.name for key, path in paths.items() if path.root}}
 
 
 def distinct_names(labels: Sequence[str], *choices: Sequence[str | None]) -> tuple[str, ...]:

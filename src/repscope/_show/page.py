@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 
 from repscope._base import DataWarning, InputError
 from repscope._base.files import PathLike, write_text
+from repscope._show.names import without_folders
 from repscope._version import __version__
 
 DPI = 144  # sharp on a dense screen, where a figure is shown at 96 pixels an inch
@@ -37,6 +38,7 @@ def write_page(template: str, path: PathLike, **values: Any) -> None:
 
 def origin(provenance: Mapping[str, Any]) -> str:
     """Where features came from, as far as their file says."""
+    provenance = without_folders(provenance)
     parts = [f"{key} {provenance[key]}" for key in _SOURCE if provenance.get(key) is not None]
     if provenance.get("untrained") is True:
         parts.append("untrained")

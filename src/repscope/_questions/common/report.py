@@ -1,48 +1,68 @@
-"""The page that most results share: verdict, figures, tables, notes and methods."""
+"""The one writer of the questions' reports: verdict, figures, tables, notes and methods."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from repscope._base import distinct
 from repscope._base.files import PathLike
+from repscope._questions.common.methods import measuring, software
 from repscope._questions.common.result import Answer
-from repscope._show.page import embed, origin, write_page
+from repscope._show.result import Lines
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-class Source(NamedTuple):
-    """One input: what the result calls it, what its file is called, and the file's provenance."""
+class Picture(NamedTuple):
+    """A result's whole figure, or one panel on its own, so that a narrow screen can stack them."""
 
-    label: str | None
-    name: str
-    provenance: Mapping[str, Any]
+    caption: str
+    panel: str | None = None
+    inches: tuple[float, float] = (5.4, 4.4)  # of a panel
+    names: Sequence[str] | None = None
 
 
-def write_result_page(
-    result: Answer,
-    path: PathLike,
-    *,
-    title: str,
-    reading: str,
-    figures: Mapping[str, Any],
-    tables: "Mapping[str, DataFrame]",
-    methods: str,
-    sources: Sequence[Source],
-    lines: Sequence[tuple[str, str]] | None = None,
+@dataclass(frozen=True, kw_only=True)
+class Page:
+    """What a question says on its page. The pictures are drawn for each of the results."""
+
+    results: Sequence[Answer]
+    title: str
+    pictures: Sequence[Picture]
+    methods: Iterable[str]  # the sentences between what was measured and the software
+    reading: str = ""  # how to read the result
+    tables: "Mapping[str, DataFrame]" = field(default_factory=dict)  # by their captions
+    lines: Lines | None = None  # in place of those that the result prints
+    labels: Sequence[str] = ()  # what the result calls its inputs, if not by their names
+    template: str = "result.html"
+
+
+def write_report(
+    page: Page, path: PathLike, names: Sequence[str], provenances: Sequence[Mapping[str, Any]]
 ) -> None:
-    """`reading` says how to read the result. matplotlib's figures, and tables, are by their captions."""
+    """`names` and `provenances` are those of the inputs."""
+    from repscope._show.figures.panels import one_panel
+    from repscope._show.page import embed, origin, write_page
+
+    def drawn(result: Answer, picture: Picture) -> str:
+        figure: Any = (
+            result.plot()
+            if picture.panel is None
+            else one_panel(result, picture.panel, *picture.inches, names=picture.names)
+        )
+        return embed(figure, f"{result.metric}: {picture.caption}")
+
+    results = page.results
     write_page(
-        "result.html",
+        page.template,
         path,
-        title=title,
-        metric=result.metric,
-        verdict=result._verdict(),
-        lines=result._lines() if lines is None else lines,
-        notes=result.notes,
-        reading=reading,
-        pictures=[embed(figure, caption) for caption, figure in figures.items()],
-        tables={caption: table.to_dict("split") for caption, table in tables.items()},
-        methods=methods,
-        sources=[(source.label, source.name, origin(source.provenance)) for source in sources],
+        page=page,
+        results=results,
+        lines=page.lines or results[0]._lines(),
+        notes=distinct(note for result in results for note in result._remarks()),
+        pictures=[[drawn(result, picture) for picture in page.pictures] for result in results],
+        methods=" ".join([*measuring(results), *page.methods, software(results)]),
+        names=names,
+        origins=[origin(provenance) for provenance in provenances],
     )

@@ -2,20 +2,23 @@
 
 import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from repscope._base.json_values import plain
+from repscope._questions.common.plotted import Plotted
 from repscope._scoring import Sides
 from repscope._show.notebook import frame
-from repscope._show.result import Drawn, Result
+from repscope._show.result import Drawn, Lines, Result
 from repscope._version import __version__
 from repscope.metrics import Metric
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+AnyPlotted = TypeVar("AnyPlotted", bound=Plotted)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -35,19 +38,39 @@ class Answer(Drawn, Result):
     def _heading(self) -> str:
         return f"{self.metric}: {self.verdict}"
 
-    def _beyond(self) -> str:
-        """What a verdict adds under a control. Results of format 1 have no such setting."""
-        return ", beyond the control" if self.settings.get("control") else ""
+    @property
+    def _control(self) -> str | None:
+        """Results of format 1 have no such setting."""
+        return self.settings.get("control")
 
-    def _control_lines(self) -> list[tuple[str, str]]:
-        if not self.settings.get("control"):
+    def _beyond(self) -> str:
+        return beyond(self._control)
+
+    @property
+    def _lower_is_closer(self) -> bool:
+        return self.settings.get("lower_is_closer", False)
+
+    @property
+    def _percent(self) -> str:
+        """The level of the intervals, as "95%"."""
+        level = self.settings["interval"]
+        return "" if level is None else f"{100 * level:g}%"
+
+    def _control_lines(self) -> Lines:
+        if not self._control:
             return []
         removed = self.settings["control_directions"]
         how = f"removed, at the cost of {removed:,} rows" if removed else "removed from the metric's matrices"
-        return [("control", f"{self.settings['control']}. Only the linear effect of these terms was {how}")]
+        return [("control", f"{self._control}. Only the linear effect of these terms was {how}")]
 
     def _frame(self, columns: Mapping[str, Any]) -> "DataFrame":
-        return under_control(frame(columns), self.settings.get("control"))
+        return under_control(frame(columns), self._control)
+
+    def _plotted(self, kind: type[AnyPlotted], **values: Any) -> AnyPlotted:
+        """What a figure needs: these values, and for the rest this result's fields of the same names."""
+        values |= {"beyond": self._beyond(), "lower_is_closer": self._lower_is_closer, "percent": self._percent}
+        rest = [field.name for field in fields(kind) if field.name not in values]
+        return kind(**values, **{name: getattr(self, name) for name in rest})
 
     def _best_first(self) -> np.ndarray | None:
         """An order of the table's rows, if the best ones say more than the first."""
@@ -56,6 +79,16 @@ class Answer(Drawn, Result):
     def _shown_table(self) -> "tuple[DataFrame, str]":
         table, order = self.to_frame().drop(columns="control", errors="ignore"), self._best_first()
         return (table, "first") if order is None else (table.iloc[order], "best")
+
+
+def beyond(control: str | None) -> str:
+    """What a verdict or a title adds under a control."""
+    return ", beyond the control" if control else ""
+
+
+def shortened(lines: Lines, most: int, rest: str) -> Lines:
+    """At most so many lines, and then a count of the `rest`."""
+    return lines if len(lines) <= most else [*lines[:most], ("…", f"{len(lines) - most:,} more {rest}")]
 
 
 def under_control(table: "DataFrame", control: str | None) -> "DataFrame":

@@ -1,15 +1,15 @@
 """The result of `difference`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from repscope._questions.common.result import Answer
+from repscope._show.result import Lines
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
     from pandas import DataFrame
+
+    from repscope._show.figures.panels import Layout
 
 RIVALS = ("y1", "y2")
 
@@ -17,6 +17,9 @@ RIVALS = ("y1", "y2")
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Difference(Answer):
     """How much closer x is to y1 than to y2.
+
+    The panels of `plot()` are the two "scores", and their "difference" with its interval. Its `names` are
+    those of x, y1 and y2.
 
     Attributes:
         estimate: `scores[0] - scores[1]`. Positive if y1 is closer, for distances too.
@@ -49,21 +52,14 @@ class Difference(Answer):
             row |= {f"score_{label}": value, f"layer_x_{label}": layer_x, f"layer_{label}": layer_y}
         return self._frame({name: [value] for name, value in row.items()})
 
-    def plot(
-        self,
-        ax: "Axes | None" = None,
-        *,
-        panel: str | None = None,
-        names: Sequence[str] | None = None,
-        **keywords: Any,
-    ) -> "Figure | Axes":
-        """The two "scores", and their "difference" with its interval. `names` are those of x, y1 and y2.
+    def _layout(self, names: tuple[str, ...]) -> "Layout":
+        from repscope._questions.difference.figure import DifferencePlot, layout
 
-        The arguments are those of `Comparison.plot`.
-        """
-        from repscope._questions.difference.figure import plot_difference
+        return layout(self._plotted(DifferencePlot, names=names))
 
-        return plot_difference(self, ax, panel, names, keywords)
+    @property
+    def _is_layered(self) -> bool:
+        return max(self.settings["layers"].values()) > 1
 
     def _verdict(self) -> str:
         low, high = self.interval
@@ -71,14 +67,14 @@ class Difference(Answer):
             return f"x is closer to y1{self._beyond()}"
         return ("x is closer to y2" if high < 0 else "no clear difference") + self._beyond()
 
-    def _lines(self) -> list[tuple[str, str]]:
+    def _lines(self) -> Lines:
         low, high = self.interval
         lines = [
             ("chance-adjusted", f"{self.scores[0]:.5f} with y1, {self.scores[1]:.5f} with y2"),
             ("difference", f"{self.estimate:.5f}"),
-            (f"{100 * self.level:g}% interval", f"{low:.5f} to {high:.5f}, on {self.n:,} rows"),
+            (f"{self._percent} interval", f"{low:.5f} to {high:.5f}, on {self.n:,} rows"),
         ]
-        if max(self.settings["layers"].values()) > 1:
+        if self._is_layered:
             how = ", picked on half of the items and scored on the rest" if self.settings["held_out"] else ""
             pairs = [
                 f"{x} with {y} of {label}" for label, (x, y) in zip(RIVALS, self.best_layers, strict=True)

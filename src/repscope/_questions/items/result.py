@@ -1,18 +1,18 @@
 """The result of `compare_items`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from repscope._base import listing
 from repscope._questions.common.result import Answer
+from repscope._show.result import Lines
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
     from pandas import DataFrame
+
+    from repscope._show.figures.panels import Layout
 
 _NAMED_ITEMS = 5
 
@@ -20,6 +20,9 @@ _NAMED_ITEMS = 5
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ItemComparison(Answer):
     """How well each item agrees between two representations. The arrays have one entry per item.
+
+    The panels of `plot()` are "ranks" (how often the partner is among the best k rows), and the items'
+    "scores" by rank.
 
     Attributes:
         layers: The names of the layer of x and the layer of y that were used.
@@ -46,21 +49,14 @@ class ItemComparison(Answer):
             {"id": list(self.ids), "score": self.scores, "rank": self.ranks, "pvalue": self.pvalues}
         )
 
-    def plot(
-        self,
-        ax: "Axes | None" = None,
-        *,
-        panel: str | None = None,
-        names: Sequence[str] | None = None,
-        **keywords: Any,
-    ) -> "Figure | Axes":
-        """How often the partner is among the best k rows ("ranks"), and the items' "scores" by rank.
+    def _layout(self, names: tuple[str, ...]) -> "Layout":
+        from repscope._questions.items.figure import ItemPlot, layout
 
-        The arguments are those of `Comparison.plot`.
-        """
-        from repscope._questions.items.figure import plot_items
+        return layout(self._plotted(ItemPlot, names=names, is_layered=self._layer_pairs > 1))
 
-        return plot_items(self, ax, panel, names, keywords)
+    @property
+    def _layer_pairs(self) -> int:
+        return self.settings["layer_pairs"]
 
     def _best_first(self) -> np.ndarray:
         return np.lexsort((-self.scores, self.ranks))
@@ -72,7 +68,7 @@ class ItemComparison(Answer):
             "is mispaired"
         )
 
-    def _lines(self) -> list[tuple[str, str]]:
+    def _lines(self) -> Lines:
         order = self._best_first()
         lines = [
             ("mean score", f"{self.scores.mean():.5f}"),
@@ -81,11 +77,6 @@ class ItemComparison(Answer):
             ("best items", listing([self.ids[row] for row in order[:_NAMED_ITEMS]])),
             ("worst items", listing([self.ids[row] for row in order[::-1][:_NAMED_ITEMS]])),
         ]
-        if self.settings["layer_pairs"] > 1:
-            lines.append(
-                (
-                    "layers",
-                    f"{' with '.join(self.layers)}, the best of {self.settings['layer_pairs']:,} pairs",
-                )
-            )
+        if self._layer_pairs > 1:
+            lines.append(("layers", f"{' with '.join(self.layers)}, the best of {self._layer_pairs:,} pairs"))
         return lines

@@ -1,11 +1,8 @@
 """The report on single items."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from repscope._base.files import PathLike
-from repscope._questions.common.methods import measuring, software
-from repscope._questions.common.report import Source, write_result_page
+from repscope._questions.common.report import Page, Picture
 from repscope._questions.items.result import ItemComparison
 
 _LISTED = 20  # of the best items, and of the worst
@@ -15,27 +12,21 @@ _READING = (
 )
 
 
-def write_items_report(
-    result: ItemComparison, path: PathLike, names: Sequence[str], provenances: Sequence[Mapping[str, Any]]
-) -> None:
+def page(result: ItemComparison, names: Sequence[str]) -> Page:
     table = result.to_frame().iloc[result._best_first()].astype({"id": str})
-    write_result_page(
-        result,
-        path,
+    return Page(
+        results=[result],
         title=f"Items of {names[0]} against {names[1]}",
         reading=_READING,
-        figures={
-            "How often the partner is among the best rows, and each item's score and rank": result.plot()
-        },
+        pictures=[Picture("How often the partner is among the best rows, and each item's score and rank")],
         tables={"The best items": table[:_LISTED], "The worst items": table[::-1][:_LISTED]},
-        methods=" ".join(_methods(result)),
-        sources=list(map(Source, "xy", names, provenances)),
+        methods=_methods(result),
+        labels=("x", "y"),
     )
 
 
 def _methods(result: ItemComparison) -> Iterator[str]:
-    yield from measuring([result])
-    if result.settings["layer_pairs"] > 1:
+    if result._layer_pairs > 1:
         yield f"The pair of layers with the best raw score was used ({' with '.join(result.layers)})."
     yield (
         "Each item was described by its profile over the other items: its row of the metric's matrix without "
@@ -44,4 +35,3 @@ def _methods(result: ItemComparison) -> Iterator[str]:
         "changed places with its partner, and its p-value is that rank over the number of items, with no "
         "adjustment."
     )
-    yield software([result])

@@ -1,19 +1,19 @@
 """The result of `compare_models`."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from repscope._base import listing
-from repscope._questions.common.result import Answer
+from repscope._questions.common.result import Answer, shortened
+from repscope._show.result import Lines
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
     from pandas import DataFrame
+
+    from repscope._show.figures.panels import Layout
 
 _TESTS = {
     "shift": "shift",
@@ -27,6 +27,9 @@ _MOST_LAYER_LINES = 50
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ModelComparison(Answer):
     """How alike many models are, layer by layer. The fields from `shift` on are None without conditions.
+
+    The panels of `plot()` are the curve over "depth", the "table" of models, and their "map". Its `names`
+    has one per model.
 
     Attributes:
         names, layers: The models, and the layers that they have in common.
@@ -77,21 +80,20 @@ class ModelComparison(Answer):
             columns |= {column: getattr(self, name)[layer] for column, name in _TESTS.items()}
         return self._frame(columns)
 
-    def plot(
-        self,
-        ax: "Axes | None" = None,
-        *,
-        panel: str | None = None,
-        names: Sequence[str] | None = None,
-        **keywords: Any,
-    ) -> "Figure | Axes":
-        """The curve over "depth", the "table" of models, and their "map". `names` has one per model.
+    def _layout(self, names: tuple[str, ...]) -> "Layout":
+        from repscope._questions.models.figure import ModelPlot, layout
 
-        The arguments are those of `Comparison.plot`.
-        """
-        from repscope._questions.models.figure import plot_models
+        return layout(self._plotted(ModelPlot, names=names, pairs=self._pairs()), self._usual_panels())
 
-        return plot_models(self, ax, panel, names, keywords)
+    @property
+    def _names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.names
+
+    def _usual_panels(self) -> list[str]:
+        """Two models have no table or map worth drawing, and one layer then needs no curve."""
+        if len(self.names) == 2:
+            return ["depth"]
+        return ["depth", "table", "map"] if len(self.layers) > 1 else ["table", "map"]
 
     def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """Each pair of models once, or both ways for a metric that is not symmetric."""
@@ -122,7 +124,7 @@ class ModelComparison(Answer):
 
     def _described(self) -> str:
         raw = self._by_layer()["raw"]
-        closeness = -raw if self.settings["lower_is_closer"] else raw
+        closeness = -raw if self._lower_is_closer else raw
         most, least = int(np.nanargmax(closeness)), int(np.nanargmin(closeness))
         found = f"score {raw[most]:.3f}" + (" on average" if len(self.names) > 2 else "")
         if most != least:
@@ -164,14 +166,10 @@ class ModelComparison(Answer):
             found += ". These are two tests, and neither would pass at half of alpha"
         return f"{lead}, {found}"
 
-    def _lines(self) -> list[tuple[str, str]]:
+    def _lines(self) -> Lines:
         columns = self._by_layer()
         lines = [(name, self._layer_line(columns, place)) for place, name in enumerate(self.layers)]
-        if len(lines) > _MOST_LAYER_LINES:
-            lines[_MOST_LAYER_LINES:] = [
-                ("…", f"{len(lines) - _MOST_LAYER_LINES:,} more layers are in the table")
-            ]
-        return lines + self._method_lines()
+        return shortened(lines, _MOST_LAYER_LINES, "layers are in the table") + self._method_lines()
 
     def _layer_line(self, columns: dict[str, Any], place: int) -> str:
         row = {name: values[place] for name, values in columns.items()}
@@ -179,7 +177,7 @@ class ModelComparison(Answer):
             return "left out"
         text = f"{'raw' if len(self.names) == 2 else 'mean raw'} {row['raw']:.3f}"
         if "low" in row:
-            text += f" ({100 * self.settings['interval']:g}% interval {row['low']:.3f} to {row['high']:.3f})"
+            text += f" ({self._percent} interval {row['low']:.3f} to {row['high']:.3f})"
         if self.conditions is None:
             return f"{text}, chance {row['chance']:z.3f}"
         for name in ("shift", "spread"):
@@ -187,7 +185,7 @@ class ModelComparison(Answer):
             text += f", {name} undefined" if np.isnan(value) else f", {name} {value:z.3f} (p = {pvalue:.3g})"
         return text
 
-    def _method_lines(self) -> list[tuple[str, str]]:
+    def _method_lines(self) -> Lines:
         lines = [("models", f"{listing(self.names)}, on {self.n:,} rows"), *self._control_lines()]
         if self.conditions is not None:
             members = defaultdict(list)
@@ -196,12 +194,11 @@ class ModelComparison(Answer):
             sizes = " and ".join(
                 f"{len(names)} of {label!r} ({listing(names)})" for label, names in members.items()
             )
-            count = self.settings["labellings"]
-            draws = (
-                f"all {count:,} labellings"
-                if self.settings["all_labellings"]
-                else f"{count - 1:,} permutations"
-            )
             within = " within pairs" if self.settings["paired"] else ""
+            draws = self._draws("labellings")
             lines.append(("conditions", f"{sizes}; {draws}{within}, with p adjusted over layers"))
         return lines
+
+    def _draws(self, noun: str) -> str:
+        count = self.settings["labellings"]
+        return f"all {count:,} {noun}" if self.settings["all_labellings"] else f"{count - 1:,} permutations"

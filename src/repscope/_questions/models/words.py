@@ -1,14 +1,9 @@
 """The report on many models."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from repscope._base.files import PathLike
-from repscope._questions.common.methods import measuring, software
-from repscope._questions.common.report import Source, write_result_page
-from repscope._questions.models.figure import usual_panels
+from repscope._questions.common.report import Page, Picture
 from repscope._questions.models.result import ModelComparison
-from repscope._show.figures.panels import one_panel
 from repscope._show.notebook import frame
 
 _CAPTIONS = {
@@ -26,39 +21,31 @@ _READING_TESTS = (
 )
 
 
-def write_models_report(
-    result: ModelComparison, path: PathLike, provenances: Sequence[Mapping[str, Any]]
-) -> None:
-    # Each on its own, so that a narrow screen can stack them.
-    figures = {_CAPTIONS[panel]: one_panel(result, panel, 5.4, 4.4) for panel in usual_panels(result)}
-    write_result_page(
-        result,
-        path,
-        title=" against ".join(result.names) if len(result.names) == 2 else f"{len(result.names)} models",
+def page(result: ModelComparison, names: Sequence[str]) -> Page:
+    return Page(
+        results=[result],
+        title=" against ".join(names) if len(names) == 2 else f"{len(names)} models",
         reading=_READING if result.conditions is None else _READING + _READING_TESTS,
-        figures=figures,
+        pictures=[Picture(_CAPTIONS[panel], panel) for panel in result._usual_panels()],
         tables={"By layer": frame(result._by_layer())},
-        methods=" ".join(_methods(result)),
-        sources=[Source(None, name, origin) for name, origin in zip(result.names, provenances, strict=True)],
+        methods=_methods(result),
         lines=result._method_lines(),
     )
 
 
 def _methods(result: ModelComparison) -> Iterator[str]:
     settings = result.settings
-    yield from measuring([result])
     yield f"Every pair of the {len(result.names)} models was scored at each layer that they have in common."
     if settings["permutations"]:
         yield f"Each pair's chance level is its mean under shuffled pairing ({settings['design']})."
     else:
         yield "The metric's chance level is exactly 0."
     if settings["interval"] is not None:
-        yield f"The {100 * settings['interval']:g}% intervals come from half-samples of the items."
+        yield f"The {result._percent} intervals come from half-samples of the items."
     if len(result.names) > 2:
         yield "The map is the classical scaling of √(1 − s), with s the mean chance-adjusted score."
     if result.conditions is not None:
-        count = settings["labellings"]
-        draws = f"all {count:,} assignments" if settings["all_labellings"] else f"{count - 1:,} permutations"
+        draws = result._draws("assignments")
         if settings["paired"]:
             yield "Pairs of models that share a seed were left out of the means, where others remained."
         yield (
@@ -69,4 +56,3 @@ def _methods(result: ModelComparison) -> Iterator[str]:
             f"models{', within pairs' if settings['paired'] else ''}, and were adjusted over layers by the "
             "largest standardised value (Westfall and Young 1993)."
         )
-    yield software([result])

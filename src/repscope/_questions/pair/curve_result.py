@@ -1,28 +1,29 @@
 """The result of `sample_curve`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from repscope._base import printable
-from repscope._base.json_values import plain
-from repscope._questions.common.result import under_control
-from repscope._show.notebook import as_html, frame
+from repscope._questions.common.result import beyond, under_control
+from repscope._show.notebook import frame
+from repscope._show.result import Drawn, Lines, Result
 from repscope._show.text import wrap_note
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
     from pandas import DataFrame
+
+    from repscope._show.figures.panels import Layout
 
 _APPROXIMATE = "The null is approximate, and drawn from the moments of all permutations."
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class SampleCurve:
+class SampleCurve(Drawn, Result):
     """The fields of `Comparison`, as arrays with one entry for each of `sizes`.
+
+    The one panel of `plot()` is "curve": raw, chance and calibrated scores against the number of rows.
 
     `intervals` has shape (sizes, 2), or is None if none was asked for. `control` says what was taken out,
     and `null` is "moments" if the null is approximate.
@@ -35,14 +36,9 @@ class SampleCurve:
     calibrated: np.ndarray
     pvalues: np.ndarray
     intervals: np.ndarray | None
-    notes: tuple[str, ...]
     control: str | None = None
     null: str = "permutations"
     _names: tuple[str, ...] = ("x", "y")
-
-    def to_dict(self) -> dict[str, Any]:
-        """The fields as strict JSON values. NaN and infinity become None."""
-        return plain(self)
 
     def to_frame(self) -> "DataFrame":
         """One row per size."""
@@ -52,37 +48,24 @@ class SampleCurve:
             columns |= {"low": self.intervals[:, 0], "high": self.intervals[:, 1]}
         return under_control(frame(columns), self.control)
 
-    def plot(
-        self,
-        ax: "Axes | None" = None,
-        *,
-        panel: str | None = None,
-        names: Sequence[str] | None = None,
-        **keywords: Any,
-    ) -> "Figure | Axes":
-        """Raw, chance and calibrated scores against the number of rows. The one panel is "curve".
+    def _layout(self, names: tuple[str, ...]) -> "Layout":
+        from repscope._questions.pair.figure import CurvePlot, curve_layout
 
-        The arguments are those of `Comparison.plot`.
-        """
-        from repscope._questions.pair.figure import plot_curve
+        curves = self.sizes, self.raw, self.chance, self.calibrated, self.intervals
+        return curve_layout(CurvePlot(names, self.metric, beyond(self.control), *curves))
 
-        return plot_curve(self, ax, panel, names, keywords)
-
-    def _heading(self) -> str:
+    def _verdict(self) -> str:
         return f"{self.metric} by number of rows" + (f", beyond {self.control}" if self.control else "")
 
-    def _repr_html_(self) -> str:
-        table = self.to_frame().drop(columns="control", errors="ignore")
-        lines = [("null", _APPROXIMATE)] if self.null == "moments" else []
-        return as_html(self._heading(), table, notes=self.notes, lines=lines)
+    def _lines(self) -> Lines:
+        return [("null", _APPROXIMATE)] if self.null == "moments" else []
+
+    def _shown_table(self) -> "tuple[DataFrame, str]":
+        return self.to_frame().drop(columns="control", errors="ignore"), "first"
 
     def __repr__(self) -> str:
         columns = zip(self.sizes, self.raw, self.chance, self.calibrated, self.pvalues, strict=True)
-        lines = [
-            self._heading(),
-            f"{'rows':>11}{'raw':>10}{'chance':>10}{'calibrated':>12}{'p':>9}",
-        ]
+        lines = [self.verdict, f"{'rows':>11}{'raw':>10}{'chance':>10}{'calibrated':>12}{'p':>9}"]
         lines += ["{:>11,}{:>10.5f}{:>10.5f}{:>12.5f}{:>9.3g}".format(*row) for row in columns]
-        if self.null == "moments":
-            lines.append(f"  {_APPROXIMATE}")
+        lines += [f"  {text}" for _, text in self._lines()]
         return printable("\n".join(lines + [wrap_note(note) for note in self.notes]))

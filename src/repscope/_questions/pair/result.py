@@ -1,6 +1,6 @@
 """The result of a comparison."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,11 +9,12 @@ import numpy as np
 from repscope._base import InputError, Note, fraction
 from repscope._chance.calibration import Calibration, apply_rule
 from repscope._questions.common.result import Answer
+from repscope._show.result import Lines
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
     from pandas import DataFrame
+
+    from repscope._show.figures.panels import Layout
 
 _ARRAYS = ("null", "scores", "chance_scores", "adjusted_pvalues")
 
@@ -21,6 +22,10 @@ _ARRAYS = ("null", "scores", "chance_scores", "adjusted_pvalues")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Comparison(Answer):
     """How alike two representations are, beside what shuffled pairing gives.
+
+    The panels of `plot()` are "table", "less-chance" (the table less each pair's chance level), "depth" or
+    "depth-y" (each layer of x, or of y, with its best partner), "diagonal" and "null". The whole figure is
+    the table and the null.
 
     Attributes:
         metric: The metric with its parameters.
@@ -89,42 +94,25 @@ class Comparison(Answer):
             }
         )
 
-    def plot(
-        self,
-        ax: "Axes | None" = None,
-        *,
-        panel: str | None = None,
-        names: Sequence[str] | None = None,
-        **keywords: Any,
-    ) -> "Figure | Axes":
-        """The layer table and the null as a new figure, or one panel in your own axes.
+    def _layout(self, names: tuple[str, ...]) -> "Layout":
+        from repscope._questions.pair.figure import PairPlot, layout
 
-        Args:
-            ax: Axes to draw one panel into. They are returned in place of a figure. A second call on the
-                same axes overlays its curves.
-            panel: "table", "less-chance" (the table less each pair's chance level), "depth" or "depth-y"
-                (each layer of x, or of y, with its best partner), "diagonal" or "null".
-            names: What to call x and y. By default the models that the features came from.
-            keywords: matplotlib's, such as `cmap`, `vmin`, `color` or `label`; and `colorbar=False` or
-                `legend=False`.
-        """
-        from repscope._questions.pair.figure import plot_comparison
-
-        return plot_comparison(self, ax, panel, names, keywords)
+        is_drawn = self.settings.get("null") == "moments"
+        return layout(
+            self._plotted(PairPlot, names=names, aggregate=self.settings["aggregate"], is_drawn=is_drawn)
+        )
 
     def _best_first(self) -> np.ndarray:
         scores = self.scores.flatten()
-        return np.argsort(scores if self.settings["lower_is_closer"] else -scores, kind="stable")
+        return np.argsort(scores if self._lower_is_closer else -scores, kind="stable")
 
     def _verdict(self) -> str:
         if self.pvalue > self.alpha:
-            return (
-                f"not significant: no evidence of more agreement than shuffled pairing gives{self._beyond()}"
-            )
-        relation = "closer than" if self.settings["lower_is_closer"] else "above"
+            return f"not significant: no evidence of more agreement than shuffled pairing gives{self._beyond()}"
+        relation = "closer than" if self._lower_is_closer else "above"
         return f"{relation} shuffled pairing{self._beyond()}"
 
-    def _lines(self) -> list[tuple[str, str]]:
+    def _lines(self) -> Lines:
         raw, count = f"{self.raw:.5f}", self.settings["denominator"]
         if self.scores.size > 1 or self.settings["aggregate"] == "max-adjusted":
             raw += (
@@ -135,9 +123,7 @@ class Comparison(Answer):
             least += "; approximate"
         lines = [("raw", raw)]
         if self.interval is not None:
-            lines.append(
-                (f"{100 * self.settings['interval']:g}% interval", "{:.5f} to {:.5f}".format(*self.interval))
-            )
+            lines.append((f"{self._percent} interval", "{:.5f} to {:.5f}".format(*self.interval)))
         lines += [
             ("chance", f"{self.chance:.5f}  (threshold {self.threshold:.5f} at alpha {self.alpha:g})"),
             ("calibrated", f"{self.calibrated:.5f}"),

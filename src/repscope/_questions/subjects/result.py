@@ -2,57 +2,26 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from math import isnan, nan
-from typing import TYPE_CHECKING, Any, NamedTuple
+from math import isnan
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from repscope._base import listing
 from repscope._base.json_values import plain
 from repscope._chance.multiple import holm
-from repscope._questions.common.result import Answer, under_control
+from repscope._questions.common.result import Answer, shortened, under_control
+from repscope._questions.subjects.rows import ClusterRow, DifferenceRow, ScoreRow
 from repscope._show.notebook import frame
+from repscope._show.result import Lines
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
     from pandas import DataFrame
+
+    from repscope._show.figures.panels import Layout
 
 _MOST_LINES = 40
 _MOST_NAMED = 6
-
-
-class ScoreRow(NamedTuple):
-    model: str
-    region: str
-    raw: float = nan
-    chance: float = nan
-    calibrated: float = nan
-    pvalue: float = nan
-    adjusted_pvalue: float = nan
-    pvalue_subjects: float = nan
-    low: float = nan
-    high: float = nan
-    best_layer: str | None = None
-    held_out: float = nan
-
-
-class DifferenceRow(NamedTuple):
-    first: str
-    second: str
-    region: str
-    estimate: float
-    low: float
-    high: float
-    pvalue: float
-
-
-class ClusterRow(NamedTuple):
-    model: str
-    first: str
-    last: str
-    mass: float
-    pvalue: float
 
 
 def _table(rows: Sequence[tuple[Any, ...]], fields: Sequence[str]) -> "DataFrame":
@@ -62,6 +31,9 @@ def _table(rows: Sequence[tuple[Any, ...]], fields: Sequence[str]) -> "DataFrame
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class SubjectComparison(Answer):
     """How well each model explains a group of subjects. `to_frame()` has the scores and their tests.
+
+    `plot()` shows each model with its interval, the subjects and the ceiling, and a panel is a region, by its
+    name. With `series` it shows curves over time, in the one panel "series".
 
     Attributes:
         models, subjects, regions: Their names. With `series`, the regions are times.
@@ -103,7 +75,7 @@ class SubjectComparison(Answer):
 
     def to_frame(self) -> "DataFrame":
         """One row per model and region."""
-        return under_control(_table(self._rows, ScoreRow._fields), self.settings.get("control"))
+        return under_control(_table(self._rows, ScoreRow._fields), self._control)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields and the three tables, as strict JSON values. NaN becomes None."""
@@ -116,22 +88,30 @@ class SubjectComparison(Answer):
             name: plain([row._asdict() for row in rows]) for name, rows in tables.items()
         }
 
-    def plot(
-        self,
-        ax: "Axes | None" = None,
-        *,
-        panel: str | None = None,
-        names: Sequence[str] | None = None,
-        **keywords: Any,
-    ) -> "Figure | Axes":
-        """Each model with its interval, the subjects and the ceiling; or with `series`, curves over time.
+    def _layout(self, names: tuple[str, ...]) -> "Layout":
+        from repscope._questions.subjects.figure import SubjectPlot, regions_layout, series_layout
 
-        The arguments are those of `Comparison.plot`. A panel is a region, by its name, or "series".
-        """
-        from repscope._questions.subjects.figure import plot_subjects
+        data = self._plotted(
+            SubjectPlot,
+            names=names,
+            rows=self._rows,
+            holds=[self._holds(row) for row in self._rows],
+            beaten=self._beaten,
+            runs=[row for row in self._clusters if row.pvalue <= self.alpha],
+            is_layered=self._is_layered,
+            **{name: self.settings[name] for name in ("intervals_over", "zero_chance", "times")},
+        )
+        return series_layout(data) if self._is_series else regions_layout(data)
 
-        return plot_subjects(self, ax, panel, names, keywords)
+    @property
+    def _names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.models
 
+    @property
+    def _is_series(self) -> bool:
+        return self.settings["series"]
+
+    @property
     def _is_layered(self) -> bool:
         return any(len(names) > 1 for names in self.layers.values())
 
@@ -150,7 +130,7 @@ class SubjectComparison(Answer):
         return {better: worse for better, worse in beaten.items() if worse}
 
     def _verdict(self) -> str:
-        return self._in_time() if self.settings["series"] else self._in_regions()
+        return self._in_time() if self._is_series else self._in_regions()
 
     def _named(self, rows: Sequence[ScoreRow]) -> str:
         if len(self.regions) == 1:
@@ -158,7 +138,9 @@ class SubjectComparison(Answer):
         models = list(dict.fromkeys(row.model for row in rows))
         regions = {model: [row.region for row in rows if row.model == model] for model in models}
         places = [f"{model!r} in {listing(regions[model], 3)}" for model in models[:_MOST_NAMED]]
-        return "; ".join(places) + f"; and {len(models) - _MOST_NAMED:,} more" * (len(models) > _MOST_NAMED)
+        if len(models) > _MOST_NAMED:
+            places.append(f"and {len(models) - _MOST_NAMED:,} more")
+        return "; ".join(places)
 
     def _in_regions(self) -> str:
         holding = [row for row in self._rows if self._holds(row)]
@@ -190,11 +172,9 @@ class SubjectComparison(Answer):
             "model is tested on its own, and the edges of a cluster do not say when an effect begins or ends"
         )
 
-    def _lines(self) -> list[tuple[str, str]]:
-        lines = list(self._time_lines() if self.settings["series"] else self._region_lines())
-        if len(lines) > _MOST_LINES:
-            lines[_MOST_LINES:] = [("…", f"{len(lines) - _MOST_LINES:,} more lines are in the tables")]
-        return lines + self._method_lines()
+    def _lines(self) -> Lines:
+        lines = list(self._time_lines() if self._is_series else self._region_lines())
+        return shortened(lines, _MOST_LINES, "lines are in the tables") + self._method_lines()
 
     def _region_lines(self) -> Iterator[tuple[str, str]]:
         for place, region in enumerate(self.regions):
@@ -229,7 +209,7 @@ class SubjectComparison(Answer):
     def _difference_line(self, pairs: Sequence[DifferenceRow]) -> str:
         if len(pairs) == 1:
             (row,) = pairs
-            scale = "in chance-adjusted closeness, " if self.settings["lower_is_closer"] else ""
+            scale = "in chance-adjusted closeness, " if self._lower_is_closer else ""
             return (
                 f"{scale}{row.first!r} less {row.second!r} is {row.estimate:z.3f} ({row.low:z.3f} to "
                 f"{row.high:z.3f}), p = {row.pvalue:.2g}"
@@ -239,7 +219,7 @@ class SubjectComparison(Answer):
         return "; ".join(shown) or f"none of the {len(pairs):,} pairs of models is shown to differ"
 
     def _time_lines(self) -> Iterator[tuple[str, str]]:
-        closest = min if self.settings["lower_is_closer"] else max
+        closest = min if self._lower_is_closer else max
         for model in self.models:
             scored = [row for row in self._rows if row.model == model and not isnan(row.raw)]
             if not scored:
@@ -251,17 +231,18 @@ class SubjectComparison(Answer):
                 for row in self._clusters
                 if row.model == model and row.pvalue <= self.alpha
             ]
-            found = f"cluster{'s' * (len(clusters) > 1)} {', '.join(clusters)}" if clusters else "no cluster"
+            noun = "cluster" if len(clusters) == 1 else "clusters"
+            found = f"{noun} {', '.join(clusters)}" if clusters else "no cluster"
             yield model, f"peak {peak.raw:z.3f} at {peak.region!r}; {found}"
 
-    def _method_lines(self) -> list[tuple[str, str]]:
+    def _method_lines(self) -> Lines:
         settings = self.settings
-        over = "" if settings["series"] or len(self._rows) == 1 else "; p over items is adjusted for all rows"
+        over = "" if self._is_series or len(self._rows) == 1 else "; p over items is adjusted for all rows"
         lines = [
             ("subjects", f"{len(self.subjects):,} ({listing(self.subjects, 4)}), on {self.n:,} items"),
             ("null", settings["design"] + over),
         ]
         if settings["intervals_over"]:
             population = " and ".join(f"new {each}" for each in settings["intervals_over"])
-            lines.append(("intervals", f"{100 * settings['interval']:g}%, for {population}"))
+            lines.append(("intervals", f"{self._percent}, for {population}"))
         return lines + self._control_lines()

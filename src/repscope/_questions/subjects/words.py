@@ -1,13 +1,12 @@
 """The report on models against subjects."""
 
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from repscope._base.files import PathLike
+from repscope._base import counted
 from repscope._chance.clusters import THRESHOLD
 from repscope._chance.designs import HALVES
-from repscope._questions.common.methods import measuring, software
-from repscope._questions.common.report import Source, write_result_page
+from repscope._questions.common.report import Page, Picture
 from repscope._questions.subjects.result import SubjectComparison
 from repscope._show.notebook import frame
 
@@ -21,27 +20,22 @@ _READING = (
 )
 
 
-def write_subjects_report(
-    result: SubjectComparison, path: PathLike, provenances: Mapping[str, Mapping[str, Any]]
-) -> None:
-    """`provenances` are those of the models, by name."""
-    models, subjects = len(result.models), len(result.subjects)
-    caption = "Each model over time" if result.settings["series"] else "Each model against the subjects"
-    write_result_page(
-        result,
-        path,
-        title=f"{models:,} model{'s' * (models > 1)} against {subjects:,} subject{'s' * (subjects > 1)}",
+def page(result: SubjectComparison, names: Sequence[str]) -> Page:
+    return Page(
+        results=[result],
+        title=f"{counted(len(names), 'model')} against {counted(len(result.subjects), 'subject')}",
         reading=_READING,
-        figures={caption: result.plot()},
+        pictures=[
+            Picture("Each model over time" if result._is_series else "Each model against the subjects")
+        ],
         tables={caption: table for caption, table in _tables(result).items() if len(table)},
-        methods=" ".join(_methods(result)),
-        sources=[Source(None, name, origin) for name, origin in provenances.items()],
+        methods=_methods(result),
     )
 
 
 def _tables(result: SubjectComparison) -> "dict[str, DataFrame]":
     unused = ["control", "region"] if len(result.regions) == 1 else ["control"]
-    if not result._is_layered():
+    if not result._is_layered:
         unused += ["best_layer", "held_out"]
     tables = {"Clusters": result.clusters, "Scores": result.to_frame().fillna({"best_layer": "–"})}
     if result.ceiling is not None and len(result.regions) > 1:
@@ -58,18 +52,17 @@ def _tables(result: SubjectComparison) -> "dict[str, DataFrame]":
 
 def _methods(result: SubjectComparison) -> Iterator[str]:
     settings, several = result.settings, len(result.subjects) > 1
-    yield from measuring([result])
     if several:
         yield f"A model's score is the mean over {len(result.subjects):,} subjects."
     by = "chance-adjusted" if settings["aggregate"] == "max-adjusted" else "raw"
-    best = f" Each picked each model's layer anew, by its {by} score." if result._is_layered() else ""
+    best = f" Each picked each model's layer anew, by its {by} score." if result._is_layered else ""
     yield (
         f"P-values over items come from {settings['design']}, each applied to all subjects at once.{best} "
         "They were adjusted over models and regions by the largest standardised score (Westfall and Young "
         "1993)."
     )
     if several:
-        allowing = ", allowing for the choice of layer by random rotations" if result._is_layered() else ""
+        allowing = ", allowing for the choice of layer by random rotations" if result._is_layered else ""
         yield f"P-values over subjects come from a one-sided t-test of the score less chance{allowing}."
     if result.ceiling is not None and result.ceiling[1] is not None:
         yield (
@@ -79,17 +72,16 @@ def _methods(result: SubjectComparison) -> Iterator[str]:
     if over := settings["intervals_over"]:
         sources = {"subjects": "subjects", "items": f"{HALVES} half-samples of the items"}
         yield (
-            f"The {100 * settings['interval']:g}% intervals use the variance over "
+            f"The {result._percent} intervals use the variance over "
             f"{' and over '.join(sources[each] for each in over)}"
             f"{', with their common noise counted once' if len(over) > 1 else ''}."
         )
-        if result._is_layered():
+        if result._is_layered:
             yield f"Their layers were chosen on half of the {' and '.join(over)}, and scored on the rest."
         if len(result.models) > 1:
             yield "Models were compared by their chance-adjusted scores, with Holm's adjustment over pairs."
-    if settings["series"]:
+    if result._is_series:
         yield (
             f"Each time was standardised over the permutations, and the sum of each run above {THRESHOLD} "
             "was tested against the largest such sum of each permutation."
         )
-    yield software([result])

@@ -55,6 +55,11 @@ def in_legend(label: str) -> str:
     return f" {label}" if label.startswith("_") else label
 
 
+def pair_line(names: Sequence[str]) -> str:
+    """The first line of a title, if the sides have names."""
+    return "" if tuple(names) == ("x", "y") else " with ".join(literals(names, 24)) + "\n"
+
+
 def chosen_names(given: Any, own: Sequence[str]) -> tuple[str, ...]:
     """The user's `names=`, or else the result's own."""
     if given is None:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from repscope._base import in_words
 from repscope._base.files import PathLike
 from repscope._chance.trends import DRAWS
-from repscope._questions.common.methods import methods, software
+from repscope._questions.common.methods import software
+from repscope._questions.pair.words import methods
 from repscope._show.page import origin, write_page
 from repscope.study._report import charts, findings
 
