@@ -19,11 +19,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import typer
 from scipy.spatial.distance import pdist
 
 import repscope as rs
 from repscope import _cli as cli
+from repscope._cli.parsing import COMMANDS, declared
 from repscope._show.result import Result
 
 N = 96
@@ -151,11 +151,12 @@ def public_names():
 
 def flags():
     """For each command, each of its flags and arguments with its default."""
-    commands = typer.main.get_command(cli.app).commands
-    return {
-        name: {flag: str(each.default) for each in command.params for flag in each.opts}
-        for name, command in commands.items()
-    }
+    found = {command: {} for command in COMMANDS}
+    for command in COMMANDS:
+        for name, each in declared(command).items():
+            default = None if each.field_info.default is each.field_info.empty else each.field_info.default
+            found[command] |= dict.fromkeys([name] if each.is_positional_only() else each.names, str(default))
+    return found
 
 
 def keys_of(value, path=""):

@@ -16,7 +16,7 @@ from repscope._questions.common.result import Answer
 from repscope._reproduce.claim import grid
 from repscope._reproduce.claims import CLAIMS
 from repscope._reproduce.run import run_claim
-from repscope._show.result import Result
+from repscope._show.result import Drawn, Result
 
 N = 40
 _GENERATOR = np.random.default_rng(0)
@@ -45,7 +45,7 @@ def result_classes():
                 shows = any(hasattr(kind, name) for name in ("plot", "to_frame", "to_dict", "verdict"))
                 if shows and kind.__module__ == module.name:
                     found.add(kind)
-    return found - {Answer, Result}
+    return found - {Answer, Drawn, Result}
 
 
 @cache

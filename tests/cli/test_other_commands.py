@@ -35,8 +35,8 @@ def test_import_and_help_load_nothing_heavy():
     )
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "compare" in done.stdout
-    assert "typer" in loaded
-    assert not loaded & {"numpy", "numba", "torch", "matplotlib", "scipy", "pandas"}
+    assert "cyclopts" in loaded
+    assert not loaded & {"numpy", "numba", "torch", "matplotlib", "scipy", "pandas", "rich"}
 
 
 def test_every_public_name_exists():

@@ -1,16 +1,14 @@
 """The reports as a reader meets them: in a browser, offline, on a desktop and on a phone."""
 
 import shutil
+from importlib import import_module
 
 import pandas as pd
 import pytest
 from studies import make_study, write_model
 
 import repscope as rs
-from repscope._questions.difference.words import write_difference_report
-from repscope._questions.items.words import write_items_report
-from repscope._questions.models.words import write_models_report
-from repscope._questions.pair.words import write_comparison_report
+from repscope._questions.common.report import write_report
 
 pytestmark = pytest.mark.slow
 
@@ -41,16 +39,20 @@ def folder(tmp_path_factory):
     rs.run_study(study, folder)
     x, y = (rs.load(folder / f"{name}.safetensors") for name in ("a1", "b1"))
     results = rs.compare(x, y, ["cka", "shape-distance"], interval=0.9)
-    write_comparison_report(results, folder / "pair.html", (NAME, LONG), ({"model": NAME}, {}))
-    origins = [{"model": NAME}, {}, {}]
-    write_difference_report(rs.difference(x, y, x), folder / "difference.html", (NAME, LONG, "y2"), origins)
+
+    def write(question, result, names):
+        page = import_module(f"repscope._questions.{question}.words").page(result, names)
+        write_report(page, folder / f"{question}.html", names, [{"model": NAME}] + [{}] * (len(names) - 1))
+
+    write("pair", results, (NAME, LONG))
+    write("difference", rs.difference(x, y, x), (NAME, LONG, "y2"))
     items = rs.compare_items(
         *(rs.Features(side, [f"{NAME}{LONG}{row}" for row in range(x.n)]) for side in (x, y))
     )
-    write_items_report(items, folder / "items.html", (NAME, LONG), origins[:2])
+    write("items", items, (NAME, LONG))
     models = {f"{NAME}{LONG}{number}": rs.load(folder / f"a{number}.safetensors") for number in range(4)}
     compared = rs.compare_models(models, conditions=[NAME, NAME, LONG, LONG], alpha=0.4, interval=0.9)
-    write_models_report(compared, folder / "models.html", [*origins, {}])
+    write("models", compared, list(models))
     return folder
 
 

@@ -4,11 +4,16 @@ import numpy as np
 import pytest
 
 import repscope as rs
-from repscope._questions.common.methods import methods
-from repscope._questions.pair.words import write_comparison_report
+from repscope._questions.common.report import write_report
+from repscope._questions.pair.words import methods
+from repscope._questions.pair.words import page as page_of
 from repscope._show.page import score
 
 X, NOISE = np.random.default_rng(0).normal(size=(2, 60, 5))
+
+
+def write_comparison_report(results, path):
+    write_report(page_of(results, "xy"), path, "xy", [{}, {}])
 
 
 def test_the_command_writes_the_verdict_and_the_notes(cli, tmp_path):

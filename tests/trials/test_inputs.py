@@ -205,5 +205,5 @@ def test_the_command_does_not_write_over_the_trials(cli, tmp_path):
     path = tmp_path / "trials.safetensors"
     rs.Features(TRIALS).save(path)
     np.save(tmp_path / "items.npy", ITEMS)
-    assert "holds the trials" in cli("trials", path, "--items", tmp_path / "items.npy", "-o", path).err
+    assert "replace the input" in cli("trials", path, "--items", tmp_path / "items.npy", "-o", path).err
     assert rs.load(path).n == 60

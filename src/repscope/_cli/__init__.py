@@ -13,60 +13,11 @@ import threading
 import time
 import warnings
 from contextlib import suppress
-from importlib import import_module
-from typing import Annotated, Any, TextIO
-
-import typer
+from typing import Any, TextIO
 
 from repscope._base import DataWarning, InputError
 from repscope._base.files import guarding
-from repscope._base.fixes import spelled
-from repscope._cli.spelling import as_flag
-from repscope._version import __version__
-
-COMMANDS = (
-    "demo",
-    "compare",
-    "difference",
-    "models",
-    "items",
-    "subjects",
-    "inspect",
-    "metrics",
-    "extract",
-    "trials",
-    "study",
-    "geometry",
-    "reproduce",
-)
-
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"repscope {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """Measure neural representations against chance."""
-
-
-for _name in COMMANDS:
-    _module = import_module(f"repscope._cli.{_name}")
-    app.command(_name, cls=getattr(_module, "Command", None))(_module.command)
+from repscope._cli.parsing import run
 
 
 def _leave_interrupted() -> None:
@@ -109,7 +60,7 @@ class _Output:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run the command. Exits with 0 when done, 2 on bad input and 130 on Ctrl-C."""
+    """Exits with 0 when done, 1 if part of a study failed, 2 on bad input and 130 on Ctrl-C."""
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a name that the console cannot encode must not lose a result
             stream.reconfigure(errors="backslashreplace")
@@ -118,16 +69,14 @@ def main(arguments: list[str] | None = None) -> None:
         atexit.register(gc.freeze)  # collecting numba's objects on the way out would take a second
         sys.stdout = _Output(sys.stdout)
     try:
-        with guarding(), spelled(as_flag), warnings.catch_warnings():
+        with guarding(), warnings.catch_warnings():
             warnings.simplefilter("ignore", DataWarning)  # each command prints its result's notes itself
-            app(arguments, prog_name="repscope")
+            sys.exit(run(sys.argv[1:] if arguments is None else arguments))
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
     except MemoryError as error:
         print(f"error: out of memory ({error}). Use fewer rows or layers.", file=sys.stderr)
         sys.exit(2)
-    except (SystemExit, KeyboardInterrupt) as stop:
-        if isinstance(stop, KeyboardInterrupt) or stop.code == 130:
-            _leave_interrupted()
-        raise
+    except KeyboardInterrupt:
+        _leave_interrupted()

@@ -3,23 +3,20 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from repscope._cli.common import Seed, print_table, printable
+from repscope._cli.analysis import Seed
+from repscope._cli.flags import option
+from repscope._cli.printing import print_table, say
 
 
 def command(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to put the picture.")] = Path(
-        "repscope-demo"
-    ),
-    seed: Seed = 0,
+    *, out: Annotated[Path, option("DIR", "Where to put the picture.")] = Path("repscope-demo"), rng: Seed = 0
 ) -> None:
     """Train small networks on handwritten digits, and show what calibration changes. Needs no download."""
     from repscope._demo.figure import demo_figure
     from repscope._demo.run import CASES, run_demo
     from repscope._show.figures.style import save_figure
 
-    rows = run_demo(seed)
+    rows = run_demo(rng)
     print("Linear CKA between the hidden layers of two networks, on handwritten digits.\n")
     print_table(
         ["case", "width", "raw", "chance", "calibrated", "p"],
@@ -32,4 +29,4 @@ def command(
     for case, meaning in CASES.items():
         print(f"{case}: {meaning}")
     save_figure(demo_figure(rows), out / "demo.png")
-    print(printable(f"\nPicture: {out / 'demo.png'}"))
+    say(f"\nPicture: {out / 'demo.png'}")

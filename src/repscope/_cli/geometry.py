@@ -1,119 +1,79 @@
 """`repscope geometry`."""
 
-import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-import typer
+from repscope._base import whole_number
+from repscope._cli.analysis import Preprocess, Seed, Workers, labels_in
+from repscope._cli.flags import Flags, option, switch, whole
+from repscope._cli.loading import File, OneFileFlags
+from repscope._cli.outputs import NamedOutputs
+from repscope._cli.printing import print_table, say, tell_notes
 
-from repscope._cli.common import (
-    AllRdm,
-    Csv,
-    File,
-    Ids,
-    Json,
-    LayerAxis,
-    Layers,
-    Names,
-    Outputs,
-    Plot,
-    Pool,
-    Preprocess,
-    Report,
-    Seed,
-    Stack,
-    Workers,
-    check_names,
-    print_json,
-    print_table,
-    printable,
-)
+
+class GeometryFlags(Flags):
+    labels: Annotated[
+        str | None, option("FILE[:COLUMN]", "One class per row: adds collapse and a probe.")
+    ] = None
+    groups: Annotated[str | None, option("FILE[:COLUMN]", "One group per row, if rows are dependent.")] = None
+    shuffle: Annotated[str | None, option("HOW", "Move labels within or between groups, or both.")] = None
+    permutations: Annotated[int, whole("Shuffles for each test.", "--permutations", "-K")] = 200
+    parallel_analysis: Annotated[bool, switch("Count the components that beat chance. Slow.")] = False
+    stability: Annotated[bool, switch("Find the subspaces that survive resampling. Slow.")] = False
+    preprocess: Preprocess = None
+    rng: Seed = 0
+
+    def check(self) -> None:
+        whole_number("--seed", self.rng, 0)
+
+    def keywords(self) -> dict[str, Any]:
+        return super().keywords() | {"labels": labels_in(self.labels), "groups": labels_in(self.groups)}
 
 
 def command(
     file: File,
-    labels: Annotated[
-        str | None,
-        typer.Option(metavar="FILE[:COLUMN]", help="One class per row: adds collapse and a probe."),
-    ] = None,
-    groups: Annotated[
-        str | None, typer.Option(metavar="FILE[:COLUMN]", help="One group per row, if rows are dependent.")
-    ] = None,
-    shuffle: Annotated[
-        str | None, typer.Option(metavar="HOW", help="Move labels within or between groups, or both.")
-    ] = None,
-    permutations: Annotated[
-        int, typer.Option("--permutations", "-K", metavar="N", help="Shuffles for each test.")
-    ] = 200,
-    parallel_analysis: Annotated[
-        bool,
-        typer.Option("--parallel-analysis", help="Count the components that beat chance. Slow."),
-    ] = False,
-    stability: Annotated[
-        bool, typer.Option("--stability", help="Find the subspaces that survive resampling. Slow.")
-    ] = False,
-    layers: Layers = None,
-    layer_axis: LayerAxis = None,
-    pool: Pool = None,
-    rdm: AllRdm = False,
-    ids: Ids = None,
-    stack: Stack = None,
-    preprocess: Preprocess = None,
-    seed: Seed = 0,
+    /,
+    *,
+    analysis: GeometryFlags,
+    loading: OneFileFlags,
     workers: Workers = None,
-    json: Json = False,
-    csv: Csv = None,
-    plot: Plot = None,
-    report: Report = None,
-    names: Names = None,
+    outputs: NamedOutputs,
 ) -> None:
     """Describe each layer's shape, beside what chance would give."""
-    from repscope._base import whole_number
     from repscope._compute.pool import threads
-    from repscope._io import load
-    from repscope._io.labels import load_labels
     from repscope.geometry import profile
     from repscope.geometry._table import tables
 
-    outputs = Outputs(json=json, csv=csv, plot=plot, report=report)
-    check_names(names, [file])
-    features = load(file, layers=layers, layer_axis=layer_axis, pool=pool, rdm=rdm, ids=ids, stack=stack)
+    (name,) = outputs.names_for([file])
+    features = loading.source(file).load()
     with threads(workers):
-        result = profile(
-            features,
-            None if labels is None else load_labels(labels),
-            permutations=permutations,
-            parallel_analysis=parallel_analysis,
-            stability=stability,
-            preprocess=preprocess,
-            groups=None if groups is None else load_labels(groups),
-            shuffle=shuffle,
-            rng=whole_number("--seed", seed, 0),
-        )
-    if json:
-        print_json(**result.to_dict())
-    else:
+        result = profile(features, **analysis.keywords())
+
+    def show() -> None:
         for table in tables(result):
             print_table(table.header, table.rows)
             print()
             print_table(["column", "meaning"], table.legend)
             print()
-        print(printable(result.verdict))
-    for note in result.notes:
-        print(printable(f"note: {note}"), file=sys.stderr)
-    if csv is not None:
-        outputs.write(result.to_frame())
-    if plot is not None:
-        outputs.draw(result.plot(names=names or None))
-    if report is not None:
+        say(result.verdict)
+
+    def report(path: Path) -> None:
         from repscope.geometry._report import write_geometry_report
 
         settings = {
-            "labels": labels and Path(labels).name,
-            "groups": groups and Path(groups).name,
-            "shuffle": shuffle,
-            "preprocess": preprocess,
-            "seed": seed,
+            "labels": analysis.labels and Path(analysis.labels).name,
+            "groups": analysis.groups and Path(analysis.groups).name,
+            "shuffle": analysis.shuffle,
+            "preprocess": analysis.preprocess,
+            "seed": analysis.rng,
         }
-        name = names[0] if names else Path(file).name
-        write_geometry_report(result, report, name, features.provenance, settings)
+        write_geometry_report(result, path, name, features.provenance, settings)
+
+    outputs.deliver(
+        show=show,
+        content=result.to_dict,
+        tables=lambda: [result.to_frame()],
+        figure=lambda: result.plot(names=outputs.names or None),
+        report=report,
+    )
+    tell_notes(result.notes)

@@ -1,49 +1,30 @@
 """`repscope inspect`."""
 
-from repscope._cli.common import (
-    AllRdm,
-    File,
-    Ids,
-    Json,
-    LayerAxis,
-    Layers,
-    Pool,
-    Stack,
-    print_json,
-    print_table,
-    printable,
-)
+from dataclasses import replace
+
+from repscope._base import counted, listing, printable
+from repscope._base.json_values import plain
+from repscope._cli.loading import File, OneFileFlags
+from repscope._cli.outputs import Json
+from repscope._cli.printing import print_json, print_table, say
 
 
-def command(
-    file: File,
-    layers: Layers = None,
-    layer_axis: LayerAxis = None,
-    pool: Pool = None,
-    rdm: AllRdm = False,
-    ids: Ids = None,
-    stack: Stack = None,
-    json: Json = False,
-) -> None:
+def command(file: File, /, *, loading: OneFileFlags, json: Json = False) -> None:
     """Show how a file is read, and what is wrong with it."""
-    from repscope._base import listing
-    from repscope._base.json_values import plain
     from repscope._io.inspect import inspect
-    from repscope._io.source import Source
+    from repscope._show.names import without_folders
 
-    source = Source(file, layers=layers, layer_axis=layer_axis, pool=pool, rdm=rdm, ids=ids, stack=stack)
-    found = inspect(source)
+    found = inspect(loading.source(file))
     if json:
-        print_json(**plain(found))
+        print_json(**plain(replace(found, provenance=without_folders(found.provenance))))
         return
-    count = len(found.layers)
-    print(printable(f"{found.path}: {found.n:,} rows, {count:,} layer{'s' * (count > 1)}"))
+    say(f"{found.path}: {found.n:,} rows, {counted(len(found.layers), 'layer')}")
     for line in found.how:
-        print(printable(f"  {line}"))
+        say(f"  {line}")
     if found.first_ids is None:
         print("  No ids, so rows are matched by position.")
     else:
-        print(printable(f"  Ids start with {listing(found.first_ids)}."))
+        say(f"  Ids start with {listing(found.first_ids)}.")
     for key, value in found.provenance.items():
         print(printable(f"  {key}: {value}")[:300])
     print()
@@ -63,6 +44,6 @@ def command(
     )
     print()
     for line in [f"note: {note}" for note in found.notes] + [f"problem: {text}" for text in found.problems]:
-        print(printable(line))
+        say(line)
     if not found.problems:
         print("No problems found.")

@@ -1,9 +1,10 @@
 """`repscope metrics`."""
 
-from repscope._cli.common import Json, print_json, print_table
+from repscope._cli.outputs import Json
+from repscope._cli.printing import print_json, print_table
 
 
-def command(json: Json = False) -> None:
+def command(*, json: Json = False) -> None:
     """List the metrics: direction, range, invariances, and when to use each."""
     from repscope.metrics._table import catalogue
 

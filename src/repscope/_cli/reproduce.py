@@ -1,75 +1,52 @@
 """`repscope reproduce`."""
 
 import math
-import sys
 import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from repscope._base import InputError, one_of, whole_number
-from repscope._cli.common import (
-    Csv,
-    Json,
-    Outputs,
-    Plot,
-    Report,
-    Seed,
-    Workers,
-    print_json,
-    print_table,
-    printable,
-)
+from repscope._base.json_values import plain
+from repscope._cli.analysis import Seed, Workers
+from repscope._cli.flags import argument, option, switch
+from repscope._cli.outputs import Outputs
+from repscope._cli.printing import print_table, say, tell
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from repscope._reproduce.claim import Finding
 
 FULL_FOLDER = Path("repscope-reproduce")
+_NAMES = (
+    "width, null-energy, knn-null, depth, type-1, power, monotone, debiased, noise, snr, budget, groups or "
+    "unequal-widths.  [default: all]"
+)
 
 
 def command(
-    names: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[NAME]...",
-            help="width, null-energy, knn-null, depth, type-1, power, monotone, debiased, noise, snr, "
-            "budget, groups or unequal-widths.  [default: all]",
-        ),
-    ] = None,
-    full: Annotated[
-        bool, typer.Option("--full", help="Use the paper's settings. Takes hours, and resumes if stopped.")
-    ] = False,
-    seed: Seed = 0,
+    *names: Annotated[str, argument("[NAME]...", _NAMES)],
+    full: Annotated[bool, switch("Use the paper's settings. Takes hours, and resumes if stopped.")] = False,
+    rng: Seed = 0,
     out: Annotated[
         Path | None,
-        typer.Option(
-            metavar="DIR",
-            help=f"Write each claim's figure and trials here.  [default with --full: {FULL_FOLDER}]",
-        ),
+        option("DIR", f"Write each claim's figure and trials here.  [default with --full: {FULL_FOLDER}]"),
     ] = None,
     study: Annotated[
         Path | None,
-        typer.Option(
-            metavar="DIR",
-            help="Judge a finished study instead: does each metric's trend survive calibration?",
-        ),
+        option("DIR", "Judge a finished study instead: does each metric's trend survive calibration?"),
     ] = None,
     workers: Workers = None,
-    json: Json = False,
-    csv: Csv = None,
-    plot: Plot = None,
-    report: Report = None,
+    outputs: Outputs,
 ) -> None:
     """Test the published claims, on simulated data or on a study."""
-    outputs = Outputs(json=json, csv=csv, plot=plot, report=report)
     if study is None:
-        _claims(names, full, seed, out, workers, outputs)
-    elif plot or report:
+        _claims(names, full, rng, out, workers, outputs)
+    elif outputs.plot or outputs.report:
         raise InputError(
             "--study has no figure or report beside the study's own. Leave out --plot and --report."
         )
-    elif names or full or seed or out:
+    elif names or full or rng or out:
         raise InputError(
             "--study reads a finished study and runs nothing. Leave out NAME, --full, --seed and --out."
         )
@@ -78,7 +55,7 @@ def command(
 
 
 def _claims(
-    names: list[str] | None, full: bool, seed: int, out: Path | None, workers: int | None, outputs: Outputs
+    names: tuple[str, ...], full: bool, seed: int, out: Path | None, workers: int | None, outputs: Outputs
 ) -> None:
     from repscope._compute.pool import threads
     from repscope._reproduce.claims import CLAIMS
@@ -98,35 +75,36 @@ def _claims(
             folder = check_folder(folder)
         kept = folder / "trials" if folder is not None and full else None
         if kept is not None:
-            print(f"Finished trials are kept in {kept}. The same command resumes.", file=sys.stderr)
+            tell(f"Finished trials are kept in {kept}. The same command resumes.")
         for claim in claims:
             findings.append(run_claim(claim, claim.full if full else claim.default, seed, kept))
             if not outputs.json:
                 print(_text(findings[-1]), end="\n\n", flush=True)
             if folder is not None:
                 write_finding(findings[-1], folder, seed, full)
-    _write_findings(findings, outputs, seed, full)
-    if outputs.json:
-        print_json(claims=[finding.to_dict() for finding in findings])
-        return
+
+    def report(path: Path) -> None:
+        from repscope._reproduce.report import write_claims_report
+
+        write_claims_report(findings, path, seed, full)
+
+    outputs.deliver(
+        show=lambda: _tally(findings, folder, outputs),
+        content=lambda: {"claims": [finding.to_dict() for finding in findings]},
+        tables=lambda: [finding.to_frame() for finding in findings],
+        figure=findings[0].plot,
+        report=report,
+    )
+
+
+def _tally(findings: "list[Finding]", folder: Path | None, outputs: Outputs) -> None:
     failed = [finding.claim.name for finding in findings if not finding.holds]
     print(f"Claims that hold: {len(findings) - len(failed)} of {len(findings)}.", end="")
     print(f" Not holding: {', '.join(failed)}." if failed else "")
     if folder is not None:
-        print(f"Figures are in {folder}.", file=sys.stderr)
+        tell(f"Figures are in {folder}.")
     elif outputs.plot is None and outputs.report is None:
-        print("Add --out DIR for the figures.", file=sys.stderr)
-
-
-def _write_findings(findings: "list[Finding]", outputs: Outputs, seed: int, full: bool) -> None:
-    if outputs.csv is not None:
-        outputs.write(*(finding.to_frame() for finding in findings))
-    if outputs.plot is not None:
-        outputs.draw(findings[0].plot())
-    if outputs.report is not None:
-        from repscope._reproduce.report import write_claims_report
-
-        write_claims_report(findings, outputs.report, seed, full)
+        tell("Add --out DIR for the figures.")
 
 
 def _text(finding: "Finding") -> str:
@@ -140,22 +118,25 @@ def _text(finding: "Finding") -> str:
 
 
 def _headline(folder: Path, outputs: Outputs) -> None:
-    from repscope._base.json_values import plain
-    from repscope._show.text import wrap_note
     from repscope.study.headline import headline
 
     table = headline(folder)
-    if outputs.csv is not None:
-        outputs.write(table)
-    if outputs.json:
-        print_json(headline=plain(table.to_dict("records")))
-        return
+    outputs.deliver(
+        show=lambda: _print_headline(table),
+        content=lambda: {"headline": plain(table.to_dict("records"))},
+        tables=lambda: [table],
+    )
+
+
+def _print_headline(table: "DataFrame") -> None:
+    from repscope._show.text import wrap_note
+
     sections = [name for name in ("side", "number", "aggregate", "rows") if name in table]
     for (side, number, aggregate, *size), rows in table.groupby(sections, sort=False):
         at = f", at {size[0]:,} rows" if size else ""
-        print(printable(f"Agreement against the {number} of the {side} models, aggregate {aggregate}{at}"))
+        say(f"Agreement against the {number} of the {side} models, aggregate {aggregate}{at}")
         if (rows.verdict == "cannot tell").all():
-            print(printable(f"cannot tell. {rows.notes.iloc[0]}"), end="\n\n")
+            say(f"cannot tell. {rows.notes.iloc[0]}\n")
             continue
         scores = [name for name in ("raw", "calibrated", "gain") if f"{name}_rho" in table]
         print_table(
@@ -178,7 +159,7 @@ def _headline(folder: Path, outputs: Outputs) -> None:
         if "gain_rho" in table:
             print("gain is a model's calibrated score less its untrained control's. The verdict ignores it.")
     for note in dict.fromkeys(filter(None, table.notes[table.verdict != "cannot tell"])):
-        print(printable(wrap_note(note)), file=sys.stderr)
+        tell(wrap_note(note))
 
 
 def _correlation(rho: float, pvalue: float) -> str:

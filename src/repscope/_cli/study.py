@@ -1,12 +1,11 @@
 """`repscope study`."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from repscope._cli.common import print_table, printable
+from repscope._base import counted
+from repscope._cli.flags import argument, option
+from repscope._cli.printing import print_table, say, tell
 
 if TYPE_CHECKING:
     from repscope.study._finished import Finished
@@ -14,38 +13,33 @@ if TYPE_CHECKING:
 
 
 def command(
-    study: Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The models, metrics and options.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the results; a rerun reuses what is there.")],
+    study: Annotated[Path, argument("STUDY.toml", "The models, metrics and options.")],
+    /,
+    *,
+    out: Annotated[Path, option("DIR", "For the results; a rerun reuses what is there.")],
     scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Compare on the workers of this Dask scheduler.")
+        str | None, option("ADDRESS", "Compare on the workers of this Dask scheduler.")
     ] = None,
-    shard: Annotated[
-        str | None, typer.Option(metavar="I/N", help="Do part I of N. The last to end writes the results.")
-    ] = None,
-) -> None:
+    shard: Annotated[str | None, option("I/N", "Do part I of N. The last to end writes the results.")] = None,
+) -> int:
     """Compare many models by many metrics, and write a table and a report.
 
     Exits with 1 if some pair failed.
     """
     from repscope.study._run import run
 
-    outcome = run(study, out, scheduler, shard, _tell)
+    outcome = run(study, out, scheduler, shard, tell)
     finished = outcome.study
     failed = len(outcome.failures if finished is None else finished.failures)
     print(f"Results: {outcome.computed:,} computed, {outcome.reused:,} reused, {failed:,} failed.")
     if finished is None:
         for cell, why in outcome.failures.items():
-            _tell(f"failed: {cell.left} with {cell.right}; {cell.metric}: {why}")
+            tell(f"failed: {cell.left} with {cell.right}; {cell.metric}: {why}")
         print("Other results are still missing. If no shard reports the table, run once without --shard.")
     else:
         _summarise(finished, outcome.trends)
-        print(printable(f"\nTable:  {out / 'results.csv'}\nReport: {out / 'report.html'}"))
-    if failed:
-        raise typer.Exit(1)
-
-
-def _tell(news: str) -> None:
-    print(printable(news), file=sys.stderr, flush=True)
+        say(f"\nTable:  {out / 'results.csv'}\nReport: {out / 'report.html'}")
+    return 1 if failed else 0
 
 
 def _summarise(study: "Finished", trends: list["Trend"]) -> None:
@@ -78,8 +72,8 @@ def _summarise(study: "Finished", trends: list["Trend"]) -> None:
         )
     notes = [*study.notes(), *dict.fromkeys(note for trend in trends for note in trend.notes)]
     if count := len(study.pair_notes()):
-        notes.append(f"The report has {count:,} note{'s' * (count > 1)} on single models and pairs.")
+        notes.append(f"The report has {counted(count, 'note')} on single models and pairs.")
     for note in notes:
-        _tell(wrap_note(note))
+        tell(wrap_note(note))
     for why, cells in study.problems().items():
-        _tell(f"failed: {study.where(cells)}: {why}")
+        tell(f"failed: {study.where(cells)}: {why}")

@@ -1,185 +1,93 @@
 """`repscope subjects`."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, Any
 
-import typer
-from typer.core import TyperCommand
+from cyclopts import Parameter
 
 from repscope._base import one_of
-from repscope._cli.common import (
-    Csv,
-    Json,
-    Names,
-    Outputs,
-    Plot,
-    Pool,
-    Preprocess,
-    Report,
-    Seed,
-    Workers,
-    check_names,
-    labels_in,
-    renamed,
-)
-from repscope._cli.comparing import (
-    Alpha,
-    Block,
-    ControlFiles,
-    ControlRank,
-    ControlRdms,
-    Groups,
-    Memory,
-    OneMetric,
-    Permutations,
-    Shuffle,
-    controls_in,
-    only_metric,
-)
+from repscope._cli.analysis import Alpha, AnalysisFlags, OneMetric, Permutations, only_metric
+from repscope._cli.flags import option, switch, whole
+from repscope._cli.loading import Pool, SidesFlags
+from repscope._cli.outputs import NamedOutputs
 
-_LISTS = ("--model", "--subject")
+_SEVERAL = Parameter(metavar="FILE...", consume_multiple=1)  # one or more, as a shell's * gives them
+_SIDES = ("models", "subjects", "both")
 
 
-class Command(TyperCommand):
-    """Lets --model and --subject take several files each, as a shell's `*` gives them."""
+class SubjectsFlags(AnalysisFlags):
+    permutations: Permutations = 1_000
+    series: Annotated[bool, switch("A subject's layers are times.")] = False
+    alpha: Alpha = 0.05
+    aggregate: Annotated[str, option("NAME", "What picks a model's layer: max or max-adjusted.")] = "max"
+    interval: Annotated[float, option("LEVEL", "The level of the intervals.")] = 0.95
+    no_interval: Annotated[bool, switch("Leave out intervals and differences, for speed.")] = False
 
-    def parse_args(self, context: Any, arguments: list[str]) -> list[str]:
-        return super().parse_args(context, list(_with_flags_repeated(arguments)))
-
-
-def _with_flags_repeated(arguments: list[str]) -> Iterator[str]:
-    flag = None
-    for previous, argument in zip(["", *arguments], arguments, strict=False):
-        if argument.startswith("-"):
-            flag = argument.partition("=")[0]
-        elif flag in _LISTS and previous != flag:
-            yield flag
-        yield argument
+    def keywords(self) -> dict[str, Any]:
+        keywords = super().keywords()
+        if keywords.pop("no_interval"):
+            keywords["interval"] = None
+        return keywords
 
 
-def _sides(flag: str, value: str | None, allowed: tuple[str, ...] = ()) -> tuple[bool, bool]:
-    """Whether the value of a flag names the models, and whether it names the subjects."""
-    if value is not None:
-        one_of(flag, value, ("models", "subjects", "both", *allowed))
-    return value in ("models", "both"), value in ("subjects", "both")
+class SubjectFilesFlags(SidesFlags):
+    split: Annotated[
+        str | None,
+        option(
+            "models|subjects|both|none",
+            "Whose files hold one of them in each layer.  [default: by the layers' names]",
+        ),
+    ] = None
+    rdm: Annotated[str | None, option("models|subjects|both", "Which are dissimilarity matrices.")] = None
+    layers_models: Annotated[str | None, option("PATTERN", "Only these layers of models.", "--layers")] = None
+    layers_subjects: Annotated[
+        str | None, option("PATTERN", "Only these layers of the subjects' files.", "--regions")
+    ] = None
+    layer_axis_subjects: Annotated[
+        int | None, whole("The axis that counts layers in the subjects' arrays.", "--layer-axis")
+    ] = None
+    layer_axis_models: Annotated[
+        int | None, whole("The same for the models' arrays.", "--model-layer-axis")
+    ] = None
+    pool_models: Annotated[Pool, Parameter("--pool")] = None
+
+    def check(self) -> None:
+        if self.split is not None:
+            one_of("--split", self.split, (*_SIDES, "none"))
+
+    def is_rdm(self, side: str) -> bool:
+        return self.rdm is not None and one_of("--rdm", self.rdm, _SIDES) in (side, "both")
 
 
 def command(
-    model: Annotated[
-        list[str], typer.Option(metavar="FILE...", help="A file for each model, or one of all.")
-    ],
-    subject: Annotated[
-        list[str], typer.Option(metavar="FILE...", help="A file for each subject, or one of all.")
-    ],
-    metric: OneMetric = ["rsa"],  # noqa: B006  (never changed)
-    series: Annotated[bool, typer.Option("--series", help="A subject's layers are times.")] = False,
-    split: Annotated[
-        str | None,
-        typer.Option(
-            metavar="models|subjects|both|none",
-            help="Whose files hold one of them in each layer.  [default: by the layers' names]",
-        ),
-    ] = None,
+    *,
+    model: Annotated[list[str], _SEVERAL, Parameter(help="A file for each model, or one of all.")],
+    subject: Annotated[list[str], _SEVERAL, Parameter(help="A file for each subject, or one of all.")],
+    metric: OneMetric = ("rsa",),
     scans: Annotated[
-        str | None,
-        typer.Option(
-            metavar="average|apart|FILE[:COLUMN]", help="Repeated scans; a file says whose each is."
-        ),
+        str | None, option("average|apart|FILE[:COLUMN]", "Repeated scans; a file says whose each is.")
     ] = None,
-    permutations: Permutations = 1_000,
-    alpha: Alpha = 0.05,
-    aggregate: Annotated[
-        str, typer.Option(metavar="NAME", help="What picks a model's layer: max or max-adjusted.")
-    ] = "max",
-    interval: Annotated[float, typer.Option(metavar="LEVEL", help="The level of the intervals.")] = 0.95,
-    no_interval: Annotated[
-        bool, typer.Option("--no-interval", help="Leave out intervals and differences, for speed.")
-    ] = False,
-    groups: Groups = None,
-    shuffle: Shuffle = None,
-    preprocess: Preprocess = None,
-    block: Block = None,
-    control: ControlFiles = None,
-    control_rdm: ControlRdms = None,
-    control_rank: ControlRank = None,
-    rdm: Annotated[
-        str | None, typer.Option(metavar="models|subjects|both", help="Which are dissimilarity matrices.")
-    ] = None,
-    layers: Annotated[
-        str | None, typer.Option(metavar="PATTERN", help="Only these layers of models.")
-    ] = None,
-    regions: Annotated[
-        str | None, typer.Option(metavar="PATTERN", help="Only these layers of the subjects' files.")
-    ] = None,
-    layer_axis: Annotated[
-        int | None, typer.Option(metavar="N", help="The axis that counts layers in the subjects' arrays.")
-    ] = None,
-    model_layer_axis: Annotated[
-        int | None, typer.Option(metavar="N", help="The same for the models' arrays.")
-    ] = None,
-    pool: Pool = None,
-    seed: Seed = 0,
-    workers: Workers = None,
-    memory: Memory = None,
-    json: Json = False,
-    csv: Csv = None,
-    plot: Plot = None,
-    report: Report = None,
-    names: Names = None,
+    analysis: SubjectsFlags,
+    files: SubjectFilesFlags,
+    outputs: NamedOutputs,
 ) -> None:
     """Which model explains these brains? With ceilings, and tests over items and subjects."""
-    from repscope._io import load
     from repscope._io.model_files import load_model_labels, name_files
     from repscope._io.subject_files import entries_of, holds_models, holds_subjects
     from repscope._questions.subjects.ask import compare_subjects
     from repscope._questions.subjects.inputs import SCAN_RULES
+    from repscope._questions.subjects.words import page
 
-    outputs = Outputs(json=json, csv=csv, plot=plot, report=report)
-    check_names(names, model)
-    rdm_models, rdm_subjects = _sides("--rdm", rdm)
-    split_models, split_subjects = _sides("--split", split, ("none",))
-    model_paths, subject_paths = renamed(name_files(model), names), name_files(subject, "subject")
-    model_files = {
-        name: load(path, layers=layers, layer_axis=model_layer_axis, pool=pool, rdm=rdm_models)
-        for name, path in model_paths.items()
-    }
-    subject_files = {
-        name: load(path, layers=regions, layer_axis=layer_axis, rdm=rdm_subjects)
-        for name, path in subject_paths.items()
-    }
-    models, on_models = entries_of(model_files, "model", holds_models if split is None else split_models)
-    subjects, on_subjects = entries_of(
-        subject_files, "subject", holds_subjects if split is None else split_subjects
-    )
+    model_paths, subject_paths = outputs.renamed(name_files(model)), name_files(subject, "subject")
+    model_files = {name: files.load(path, "models") for name, path in model_paths.items()}
+    subject_files = {name: files.load(path, "subjects") for name, path in subject_paths.items()}
+    split_models = holds_models if files.split is None else files.split in ("models", "both")
+    split_subjects = holds_subjects if files.split is None else files.split in ("subjects", "both")
+    models, on_models = entries_of(model_files, "model", split_models)
+    subjects, on_subjects = entries_of(subject_files, "subject", split_subjects)
     owners: Any = scans
     if scans is not None and scans not in SCAN_RULES:
         owners = load_model_labels(scans, {name: subject_paths.get(name, name) for name in subjects}, "scan")
-    result = compare_subjects(
-        models,
-        subjects,
-        only_metric(metric),
-        series,
-        scans=owners,
-        permutations=permutations,
-        alpha=alpha,
-        aggregate=aggregate,
-        interval=None if no_interval else interval,
-        groups=labels_in(groups),
-        shuffle=shuffle,
-        preprocess=preprocess,
-        block=block,
-        control=controls_in(control, control_rdm),
-        control_rank=control_rank,
-        rng=seed,
-        workers=workers,
-        memory=memory,
-    )
+    result = compare_subjects(models, subjects, only_metric(metric), scans=owners, **analysis.keywords())
     result = replace(result, notes=(*on_models, *on_subjects, *result.notes))
-    outputs.show(result, {})
-    if plot is not None:
-        outputs.draw(result.plot())
-    if report is not None:
-        from repscope._questions.subjects.words import write_subjects_report
-
-        write_subjects_report(result, report, {name: each.provenance for name, each in models.items()})
+    outputs.answer(result, page, list(models), list(models.values()))

@@ -68,7 +68,11 @@ class Answer(Drawn, Result):
 
     def _plotted(self, kind: type[AnyPlotted], **values: Any) -> AnyPlotted:
         """What a figure needs: these values, and for the rest this result's fields of the same names."""
-        values |= {"beyond": self._beyond(), "lower_is_closer": self._lower_is_closer, "percent": self._percent}
+        values |= {
+            "beyond": self._beyond(),
+            "lower_is_closer": self._lower_is_closer,
+            "percent": self._percent,
+        }
         rest = [field.name for field in fields(kind) if field.name not in values]
         return kind(**values, **{name: getattr(self, name) for name in rest})
 

@@ -108,7 +108,9 @@ class Comparison(Answer):
 
     def _verdict(self) -> str:
         if self.pvalue > self.alpha:
-            return f"not significant: no evidence of more agreement than shuffled pairing gives{self._beyond()}"
+            return (
+                f"not significant: no evidence of more agreement than shuffled pairing gives{self._beyond()}"
+            )
         relation = "closer than" if self._lower_is_closer else "above"
         return f"{relation} shuffled pairing{self._beyond()}"
 
