@@ -1,10 +1,12 @@
 """The reference of the commands, which is what each prints for `--help`."""
 
-from repscope._cli.parsing import COMMANDS, help_on, overview
+from repscope._cli.help import COMMANDS, help_on, overview
+from repscope._cli.parsing import declared
 
 
 def commands_page() -> str:
-    sections = [f"## repscope {command}\n\n{_block(help_on(command))}" for command in COMMANDS]
+    helps = {command: help_on(command, declared(command).values()) for command in COMMANDS}
+    sections = [f"## repscope {command}\n\n{_block(text)}" for command, text in helps.items()]
     return "\n".join(["# Commands\n", _block(overview()), *sections])
 
 

@@ -23,7 +23,8 @@ from scipy.spatial.distance import pdist
 
 import repscope as rs
 from repscope import _cli as cli
-from repscope._cli.parsing import COMMANDS, declared
+from repscope._cli.help import COMMANDS
+from repscope._cli.parsing import declared
 from repscope._show.result import Result
 
 N = 96

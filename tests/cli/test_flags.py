@@ -11,7 +11,8 @@ import pytest
 import repscope as rs
 from repscope._base import Fix
 from repscope._base.fixes import AS_RDM, ONE_PER_LAYER, spelled
-from repscope._cli.parsing import COMMANDS, declared
+from repscope._cli.help import COMMANDS
+from repscope._cli.parsing import declared
 from repscope._cli.spelling import as_flag, reading
 
 MODELS = " ".join(f"{name}.csv" for name in "abcdefgh")

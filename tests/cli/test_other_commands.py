@@ -29,13 +29,16 @@ def test_the_table_of_metrics(cli):
 
 
 @pytest.mark.slow
-def test_import_and_help_load_nothing_heavy():
+@pytest.mark.parametrize("command", [[], ["compare"]])
+def test_import_and_help_load_nothing_heavy(command):
     done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "repscope", "--help"], capture_output=True, text=True
+        [sys.executable, "-X", "importtime", "-m", "repscope", *command, "--help"],
+        capture_output=True,
+        text=True,
     )
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "compare" in done.stdout
-    assert "cyclopts" in loaded
+    assert "repscope._cli" in loaded and ("cyclopts" in loaded) == bool(command)
     assert not loaded & {"numpy", "numba", "torch", "matplotlib", "scipy", "pandas", "rich"}
 
 

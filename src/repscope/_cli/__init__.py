@@ -15,9 +15,23 @@ import warnings
 from contextlib import suppress
 from typing import Any, TextIO
 
-from repscope._base import DataWarning, InputError
+from repscope._base import DataWarning, InputError, one_of
 from repscope._base.files import guarding
-from repscope._cli.parsing import run
+from repscope._cli.help import COMMANDS, HELP_FLAGS, overview
+from repscope._version import __version__
+
+
+def _run(words: list[str]) -> int:
+    if not words:
+        print(overview(), file=sys.stderr)
+        return 2
+    name, *rest = words
+    if name in (*HELP_FLAGS, "--version"):
+        print(f"repscope {__version__}" if name == "--version" else overview())
+        return 0
+    from repscope._cli.parsing import run_command
+
+    return run_command(one_of("The command", name, COMMANDS), rest)
 
 
 def _leave_interrupted() -> None:
@@ -71,7 +85,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         with guarding(), warnings.catch_warnings():
             warnings.simplefilter("ignore", DataWarning)  # each command prints its result's notes itself
-            sys.exit(run(sys.argv[1:] if arguments is None else arguments))
+            sys.exit(_run(sys.argv[1:] if arguments is None else arguments))
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -37,7 +37,6 @@ def command(
     files: PairFlags,
     outputs: NamedOutputs,
 ) -> None:
-    """Say how alike two representations are, beyond chance."""
     from repscope import metrics
     from repscope._questions.common.report import write_report
     from repscope._questions.pair.ask import compare_all

@@ -11,7 +11,6 @@ from repscope._cli.printing import print_table, say
 def command(
     *, out: Annotated[Path, option("DIR", "Where to put the picture.")] = Path("repscope-demo"), rng: Seed = 0
 ) -> None:
-    """Train small networks on handwritten digits, and show what calibration changes. Needs no download."""
     from repscope._demo.figure import demo_figure
     from repscope._demo.run import CASES, run_demo
     from repscope._show.figures.style import save_figure

@@ -51,7 +51,6 @@ def command(
     files: RivalsFlags,
     outputs: NamedOutputs,
 ) -> None:
-    """Say whether X is closer to Y1 or to Y2."""
     from repscope._questions.difference.ask import difference
     from repscope._questions.difference.words import page
     from repscope._show.names import distinct_names

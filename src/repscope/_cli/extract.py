@@ -57,10 +57,6 @@ def command(
     out: Annotated[Path, option("FILE.safetensors", "Where to write.", "--out", "-o")],
     flags: ExtractFlags,
 ) -> None:
-    """Run a model on a column of texts, images, sounds or videos, and save its layers.
-
-    Run the same command again to resume after an interruption.
-    """
     from repscope._extract.table import extract_table
 
     features = extract_table(model, table, column, out, **flags.keywords())

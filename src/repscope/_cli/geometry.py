@@ -39,7 +39,6 @@ def command(
     workers: Workers = None,
     outputs: NamedOutputs,
 ) -> None:
-    """Describe each layer's shape, beside what chance would give."""
     from repscope._compute.pool import threads
     from repscope.geometry import profile
     from repscope.geometry._table import tables

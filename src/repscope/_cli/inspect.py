@@ -10,7 +10,6 @@ from repscope._cli.printing import print_json, print_table, say
 
 
 def command(file: File, /, *, loading: OneFileFlags, json: Json = False) -> None:
-    """Show how a file is read, and what is wrong with it."""
     from repscope._io.inspect import inspect
     from repscope._show.names import without_folders
 

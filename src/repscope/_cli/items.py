@@ -15,7 +15,6 @@ def command(
     files: PairFlags,
     outputs: NamedOutputs,
 ) -> None:
-    """Say which items agree, and which may be mispaired."""
     from repscope._questions.items.ask import compare_items
     from repscope._questions.items.words import page
 

@@ -49,7 +49,8 @@ class SidesFlags(Flags):
         from repscope._io import Source
 
         given = {name.removesuffix(f"_{side}"): value for name, value in self.keywords().items()}
-        options = {name: given[name] for name in LOAD_OPTIONS if name in given} | {"rdm": self.is_rdm(side)}
+        options = {name: given[name] for name in LOAD_OPTIONS if name in given}
+        options["rdm"] = self.is_rdm(side)
         with reading(side):
             return Source(path, **options).load()
 

@@ -5,7 +5,6 @@ from repscope._cli.printing import print_json, print_table
 
 
 def command(*, json: Json = False) -> None:
-    """List the metrics: direction, range, invariances, and when to use each."""
     from repscope.metrics._table import catalogue
 
     entries = catalogue()

@@ -27,7 +27,6 @@ def command(
     loading: FilesFlags,
     outputs: NamedOutputs,
 ) -> None:
-    """Compare many models layer by layer, and test whether their conditions differ."""
     from repscope._io.model_files import load_model_labels, name_files
     from repscope._questions.models.ask import compare_models
     from repscope._questions.models.words import page

@@ -39,7 +39,6 @@ def command(
     workers: Workers = None,
     outputs: Outputs,
 ) -> None:
-    """Test the published claims, on simulated data or on a study."""
     if study is None:
         _claims(names, full, rng, out, workers, outputs)
     elif outputs.plot or outputs.report:

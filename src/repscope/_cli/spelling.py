@@ -35,9 +35,10 @@ def as_flag(flags: Declared, option: str, value: Any) -> str:
 
     if value is AS_RDM and f"{option}_rdm" in flags:
         return flags[f"{option}_rdm"].name
-    chooser = "rdm" if value is AS_RDM else "split" if value is ONE_PER_LAYER else None
-    if chooser in flags:
-        return _typed(flags[chooser], option)
+    if value is AS_RDM and "rdm" in flags:
+        return _typed(flags["rdm"], option)
+    if value is ONE_PER_LAYER and "split" in flags:
+        return _typed(flags["split"], option)
     if value is None and f"no_{option}" in flags:
         return flags[f"no_{option}"].name
     typed = [_typed(flags[name], value) for name in _fields_of(flags, option, side)]

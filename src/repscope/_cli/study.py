@@ -22,10 +22,6 @@ def command(
     ] = None,
     shard: Annotated[str | None, option("I/N", "Do part I of N. The last to end writes the results.")] = None,
 ) -> int:
-    """Compare many models by many metrics, and write a table and a report.
-
-    Exits with 1 if some pair failed.
-    """
     from repscope.study._run import run
 
     outcome = run(study, out, scheduler, shard, tell)

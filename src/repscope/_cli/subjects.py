@@ -71,7 +71,6 @@ def command(
     files: SubjectFilesFlags,
     outputs: NamedOutputs,
 ) -> None:
-    """Which model explains these brains? With ceilings, and tests over items and subjects."""
     from repscope._io.model_files import load_model_labels, name_files
     from repscope._io.subject_files import entries_of, holds_models, holds_subjects
     from repscope._questions.subjects.ask import compare_subjects

@@ -46,7 +46,6 @@ def command(
     layers: Layers = None,
     layer_axis: LayerAxis = None,
 ) -> None:
-    """Turn trials into one pattern per item, or into crossnobis RDMs."""
     from repscope._data.store import check_name
     from repscope._io.formats.nifti import is_nifti
     from repscope._io.paths import split_key

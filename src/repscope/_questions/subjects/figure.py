@@ -45,7 +45,7 @@ class SubjectPlot(Plotted):
     ceiling: tuple[np.ndarray, np.ndarray | None] | None
     rows: Sequence[ScoreRow]  # by model, and within it by region
     holds: Sequence[bool]  # whether each row is above chance
-    beaten: Callable[[str], Mapping[str, list[str]]]  # in a region, the models that each one beats
+    beaten: Callable[[str], dict[str, list[str]]]  # in a region, the models that each one beats
     runs: Sequence[ClusterRow]  # the clusters that pass
     intervals_over: Sequence[str]
     zero_chance: bool

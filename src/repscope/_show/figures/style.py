@@ -11,7 +11,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from repscope._base import InputError, warn
+from repscope._base import InputError, Note, warn
 from repscope._base.files import PathLike, atomic
 from repscope._show.figures.postscript import opaque_copy
 
@@ -57,7 +57,7 @@ class _Figure(Figure):
         for each in others:
             warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
         if len(others) < len(caught):
-            warn([FONT_NOTE])
+            warn([Note("font-lacks-letters", FONT_NOTE)])
 
     def _repr_png_(self) -> bytes:
         from io import BytesIO
