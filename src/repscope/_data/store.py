@@ -44,6 +44,16 @@ def check_name(path: PathLike) -> None:
         )
 
 
+def is_feature_file(path: Path) -> bool:
+    """Whether a file has the header that `save` writes."""
+    try:
+        with open(path, "rb") as file:
+            size = int.from_bytes(file.read(8), "little")
+            return size <= MAX_HEADER and PREFIX + "format" in json.loads(file.read(size))["__metadata__"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
 def save(features: "Features", path: PathLike) -> None:
     """Write the layers one at a time, so that lazy ones are never all in memory."""
     check_name(path)
@@ -68,7 +78,7 @@ def save(features: "Features", path: PathLike) -> None:
             f"allows {MAX_HEADER:,}. Keep large values in a file of their own."
         )
     target = Path(os.path.realpath(Path(path).expanduser()))
-    with atomic(path) as scratch:
+    with atomic(path, ours=is_feature_file) as scratch:
         with open(scratch, "wb") as file:
             file.seek(8 + room)
             entries = _write_all(readers, file)
