@@ -40,7 +40,7 @@ def test_an_adapter_is_applied_as_an_object_and_from_its_folder(saved, tmp_path,
         assert list(features) == list(base)
         assert_same(features, expected(model))
         assert (features.provenance["adapter"], features.notes) == ("LORA", ())
-    assert features.provenance["base_model"] == str(saved("gpt2"))
+    assert features.provenance["base_model"] == saved("gpt2").name
     assert np.abs(features["layer2"] - base["layer2"]).max() > 0.01
     with model.disable_adapter():
         assert_same(rs.extract(model, TEXTS), base)

@@ -32,7 +32,7 @@ def test_the_file_holds_ids_and_provenance(saved, tmp_path):
     features = rs.load(tmp_path / "t5.safetensors")
     assert features.ids == ("10", "11", "12", "13", "14")
     expected = {
-        "model": str(saved("t5")),
+        "model": saved("t5").name,
         "parameters": tiny.build("t5")[0].encoder.num_parameters(),
         "modality": "text",
         "pool": "mean",

@@ -1,10 +1,10 @@
 """The public function."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import Any
 
-from repscope._base import warn
-from repscope._base.files import PathLike
+from repscope._base.files import PathLike, guarding
 from repscope._base.optional import require
 from repscope._data import Features
 from repscope._extract.settings import Settings
@@ -59,7 +59,8 @@ def extract(
         revision: A branch, tag or commit on the hub, such as a training checkpoint.
         untrained: Use the same architecture with fresh weights, drawn from `seed`.
         ids: One id per input, by which `compare` matches rows.
-        out: A .safetensors file to write. With it, an interrupted run resumes.
+        out: A .safetensors file to write. With it, an interrupted run resumes. It may replace an earlier
+            feature file, and no other.
         modality: "text", "image", "audio" or "video". By default it is told from the inputs.
         processor: A tokenizer, image processor or feature extractor to use in place of the model's
             own. For another module, a function from one input (an image file comes opened) to a tensor.
@@ -68,26 +69,10 @@ def extract(
         trust_remote_code: Allow Python code from the model's repository to run.
         progress: Whether to draw a bar. By default on a terminal or in a notebook.
     """
-    settings = Settings(
-        layers=layers,
-        pool=pool,
-        skip_first=skip_first,
-        channel_axes=channel_axes,
-        batch_size=batch_size,
-        device=device,
-        dtype=dtype,
-        revision=revision,
-        untrained=untrained,
-        seed=seed,
-        modality=modality,
-        max_length=max_length,
-        frames=frames,
-        trust_remote_code=trust_remote_code,
-        progress=progress,
-    )
+    given = locals()
+    settings = Settings(**{option.name: given[option.name] for option in fields(Settings)})
     require("torch")
     from repscope._extract.run import run
 
-    features = run(model, inputs, settings, ids=ids, out=out, processor=processor)
-    warn(features.notes)
-    return features
+    with guarding():
+        return run(model, inputs, settings, ids=ids, out=out, processor=processor)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from repscope._base import InputError
+from repscope._base.files import will_read
 from repscope._base.optional import require
 from repscope._base.progress import progress_bar
 from repscope._data.rows.ids import is_missing, is_pandas
@@ -128,6 +129,14 @@ class Items:
                 problems[row] = f"it is a {type(value).__name__}, not {modality}"
         items.refuse(problems)
         return items
+
+    def protect(self, out: Path | None) -> None:
+        """Announce the file that `out` would replace, if it is listed. All of a million would take minutes."""
+        if out is not None and out.exists():
+            status = out.stat()
+            for value in self.values:
+                if isinstance(value, Path) and os.path.samestat(value.stat(), status):
+                    will_read(value)
 
     def describe(self, row: int) -> str:
         value = self.values[row]

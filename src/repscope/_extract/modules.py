@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from repscope._base import InputError
-from repscope._extract.network import OUTPUT, Network, as_device, move, seeded
+from repscope._extract.network import OUTPUT, Network, as_device, move, seeded, shared_name
 from repscope._extract.settings import Settings
 from repscope._extract.tensors import content
 from repscope._extract.untrained import copy_of, untrained
@@ -42,7 +42,7 @@ def from_module(
                 "than the usual float32. Pass dtype to choose."
             )
     name = getattr(model, "name_or_path", None) or type(model).__name__
-    provenance = {"model": name}
+    provenance = {"model": shared_name(str(name))}
     defaults = timm_stages(model) or list(_children(model)) or [OUTPUT]
     # Spread over several devices, each hook would see only a part of the batch.
     entry = model.module if is_a(model, "DataParallel") else model

@@ -1,6 +1,7 @@
 """A model that is ready to run, whatever it came from."""
 
 import inspect
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -133,6 +134,12 @@ class Network:
                 module.training = training
                 for key in set(module._forward_hooks) - hooks if marked else ():
                     del module._forward_hooks[key]
+
+
+def shared_name(name: str) -> str:
+    """A model's name for the provenance, which others get to read. Of a folder, only its own name."""
+    is_path = os.path.isabs(name) or os.path.isdir(name)
+    return os.path.basename(os.path.abspath(name)) if is_path else name
 
 
 def arguments(entry: Callable[..., Any]) -> set[str]:

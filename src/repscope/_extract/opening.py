@@ -1,7 +1,6 @@
 """A transformer from a name, a folder or an object, with whatever is wrapped around it."""
 
 import os
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from repscope._extract import adapters, heads, pretrained, sentences
@@ -23,8 +22,7 @@ def open_transformer(model: Any, settings: Settings) -> Opened:
     if isinstance(model, str | os.PathLike):
         named = Repository.locate(model, settings.revision, settings)
         repository, rest = sentences.from_repository(named)
-        network, home = pretrained.from_name(repository, settings)
-        return Opened(replace(network, provenance={**network.provenance, "model": named.name}), home, rest)
+        return Opened(*pretrained.from_name(repository, named.name, settings), rest)
     rest = tokenizer = None
     if is_a(innermost(model), "SentenceTransformer"):
         tokenizer = getattr(innermost(model)[0], "tokenizer", None)

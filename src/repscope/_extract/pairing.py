@@ -28,7 +28,7 @@ _PARTS = {"text": "tokenizer", "audio": "feature_extractor"}
 
 
 def set_up(
-    model: Any, inputs: Any, settings: Settings, ids: Ids, processor: Any, folder: Path
+    model: Any, inputs: Any, settings: Settings, ids: Ids, processor: Any, folder: Path, out: Path | None
 ) -> tuple[Network, Feeder]:
     named = isinstance(model, str | os.PathLike)
     if not named and not isinstance(model, torch.nn.Module):
@@ -49,6 +49,8 @@ def set_up(
     if isinstance(inputs, np.ndarray) and kind_of(inputs[0]) == "image":  # a stack of raw pictures
         inputs, modality = list(inputs), modality or "image"
     items = Items.of(inputs, modality, ids, folder) if modality and isinstance(inputs, list) else None
+    if items is not None:
+        items.protect(out)
     require("transformers")
     from repscope._extract import pretrained
     from repscope._extract.opening import open_transformer

@@ -10,15 +10,15 @@ from repscope._base import InputError
 from repscope._base.optional import require
 from repscope._extract import heads
 from repscope._extract.adapters import ADAPTER_CONFIG, SavedAdapter, is_beside_a_model, unwrap
-from repscope._extract.network import Network, as_device, move, seeded
+from repscope._extract.network import Network, as_device, move, seeded, shared_name
 from repscope._extract.repository import Repository
 from repscope._extract.settings import Settings
 
 _PROCESSOR_FILES = ("tokenizer_config.json", "preprocessor_config.json", "processor_config.json")
 
 
-def from_name(repository: Repository, settings: Settings) -> tuple[Network, Repository]:
-    """The model, and the repository that holds its processor."""
+def from_name(repository: Repository, name: str, settings: Settings) -> tuple[Network, Repository]:
+    """The model, and the repository that holds its processor. `name` may be that of a folder around it."""
     spread = settings.device == "auto"
     if spread:
         require("accelerate")
@@ -26,7 +26,7 @@ def from_name(repository: Repository, settings: Settings) -> tuple[Network, Repo
         device = as_device(settings.device or ("cuda" if torch.cuda.is_available() else "cpu"))
     adapter = SavedAdapter.find(repository)
     base = repository if adapter is None else adapter.base
-    if base.is_folder and not base.file("config.json"):
+    if not base.file("config.json") and base.is_folder:
         raise InputError(f"The folder {base.name} has no config.json. Give one that save_pretrained() wrote.")
 
     with base.loading("model"), seeded(settings.seed):
@@ -44,13 +44,13 @@ def from_name(repository: Repository, settings: Settings) -> tuple[Network, Repo
         move(loaded, device)
 
     provenance = {
-        "model": repository.name,
+        "model": shared_name(name),
         "revision": settings.revision,
         "commit": base.commit("config.json"),
     }
     home = repository
     if adapter is not None:
-        provenance["base_model"] = base.name
+        provenance["base_model"] = shared_name(base.name)
         provenance["base_commit"] = provenance["commit"]
         provenance["commit"] = repository.commit(ADAPTER_CONFIG)
         if not any(repository.file(name) for name in _PROCESSOR_FILES):

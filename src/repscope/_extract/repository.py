@@ -12,6 +12,8 @@ from typing import Any
 import transformers
 
 from repscope._base import InputError
+from repscope._base.files import will_read
+from repscope._data.store import is_feature_file
 from repscope._extract.settings import Settings
 
 
@@ -20,6 +22,10 @@ class Repository:
     name: str
     revision: str | None
     settings: Settings
+
+    def __post_init__(self) -> None:
+        if self.is_folder:
+            will_read(self.name)
 
     @classmethod
     def locate(cls, model: Any, revision: str | None, settings: Settings) -> "Repository":
@@ -61,7 +67,10 @@ class Repository:
                 _raise_exceptions_for_missing_entries=False,
                 _raise_exceptions_for_connection_errors=False,
             )
-        return None if found is None else Path(found)
+        if found is None:
+            return None
+        will_read(Path(found).parent)  # the snapshot in the hub's cache
+        return Path(found)
 
     def json(self, name: str) -> Any:
         path = self.file(name)
@@ -74,9 +83,13 @@ class Repository:
         return None if path is None else path.parent.name
 
     def stamp(self) -> str:
-        """The names, sizes and times of a folder's files."""
-        files = sorted(path for path in Path(self.name).iterdir() if path.is_file()) if self.is_folder else []
-        return repr([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files])
+        """Where a folder is, and the names, sizes and times of its files. A hub name has its commit."""
+        if not self.is_folder:
+            return self.name
+        paths = sorted(Path(self.name).resolve().iterdir())
+        # Runs that write into this folder leave their features and hidden locks there.
+        files = [p for p in paths if p.is_file() and not p.name.startswith(".") and not is_feature_file(p)]
+        return repr([(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files])
 
     @contextmanager
     def loading(self, what: str) -> Iterator[None]:

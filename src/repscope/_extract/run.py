@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from repscope._base import InputError
-from repscope._base.files import PathLike
+from repscope._base import InputError, distinct, warn
+from repscope._base.files import PathLike, guarding, will_write
 from repscope._base.progress import progress_bar
 from repscope._compute.memory import SMALL
 from repscope._data import Features
 from repscope._data.rows.ids import as_ids, index_ids, is_pandas
+from repscope._data.store import is_feature_file
 from repscope._extract import spool as spools
 from repscope._extract.feeds import Feeder
 from repscope._extract.first_token import first_token_notes
@@ -57,7 +59,7 @@ def run(
     if not n:
         raise InputError("There are no inputs. Give at least one.")
     ids = None if ids is None else as_ids(ids, n)
-    network, feeder = set_up(model, inputs, settings, ids, processor, folder)
+    network, feeder = set_up(model, inputs, settings, ids, processor, folder, target)
     groups = None
     if isinstance(feeder, WordFeeder):
         ids, groups, n = feeder.ids, feeder.groups, len(feeder.ids)
@@ -77,24 +79,21 @@ def run(
         with _explaining(network, feeder, feeder.order[:size]):
             notes += first_token_notes(plan, feeder, size)
 
+        described = partial(Features, ids=ids, groups=groups, provenance=provenance, notes=notes)
         if target is None:
             with spools.temporary(n, sample) as spool:
                 _fill(spool, plan, feeder, size, sample, settings)
                 layers = {
                     name: np.array(v) if spool.size < SMALL else v for name, v in spool.layers().items()
                 }
-            return Features(layers, ids, groups=groups, provenance=provenance, notes=notes)
-
-        with spools.resumable(target, _key(plan, feeder, provenance), n, sample) as spool:
-            # No key covers the code of a module's forward(), so the first row must come out the same too.
-            first = feeder.order[0]
-            stored = {name: values[feeder.places(first)] for name, values in spool.layers().items()}
-            if spool.done and plan.agree(plan.read(only(feeder, [first])), stored):
-                spool.done = 0
-                spool.record(now=True)
-            _fill(spool, plan, feeder, size, sample, settings)
-            Features(spool.layers(), ids, groups=groups, provenance=provenance, notes=notes).save(target)
-            return load(target)  # while no other run can replace it
+            features = described(layers)
+        else:
+            with spools.resumable(target, _key(plan, feeder, provenance), n, sample) as spool:
+                _check_resumed(spool, plan, feeder)
+                _fill(spool, plan, feeder, size, sample, settings)
+                features = _saved(described(spool.layers()), target)  # while no other run can replace it
+    warn(features.notes)
+    return features
 
 
 def _target(out: PathLike) -> Path:
@@ -102,7 +101,30 @@ def _target(out: PathLike) -> Path:
     path = Path(out).expanduser()
     if path.suffix.lower() != ".safetensors" or os.path.isdir(path):
         raise InputError(f"The output is {out}, but must be a file whose name ends in .safetensors.")
+    will_write(path, ours=is_feature_file)
+    if os.path.exists(path) and path.stat().st_size and not is_feature_file(path):
+        raise InputError(
+            f"Writing {out} would replace a file that repscope did not write, such as a model's weights. "
+            "Choose another name."
+        )
     return path
+
+
+def _saved(features: Features, target: Path) -> Features:
+    features.save(_target(target))  # another file may have come there during the run
+    with guarding(False):
+        written = load(target)
+    written.notes = distinct([*features.notes, *written.notes])  # a file keeps only their words
+    return written
+
+
+def _check_resumed(spool: spools.Spool, plan: Plan, feeder: Feeder) -> None:
+    """No key covers the code of a module's forward(), so the first row must come out the same too."""
+    first = feeder.order[0]
+    stored = {name: values[feeder.places(first)] for name, values in spool.layers().items()}
+    if spool.done and plan.agree(plan.read(only(feeder, [first])), stored):
+        spool.done = 0
+        spool.record(now=True)
 
 
 def _fill(

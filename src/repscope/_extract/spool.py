@@ -13,7 +13,7 @@ from typing import IO
 import numpy as np
 
 from repscope._base import InputError
-from repscope._base.files import write_text
+from repscope._base.files import guarding, write_text
 from repscope._compute.memory import SMALL, size_text
 
 FORMAT = 1
@@ -65,7 +65,8 @@ class _Resumable(Spool):
             # The rows reach the disk first, so that the count never promises more than is there.
             self.file.flush()
             os.fsync(self.file.fileno())
-            write_text(self.state, json.dumps({"format": FORMAT, "key": self.key, "done": self.done}))
+            with guarding(False):  # it may lie in the model's folder
+                write_text(self.state, json.dumps({"format": FORMAT, "key": self.key, "done": self.done}))
             self.recorded = time.monotonic()
 
 
@@ -106,8 +107,8 @@ def resumable(out: Path, key: str, n: int, sample: Mapping[str, np.ndarray]) -> 
             raise
         spool.file.close()
         with suppress(OSError):  # by name, because nothing else in the folder is ours
-            for path in (state, rows, *folder.glob(".state.json.*")):
-                path.unlink()
+            rows.unlink()
+            state.unlink()
             folder.rmdir()
 
 

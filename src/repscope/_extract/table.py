@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from repscope._base import warn
-from repscope._base.files import PathLike
+from repscope._base.files import PathLike, guarding, will_read
 from repscope._base.optional import require
 from repscope._data import Features
 from repscope._extract.settings import Settings
@@ -19,12 +18,12 @@ def extract_table(model: Any, table: PathLike, column: str, out: PathLike, **opt
     `Settings`, as in `extract`.
     """
     settings = Settings(**options)
-    cells = read_column(table, column)
-    require("torch")
-    from repscope._extract.run import run
-
     path = Path(table).expanduser()
-    source = {"table": path.name, "column": column}
-    features = run(model, cells.values, settings, ids=cells.ids, out=out, folder=path.parent, source=source)
-    warn(features.notes)
-    return features
+    with guarding():
+        will_read(path)
+        cells = read_column(table, column)
+        require("torch")
+        from repscope._extract.run import run
+
+        source = {"table": path.name, "column": column}
+        return run(model, cells.values, settings, ids=cells.ids, out=out, folder=path.parent, source=source)
