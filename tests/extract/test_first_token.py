@@ -8,7 +8,6 @@ from extract.tiny import TEXTS, assert_same, one_by_one
 
 import repscope as rs
 from repscope._extract import run, spool
-from repscope._extract.pooling import Reading
 from repscope.study._run import run as run_study
 
 pytestmark = pytest.mark.filterwarnings("ignore::repscope.DataWarning")
@@ -106,13 +105,12 @@ def test_a_resumed_run_has_the_note_too(tmp_path, monkeypatch):
     assert extract("gpt2", TEXTS, first=5, out=out).notes == expected != () and len(written) == 6
 
 
-def test_a_run_resumes_only_under_the_same_choice_and_the_default_keeps_its_key(tmp_path, monkeypatch):
+def test_a_run_resumes_only_under_the_same_choice(tmp_path, monkeypatch):
     keys, key = [], run._key
     monkeypatch.setattr(run, "_key", lambda *parts: keys.append(key(*parts)) or keys[-1])
     extract("gpt2", LONGER, out=tmp_path / "x.safetensors", skip_first=True)
     assert "skip_first" not in extract("gpt2", LONGER, out=tmp_path / "x.safetensors").provenance
     assert keys[0] != keys[1]
-    assert repr(Reading("a", 0, 0, 3, 0, (2,), "mean")).endswith("pool='mean', masked=True, input=None)")
 
 
 def test_a_study_file_takes_both_options(saved, tmp_path):

@@ -82,9 +82,9 @@ def test_a_listed_file_is_not_replaced_and_the_others_cost_no_record(saved, tmp_
 
 def test_a_file_that_came_during_the_run_is_kept_and_so_is_a_stranger_in_the_spool(tmp_path):
     out, model = tmp_path / "x.safetensors", torch.nn.Identity()
-    with model.register_forward_hook(lambda *_: save_file({"weight": torch.ones(2)}, out)):
-        with pytest.raises(rs.InputError, match="did not write"):
-            rs.extract(model, tiny.noise(3, 2), out=out)
+    hook = model.register_forward_hook(lambda *_: save_file({"weight": torch.ones(2)}, out))
+    with hook, pytest.raises(rs.InputError, match="did not write"):
+        rs.extract(model, tiny.noise(3, 2), out=out)
     out.write_bytes(b"")  # as a temporary file is made
     stranger = tmp_path / "x.safetensors.partial" / ".state.json.mine"
     stranger.write_text("mine")

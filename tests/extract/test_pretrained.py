@@ -100,7 +100,7 @@ def test_remote_code_runs_only_when_allowed(folder, tmp_path, monkeypatch):
     config |= {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModel": "own.Model"}}
     (folder / "config.json").write_text(json.dumps(config))
     for untrained in (False, True):
-        with pytest.raises(rs.InputError, match="--trust-remote-code"):
+        with pytest.raises(rs.InputError, match="pass trust_remote_code=True"):
             rs.extract(folder, TEXTS, untrained=untrained)
     assert not marker.exists()
     assert_same(rs.extract(folder, TEXTS, trust_remote_code=True), expected)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 import transformers
 
-from repscope._base import InputError, listing
+from repscope._base import InputError, Note, in_context, listing
 from repscope._base.optional import require
 from repscope._extract import heads
 from repscope._extract.network import Network
@@ -37,7 +37,12 @@ def unwrap(network: Network) -> Network:
     notes = list(network.notes)
     if learns_prompt(wrapper) and wrapper.active_peft_config.peft_type != "PREFIX_TUNING":
         count = wrapper.active_peft_config.num_virtual_tokens
-        notes.append(f"The adapter puts {count} virtual tokens before each text, which are pooled too.")
+        notes.append(
+            Note(
+                "virtual-tokens",
+                f"The adapter puts {count} virtual tokens before each text, which are pooled too.",
+            )
+        )
     kinds = sorted({config.peft_type.value for config in wrapper.peft_config.values()})
     return replace(
         network,
@@ -51,7 +56,7 @@ def unwrap(network: Network) -> Network:
     )
 
 
-def untrained_with_adapter(model: Any) -> tuple[Any, list[str]]:
+def untrained_with_adapter(model: Any) -> tuple[Any, list[Note]]:
     """A fresh transformer, under a fresh adapter if it had one."""
     fresh, notes = untrained(innermost(model))
     if innermost(model) is not model:
@@ -91,15 +96,13 @@ class SavedAdapter:
             weights = peft.load_peft_weights(repository.name, device="cpu", revision=repository.revision)
         if beside:
             return cls(repository, repository, config, weights)
-        try:
+        fix = (
+            f"Set base_model_name_or_path in its {ADAPTER_CONFIG}, or load it with peft and pass the module."
+        )
+        with in_context(f"The adapter {repository.name} needs its base model. ", f" {fix}"):
             if not config.base_model_name_or_path:
                 raise InputError("It names none.")
             base = Repository.locate(config.base_model_name_or_path, config.revision, repository.settings)
-        except InputError as error:
-            raise InputError(
-                f"The adapter {repository.name} needs its base model. {error} Set base_model_name_or_path in "
-                f"its {ADAPTER_CONFIG}, or load it with peft and pass the module."
-            ) from None
         return cls(repository, base, config, weights)
 
     def model_class(self, config: Any) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-from repscope._base import InputError, listing
+from repscope._base import Fix, InputError, Note, listing
 from repscope._extract import probes
 from repscope._extract.feeds import Feed
 from repscope._extract.hooks import CALL, Key
@@ -75,7 +75,7 @@ def _checked(axes: Axes, layout: Layout) -> Axes:
 
 def find_channels(
     layouts: list[Layout], survey: Survey, network: Network, feed: Feed, modules: Mapping[str, Any]
-) -> tuple[dict[Key, Axes], list[str]]:
+) -> tuple[dict[Key, Axes], list[Note]]:
     """The channel axes of each layer, and notes on those in doubt. An experiment runs only where needed."""
     found = {layout.key: axes for layout in layouts if (axes := _by_shape(layout, survey))}
     layouts = [layout for layout in layouts if layout.key not in found]
@@ -190,9 +190,10 @@ def _heads(layout: Layout, origin: Origin) -> Axes | None:
     return (heads, within) if origin.width % (layout.shape[heads] * layout.shape[within]) == 0 else None
 
 
-def _note(layouts: list[Layout], kept: Axes, pooled: Axes) -> str:
-    return (
+def _note(layouts: list[Layout], kept: Axes, pooled: Axes) -> Note:
+    return Note(
+        "axes-in-doubt",
         f"It is in doubt which axes are positions in {listing([layout.name for layout in layouts], 4)}. Of "
         f"the shape {layouts[0].describe()}, the axes {list(pooled)} were pooled and {list(kept)} kept. "
-        "Name those to keep with channel_axes (--channel-axes)."
+        f"Name those to keep with {Fix(channel_axes=...)}.",
     )

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from repscope._base import Note
 from repscope._extract.items import Items
 
 Entry = str | int  # a part of a batch: of a dict by its name, or of a tuple by its place
@@ -74,7 +75,7 @@ class Feeder:
         self.ends = [order[0], order[-1]]  # the longest item and the shortest, as far as is known
         self.copies: dict[int, list[int]] = {}  # rows that are not in `order`, by the row that they repeat
         self.padded: dict[Entry, Padded] = {}
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self.provenance: dict[str, Any] = {}
 
     @property

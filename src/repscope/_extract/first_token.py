@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from repscope._base import listing
+from repscope._base import Fix, Note, listing
 from repscope._extract.feeds import Feed, Feeder
 from repscope._extract.hooks import Key, run_watched
 from repscope._extract.plan import Plan, only
@@ -45,7 +45,7 @@ class _Scatter:
         return total if total > 1e-9 * self.squares else 0.0  # less is the rounding of equal rows
 
 
-def first_token_notes(plan: Plan, feeder: Feeder, batch_size: int) -> list[str]:
+def first_token_notes(plan: Plan, feeder: Feeder, batch_size: int) -> list[Note]:
     averaged = [
         reading
         for reading in plan.readings
@@ -69,9 +69,12 @@ def first_token_notes(plan: Plan, feeder: Feeder, batch_size: int) -> list[str]:
             "Its weight in the mean is one over the number of tokens, so rows mostly measure text length."
         )
     return [
-        f"The first token dominates {listing(dominated, 4)}: in {worst!r} it is {ratios[worst]:.0f} times as "
-        f"large as the others, and gives {shares[worst]:.0%} of the variance of the rows. {effect} Extract "
-        "with skip_first=True (--skip-first)."
+        Note(
+            "first-token-dominates",
+            f"The first token dominates {listing(dominated, 4)}: in {worst!r} it is {ratios[worst]:.0f} "
+            f"times as large as the others, and gives {shares[worst]:.0%} of the variance of the rows. "
+            f"{effect} Extract with {Fix(skip_first=True)}.",
+        )
     ]
 
 

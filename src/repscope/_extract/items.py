@@ -131,7 +131,7 @@ class Items:
         return items
 
     def protect(self, out: Path | None) -> None:
-        """Announce the file that `out` would replace, if it is listed. All of a million would take minutes."""
+        """Announce the file that `out` would replace, if it is listed. A million would take minutes."""
         if out is not None and out.exists():
             status = out.stat()
             for value in self.values:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from repscope._base import Note
 from repscope._extract import probes
 from repscope._extract.batches import Entries
 from repscope._extract.feeds import Entry, Feed, Padded
@@ -47,7 +48,7 @@ class Masks:
         self.arguments: dict[Entry, str] = {}  # under which the model gets a mask that it would lack
         self.padded: dict[Entry, Padded] = {}
         self.explained: set[Entry] = set()  # the entries that were taken for masks
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
 
         owned = {self.main: list(first)}
         guessed: set[Entry] = set()
@@ -88,8 +89,7 @@ class Masks:
 
     def _adopt(self, key: Entry, rule: Rule) -> None:
         self.rules[key] = rule
-        lacking = isinstance(rule, TokenRule) or rule.entry not in self.given
-        if lacking and (argument := self._argument(key, rule)):
+        if self._is_lacking(rule) and (argument := self._argument(key, rule)):
             self.arguments[key] = argument
         if not isinstance(rule, AttentionRule) or key in self.arguments:
             self.notes.append(self._note(key, rule))
@@ -114,7 +114,7 @@ class Masks:
         alone = len(free) == 1 and isinstance(rule, MaskRule) and not self.network.hidden_states
         return free[0] if alone else None
 
-    def _note(self, key: Entry, rule: Rule) -> str:
+    def _note(self, key: Entry, rule: Rule) -> Note:
         source = f"entry {self.given.get(rule.entry) or rule.entry!r} of the inputs"
         if isinstance(rule, TokenRule):
             source = f"the model's pad token, {rule.token}"
@@ -123,11 +123,16 @@ class Masks:
         elif isinstance(rule, MaskRule):
             source = f"{source}, where {int(rule.real)} is a real position"
         which = f" in {self.inputs[key] or key!r}" if len(self.inputs) > 1 else ""
-        note = f"Padding{which} was left out of the pooling, by a mask from {source}."
+        text = f"Padding{which} was left out of the pooling, by a mask from {source}."
         if key in self.arguments:
-            return f"{note} The model got it as {self.arguments[key]}."
-        reached = rule.entry in self.given and not isinstance(rule, TokenRule)
-        return note if reached else f"{note} The model was given no mask."
+            text += f" The model got it as {self.arguments[key]}."
+        elif self._is_lacking(rule):
+            text += " The model was given no mask."
+        return Note("mask-found", text)
+
+    def _is_lacking(self, rule: Rule) -> bool:
+        """Whether the entries that reach the model leave out this mask."""
+        return isinstance(rule, TokenRule) or rule.entry not in self.given
 
     def add_to(self, feed: Feed, entries: Entries) -> bool:
         """Give a feed its masks. False if its batch is not padded as the rules say."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from repscope._base import InputError
+from repscope._base import Fix, InputError, Note
 from repscope._extract.network import OUTPUT, Network, as_device, move, seeded, shared_name
 from repscope._extract.settings import Settings
 from repscope._extract.tensors import content
@@ -16,7 +16,7 @@ from repscope._extract.wrappers import is_a
 
 
 def from_module(
-    model: Any, settings: Settings, renew: Callable[[Any], tuple[Any, list[str]]] = untrained
+    model: Any, settings: Settings, renew: Callable[[Any], tuple[Any, list[Note]]] = untrained
 ) -> Network:
     """`renew` makes the untrained model."""
     if settings.revision is not None:
@@ -26,7 +26,7 @@ def from_module(
     if settings.device == "auto":
         raise InputError("device='auto' needs a model's name. Leave device out to run a module where it is.")
     given = model = getattr(model, "_orig_mod", model)  # hooks added after torch.compile would never run
-    notes: list[str] = []
+    notes: list[Note] = []
     if settings.untrained:
         with seeded(settings.seed):
             model, notes = renew(model)
@@ -37,10 +37,9 @@ def from_module(
         if settings.untrained or (device, dtype) != (weights[0].device, weights[0].dtype):
             model = move(model, device, dtype, copier=copy_of if model is given else None)
         if dtype.itemsize < 4 and not settings.dtype:
-            notes.append(
-                f"The model came in {str(dtype).removeprefix('torch.')} and ran in it, which is coarser "
-                "than the usual float32. Pass dtype to choose."
-            )
+            kind = str(dtype).removeprefix("torch.")
+            text = f"The model came in {kind} and ran in it, which is coarser than the usual float32."
+            notes.append(Note("coarse-dtype", f"{text} Pass {Fix(dtype=...)} to choose."))
     name = getattr(model, "name_or_path", None) or type(model).__name__
     provenance = {"model": shared_name(str(name))}
     defaults = timm_stages(model) or list(_children(model)) or [OUTPUT]

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from repscope._base import InputError, listing
+from repscope._base import Fix, InputError, Note, listing
 from repscope._extract.feeds import Feed
 from repscope._extract.ragged import Output
 from repscope._extract.wrappers import innermost
@@ -35,7 +35,7 @@ class Network:
     defaults: list[str] = field(default_factory=list)  # the modules to read where there are none
     unloaded: list[str] = field(default_factory=list)  # weights that the checkpoint lacks
     named: bool = False  # loaded here, so that its errors are ours to explain
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     aliases: dict[str, Any] = field(default_factory=dict)  # modules under names that `root` does not give
     wrapper: Any = None  # a peft model around `root`
     embedder: Any = None  # makes a sentence embedding of the last hidden state
@@ -171,7 +171,9 @@ def move(
     except (RuntimeError, ValueError, TypeError) as error:
         fix = "Leave device and dtype out, or move the model yourself."
         if isinstance(error, torch.OutOfMemoryError):
-            fix = "Use dtype bfloat16, another device, or device 'auto' with the model's name."
+            fix = (
+                f"Use {Fix(dtype='bfloat16')}, another device, or {Fix(device='auto')} with the model's name."
+            )
         raise InputError(f"The model cannot be put on {device} ({_first_line(error)}). {fix}") from error
 
 

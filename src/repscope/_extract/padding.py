@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from repscope._base import InputError, listing
+from repscope._base import InputError, Note, listing
 from repscope._extract.batches import Entries
 from repscope._extract.feeds import Entry
 from repscope._extract.network import Network
@@ -108,7 +108,7 @@ class Padding:
     ends: list[int] = field(default_factory=list)
     seen: bool = True
     explained: set[Entry] = field(default_factory=set)  # the entries that were taken for masks
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
 
 def sequences(first: Entries, given: dict[Entry, str]) -> dict[Entry, str]:
@@ -182,22 +182,21 @@ def find_padding(
     chosen = [rule for rule in stated or valid if rule in padded]
     if len({tuple(lengths[rule]) for rule in chosen}) > 1:
         names = listing([given.get(rule.entry, rule.entry) for rule in chosen])
-        found.notes.append(f"The entries {names} mark different padding, so all positions were pooled.")
+        text = f"The entries {names} mark different padding, so all positions were pooled."
+        found.notes.append(Note("masks-disagree", text))
     elif chosen:
         # Lengths may fit several axes of the input. The right one is as long as the longest item.
         found.rule = next((rule for rule in chosen if rule in full), chosen[0])
         found.ends = _ends(range(len(lengths[found.rule])), lengths[found.rule])
         found.explained.add(found.rule.entry)
     elif unread := sorted(masks - {rule.entry for rule in valid}, key=str):
+        text = f"Entry {unread[0]!r} of the inputs looks like a mask, but does not clearly mark padding"
         found.notes.append(
-            f"Entry {unread[0]!r} of the inputs looks like a mask, but does not clearly mark padding at the "
-            f"end, so all positions were pooled. {_ADVICE}"
+            Note("mask-unclear", f"{text} at the end, so all positions were pooled. {_ADVICE}")
         )
     elif not stated and (suspects := repeats.suspects({pad, *end})):
-        found.notes.append(
-            f"Some inputs seem to be padded with token {min(suspects)}, but there is no mask, so it counts "
-            f"as a real token. {_ADVICE}"
-        )
+        text = f"Some inputs seem to be padded with token {min(suspects)}, but there is no mask"
+        found.notes.append(Note("padding-suspected", f"{text}, so it counts as a real token. {_ADVICE}"))
     return found
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from repscope._base import InputError
+from repscope._base import AmbiguousInput, Fix, InputError
 from repscope._base.optional import require
 from repscope._extract import signals, towers
 from repscope._extract.feeds import Feeder
@@ -64,10 +64,10 @@ def set_up(
     if items.modality == "video" and takes == ["audio"] and not settings.modality:
         items.modality = "audio"  # the sound track
     if items.modality not in takes:
-        raise InputError(
+        raise AmbiguousInput(
             f"{network.provenance['model']} takes {' or '.join(takes) or 'other data'}, but the inputs "
-            f"are {items.modality}, such as {str(items.values[0])[:60]!r}. Check the column or the model, or "
-            "say what they are with modality (--modality)."
+            f"are {items.modality}, such as {str(items.values[0])[:60]!r}. Check the column or the model.",
+            {f"inputs that are {kind}": Fix(modality=kind) for kind in takes},
         )
     _refuse_unused(settings, items.modality)
     network = towers.choose_tower(network, items.modality, settings.layers)
@@ -120,7 +120,7 @@ def _plain(
     if settings.pool == "word":
         raise InputError(
             f"pool is 'word', which needs a Hugging Face model and its tokenizer, but a "
-            f"{type(model).__name__} is read as a plain module. Use pool='mean'."
+            f"{type(model).__name__} is read as a plain module. Use {Fix(pool='mean')}."
         )
     visual = isinstance(inputs, list) and modality in ("image", "video") and not hasattr(inputs[0], "dtype")
     _refuse_unused(settings, modality if visual else None)
@@ -152,12 +152,12 @@ def _refuse_without_words(modality: str | None, chat: bool) -> None:
     if chat:
         raise InputError(
             "pool is 'word', but the inputs are chat messages, to which each model's template adds words of "
-            "its own. Pass plain texts, or use pool='mean'."
+            f"its own. Pass plain texts, or use {Fix(pool='mean')}."
         )
     if modality != "text":
         raise InputError(
             f"pool is 'word', which is for text, but the inputs are {modality or 'tensors'}. Pass texts, or "
-            "use pool='mean'."
+            f"use {Fix(pool='mean')}."
         )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from repscope._base import InputError, listing
+from repscope._base import Fix, InputError, Note, listing
 from repscope._extract.axes import Axes, Layout, find_channels, given_channels
 from repscope._extract.feeds import Feed, Feeder
 from repscope._extract.hooks import CALL, Key, choose, means_call, opened, parts_of, run_watched
@@ -29,7 +29,7 @@ class Plan:
     modules: dict[str, Any]  # those to watch
     calls: Counter[str]  # how often each runs in one pass
     final_norm: str | None
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
     def read(self, feed: Feed) -> Rows:
         """Run one pass, and return each layer as (items or words, width)."""
@@ -45,7 +45,7 @@ class Plan:
             if calls[name] != self.calls[name]:
                 raise InputError(
                     f"The module {name!r} runs {self.calls[name]} times on some inputs and {calls[name]} on "
-                    "others, so its calls are not the same layers. Leave it out with layers (--layers)."
+                    f"others, so its calls are not the same layers. Leave it out with {Fix(layers=...)}."
                 )
         return {reading.name: pooled[reading.name].cpu().numpy() for reading in self.readings}
 
@@ -71,7 +71,7 @@ def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
     states = survey(network, single, {}).states if network.hidden_states else []
     if not states and not network.defaults and settings.layers is None:
         raise InputError(
-            f"This model reports no hidden states. Choose layers (--layers) among its modules: "
+            f"This model reports no hidden states. Choose {Fix(layers=...)} among its modules: "
             f"{listing(list(parts_of(network)))}."
         )
     chosen, exact = choose(settings.layers, states, network)
@@ -79,7 +79,8 @@ def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
     if settings.layers is None and not states:
         chosen = opened(chosen, network, single)
         if scripted := [name for name in chosen if name not in parts_of(network)]:
-            notes.append(f"Left out, since TorchScript modules cannot be watched: {listing(scripted)}.")
+            text = f"Left out, since TorchScript modules cannot be watched: {listing(scripted)}."
+            notes.append(Note("scripted-layers-left-out", text))
             chosen = [name for name in chosen if name not in scripted] or [OUTPUT]
     modules = _modules_of([name for name in chosen if name not in states], exact, network)
     one, two = survey(network, single, modules), survey(network, double, modules)
@@ -87,7 +88,8 @@ def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
     calls = Counter(source for source, _ in one.tensors if isinstance(source, str))
     layouts, left_out = _layouts(chosen, exact, one, two, calls, network, single.repeats)
     if left_out:
-        notes.append(f"Left out, having no row per item or no trained weights: {listing(left_out)}.")
+        text = f"Left out, having no row per item or no trained weights: {listing(left_out)}."
+        notes.append(Note("unreadable-layers-left-out", text))
     sources = {layout.key[0] for layout in layouts}
     used = {name: module for name, module in modules.items() if name in sources}
 
@@ -109,10 +111,11 @@ def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
     notes += doubts
     firsts = [reading.name for reading in readings if reading.rank > 2 and reading.pool == "cls"]
     if firsts and settings.pool is None and feeder.several_inputs and not network.hidden_states:
-        notes.append(
+        text = (
             f"The model has a class token, so the first token was taken of {listing(firsts)}. It has several "
-            "inputs: for the layers of one with no class token, use pool='mean' or 'last'."
+            f"inputs: for the layers of one with no class token, use {Fix(pool='mean')} or 'last'."
         )
+        notes.append(Note("class-token-assumed", text))
     return Plan(network, readings, used, calls, one.final_norm, notes)
 
 
@@ -230,7 +233,7 @@ def _reading(
     if how == "word" and not has_tokens:
         raise InputError(
             f"pool is 'word', but layer {name!r} has shape {shape} for two texts, and not one vector for "
-            "each token. Leave it out with layers (--layers)."
+            f"each token. Leave it out with {Fix(layers=...)}."
         )
     skip_first = settings.skip_first and len(shape) > 2
     if skip_first and (not has_tokens or (feeder.is_media and not has_class)):
@@ -238,7 +241,7 @@ def _reading(
     if skip_first and how == "cls":
         raise InputError(
             f"skip_first leaves the first token out of a mean, but of layer {name!r} the class token is "
-            "taken. Add pool='mean' (--pool mean), for the mean of the other tokens."
+            f"taken. Add {Fix(pool='mean')}, for the mean of the other tokens."
         )
     return Reading(
         name=name,
@@ -264,7 +267,8 @@ def rehearse(plan: Plan, feeder: Feeder) -> tuple[Rows, bool]:
         if values.shape[1] != last[name].shape[1]:
             raise InputError(
                 f"Layer {name!r} has {values.shape[1]:,} columns for {feeder.describe(ends[0])} and "
-                f"{last[name].shape[1]:,} for {feeder.describe(ends[1])}. Use pool='mean', or another layer."
+                f"{last[name].shape[1]:,} for {feeder.describe(ends[1])}. Use {Fix(pool='mean')}, or another "
+                "layer."
             )
     main = next(iter(feeder.padded), None)
     if feeder.may_pad and not all(one.masked and one.input in (None, main) for one in plan.readings):
@@ -283,7 +287,8 @@ def rehearse(plan: Plan, feeder: Feeder) -> tuple[Rows, bool]:
                 f"Layer {random!r} gives different values each time for {feeder.describe(row)}, even in eval "
                 "mode. Turn off what is random in the model or in the inputs, such as augmentation."
             )
-    plan.notes.append(f"Layer {differs!r} changes with the other items of a batch, so each item ran alone.")
+    text = f"Layer {differs!r} changes with the other items of a batch, so each item ran alone."
+    plan.notes.append(Note("items-ran-alone", text))
     return first, False
 
 

@@ -1,10 +1,10 @@
 """From a layer's output to one vector per item, or per word."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import torch
 
-from repscope._base import InputError
+from repscope._base import Fix, InputError
 from repscope._extract.feeds import Entry, Feed, WordTokens
 from repscope._extract.ragged import Output, padded
 
@@ -26,8 +26,7 @@ class Reading:
     pool: str
     masked: bool = True  # whether the mask of the inputs applies to it
     input: Entry | None = None  # whose mask that is, where a feed has one for each input
-    # The repr is part of the key for resuming, which has this through the provenance, and only if it is set.
-    skip_first: bool = field(default=False, repr=False)
+    skip_first: bool = False
 
     @property
     def is_sequence(self) -> bool:
@@ -46,7 +45,7 @@ def pool(output: Output, reading: Reading, feed: Feed) -> torch.Tensor:
         if mask is not None and not mask.all():
             raise PaddingError(
                 f"pool is 'flatten', but the items differ in length or are padded, so the columns of "
-                f"{reading.name!r} would not line up. Use pool='mean'."
+                f"{reading.name!r} would not line up. Use {Fix(pool='mean')}."
             )
     return _over_repeats(tensor.movedim(reading.item_axis, 0), feed)
 
@@ -59,7 +58,8 @@ def tokens_and_mask(output: Output, reading: Reading, feed: Feed) -> tuple[torch
     if reading.pool == "word" and feed.mask is not None and tokens.shape[1] not in feed.mask_lengths():
         raise PaddingError(
             f"pool is 'word', but layer {reading.name!r} has {tokens.shape[1]:,} positions for "
-            f"{feed.mask.shape[1]:,} tokens, so its words cannot be found. Use pool='mean', or another layer."
+            f"{feed.mask.shape[1]:,} tokens, so its words cannot be found. Use {Fix(pool='mean')}, or "
+            "another layer."
         )
     return tokens, _mask(feed, tokens, reading) if own_mask is None else own_mask.to(tokens.device)
 
@@ -95,7 +95,7 @@ def _checked(output: Output, reading: Reading, feed: Feed) -> tuple[torch.Tensor
     if tensor.ndim != reading.rank or tensor.shape[reading.item_axis] != count:
         raise InputError(
             f"Layer {reading.name!r} has shape {tuple(tensor.shape)} for a batch of {count}, so its rows are "
-            "not the items. Leave it out with layers (--layers)."
+            f"not the items. Leave it out with {Fix(layers=...)}."
         )
     return tensor.to(torch.float64 if tensor.dtype == torch.float64 else torch.float32), own_mask
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 import transformers
 
-from repscope._base import InputError
+from repscope._base import InputError, Note
 from repscope._base.optional import require
 from repscope._extract import heads
 from repscope._extract.adapters import ADAPTER_CONFIG, SavedAdapter, is_beside_a_model, unwrap
@@ -66,10 +66,11 @@ def from_name(repository: Repository, name: str, settings: Settings) -> tuple[Ne
     )
     if is_beside_a_model(repository) and not settings.untrained:
         applied = "applied" if hasattr(loaded, "peft_config") else "ignored, since peft is not installed"
-        network.notes.append(
+        text = (
             f"The folder holds an adapter beside a whole model. The adapter was {applied}. If it is already "
             "merged into the model, move its files away."
         )
+        network.notes.append(Note("adapter-beside-model", text))
     return _with_head(unwrap(network)), home
 
 

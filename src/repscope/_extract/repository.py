@@ -11,7 +11,7 @@ from typing import Any
 
 import transformers
 
-from repscope._base import InputError
+from repscope._base import Fix, InputError
 from repscope._base.files import will_read
 from repscope._data.store import is_feature_file
 from repscope._extract.settings import Settings
@@ -117,7 +117,7 @@ class Repository:
         if "trust_remote_code" in reason:
             return (
                 f"{self.name} needs Python code from its own repository, which would run with all your "
-                "rights. If you have read and trust it, pass trust_remote_code=True (--trust-remote-code)."
+                f"rights. If you have read and trust it, pass {Fix(trust_remote_code=True)}."
             )
         at = f" at revision {self.revision!r}" if self.revision else ""
         fix = "Check the name, your connection, and that you are logged in if it is private or gated."

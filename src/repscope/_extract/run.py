@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from repscope._base import InputError, distinct, warn
+from repscope._base import Fix, InputError, distinct, warn
 from repscope._base.files import PathLike, guarding, will_write
 from repscope._base.progress import progress_bar
 from repscope._compute.memory import SMALL
@@ -162,13 +162,13 @@ def _refuse_bad_rows(layers: Rows, sample: Rows, rows: list[int], feeder: Feeder
         if values.shape[1] != sample[name].shape[1]:
             raise InputError(
                 f"Layer {name!r} has {values.shape[1]:,} columns for {feeder.describe(rows[0])}, and "
-                f"{sample[name].shape[1]:,} for others. Use pool='mean', or another layer."
+                f"{sample[name].shape[1]:,} for others. Use {Fix(pool='mean')}, or another layer."
             )
         if len(bad := np.flatnonzero(~np.isfinite(values).all(axis=1))):
             owners = [row for row in rows for _ in feeder.places(row)]
             raise InputError(
                 f"Layer {name!r} has NaN or infinity for {feeder.describe(owners[bad[0]])}. If the model "
-                "runs in float16, use dtype bfloat16 or float32; otherwise check that input."
+                f"runs in float16, use {Fix(dtype='bfloat16')} or float32; otherwise check that input."
             )
 
 
@@ -181,8 +181,9 @@ def _explaining(network: Network, feeder: Feeder, rows: Sequence[int]) -> Iterat
         raise
     except torch.OutOfMemoryError as error:
         raise InputError(
-            f"The device ran out of memory on a batch of {len(rows)}. Lower batch_size (--batch-size), or "
-            "use dtype bfloat16 or device 'auto'. A run that writes a file resumes where it stopped."
+            f"The device ran out of memory on a batch of {len(rows)}. Lower {Fix(batch_size=...)}, or "
+            f"use {Fix(dtype='bfloat16')} or {Fix(device='auto')}. A run that writes a file resumes where it "
+            "stopped."
         ) from error
     except (RuntimeError, ValueError, IndexError, TypeError, AttributeError) as error:
         if not network.named:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from repscope._base import InputError, one_of, whole_number
+from repscope._base import Fix, InputError, one_of, whole_number
 
 MODALITIES = ("text", "image", "audio", "video")
 POOLS = ("mean", "cls", "last", "flatten", "word")
@@ -52,7 +52,7 @@ class Settings:
         if self.skip_first and self.pool not in (None, "mean", "word"):
             raise InputError(
                 f"skip_first leaves the first token out of a mean, but pool is {self.pool!r}. Leave it out, "
-                "or use pool='mean'."
+                f"or use {Fix(pool='mean')}."
             )
         if self.revision is not None and not isinstance(self.revision, str):
             raise InputError(f"revision is {self.revision!r}, but must be text: a branch, tag or commit.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from repscope._base import InputError
+from repscope._base import InputError, Note
 from repscope._extract import media
 from repscope._extract.feeds import Feed, ItemFeeder
 from repscope._extract.items import Items
@@ -36,15 +36,17 @@ class ImageFeeder(ItemFeeder):
         self.pixels = pixels
         total = len(items.values)
         if dim := [high for _, high in items.deep if high < _DIM]:
-            self.notes.append(
+            text = (
                 f"{len(dim):,} of {total:,} images have 16 bits but no value above {max(dim):,} of "
                 f"{_WHITE:,}, so the model saw them dark and coarse. If they hold fewer bits, scale them up."
             )
+            self.notes.append(Note("images-dim", text))
         if clipped := sum(low < 0 or high > _WHITE for low, high in items.deep):
-            self.notes.append(
+            text = (
                 f"{clipped:,} of {total:,} images have values outside 0 to {_WHITE:,}, which were clipped. "
                 "Scale them into that range first."
             )
+            self.notes.append(Note("images-clipped", text))
 
     def prepare(self, row: int) -> Feed:
         args, kwargs = self.pixels([media.read_image(self.items.values[row])])
@@ -65,10 +67,11 @@ class VideoFeeder(ItemFeeder):
         self.repeats = 1 if clip_length else self.frames
         self.provenance = {"frames": self.frames, "frames_averaged": not clip_length}
         if short := sum(size < self.frames for size in self.sizes):
-            self.notes.append(
+            text = (
                 f"{short:,} of {len(self.sizes):,} videos have fewer than {self.frames} frames, "
                 "so some of their frames were repeated."
             )
+            self.notes.append(Note("frames-repeated", text))
 
     def prepare(self, row: int) -> Feed:
         args, kwargs = self.pixels(
@@ -88,14 +91,14 @@ class AudioFeeder(ItemFeeder):
         self.provenance = {"sample_rate": self.rate}
         seconds = self.window / self.rate if self.window else _fixed_seconds(extractor)
         if seconds and (cut := sum(size > seconds for size in self.sizes)):
-            self.notes.append(
+            text = (
                 f"{cut:,} of {len(self.sizes):,} clips were truncated to the model's {seconds:g} s; "
                 f"the longest has {max(self.sizes):,.1f} s."
             )
+            self.notes.append(Note("clips-truncated", text))
         if seconds and not self.window and min(self.sizes) < seconds:
-            self.notes.append(
-                f"This model fills short clips up to {seconds:g} s, and the filling is pooled too."
-            )
+            text = f"This model fills short clips up to {seconds:g} s, and the filling is pooled too."
+            self.notes.append(Note("clips-filled", text))
         self.longest = round(seconds * self.rate) if seconds else None
 
     def prepare(self, row: int) -> Feed:

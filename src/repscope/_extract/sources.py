@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from repscope._base import listing
+from repscope._base import Note, listing
 from repscope._extract import probes
 from repscope._extract.axes import Axes, Layout
 from repscope._extract.feeds import Entry, Feed, Feeder, Padded
@@ -21,16 +21,6 @@ Shapes = dict[Key, tuple[int, ...]]
 
 _MOST_TRIALS = 16  # for each input
 _SHORTEST = 2  # a single position would broadcast against an input that was not cut
-
-_ADVICE = "Pass the items as a list, without padding."
-_UNFIT = "The mask was not applied to {}, so their padding is in the features. " + _ADVICE
-_NO_MASK = (
-    "No mask is known for the positions of {}, so all were pooled. If some are padding, pass the items as a "
-    "list, without padding."
-)
-_IN_DOUBT = (
-    "It is in doubt which input the positions of {} come from, so they may have the wrong mask. " + _ADVICE
-)
 
 
 @dataclass
@@ -48,7 +38,7 @@ def with_masks(
     network: Network,
     feeder: Feeder,
     modules: Mapping[str, Any],
-) -> tuple[list[Reading], list[str]]:
+) -> tuple[list[Reading], list[Note]]:
     """Each reading with the mask of its own input; and notes on those that have none, or one in doubt."""
     needy = [
         layout
@@ -62,7 +52,7 @@ def with_masks(
     masks = next(feeder.feeds([feeder.ends])).masks
 
     found = dict(readings)
-    names: dict[str, list[str]] = {_UNFIT: [], _NO_MASK: [], _IN_DOUBT: []}
+    unfit, unknown, doubted = [], [], []
     for layout in needy:
         reading = readings[layout]
         axes = tuple(axis for axis in layout.others if axis not in reading.channel_axes)
@@ -75,17 +65,30 @@ def with_masks(
 
         if not inputs:
             found[layout] = replace(reading, masked=False)
-            names[_NO_MASK].append(layout.name)
+            unknown.append(layout.name)
         elif feeder.mask_inferred and (reading.pool == "flatten" or inputs[0] not in fitting):
             # Where the user gave the mask, a layer that it does not fit is refused; an inferred one yields.
             found[layout] = replace(reading, masked=False)
-            names[_UNFIT].append(layout.name)
+            unfit.append(layout.name)
         else:
             found[layout] = replace(reading, input=inputs[0])
             if not certain or feeder.padded[inputs[0]].guessed:
-                names[_IN_DOUBT].append(layout.name)
-    notes = [note.format(listing(layers)) for note, layers in names.items() if layers]
-    return list(found.values()), notes if any(padded.seen for padded in feeder.padded.values()) else []
+                doubted.append(layout.name)
+    is_padded = any(padded.seen for padded in feeder.padded.values())
+    return list(found.values()), list(_notes(unfit, unknown, doubted)) if is_padded else []
+
+
+def _notes(unfit: list[str], unknown: list[str], doubted: list[str]) -> Iterator[Note]:
+    advice = "the items as a list, without padding."
+    if unfit:
+        text = f"The mask was not applied to {listing(unfit)}, so their padding is in the features."
+        yield Note("mask-not-applied", f"{text} Pass {advice}")
+    if unknown:
+        text = f"No mask is known for the positions of {listing(unknown)}, so all were pooled."
+        yield Note("mask-unknown", f"{text} If some are padding, pass {advice}")
+    if doubted:
+        text = f"It is in doubt which input the positions of {listing(doubted)} come from"
+        yield Note("mask-in-doubt", f"{text}, so they may have the wrong mask. Pass {advice}")
 
 
 def _followed(layout: Layout, axes: Axes, trials: Mapping[Entry, _Trial]) -> list[Entry]:

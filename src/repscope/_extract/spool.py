@@ -12,7 +12,7 @@ from typing import IO
 
 import numpy as np
 
-from repscope._base import InputError
+from repscope._base import Fix, InputError
 from repscope._base.files import guarding, write_text
 from repscope._compute.memory import SMALL, size_text
 
@@ -144,5 +144,5 @@ def _require_room(folder: Path, size: int) -> None:
     if size > SMALL and size > (free := shutil.disk_usage(folder).free):
         raise InputError(
             f"The features need {size_text(size)} of disk in {folder}, but {size_text(free)} is free. "
-            "Choose fewer layers, or write to another disk with out (-o)."
+            f"Choose fewer layers, or write to another disk with {Fix(out=...)}."
         )

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, IterableDataset, SequentialSampler
 
-from repscope._base import InputError, listing
+from repscope._base import InputError, Note, listing
 from repscope._extract.batches import Batches, Entries
 from repscope._extract.feeds import Feed, Feeder
 from repscope._extract.items import describe_row
@@ -93,10 +93,11 @@ class TensorFeeder(Feeder):
         if self.network.hidden_states:  # it always has optional arguments, and they hold one value per token
             unused = [key for key in unused if getattr(first[key], "shape", None) == first[0].shape]
         if free and unused:
-            self.notes.append(
+            text = (
                 f"The model was not given entry {unused[0]} of each item, though it also takes "
                 f"{listing(free, 3)}. If that entry is an input, pass a dict that names the arguments."
             )
+            self.notes.append(Note("entry-unused", text))
 
     def feeds(self, batches: Sequence[Sequence[int]]) -> Iterator[Feed]:
         for rows, entries in self.batches.read(batches):

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from repscope._base import InputError
+from repscope._base import Fix, InputError, Note
 from repscope._extract.feeds import Feed, ItemFeeder
 from repscope._extract.items import Items
 
@@ -62,17 +62,20 @@ class TextFeeder(ItemFeeder):
             self.provenance["chat_template"] = True
         if style.prompt:
             self.provenance["prompt"] = style.prompt
-            self.notes.append(f"Each text follows the model's default prompt, {style.prompt!r}.")
+            text = f"Each text follows the model's default prompt, {style.prompt!r}."
+            self.notes.append(Note("default-prompt", text))
         if self.limit and (cut := sum(length > self.limit for length in lengths)):
-            self.notes.append(
+            text = (
                 f"{cut:,} of {len(lengths):,} texts were truncated to {self.limit:,} tokens; "
                 f"the longest has {max(lengths):,}."
             )
+            self.notes.append(Note("texts-truncated", text))
         if all(os.path.splitext(text)[1] and os.path.isfile(text) for text in items.values[:5]):
-            self.notes.append(
+            text = (
                 f"The inputs, such as {items.values[0]!r}, name files, but were read as text. For what the "
-                "files hold, pass their text, or set modality (--modality)."
+                f"files hold, pass their text, or set {Fix(modality=...)}."
             )
+            self.notes.append(Note("paths-read-as-text", text))
 
     def feeds(self, batches: Sequence[Sequence[int]]) -> Iterator[Feed]:
         for rows in batches:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.nn.utils import parametrize
 
-from repscope._base import listing
+from repscope._base import Note, listing
 from repscope._extract.wrappers import is_a, is_transformer
 
 _SPREAD = 0.02  # of weights for which the module has no rule
@@ -27,7 +27,7 @@ def copy_of(model: Any) -> Any:
 
 
 @torch.no_grad()
-def untrained(model: Any) -> tuple[Any, list[str]]:
+def untrained(model: Any) -> tuple[Any, list[Note]]:
     """The same architecture with weights from torch's global generator, and notes on how they were set."""
     if is_transformer(model):
         return type(model)(copy.deepcopy(model.config)), []
@@ -45,16 +45,17 @@ def untrained(model: Any) -> tuple[Any, list[str]]:
     kept = [name for name, old in before.items() if name in buffers and torch.equal(buffers[name], old)]
     notes = []
     if missed:
-        notes.append(
+        text = (
             f"No reset_parameters() sets {listing(missed)}, so the untrained model draws them from "
             f"N(0, {_SPREAD}²)."
         )
+        notes.append(Note("weights-drawn", text))
     if pruned:
-        notes.append(f"The untrained model is not pruned, since masks are learnt too: {listing(pruned)}.")
+        text = f"The untrained model is not pruned, since masks are learnt too: {listing(pruned)}."
+        notes.append(Note("pruning-undone", text))
     if kept:
-        notes.append(
-            f"The untrained model keeps the buffers {listing(kept)}, with whatever they have learnt."
-        )
+        text = f"The untrained model keeps the buffers {listing(kept)}, with whatever they have learnt."
+        notes.append(Note("buffers-kept", text))
     return fresh, notes
 
 

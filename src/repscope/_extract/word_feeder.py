@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from repscope._base import InputError, listing
+from repscope._base import Fix, InputError, Note, listing
 from repscope._extract.feeds import Feed, WordTokens, without_repeats
 from repscope._extract.items import Items
 from repscope._extract.settings import Settings
@@ -20,15 +20,6 @@ from repscope._extract.words import Span, find_words, is_unspaced, word_ids
 
 # SentencePiece's sign for a space. Alone at the start of a text, it gets the offsets of the first letter.
 _SPACE_TOKEN = "\N{LOWER ONE EIGHTH BLOCK}"
-
-_CUT = "{:,} words lie wholly or partly beyond the last token that is kept, and have no row."
-_DROPPED = "{:,} words have no row, because the tokenizer gives them no token."
-_SHARED = "{:,} words share a token with the word before them. Such a token counts in the rows of both."
-_UNSPACED = (
-    "{:,} texts are in a script without spaces, in which each character counts as a word. For real words, "
-    "pass each text as a list of its words."
-)
-_WORDLESS = "{:,} texts have no row, as they have no word, or none that is kept."
 
 
 class WordFeeder(TextFeeder):
@@ -51,7 +42,7 @@ class WordFeeder(TextFeeder):
         if not getattr(tokenizer, "is_fast", False):
             raise InputError(
                 f"pool is 'word', but a {type(tokenizer).__name__} does not say which characters each token "
-                "comes from. Pass a fast tokenizer as processor=, or use pool='mean'."
+                f"comes from. Pass a fast tokenizer as processor=, or use {Fix(pool='mean')}."
             )
         names = _names(items)
         super().__init__(items, tokenizer, tower, settings.max_length, style)
@@ -60,7 +51,7 @@ class WordFeeder(TextFeeder):
         ids = []
         for row, text in enumerate(items.values):
             spans = given[row] if row in given else find_words(text)
-            self.findings[_UNSPACED] += row not in given and is_unspaced(text)
+            self.findings["unspaced"] += row not in given and is_unspaced(text)
             offsets = style.offsets(text)
             found = self._whole_words(row, [(offsets[start], offsets[end]) for start, end in spans])
             all_ids = word_ids(names[row], text, spans)
@@ -74,7 +65,7 @@ class WordFeeder(TextFeeder):
         self.groups = tuple(name for name, each in zip(names, ids, strict=True) for _ in each)
         self.starts = list(accumulate(map(len, ids), initial=0))
         self._order_texts_with_rows()
-        self.notes += [note.format(count) for note, count in self.findings.items() if count]
+        self.notes += _notes(self.findings)
 
     def _whole_words(self, row: int, spans: list[Span]) -> dict[int, Span]:
         """The tokens of each word that has some and keeps them all, by the word's number."""
@@ -82,9 +73,9 @@ class WordFeeder(TextFeeder):
         if self.limit and self.sizes[row] > self.limit:
             kept = self._tokens_of_words(row, spans, self.limit)
             found = {number: span for number, span in kept.items() if _size(span) == _size(whole[number])}
-        self.findings[_DROPPED] += len(spans) - len(whole)
-        self.findings[_CUT] += len(whole) - len(found)
-        self.findings[_SHARED] += sum(before[1] > after[0] for before, after in pairwise(found.values()))
+        self.findings["dropped"] += len(spans) - len(whole)
+        self.findings["cut"] += len(whole) - len(found)
+        self.findings["shared"] += sum(before[1] > after[0] for before, after in pairwise(found.values()))
         return found
 
     def _tokens_of_words(self, row: int, spans: list[Span], limit: int | None) -> dict[int, Span]:
@@ -119,9 +110,9 @@ class WordFeeder(TextFeeder):
         if not keys:
             raise InputError(
                 f"pool is 'word', but no word is left of the texts, such as {self.items.values[0][:60]!r}. "
-                "Check the column, max_length and skip_first, or use pool='mean'."
+                f"Check the column, max_length and skip_first, or use {Fix(pool='mean')}."
             )
-        self.findings[_WORDLESS] += len(self.tokens) - len(keys)
+        self.findings["wordless"] += len(self.tokens) - len(keys)
         self.order, self.copies = without_repeats(keys, self.sizes)
         self.ends = [self.order[0], self.order[-1]]
 
@@ -140,6 +131,24 @@ class WordFeeder(TextFeeder):
         """Of the words too, since one text can be split in several ways."""
         layout = np.concatenate(self.tokens).tobytes() + np.array(self.starts, np.int64).tobytes()
         return super().fingerprint() + hashlib.sha256(layout).hexdigest()
+
+
+def _notes(counts: Counter[str]) -> Iterator[Note]:
+    if n := counts["unspaced"]:
+        text = f"{n:,} texts are in a script without spaces, in which each character counts as a word."
+        yield Note("unspaced-script", f"{text} For real words, pass each text as a list of its words.")
+    if n := counts["dropped"]:
+        yield Note("words-dropped", f"{n:,} words have no row, because the tokenizer gives them no token.")
+    if n := counts["cut"]:
+        text = f"{n:,} words lie wholly or partly beyond the last token that is kept, and have no row."
+        yield Note("words-cut", text)
+    if n := counts["shared"]:
+        text = (
+            f"{n:,} words share a token with the word before them. Such a token counts in the rows of both."
+        )
+        yield Note("words-share-token", text)
+    if n := counts["wordless"]:
+        yield Note("wordless-texts", f"{n:,} texts have no row, as they have no word, or none that is kept.")
 
 
 def _size(span: Span) -> int:
