@@ -1,7 +1,6 @@
 """Which axes of a layer are channels, and so are kept. The others, apart from the items, are pooled."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -10,122 +9,100 @@ from repscope._extract import probes
 from repscope._extract.feeds import Feed
 from repscope._extract.hooks import CALL, Key
 from repscope._extract.network import Network
+from repscope._extract.pooling import Axes, Reading
 from repscope._extract.survey import Origin, Survey
 
-Axes = tuple[int, ...]
 
-
-@dataclass(frozen=True)
-class Layout:
-    """A layer's output for a batch of two."""
-
-    name: str
-    key: Key
-    shape: tuple[int, ...]
-    item_axis: int
-
-    @property
-    def others(self) -> Axes:
-        return tuple(axis for axis in range(len(self.shape)) if axis != self.item_axis)
-
-    def of_size(self, size: int) -> Axes:
-        return tuple(axis for axis in self.others if self.shape[axis] == size)
-
-    def describe(self) -> str:
-        sizes = ["items" if axis == self.item_axis else str(size) for axis, size in enumerate(self.shape)]
-        return f"({', '.join(sizes)})"
-
-
-def given_channels(layouts: list[Layout], given: Mapping[str, Axes]) -> dict[Key, Axes]:
+def given_channels(layers: list[Reading], given: Mapping[str, Axes]) -> dict[Key, Axes]:
     """The axes that the user named. The first pattern that matches a layer holds."""
     found: dict[Key, Axes] = {}
     for pattern, axes in given.items():
-        matches = [layout for layout in layouts if _is_named(layout, pattern)]
+        matches = [layer for layer in layers if _is_named(layer, pattern)]
         if not matches:
-            names = listing([layout.name for layout in layouts]) or "none"
+            names = listing([layer.name for layer in layers]) or "none"
             raise InputError(
                 f"channel_axes is given for {pattern!r}, which matches no layer that is pooled. These are: "
                 f"{names}."
             )
-        for layout in matches:
-            if layout.key not in found:
-                found[layout.key] = _checked(axes, layout)
+        for layer in matches:
+            if layer.key not in found:
+                found[layer.key] = _checked(axes, layer)
     return found
 
 
-def _is_named(layout: Layout, pattern: str) -> bool:
+def _is_named(layer: Reading, pattern: str) -> bool:
     """A module's name means each of its calls."""
-    source, call = layout.key
-    names = [layout.name]
+    source, call = layer.key
+    names = [layer.name]
     if isinstance(source, str):
         names.append(f"{source}{CALL}{call + 1}" if CALL in pattern else source)
     return any(name == pattern or fnmatchcase(name, pattern) for name in names)
 
 
-def _checked(axes: Axes, layout: Layout) -> Axes:
-    rank = len(layout.shape)
+def _checked(axes: Axes, layer: Reading) -> Axes:
+    rank = len(layer.shape)
     kept = {axis + rank if axis < 0 else axis for axis in axes}
-    if not kept < set(layout.others):
+    if not kept < set(layer.others):
         raise InputError(
-            f"channel_axes is {list(axes)}, but layer {layout.name!r} has shape {layout.describe()}. Name "
-            f"some of its axes {list(layout.others)}, and leave at least one to pool."
+            f"channel_axes is {list(axes)}, but layer {layer.name!r} has shape {layer.describe()}. Name "
+            f"some of its axes {list(layer.others)}, and leave at least one to pool."
         )
     return tuple(sorted(kept))
 
 
 def find_channels(
-    layouts: list[Layout], survey: Survey, network: Network, feed: Feed, modules: Mapping[str, Any]
+    layers: list[Reading], survey: Survey, network: Network, feed: Feed, modules: Mapping[str, Any]
 ) -> tuple[dict[Key, Axes], list[Note]]:
     """The channel axes of each layer, and notes on those in doubt. An experiment runs only where needed."""
-    found = {layout.key: axes for layout in layouts if (axes := _by_shape(layout, survey))}
-    layouts = [layout for layout in layouts if layout.key not in found]
+    found = {layer.key: axes for layer in layers if (axes := _by_shape(layer, survey))}
+    layers = [layer for layer in layers if layer.key not in found]
 
     origins = {
-        layout.key: origin
-        for layout in layouts
-        if (origin := survey.origins.get(layout.key)) and not _has_rival(layout, origin, survey)
+        layer.key: origin
+        for layer in layers
+        if (origin := survey.origins.get(layer.key)) and not _has_rival(layer, origin, survey)
     }
     confined = probes.nudged(network, feed, modules, origins)
-    for layout in layouts:
-        axes = tuple(axis for axis in confined.get(layout.key, ()) if axis != layout.item_axis)
-        if len(axes) == 1 and layout.shape[axes[0]] >= origins[layout.key].width:
-            found[layout.key] = axes
-    layouts = [layout for layout in layouts if layout.key not in found]
+    for layer in layers:
+        axes = tuple(axis for axis in confined.get(layer.key, ()) if axis != layer.item_axis)
+        if len(axes) == 1 and layer.shape[axes[0]] >= origins[layer.key].width:
+            found[layer.key] = axes
+    layers = [layer for layer in layers if layer.key not in found]
 
-    trials = probes.shrunk(network, feed, modules) if layouts else []
-    doubts: dict[tuple[Axes, Axes], list[Layout]] = {}
-    for layout in layouts:
-        moves = [_moved(layout, trial.get(layout.key)) for trial in trials]
-        axes, certain = _by_size(layout, moves, survey)
-        found[layout.key] = axes
+    trials = probes.shrunk(network, feed, modules) if layers else []
+    doubts: dict[tuple[Axes, Axes], list[Reading]] = {}
+    for layer in layers:
+        moves = [_moved(layer, trial.get(layer.key)) for trial in trials]
+        axes, certain = _by_size(layer, moves, survey)
+        found[layer.key] = axes
         if not certain:
-            pooled = tuple(axis for axis in layout.others if axis not in axes)
-            doubts.setdefault((axes, pooled), []).append(layout)
+            pooled = tuple(axis for axis in layer.others if axis not in axes)
+            doubts.setdefault((axes, pooled), []).append(layer)
     return found, [_note(group, kept, pooled) for (kept, pooled), group in doubts.items()]
 
 
-def _by_shape(layout: Layout, survey: Survey) -> Axes | None:
+def _by_shape(layer: Reading, survey: Survey) -> Axes | None:
     """The channels of a layer that has the very shape of a module whose channels are known."""
-    if layout.key in survey.ragged:
-        return layout.others[1:]
-    if isinstance(layout.key[0], int):  # a hidden state, of which the origin is not seen
-        if len(layout.shape) == 3:
-            return layout.others[-1:]
-        axes = survey.channels.get(layout.shape, set())
+    if layer.key in survey.ragged:
+        return layer.others[1:]
+    if isinstance(layer.key[0], int):  # a hidden state, of which the origin is not seen
+        if len(layer.shape) == 3:
+            return layer.others[-1:]
+        axes = survey.channels.get(layer.shape, set())
     else:
-        origin = survey.origins.get(layout.key)
-        if origin is None or origin.shape != layout.shape or _has_rival(layout, origin, survey):
+        origin = survey.origins.get(layer.key)
+        if origin is None or origin.shape != layer.shape or _has_rival(layer, origin, survey):
             return None
         axes = {origin.axis}
-    return tuple(axes) if len(axes) == 1 and layout.of_size(layout.shape[min(axes)]) == tuple(axes) else None
+    return tuple(axes) if len(axes) == 1 and layer.of_size(layer.shape[min(axes)]) == tuple(axes) else None
 
 
-def _has_rival(layout: Layout, origin: Origin, survey: Survey) -> bool:
+def _has_rival(layer: Reading, origin: Origin, survey: Survey) -> bool:
     """Whether another axis looks like channels too, or like the attention heads that they were split into.
 
     A linear layer may mix tokens, and a norm may work on each head. A convolution leaves no such doubt.
     """
-    sizes = [layout.shape[axis] for axis in layout.others]
+    sizes = [layer.shape[axis] for axis in layer.others]
     if origin.convolution or origin.width not in sizes:
         return False
     sizes.remove(origin.width)
@@ -137,63 +114,63 @@ def _has_rival(layout: Layout, origin: Origin, survey: Survey) -> bool:
     return not survey.widths.isdisjoint(rivals)
 
 
-def _moved(layout: Layout, shape: tuple[int, ...] | None) -> set[int]:
-    if shape is None or len(shape) != len(layout.shape):
+def _moved(layer: Reading, shape: tuple[int, ...] | None) -> set[int]:
+    if shape is None or len(shape) != len(layer.shape):
         return set()
-    return {axis for axis in layout.others if shape[axis] != layout.shape[axis]}
+    return {axis for axis in layer.others if shape[axis] != layer.shape[axis]}
 
 
-def _by_size(layout: Layout, moves: list[set[int]], survey: Survey) -> tuple[Axes, bool]:
+def _by_size(layer: Reading, moves: list[set[int]], survey: Survey) -> tuple[Axes, bool]:
     """The channels, given which axes moved with each axis of the input; and whether that is certain."""
     positions = set().union(*moves)
-    fixed = tuple(axis for axis in layout.others if axis not in positions)
+    fixed = tuple(axis for axis in layer.others if axis not in positions)
     if not positions or not fixed:
-        return _by_width(layout, survey)
-    origin = survey.origins.get(layout.key)
-    matching = tuple(axis for axis in fixed if origin and layout.shape[axis] == origin.width)
-    wide = tuple(axis for axis in fixed if layout.shape[axis] > 1)
+        return _by_width(layer, survey)
+    origin = survey.origins.get(layer.key)
+    matching = tuple(axis for axis in fixed if origin and layer.shape[axis] == origin.width)
+    wide = tuple(axis for axis in fixed if layer.shape[axis] > 1)
     if origin and len(matching) == 1 and (origin.convolution or len(wide) > 1):
         return matching, origin.convolution  # the other fixed axis may be heads, or the places in a window
     attention_map = any(len(moved) > 1 for moved in moves)
     return wide or fixed, len(wide) <= 1 and not attention_map
 
 
-def _by_width(layout: Layout, survey: Survey) -> tuple[Axes, bool]:
+def _by_width(layer: Reading, survey: Survey) -> tuple[Axes, bool]:
     """The same for a layer whose size is fixed, from the widths that the model's weights have."""
-    first, last = layout.others[0], layout.others[-1]
-    origin = survey.origins.get(layout.key)
-    if isinstance(layout.key[0], int):
-        ends = tuple(axis for axis in (first, last) if layout.shape[axis] in survey.widths)
+    first, last = layer.others[0], layer.others[-1]
+    origin = survey.origins.get(layer.key)
+    if isinstance(layer.key[0], int):
+        ends = tuple(axis for axis in (first, last) if layer.shape[axis] in survey.widths)
         return ends[:1] or (first,), len(ends) == 1
     if origin is not None:
-        matching = layout.of_size(origin.width)
+        matching = layer.of_size(origin.width)
         if len(matching) == 1:
-            return matching, not _has_rival(layout, origin, survey)
-        if heads := _heads(layout, origin):
+            return matching, not _has_rival(layer, origin, survey)
+        if heads := _heads(layer, origin):
             return heads, False
         ends = tuple(axis for axis in (first, last) if axis in matching)
         if len(ends) == 1 and origin.width > 1:
             return ends, False
-    channels_first = len(layout.others) > 2 or (origin and origin.convolution and len(origin.shape) == 3)
+    channels_first = len(layer.others) > 2 or (origin and origin.convolution and len(origin.shape) == 3)
     usual = first if channels_first else last
-    return (usual,), all(layout.shape[axis] == 1 for axis in layout.others if axis != usual)
+    return (usual,), all(layer.shape[axis] == 1 for axis in layer.others if axis != usual)
 
 
-def _heads(layout: Layout, origin: Origin) -> Axes | None:
+def _heads(layer: Reading, origin: Origin) -> Axes | None:
     """The two axes into which the width of a sequence was split."""
-    if origin.convolution or len(origin.shape) != 3 or len(layout.shape) != 4:
+    if origin.convolution or len(origin.shape) != 3 or len(layer.shape) != 4:
         return None
-    tokens = origin.tokens // layout.shape[layout.item_axis]
-    if len(layout.of_size(tokens)) != 1:
+    tokens = origin.tokens // layer.shape[layer.item_axis]
+    if len(layer.of_size(tokens)) != 1:
         return None
-    heads, within = (axis for axis in layout.others if layout.shape[axis] != tokens)
-    return (heads, within) if origin.width % (layout.shape[heads] * layout.shape[within]) == 0 else None
+    heads, within = (axis for axis in layer.others if layer.shape[axis] != tokens)
+    return (heads, within) if origin.width % (layer.shape[heads] * layer.shape[within]) == 0 else None
 
 
-def _note(layouts: list[Layout], kept: Axes, pooled: Axes) -> Note:
+def _note(layers: list[Reading], kept: Axes, pooled: Axes) -> Note:
     return Note(
         "axes-in-doubt",
-        f"It is in doubt which axes are positions in {listing([layout.name for layout in layouts], 4)}. Of "
-        f"the shape {layouts[0].describe()}, the axes {list(pooled)} were pooled and {list(kept)} kept. "
+        f"It is in doubt which axes are positions in {listing([layer.name for layer in layers], 4)}. Of "
+        f"the shape {layers[0].describe()}, the axes {list(pooled)} were pooled and {list(kept)} kept. "
         f"Name those to keep with {Fix(channel_axes=...)}.",
     )

@@ -13,10 +13,8 @@ from torch.nn.utils.rnn import PackedSequence
 from torch.utils.data import DataLoader, default_collate
 
 from repscope._base import InputError
+from repscope._extract.feeds import Entries
 from repscope._extract.ragged import Output
-
-# The parts of a batch: those of a dict by their names, and those of a tuple by their places.
-Entries = dict[str | int, Any]
 
 
 class Batches:

@@ -1,6 +1,6 @@
 """What goes into one pass of a model, and what every source of such passes offers."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
@@ -12,6 +12,7 @@ from repscope._base import Note
 from repscope._extract.items import Items
 
 Entry = str | int  # a part of a batch: of a dict by its name, or of a tuple by its place
+Entries = dict[Entry, Any]
 
 
 class WordTokens(NamedTuple):
@@ -35,8 +36,13 @@ class Feed:
     masks: dict[Entry, torch.Tensor] = field(default_factory=dict)  # of each padded input, if it has `Padded`
     words: WordTokens | None = None
 
-    def entries(self) -> dict[Entry, Any]:
+    def entries(self) -> Entries:
         return dict((*enumerate(self.args), *self.kwargs.items()))
+
+    def changed(self, change: Callable[[Entry, Any], Any]) -> "Feed":
+        """With `change(key, value)` in place of each argument."""
+        args = tuple(change(place, value) for place, value in enumerate(self.args))
+        return replace(self, args=args, kwargs={key: change(key, part) for key, part in self.kwargs.items()})
 
     def of(self, key: Entry | None) -> "Feed":
         """With the mask of this input as `mask`. None leaves it as it is."""
@@ -53,8 +59,7 @@ class Feed:
 class Padded:
     """One of the user's tensors that has a mask."""
 
-    key: Entry
-    entries: set[Entry]  # those that tell the model of its padding
+    entries: set[Entry]  # itself, and those that tell the model of its padding
     ends: list[int]  # the rows of its longest item and its shortest, as far as is known
     seen: bool  # whether some item was seen to be padded
     guessed: bool  # whether the mask may be that of another input
@@ -87,6 +92,10 @@ class Feeder:
         """One feed for each batch, or several where its items cannot share a pass; rows stay in order."""
         raise NotImplementedError
 
+    def feed(self, rows: Sequence[int]) -> Feed:
+        """The first feed of these rows."""
+        return next(self.feeds([rows]))
+
     def places(self, row: int) -> range:
         """The rows of the result that one input fills."""
         return range(row, row + 1)
@@ -107,6 +116,7 @@ class ItemFeeder(Feeder):
         order, copies = without_repeats(dict(enumerate(keys)), sizes)
         super().__init__(order)
         self.items, self.sizes, self.copies = items, sizes, copies
+        self.provenance["modality"] = items.modality
 
     def prepare(self, row: int) -> Feed:
         raise NotImplementedError
@@ -120,6 +130,10 @@ class ItemFeeder(Feeder):
 
     def fingerprint(self) -> str:
         return self.items.fingerprint()
+
+
+def in_batches(values: Sequence[Any], size: int) -> list[Sequence[Any]]:
+    return [values[start : start + size] for start in range(0, len(values), size)]
 
 
 def without_repeats(

@@ -5,15 +5,13 @@ This is measured in passes of its own, on a fixed sample, so that a resumed run 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import torch
 
 from repscope._base import Fix, Note, listing
-from repscope._extract.feeds import Feed, Feeder
-from repscope._extract.hooks import Key, run_watched
-from repscope._extract.plan import Plan, only
+from repscope._extract.feeds import Feed, Feeder, in_batches
+from repscope._extract.plan import Plan
 from repscope._extract.pooling import Reading, first_and_others, pool_tokens, tokens_and_mask
 from repscope._extract.ragged import Output
 
@@ -46,18 +44,13 @@ class _Scatter:
 
 
 def first_token_notes(plan: Plan, feeder: Feeder, batch_size: int) -> list[Note]:
-    averaged = [
-        reading
-        for reading in plan.readings
-        if reading.is_sequence and reading.pool in ("mean", "word") and not reading.skip_first
-    ]
-    if not averaged or feeder.is_media:
+    if feeder.is_media:
         return []
-    ratios = _large_ratios(plan, averaged, only(feeder, feeder.ends[:1]))
-    large = [reading for reading in averaged if reading.name in ratios]
-    if not large:
-        return []
-    shares = _shares(plan, large, _sample(feeder, batch_size))
+    averaged = [one for one in plan.readings if one.has_tokens and one.pool in ("mean", "word")]
+    averaged = [one for one in averaged if not one.skip_first]
+    ratios = plan.each(feeder.feed(feeder.ends[:1]), averaged, _large_ratio) if averaged else {}
+    large = [reading for reading in averaged if ratios[reading.name]]
+    shares = _shares(plan, large, _sample(feeder, batch_size)) if large else {}
     dominated = [name for name, share in shares.items() if share > _DOMINANT_SHARE]
     if not dominated:
         return []
@@ -80,44 +73,33 @@ def first_token_notes(plan: Plan, feeder: Feeder, batch_size: int) -> list[Note]
 
 def _sample(feeder: Feeder, batch_size: int) -> Iterator[Feed]:
     places = np.linspace(0, len(feeder.order) - 1, min(_SAMPLE, len(feeder.order))).round()
-    rows = [feeder.order[int(place)] for place in places]
-    return feeder.feeds([rows[start : start + batch_size] for start in range(0, len(rows), batch_size)])
+    return feeder.feeds(in_batches([feeder.order[int(place)] for place in places], batch_size))
 
 
-def _large_ratios(plan: Plan, readings: list[Reading], feed: Feed) -> dict[str, float]:
-    """For one input, the norm of its first token over the median norm of its others, where that is large."""
-    wanted = {(reading.source, reading.call): reading for reading in readings}
-    ratios = {}
-
-    def see(key: Key, output: Output) -> None:
-        if reading := wanted.get(key):
-            tokens, mask = tokens_and_mask(output, reading, feed)
-            first, others = first_and_others(tokens, mask)
-            norms = tokens.norm(dim=2)
-            if others.any() and (usual := float(norms[others].median())) > 0:
-                ratio = float(norms[first].mean()) / usual
-                if ratio >= (_LEAST_NARROW_RATIO if tokens.shape[2] < _NARROW else _LEAST_RATIO):
-                    ratios[reading.name] = ratio
-
-    run_watched(plan.network, feed, plan.modules, see)
-    return ratios
+def _large_ratio(output: Output, reading: Reading, feed: Feed) -> float | None:
+    """For one input, the norm of its first token over the median norm of its others, if that is large."""
+    tokens, mask = tokens_and_mask(output, reading, feed)
+    first, others = first_and_others(tokens, mask)
+    norms = tokens.norm(dim=2)
+    if not others.any() or not norms[others].median() > 0:
+        return None
+    ratio = float(norms[first].mean()) / float(norms[others].median())
+    return ratio if ratio >= (_LEAST_NARROW_RATIO if tokens.shape[2] < _NARROW else _LEAST_RATIO) else None
 
 
 def _shares(plan: Plan, readings: list[Reading], feeds: Iterator[Feed]) -> dict[str, float]:
     """A row is the first token's part plus the others'. This is the first's share of the two variances."""
-    wanted = {(reading.source, reading.call): reading for reading in readings}
     scatters = {reading.name: (_Scatter(), _Scatter()) for reading in readings}
 
-    def see(feed: Feed, key: Key, output: Output) -> None:
-        if reading := wanted.get(key):
-            tokens, mask = tokens_and_mask(output, reading, feed)
-            for scatter, kept in zip(scatters[reading.name], first_and_others(tokens, mask), strict=True):
-                scatter.add(pool_tokens(tokens.masked_fill(~kept[..., None], 0), mask, reading, feed))
+    def add(output: Output, reading: Reading, feed: Feed) -> None:
+        tokens, mask = tokens_and_mask(output, reading, feed)
+        for scatter, kept in zip(scatters[reading.name], first_and_others(tokens, mask), strict=True):
+            scatter.add(pool_tokens(tokens.masked_fill(~kept[..., None], 0), mask, reading, feed))
 
     for feed in feeds:
-        run_watched(plan.network, feed, plan.modules, partial(see, feed))
+        plan.each(feed, readings, add)
     return {
         name: first.total() / (first.total() + others.total())
         for name, (first, others) in scatters.items()
-        if first.count and first.total() > 0
+        if first.total() > 0
     }

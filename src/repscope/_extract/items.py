@@ -29,8 +29,8 @@ _KINDS = {f".{suffix}": kind for kind, suffixes in _SUFFIXES.items() for suffix 
 _READERS = {"image": ("PIL",), "audio": ("soundfile", "av"), "video": ("av", "PIL")}
 
 
-def as_list(inputs: Any) -> list[Any] | None:
-    """The inputs as a list, or None where they are tensors, a dataset or a loader."""
+def as_list(inputs: Any) -> Any:
+    """The inputs as a list, unless they are tensors, a dataset or a loader."""
     if isinstance(inputs, str | bytes | os.PathLike):
         raise InputError(f"inputs is the single value {str(inputs)[:60]!r}. Pass a list, one entry per item.")
     if isinstance(inputs, set | frozenset) or is_pandas(inputs, "DataFrame"):
@@ -49,7 +49,7 @@ def as_list(inputs: Any) -> list[Any] | None:
     text_array = isinstance(inputs, np.ndarray) and inputs.dtype.kind in "OUT"
     if text_array or is_pandas(inputs, "Series"):
         return list(inputs.tolist())
-    return list(inputs) if isinstance(inputs, Sequence) or hasattr(inputs, "__next__") else None
+    return list(inputs) if isinstance(inputs, Sequence) or hasattr(inputs, "__next__") else inputs
 
 
 def _is_tokens_and_mask(parts: tuple[Any, ...]) -> bool:

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from repscope._base import Note
 from repscope._extract import probes
-from repscope._extract.batches import Entries
-from repscope._extract.feeds import Entry, Feed, Padded
+from repscope._extract.feeds import Entries, Entry, Feed, Padded
 from repscope._extract.network import Network
 from repscope._extract.owners import find_owners, named_after
 from repscope._extract.padding import (
@@ -67,8 +66,7 @@ class Masks:
             if found.rule is not None:
                 self._adopt(key, found.rule)
                 self.padded[key] = Padded(
-                    key=key,
-                    entries={*found.explained, self.arguments.get(key, key)},
+                    entries={key, *found.explained, self.arguments.get(key, key)},
                     ends=found.ends,
                     seen=found.seen,
                     guessed=found.rule.entry in guessed,

@@ -1,6 +1,5 @@
 """Images, sound and video in whatever form they are stored, converted to the form that models take."""
 
-import math
 import os
 import re
 from typing import Any
@@ -85,8 +84,7 @@ def resample(samples: np.ndarray, rate: int, target: int) -> np.ndarray:
         return samples
     from scipy.signal import resample_poly
 
-    common = math.gcd(rate, target)
-    return resample_poly(samples, target // common, rate // common).astype(np.float32)
+    return resample_poly(samples, target, rate).astype(np.float32)
 
 
 def _frames(path: os.PathLike[str]) -> Any:

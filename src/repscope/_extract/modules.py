@@ -9,8 +9,8 @@ import torch
 
 from repscope._base import Fix, InputError, Note
 from repscope._extract.network import OUTPUT, Network, as_device, move, seeded, shared_name
+from repscope._extract.ragged import content
 from repscope._extract.settings import Settings
-from repscope._extract.tensors import content
 from repscope._extract.untrained import copy_of, untrained
 from repscope._extract.wrappers import is_a
 

@@ -4,14 +4,14 @@ import inspect
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
 from repscope._base import Fix, InputError, Note, listing
-from repscope._extract.feeds import Feed
+from repscope._extract.feeds import Entry, Feed
 from repscope._extract.ragged import Output
 from repscope._extract.wrappers import innermost
 
@@ -88,9 +88,9 @@ class Network:
                 ) from error
             raise
 
-    def wants(self, key: str) -> bool:
+    def wants(self, key: Entry) -> bool:
         """A dataset's labels and ids are not for the model."""
-        if key in self.takes or not self.takes:
+        if isinstance(key, int) or key in self.takes or not self.takes:
             return key != "labels" or not self.hidden_states
         return "**" in self.takes and not self.hidden_states and not hasattr(self.root, "timm_model")
 
@@ -104,36 +104,32 @@ class Network:
     def outermost(self) -> Any:
         return self.root if self.wrapper is None else self.wrapper
 
-    def modules(self) -> list[Any]:
-        return list(self.outermost.modules())
-
     @contextmanager
     def evaluating(self) -> Iterator[None]:
         """Eval mode, without gradients or random masks. Afterwards the model is as it was."""
-        modules = self.modules()
-        before = [
-            (module.training, set(module._forward_hooks), _HOOKED in vars(module)) for module in modules
-        ]
-        config: Any = getattr(self.tower, "config", None)
-        masking = {"mask_ratio": config.mask_ratio} if self.model_type == "vit_mae" else {}
-        try:
+        modules = list(self.outermost.modules())
+        hooks = {module: set(module._forward_hooks) for module in modules}
+        unmarked = [module for module in modules if _HOOKED not in vars(module)]
+        with ExitStack() as undo, torch.no_grad():
+            undo.callback(_unhook, unmarked, hooks)
+            for module in modules:
+                undo.callback(setattr, module, "training", module.training)
             self.outermost.eval()
-            for name in masking:
-                setattr(config, name, 0.0)
-            with torch.no_grad():
-                yield
-        finally:
-            for name, value in masking.items():
-                setattr(config, name, value)
-            marked = [
-                m for m, (*_, had) in zip(modules, before, strict=True) if _HOOKED in vars(m) and not had
-            ]
-            for module in marked:
-                delattr(module, _HOOKED)
-            for module, (training, hooks, _) in zip(modules, before, strict=True):
-                module.training = training
-                for key in set(module._forward_hooks) - hooks if marked else ():
-                    del module._forward_hooks[key]
+            if self.model_type == "vit_mae":
+                undo.callback(setattr, self.tower.config, "mask_ratio", self.tower.config.mask_ratio)
+                self.tower.config.mask_ratio = 0.0
+            yield
+
+
+def _unhook(unmarked: list[Any], before: dict[Any, set[int]]) -> None:
+    """Remove the hooks that transformers has added since, and its marks."""
+    marked = [module for module in unmarked if _HOOKED in vars(module)]
+    for module in marked:
+        delattr(module, _HOOKED)
+    if marked:
+        for module, hooks in before.items():
+            for key in set(module._forward_hooks) - hooks:
+                del module._forward_hooks[key]
 
 
 def shared_name(name: str) -> str:

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
-from repscope._extract.batches import Entries
-from repscope._extract.feeds import Entry
+from repscope._extract.feeds import Entries, Entry
 from repscope._extract.network import Network
 from repscope._extract.padding import ATTENTION_MASK, LengthsRule, Rule, is_plain, stated_rules
 

@@ -8,8 +8,7 @@ from typing import Any
 import torch
 
 from repscope._base import InputError, Note, listing
-from repscope._extract.batches import Entries
-from repscope._extract.feeds import Entry
+from repscope._extract.feeds import Entries, Entry
 from repscope._extract.network import Network
 from repscope._extract.ragged import is_ragged, leading
 

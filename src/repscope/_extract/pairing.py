@@ -36,12 +36,10 @@ def set_up(
             f"model is a {type(model).__name__}, but must be a Hugging Face name, a folder or a torch module."
         )
     spans: dict[int, list[Span]] = {}
-    if settings.pool == "word" and isinstance(inputs, list):
-        inputs, spans = joined(inputs)
+    if settings.pool == "word":
+        inputs, spans = _texts_with_words(inputs, settings)
     modality = settings.modality or (modality_of(inputs) if isinstance(inputs, list) else None)
     chat = isinstance(inputs, list) and is_chat(inputs[0])
-    if settings.pool == "word":
-        _refuse_without_words(modality if isinstance(inputs, list) else None, chat)
     if chat and processor is not None and not hasattr(processor, "apply_chat_template"):
         modality = None  # the user's own function turns messages into tensors
     if not named and not _runs_as_transformer(model, modality, processor, settings):
@@ -53,9 +51,8 @@ def set_up(
         items.protect(out)
     require("transformers")
     from repscope._extract import pretrained
-    from repscope._extract.opening import open_transformer
 
-    network, home, sentences, tokenizer = open_transformer(model, settings)
+    network, home, sentences = pretrained.open_transformer(model, settings)
     if items is None:
         _refuse_unused(settings, None)
         network = towers.choose_tower(network, modality, settings.layers)
@@ -71,27 +68,22 @@ def set_up(
         )
     _refuse_unused(settings, items.modality)
     network = towers.choose_tower(network, items.modality, settings.layers)
+    if processor is None and sentences is not None:
+        processor = sentences.tokenizer
     if processor is None:
-        processor = pretrained.load_processor(home, items.modality) if tokenizer is None else tokenizer
+        processor = pretrained.load_processor(home, items.modality)
     processor = getattr(processor, _PARTS.get(items.modality, "image_processor"), processor)
-    feeder: Feeder
-    if items.modality == "text":
-        style = TextStyle() if sentences is None else sentences.style
-        if settings.pool == "word":
-            feeder = WordFeeder(items, processor, network.tower, settings, style, spans)
-        else:
-            feeder = TextFeeder(items, processor, network.tower, settings.max_length, style)
-            if settings.skip_first:
-                feeder.refuse_single_tokens()
-        if sentences is not None:
-            network = sentences.attach(network, processor, settings)
-    elif items.modality == "audio":
-        feeder = signals.AudioFeeder(items, processor, settings.progress)
-    else:
+    if items.modality == "audio":
+        return network, signals.AudioFeeder(items, processor, settings.progress)
+    if items.modality != "text":
         wrap = signals.by_processor if hasattr(processor, "preprocess") else signals.by_function
-        feeder = _visual(items, wrap(processor), towers.clip_length(network.root), settings)
-    feeder.provenance = {"modality": items.modality, **feeder.provenance}
-    return network, feeder
+        return network, _visual(items, wrap(processor), towers.clip_length(network.root), settings)
+    style = TextStyle()
+    if sentences is not None:
+        network, style = sentences.attach(network, processor, settings), sentences.style
+    if settings.pool == "word":
+        return network, WordFeeder(items, processor, network.tower, settings, style, spans)
+    return network, TextFeeder(items, processor, network.tower, settings, style)
 
 
 def _runs_as_transformer(model: Any, modality: str | None, processor: Any, settings: Settings) -> bool:
@@ -137,9 +129,7 @@ def _plain(
             "function from one PIL image to a tensor."
         )
     items = Items.of(inputs, str(modality), ids, Path())
-    feeder = _visual(items, signals.by_function(processor), None, settings)
-    feeder.provenance = {"modality": modality, **feeder.provenance}
-    return network, feeder
+    return network, _visual(items, signals.by_function(processor), None, settings)
 
 
 def _visual(items: Items, pixels: signals.Pixels, clip_length: int | None, settings: Settings) -> Feeder:
@@ -148,8 +138,10 @@ def _visual(items: Items, pixels: signals.Pixels, clip_length: int | None, setti
     return signals.VideoFeeder(items, pixels, clip_length, settings.frames, settings.progress)
 
 
-def _refuse_without_words(modality: str | None, chat: bool) -> None:
-    if chat:
+def _texts_with_words(inputs: Any, settings: Settings) -> tuple[list[Any], dict[int, list[Span]]]:
+    texts, spans = joined(inputs) if isinstance(inputs, list) else ([], {})
+    modality = (settings.modality or modality_of(texts)) if texts else None
+    if texts and is_chat(texts[0]):
         raise InputError(
             "pool is 'word', but the inputs are chat messages, to which each model's template adds words of "
             f"its own. Pass plain texts, or use {Fix(pool='mean')}."
@@ -159,6 +151,7 @@ def _refuse_without_words(modality: str | None, chat: bool) -> None:
             f"pool is 'word', which is for text, but the inputs are {modality or 'tensors'}. Pass texts, or "
             f"use {Fix(pool='mean')}."
         )
+    return texts, spans
 
 
 def _refuse_unused(settings: Settings, modality: str | None) -> None:

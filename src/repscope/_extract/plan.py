@@ -1,15 +1,15 @@
 """Which layers to read and how, settled and tried on two items before the long run starts."""
 
-import math
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from repscope._base import Fix, InputError, Note, listing
-from repscope._extract.axes import Axes, Layout, find_channels, given_channels
+from repscope._extract.axes import find_channels, given_channels
 from repscope._extract.feeds import Feed, Feeder
 from repscope._extract.hooks import CALL, Key, choose, means_call, opened, parts_of, run_watched
 from repscope._extract.network import OUTPUT, Network
@@ -29,16 +29,20 @@ class Plan:
     modules: dict[str, Any]  # those to watch
     calls: Counter[str]  # how often each runs in one pass
     final_norm: str | None
-    notes: list[Note] = field(default_factory=list)
+    notes: list[Note]
 
     def read(self, feed: Feed) -> Rows:
         """Run one pass, and return each layer as (items or words, width)."""
-        wanted = {(reading.source, reading.call): reading for reading in self.readings}
-        pooled = {}
+        return {name: rows.cpu().numpy() for name, rows in self.each(feed, self.readings, pool).items()}
+
+    def each(self, feed: Feed, readings: list[Reading], read: Callable[..., Any]) -> dict[str, Any]:
+        """Run one pass, and return `read(output, reading, feed)` for each of these layers."""
+        wanted = {reading.key: reading for reading in readings}
+        found = {}
 
         def see(key: Key, output: Output) -> None:
-            if reading := wanted.get(key):
-                pooled[reading.name] = pool(output, reading, feed)
+            if key in wanted:
+                found[key] = read(output, wanted[key], feed)
 
         calls = run_watched(self.network, feed, self.modules, see)
         for name in self.modules:
@@ -47,7 +51,7 @@ class Plan:
                     f"The module {name!r} runs {self.calls[name]} times on some inputs and {calls[name]} on "
                     f"others, so its calls are not the same layers. Leave it out with {Fix(layers=...)}."
                 )
-        return {reading.name: pooled[reading.name].cpu().numpy() for reading in self.readings}
+        return {reading.name: found[reading.key] for reading in readings}
 
     def agree(self, one: Rows, other: Rows) -> str | None:
         """The first layer that differs by more than the rounding of the model's type, or None."""
@@ -67,7 +71,7 @@ class Plan:
 
 def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
     row = feeder.ends[0]  # the shortest item may have too few positions to show where they are
-    single, double = only(feeder, [row]), only(feeder, [row, row])
+    single, double = feeder.feed([row]), feeder.feed([row, row])
     states = survey(network, single, {}).states if network.hidden_states else []
     if not states and not network.defaults and settings.layers is None:
         raise InputError(
@@ -86,30 +90,29 @@ def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
     one, two = survey(network, single, modules), survey(network, double, modules)
     _refuse_items_as_steps(one, two)
     calls = Counter(source for source, _ in one.tensors if isinstance(source, str))
-    layouts, left_out = _layouts(chosen, exact, one, two, calls, network, single.repeats)
+    layers, left_out = _readable(chosen, exact, one, two, calls, network, single.repeats)
     if left_out:
         text = f"Left out, having no row per item or no trained weights: {listing(left_out)}."
         notes.append(Note("unreadable-layers-left-out", text))
-    sources = {layout.key[0] for layout in layouts}
+    sources = {layer.key[0] for layer in layers}
     used = {name: module for name, module in modules.items() if name in sources}
 
-    pooled = [layout for layout in layouts if len(layout.shape) > 2 and settings.pool != "flatten"]
-    given = given_channels(pooled, settings.channel_axes or {})
-    unnamed = [layout for layout in pooled if layout.key not in given]
-    channels, doubts = find_channels(unnamed, two, network, double, used)
-    channels |= given
-    readings = [
-        _reading(layout, channels.get(layout.key, ()), two, network, feeder, settings) for layout in layouts
-    ]
+    pooled = [layer for layer in layers if not layer.is_vector and settings.pool != "flatten"]
+    channels = given_channels(pooled, settings.channel_axes or {})
+    unnamed = [layer for layer in pooled if layer.key not in channels]
+    found, doubts = find_channels(unnamed, two, network, double, used)
+    channels |= found
+    layers = [replace(layer, channel_axes=channels.get(layer.key, ())) for layer in layers]
+    readings = [_with_pool(layer, two, network, feeder, settings) for layer in layers]
     if settings.skip_first and not any(reading.skip_first for reading in readings):
         raise InputError(
             f"skip_first has no effect on {listing([reading.name for reading in readings])}: the model gives "
             "one vector per input there, and no tokens. Leave it out."
         )
     notes += doubts
-    readings, doubts = with_masks(dict(zip(layouts, readings, strict=True)), two, network, feeder, used)
+    readings, doubts = with_masks(readings, two, network, feeder, used)
     notes += doubts
-    firsts = [reading.name for reading in readings if reading.rank > 2 and reading.pool == "cls"]
+    firsts = [reading.name for reading in readings if not reading.is_vector and reading.pool == "cls"]
     if firsts and settings.pool is None and feeder.several_inputs and not network.hidden_states:
         text = (
             f"The model has a class token, so the first token was taken of {listing(firsts)}. It has several "
@@ -119,7 +122,7 @@ def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
     return Plan(network, readings, used, calls, one.final_norm, notes)
 
 
-def _layouts(
+def _readable(
     chosen: list[str],
     exact: set[str],
     one: Survey,
@@ -127,9 +130,9 @@ def _layouts(
     calls: Counter[str],
     network: Network,
     repeats: int,
-) -> tuple[list[Layout], list[str]]:
+) -> tuple[list[Reading], list[str]]:
     """The chosen layers that can be read, and the names of those that cannot."""
-    layouts, found, left_out = [], set(), []
+    layers, found, left_out = [], set(), []
     for key in one.tensors:
         source, call = key
         base = one.states[source] if isinstance(source, int) else source
@@ -143,8 +146,8 @@ def _layouts(
                 raise InputError(f"Layer {name!r} cannot be read: {problem}. Choose another.")
             left_out.append(name)
         else:
-            layouts.append(Layout(name, key, tuple(two.tensors[key].shape), int(axis or 0)))
-    if idle := sorted(exact - found) or ([] if layouts else chosen):
+            layers.append(Reading(name, key, tuple(two.tensors[key].shape), int(axis or 0)))
+    if idle := sorted(exact - found) or ([] if layers else chosen):
         for choice in idle:
             module = choice.rpartition(CALL)[0]
             if count := calls[module]:
@@ -153,12 +156,12 @@ def _layouts(
                     f"{choice!r} gave no tensor, since the model calls {module!r} {times} in a pass. Calls "
                     f"count from {CALL}1, and {module!r} gives them all."
                 )
-        ran = f" These ran: {listing([layout.name for layout in layouts])}." if layouts else ""
+        ran = f" These ran: {listing([layer.name for layer in layers])}." if layers else ""
         raise InputError(
             f"{listing(idle)} gave no tensor with one row per item: the model does not call it on these "
             f"inputs, or it only holds other modules. Choose one of its parts, or another layer.{ran}"
         )
-    return layouts, left_out
+    return layers, left_out
 
 
 def _refuse_items_as_steps(one: Survey, two: Survey) -> None:
@@ -179,11 +182,6 @@ def _modules_of(names: list[str], exact: set[str], network: Network) -> dict[str
         if name in exact or parts[source] not in modules.values():
             modules[source] = parts[source]
     return modules
-
-
-def only(feeder: Feeder, rows: list[int]) -> Feed:
-    """The first feed of these rows."""
-    return next(feeder.feeds([rows]))
 
 
 def _item_axis(one: torch.Tensor, two: torch.Tensor | None, repeats: int) -> int | None:
@@ -208,51 +206,38 @@ def _problem(name: str, axis: int | None, tensor: torch.Tensor, network: Network
     return None
 
 
-def _reading(
-    layout: Layout, kept: Axes, two: Survey, network: Network, feeder: Feeder, settings: Settings
-) -> Reading:
-    name, key, shape = layout.name, layout.key, layout.shape
-    positions = [axis for axis in layout.others if axis not in kept]
-    length = math.prod(shape[axis] for axis in positions)
-    sequence = len(positions) == 1 and len(shape) - 1 in kept
+def _with_pool(layer: Reading, two: Survey, network: Network, feeder: Feeder, settings: Settings) -> Reading:
+    """The layer with its rule of pooling, if it has what that rule needs."""
+    name, shape = layer.name, layer.shape
+    sequence = layer.has_tokens and len(shape) - 1 in layer.channel_axes
     has_class = feeder.class_token
     if has_class is None:  # a patch embedding comes before the class token is added, and is shorter
-        whole = isinstance(key[0], int) or shape[layout.item_axis] * length >= two.tokens
+        whole = isinstance(layer.key[0], int) or shape[layer.item_axis] * layer.length >= two.tokens
         has_class = network.class_token and sequence and whole
     how = settings.pool or ("cls" if has_class and feeder.class_token is None else "mean")
     # Only its author knows whether the first token of a plain module is a class token.
     trusted = sequence and not network.named and not network.class_token and feeder.class_token is None
-    if len(shape) > 2 and how == "cls" and not has_class and not trusted:
+    if not layer.is_vector and how == "cls" and not has_class and not trusted:
         raise InputError(
             f"pool is 'cls', but layer {name!r} does not start with a class token. Use 'mean', or 'last' for "
             "a model that reads from left to right."
         )
-    if len(positions) > 1 and how == "last":
+    if len(layer.positions) > 1 and how == "last":
         raise InputError(f"pool is 'last', but layer {name!r} is a grid, not a sequence. Use 'mean'.")
-    has_tokens = len(shape) > 2 and len(positions) == 1
-    if how == "word" and not has_tokens:
+    if how == "word" and not layer.has_tokens:
         raise InputError(
             f"pool is 'word', but layer {name!r} has shape {shape} for two texts, and not one vector for "
             f"each token. Leave it out with {Fix(layers=...)}."
         )
-    skip_first = settings.skip_first and len(shape) > 2
-    if skip_first and (not has_tokens or (feeder.is_media and not has_class)):
+    skip_first = settings.skip_first and not layer.is_vector
+    if skip_first and (not layer.has_tokens or (feeder.is_media and not has_class)):
         raise InputError(f"skip_first is set, but layer {name!r} has no first token to skip. Leave it out.")
     if skip_first and how == "cls":
         raise InputError(
             f"skip_first leaves the first token out of a mean, but of layer {name!r} the class token is "
             f"taken. Add {Fix(pool='mean')}, for the mean of the other tokens."
         )
-    return Reading(
-        name=name,
-        source=key[0],
-        call=key[1],
-        rank=len(shape),
-        item_axis=layout.item_axis,
-        channel_axes=kept,
-        pool=how,
-        skip_first=skip_first,
-    )
+    return replace(layer, pool=how, skip_first=skip_first)
 
 
 def rehearse(plan: Plan, feeder: Feeder) -> tuple[Rows, bool]:
@@ -262,14 +247,8 @@ def rehearse(plan: Plan, feeder: Feeder) -> tuple[Rows, bool]:
     They run together in both orders, since some models and loaders sort a batch by length.
     """
     ends = feeder.ends
-    first, last = (plan.read(only(feeder, [row])) for row in ends)
-    for name, values in first.items():
-        if values.shape[1] != last[name].shape[1]:
-            raise InputError(
-                f"Layer {name!r} has {values.shape[1]:,} columns for {feeder.describe(ends[0])} and "
-                f"{last[name].shape[1]:,} for {feeder.describe(ends[1])}. Use {Fix(pool='mean')}, or another "
-                "layer."
-            )
+    first, last = (plan.read(feeder.feed([row])) for row in ends)
+    refuse_other_widths(last, ends[1], first, feeder)
     main = next(iter(feeder.padded), None)
     if feeder.may_pad and not all(one.masked and one.input in (None, main) for one in plan.readings):
         return first, False  # these two items need not differ in the length of any other input
@@ -282,7 +261,7 @@ def rehearse(plan: Plan, feeder: Feeder) -> tuple[Rows, bool]:
     if differs is None:
         return first, True
     for row, before in zip(ends, (first, last), strict=True):
-        if random := plan.agree(before, plan.read(only(feeder, [row]))):
+        if random := plan.agree(before, plan.read(feeder.feed([row]))):
             raise InputError(
                 f"Layer {random!r} gives different values each time for {feeder.describe(row)}, even in eval "
                 "mode. Turn off what is random in the model or in the inputs, such as augmentation."
@@ -290,6 +269,16 @@ def rehearse(plan: Plan, feeder: Feeder) -> tuple[Rows, bool]:
     text = f"Layer {differs!r} changes with the other items of a batch, so each item ran alone."
     plan.notes.append(Note("items-ran-alone", text))
     return first, False
+
+
+def refuse_other_widths(layers: Rows, row: int, longest: Rows, feeder: Feeder) -> None:
+    for name, values in layers.items():
+        if values.shape[1] != longest[name].shape[1]:
+            raise InputError(
+                f"Layer {name!r} has {longest[name].shape[1]:,} columns for "
+                f"{feeder.describe(feeder.ends[0])} and {values.shape[1]:,} for {feeder.describe(row)}. Use "
+                f"{Fix(pool='mean')}, or another layer."
+            )
 
 
 def _differs_together(plan: Plan, feeder: Feeder, rows: list[int], alone: list[Rows]) -> str | None:

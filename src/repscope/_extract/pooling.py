@@ -1,12 +1,16 @@
 """From a layer's output to one vector per item, or per word."""
 
+import math
 from dataclasses import dataclass
 
 import torch
 
 from repscope._base import Fix, InputError
 from repscope._extract.feeds import Entry, Feed, WordTokens
+from repscope._extract.hooks import Key
 from repscope._extract.ragged import Output, padded
+
+Axes = tuple[int, ...]
 
 
 class PaddingError(InputError):
@@ -18,35 +22,56 @@ class Reading:
     """Where one layer comes from, how its axes lie, and how it is pooled."""
 
     name: str
-    source: str | int  # a module's name, or the place among the hidden states
-    call: int  # which of the module's calls in one pass
-    rank: int
+    key: Key
+    shape: tuple[int, ...]  # for a batch of two
     item_axis: int
-    channel_axes: tuple[int, ...]  # those that are kept
-    pool: str
+    channel_axes: Axes = ()  # those that are kept
+    pool: str = "mean"
     masked: bool = True  # whether the mask of the inputs applies to it
     input: Entry | None = None  # whose mask that is, where a feed has one for each input
     skip_first: bool = False
 
     @property
-    def is_sequence(self) -> bool:
-        """Whether exactly one axis is pooled."""
-        return self.rank > 2 and self.rank - len(self.channel_axes) == 2 and self.pool != "flatten"
+    def others(self) -> Axes:
+        return tuple(axis for axis in range(len(self.shape)) if axis != self.item_axis)
+
+    @property
+    def positions(self) -> Axes:
+        return tuple(axis for axis in self.others if axis not in self.channel_axes)
+
+    @property
+    def is_vector(self) -> bool:
+        """Whether each item has just one vector, so that there is nothing to pool."""
+        return len(self.shape) <= 2
+
+    @property
+    def has_tokens(self) -> bool:
+        return not self.is_vector and len(self.positions) == 1
+
+    @property
+    def length(self) -> int:
+        return math.prod(self.shape[axis] for axis in self.positions)
+
+    def of_size(self, size: int) -> Axes:
+        return tuple(axis for axis in self.others if self.shape[axis] == size)
+
+    def describe(self) -> str:
+        sizes = ["items" if axis == self.item_axis else str(size) for axis, size in enumerate(self.shape)]
+        return f"({', '.join(sizes)})"
 
 
 def pool(output: Output, reading: Reading, feed: Feed) -> torch.Tensor:
     """A copy of shape (items or words, width), which no later in-place step of the model can change."""
-    if reading.rank > 2 and reading.pool != "flatten":
+    if not reading.is_vector and reading.pool != "flatten":
         return pool_tokens(*tokens_and_mask(output, reading, feed), reading, feed)
-    feed = feed.of(reading.input)
-    tensor, own_mask = _checked(output, reading, feed)
-    if reading.rank > 2:
-        mask = own_mask if own_mask is not None or not reading.masked else feed.mask
-        if mask is not None and not mask.all():
-            raise PaddingError(
-                f"pool is 'flatten', but the items differ in length or are padded, so the columns of "
-                f"{reading.name!r} would not line up. Use {Fix(pool='mean')}."
-            )
+    tensor, mask = _checked(output, reading, feed)
+    if mask is None and reading.masked:
+        mask = feed.of(reading.input).mask
+    if not reading.is_vector and mask is not None and not mask.all():
+        raise PaddingError(
+            f"pool is 'flatten', but the items differ in length or are padded, so the columns of "
+            f"{reading.name!r} would not line up. Use {Fix(pool='mean')}."
+        )
     return _over_repeats(tensor.movedim(reading.item_axis, 0), feed)
 
 
@@ -54,7 +79,8 @@ def tokens_and_mask(output: Output, reading: Reading, feed: Feed) -> tuple[torch
     """A layer as (items, positions, channels); and which positions are real, or None if all are."""
     feed = feed.of(reading.input)
     tensor, own_mask = _checked(output, reading, feed)
-    tokens = _as_tokens(tensor, reading)
+    ordered = tensor.permute(reading.item_axis, *reading.positions, *reading.channel_axes)
+    tokens = ordered.flatten(1, len(reading.positions)).flatten(2)
     if reading.pool == "word" and feed.mask is not None and tokens.shape[1] not in feed.mask_lengths():
         raise PaddingError(
             f"pool is 'word', but layer {reading.name!r} has {tokens.shape[1]:,} positions for "
@@ -90,9 +116,9 @@ def _checked(output: Output, reading: Reading, feed: Feed) -> tuple[torch.Tensor
     """The output as an ordinary tensor of full precision, and its own mask if it was ragged."""
     count = len(feed.rows) * feed.repeats
     tensor, own_mask = padded(output)
-    if count == 1 and tensor.ndim < reading.rank:  # the model called squeeze()
+    if count == 1 and tensor.ndim < len(reading.shape):  # the model called squeeze()
         tensor = tensor.unsqueeze(reading.item_axis)
-    if tensor.ndim != reading.rank or tensor.shape[reading.item_axis] != count:
+    if tensor.ndim != len(reading.shape) or tensor.shape[reading.item_axis] != count:
         raise InputError(
             f"Layer {reading.name!r} has shape {tuple(tensor.shape)} for a batch of {count}, so its rows are "
             f"not the items. Leave it out with {Fix(layers=...)}."
@@ -109,14 +135,6 @@ def _over_words(tokens: torch.Tensor, found: WordTokens) -> torch.Tensor:
     counts = torch.bincount(words)
     sums = tokens.new_zeros(len(counts), tokens.shape[2]).index_add_(0, words, tokens[items, positions])
     return sums / counts[:, None]
-
-
-def _as_tokens(tensor: torch.Tensor, reading: Reading) -> torch.Tensor:
-    """With the shape (items, positions, channels)."""
-    kept = reading.channel_axes
-    positions = [axis for axis in range(reading.rank) if axis != reading.item_axis and axis not in kept]
-    ordered = tensor.permute(reading.item_axis, *positions, *kept)
-    return ordered.flatten(1, len(positions)).flatten(2)
 
 
 def _over_positions(tokens: torch.Tensor, mask: torch.Tensor | None, how: str) -> torch.Tensor:

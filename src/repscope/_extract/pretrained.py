@@ -1,5 +1,6 @@
-"""Loading a transformers model and its processor, by name or from a folder."""
+"""A transformer from a name, a folder or an object, with whatever is wrapped around it; and its processor."""
 
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -8,23 +9,42 @@ import transformers
 
 from repscope._base import InputError, Note
 from repscope._base.optional import require
-from repscope._extract import heads
-from repscope._extract.adapters import ADAPTER_CONFIG, SavedAdapter, is_beside_a_model, unwrap
+from repscope._extract import adapters, heads, sentences
+from repscope._extract.modules import from_module
 from repscope._extract.network import Network, as_device, move, seeded, shared_name
 from repscope._extract.repository import Repository
 from repscope._extract.settings import Settings
+from repscope._extract.wrappers import innermost, is_a, unwrapping
 
 _PROCESSOR_FILES = ("tokenizer_config.json", "preprocessor_config.json", "processor_config.json")
 
 
-def from_name(repository: Repository, name: str, settings: Settings) -> tuple[Network, Repository]:
+def open_transformer(
+    model: Any, settings: Settings
+) -> tuple[Network, Repository, sentences.Sentences | None]:
+    """The transformer, the repository of its processor, and what sentence-transformers adds to it."""
+    if isinstance(model, str | os.PathLike):
+        named = Repository.locate(model, settings.revision, settings)
+        repository, rest = sentences.from_repository(named)
+        return *_from_name(repository, named.name, settings), rest
+    rest = None
+    if is_a(innermost(model), "SentenceTransformer"):
+        model, rest = sentences.from_object(innermost(model))
+    # Of all wrappers, only an adapter changes the result.
+    *wrappers, inner = unwrapping(model)
+    model = next((one for one in wrappers if is_a(one, "PeftModel", "PeftMixedModel")), inner)
+    network = adapters.unwrap(from_module(model, settings, renew=adapters.untrained_with_adapter))
+    return heads.with_base_names(network), Repository(inner.name_or_path, None, settings), rest
+
+
+def _from_name(repository: Repository, name: str, settings: Settings) -> tuple[Network, Repository]:
     """The model, and the repository that holds its processor. `name` may be that of a folder around it."""
     spread = settings.device == "auto"
     if spread:
         require("accelerate")
     else:
         device = as_device(settings.device or ("cuda" if torch.cuda.is_available() else "cpu"))
-    adapter = SavedAdapter.find(repository)
+    adapter = adapters.SavedAdapter.find(repository)
     base = repository if adapter is None else adapter.base
     if not base.file("config.json") and base.is_folder:
         raise InputError(f"The folder {base.name} has no config.json. Give one that save_pretrained() wrote.")
@@ -52,26 +72,19 @@ def from_name(repository: Repository, name: str, settings: Settings) -> tuple[Ne
     if adapter is not None:
         provenance["base_model"] = shared_name(base.name)
         provenance["base_commit"] = provenance["commit"]
-        provenance["commit"] = repository.commit(ADAPTER_CONFIG)
+        provenance["commit"] = repository.commit(adapters.ADAPTER_CONFIG)
         if not any(repository.file(name) for name in _PROCESSOR_FILES):
             home = base
-    network = Network(
-        root=loaded,
-        tower=loaded,
-        entry=loaded,
-        fingerprint=lambda: repository.stamp() + base.stamp(),
-        provenance=provenance,
-        unloaded=missing,
-        named=True,
-    )
-    if is_beside_a_model(repository) and not settings.untrained:
+    stamp = repository.stamp() + base.stamp()
+    network = Network(loaded, loaded, loaded, lambda: stamp, provenance, unloaded=missing, named=True)
+    if adapters.is_beside_a_model(repository) and not settings.untrained:
         applied = "applied" if hasattr(loaded, "peft_config") else "ignored, since peft is not installed"
         text = (
             f"The folder holds an adapter beside a whole model. The adapter was {applied}. If it is already "
             "merged into the model, move its files away."
         )
         network.notes.append(Note("adapter-beside-model", text))
-    return _with_head(unwrap(network)), home
+    return _with_head(adapters.unwrap(network)), home
 
 
 def _build(

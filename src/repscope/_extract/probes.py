@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -66,7 +65,7 @@ def shrunk(network: Network, feed: Feed, modules: Mapping[str, Any]) -> list[dic
 
     An input never grows, since it could then pass the end of a table of positions.
     """
-    inputs = [value for value in (*feed.args, *feed.kwargs.values()) if isinstance(value, torch.Tensor)]
+    inputs = [value for value in feed.entries().values() if isinstance(value, torch.Tensor)]
     axes = {(axis, size) for value in inputs for axis, size in enumerate(value.shape) if axis and size > 1}
     return [_shapes(network, _halved(feed, axis, size), modules) for axis, size in sorted(axes)]
 
@@ -74,13 +73,12 @@ def shrunk(network: Network, feed: Feed, modules: Mapping[str, Any]) -> list[dic
 def _halved(feed: Feed, axis: int, size: int) -> Feed:
     """Every input with this size on this axis is cut, so that tokens and their mask still fit."""
 
-    def cut(value: Any) -> Any:
+    def cut(key: Entry, value: Any) -> Any:
         if not isinstance(value, torch.Tensor) or value.ndim <= axis or value.shape[axis] != size:
             return value
         return value.narrow(axis, 0, size // 2).contiguous()
 
-    kwargs = {name: cut(value) for name, value in feed.kwargs.items()}
-    return replace(feed, args=tuple(map(cut, feed.args)), kwargs=kwargs)
+    return feed.changed(cut)
 
 
 def _shapes(network: Network, feed: Feed, modules: Mapping[str, Any]) -> dict[Key, tuple[int, ...]]:
@@ -131,7 +129,7 @@ def pad_tokens(network: Network, feed: Feed) -> dict[Entry, int | None]:
 @contextmanager
 def _experiment(network: Network) -> Iterator[None]:
     """A pass that may fail, and that the model forgets: Swin keeps the window that a small input gave it."""
-    states = [(module, dict(vars(module)), dict(module._buffers)) for module in network.modules()]
+    states = [(module, dict(vars(module)), dict(module._buffers)) for module in network.outermost.modules()]
     try:
         with suppress(Exception):  # a model may refuse a strange input with any error
             yield

@@ -1,6 +1,6 @@
 """Batches whose items differ in length: nested tensors and packed sequences."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence, pad_sequence
@@ -28,3 +28,13 @@ def padded(value: Output) -> tuple[torch.Tensor, torch.Tensor | None]:
 def leading(lengths: torch.Tensor, size: int) -> torch.Tensor:
     """A mask of `size` positions, of which each item's first `length` are real."""
     return torch.arange(size, device=lengths.device) < lengths[:, None]
+
+
+def content(value: Any) -> bytes:
+    """Bytes that differ for different values."""
+    if isinstance(value, Output):
+        value = padded(value)[0]
+    if not isinstance(value, torch.Tensor) or value.is_meta or value.is_quantized or value.is_sparse:
+        return repr(value).encode()
+    flat = value.detach().cpu().flatten().clone(memory_format=torch.contiguous_format)
+    return f"{value.dtype}{tuple(value.shape)}".encode() + flat.view(torch.uint8).numpy().tobytes()

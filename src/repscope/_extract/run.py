@@ -22,12 +22,12 @@ from repscope._data import Features
 from repscope._data.rows.ids import as_ids, index_ids, is_pandas
 from repscope._data.store import is_feature_file
 from repscope._extract import spool as spools
-from repscope._extract.feeds import Feeder
+from repscope._extract.feeds import Feeder, in_batches
 from repscope._extract.first_token import first_token_notes
 from repscope._extract.items import as_list
 from repscope._extract.network import Network
 from repscope._extract.pairing import set_up
-from repscope._extract.plan import Plan, Rows, make_plan, only, rehearse
+from repscope._extract.plan import Plan, Rows, make_plan, refuse_other_widths, rehearse
 from repscope._extract.settings import BATCH_SIZE, Settings
 from repscope._extract.tensors import count_items
 from repscope._extract.word_feeder import WordFeeder
@@ -53,8 +53,7 @@ def run(
     target = None if out is None else _target(out)
     if ids is None and is_pandas(inputs, "Series"):
         ids = index_ids(inputs.index)
-    listed = as_list(inputs)
-    inputs = inputs if listed is None else listed
+    inputs = as_list(inputs)
     n = count_items(inputs)
     if not n:
         raise InputError("There are no inputs. Give at least one.")
@@ -69,11 +68,8 @@ def run(
             plan = make_plan(network, feeder, settings)
             sample, batched = rehearse(plan, feeder)
         _refuse_bad_rows(sample, sample, feeder.ends[:1], feeder)
-        size = (
-            max(1, (settings.batch_size or feeder.batch_size or BATCH_SIZE) // feeder.repeats)
-            if batched
-            else 1
-        )
+        asked = settings.batch_size or feeder.batch_size or BATCH_SIZE
+        size = max(1, asked // feeder.repeats) if batched else 1
         provenance = {**_provenance(plan, feeder, settings), **(source or {})}
         notes = [*network.notes, *feeder.notes, *plan.notes]
         with _explaining(network, feeder, feeder.order[:size]):
@@ -83,10 +79,8 @@ def run(
         if target is None:
             with spools.temporary(n, sample) as spool:
                 _fill(spool, plan, feeder, size, sample, settings)
-                layers = {
-                    name: np.array(v) if spool.size < SMALL else v for name, v in spool.layers().items()
-                }
-            features = described(layers)
+                keep = np.array if spool.size < SMALL else np.asanyarray  # a large one stays mapped
+                features = described({name: keep(values) for name, values in spool.layers().items()})
         else:
             with spools.resumable(target, _key(plan, feeder, provenance), n, sample) as spool:
                 _check_resumed(spool, plan, feeder)
@@ -122,7 +116,7 @@ def _check_resumed(spool: spools.Spool, plan: Plan, feeder: Feeder) -> None:
     """No key covers the code of a module's forward(), so the first row must come out the same too."""
     first = feeder.order[0]
     stored = {name: values[feeder.places(first)] for name, values in spool.layers().items()}
-    if spool.done and plan.agree(plan.read(only(feeder, [first])), stored):
+    if spool.done and plan.agree(plan.read(feeder.feed([first])), stored):
         spool.done = 0
         spool.record(now=True)
 
@@ -131,10 +125,9 @@ def _fill(
     spool: spools.Spool, plan: Plan, feeder: Feeder, size: int, sample: Rows, settings: Settings
 ) -> None:
     total = len(feeder.order)
-    batches = [feeder.order[start : start + size] for start in range(spool.done, total, size)]
     label = f"Resuming after {spool.done:,} of {total:,}" if spool.done else "Extracting"
     with progress_bar(label, total - spool.done, settings.progress) as advance:
-        feeds = feeder.feeds(batches)
+        feeds = feeder.feeds(in_batches(feeder.order[spool.done :], size))
         while spool.done < total:
             with _explaining(plan.network, feeder, feeder.order[spool.done : spool.done + size]):
                 feed = next(feeds)
@@ -158,12 +151,8 @@ def _destinations(feeder: Feeder, rows: list[int]) -> list[tuple[int, ...]]:
 
 
 def _refuse_bad_rows(layers: Rows, sample: Rows, rows: list[int], feeder: Feeder) -> None:
+    refuse_other_widths(layers, rows[0], sample, feeder)
     for name, values in layers.items():
-        if values.shape[1] != sample[name].shape[1]:
-            raise InputError(
-                f"Layer {name!r} has {values.shape[1]:,} columns for {feeder.describe(rows[0])}, and "
-                f"{sample[name].shape[1]:,} for others. Use {Fix(pool='mean')}, or another layer."
-            )
         if len(bad := np.flatnonzero(~np.isfinite(values).all(axis=1))):
             owners = [row for row in rows for _ in feeder.places(row)]
             raise InputError(
@@ -195,7 +184,7 @@ def _explaining(network: Network, feeder: Feeder, rows: Sequence[int]) -> Iterat
 
 def _provenance(plan: Plan, feeder: Feeder, settings: Settings) -> dict[str, Any]:
     network = plan.network
-    pools = {reading.name: reading.pool for reading in plan.readings if reading.rank > 2}
+    pools = {reading.name: reading.pool for reading in plan.readings if not reading.is_vector}
     packages = ["torch", *(["transformers"] if network.named or network.hidden_states else [])]
     if any(type(module).__module__.startswith("timm.") for module in network.root.modules()):
         packages.append("timm")

@@ -36,7 +36,7 @@ _PLAIN = {
     "processing_kwargs": {},
 }
 
-Features = dict[str, Any]
+_Passed = dict[str, Any]
 
 
 @dataclass
@@ -45,6 +45,7 @@ class Sentences:
     steps: Callable[[], list[Any]]  # builds the modules after the transformer
     transformer_settings: dict[str, Any]
     width: int | None  # to which the embedding is cut
+    tokenizer: Any = None  # where an object brings its own
 
     def attach(self, network: Network, tokenizer: Any, settings: Settings) -> Network:
         """The network, with the published embedding as a layer if that is asked for."""
@@ -80,7 +81,8 @@ def from_object(model: Any) -> tuple[Any, Sentences]:
         prompt=model.prompts.get(model.default_prompt_name) or "",
     )
     settings = {key: getattr(first, key, None) for key in _PLAIN}
-    return first.auto_model, Sentences(style, partial(copy.deepcopy, steps), settings, model.truncate_dim)
+    copied, tokenizer = partial(copy.deepcopy, steps), getattr(first, "tokenizer", None)
+    return first.auto_model, Sentences(style, copied, settings, model.truncate_dim, tokenizer)
 
 
 def from_repository(repository: Repository) -> tuple[Repository, Sentences | None]:
@@ -89,10 +91,9 @@ def from_repository(repository: Repository) -> tuple[Repository, Sentences | Non
     with repository.loading("file modules.json"):
         if not modules or not modules[0]["type"].endswith("Transformer"):
             return repository, None
+        home = repository
         if modules[0]["path"] and repository.is_folder and not repository.file("config.json"):
             home = replace(repository, name=f"{repository.name}/{modules[0]['path']}")
-        else:
-            home = repository
         settings = home.json("sentence_bert_config.json") or {}
         whole = repository.json("config_sentence_transformers.json") or {}
         style = TextStyle(
@@ -100,9 +101,8 @@ def from_repository(repository: Repository) -> tuple[Repository, Sentences | Non
             lower_case=bool(settings.get("do_lower_case")),
             prompt=(whole.get("prompts") or {}).get(whole.get("default_prompt_name")) or "",
         )
-    return home, Sentences(
-        style, partial(_steps, repository, modules[1:]), settings, whole.get("truncate_dim")
-    )
+    steps = partial(_steps, repository, modules[1:])
+    return home, Sentences(style, steps, settings, whole.get("truncate_dim"))
 
 
 def _prompt_length(tokenizer: Any, style: TextStyle) -> int:
@@ -126,7 +126,7 @@ class _Embedder(nn.Module):
         super().__init__()
         self.steps, self.width, self.prompt_length = nn.ModuleList(steps), width, prompt_length
 
-    def forward(self, tokens: torch.Tensor, states: tuple[Any, ...], inputs: Features) -> torch.Tensor:
+    def forward(self, tokens: torch.Tensor, states: tuple[Any, ...], inputs: _Passed) -> torch.Tensor:
         device = inputs["input_ids"].device
         features = {**inputs, "token_embeddings": tokens.to(device), "all_layer_embeddings": states}
         features["attention_mask"] = inputs["attention_mask"].clone()  # some steps write to it
@@ -186,7 +186,7 @@ class _OnEmbedding(nn.Module):
         for name, function in functions.items():
             setattr(self, name, function)
 
-    def forward(self, features: Features) -> Features:
+    def forward(self, features: _Passed) -> _Passed:
         vectors = features[LAYER]
         for name in self.order:
             vectors = getattr(self, name)(vectors)
@@ -202,7 +202,7 @@ class _Pooling(nn.Module):
         if not set(self.modes) <= set(_MODES.values()):
             raise _unknown(f"the pooling {self.modes}")
 
-    def forward(self, features: Features) -> Features:
+    def forward(self, features: _Passed) -> _Passed:
         tokens, real = features["token_embeddings"], features["attention_mask"].bool()
         if not self.include_prompt:
             real[:, : features.get("prompt_length", 0)] = False

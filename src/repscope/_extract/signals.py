@@ -65,7 +65,7 @@ class VideoFeeder(ItemFeeder):
         super().__init__(items, items.measure(progress))
         self.pixels, self.frames = pixels, clip_length or frames or FRAMES
         self.repeats = 1 if clip_length else self.frames
-        self.provenance = {"frames": self.frames, "frames_averaged": not clip_length}
+        self.provenance |= {"frames": self.frames, "frames_averaged": not clip_length}
         if short := sum(size < self.frames for size in self.sizes):
             text = (
                 f"{short:,} of {len(self.sizes):,} videos have fewer than {self.frames} frames, "
@@ -74,9 +74,8 @@ class VideoFeeder(ItemFeeder):
             self.notes.append(Note("frames-repeated", text))
 
     def prepare(self, row: int) -> Feed:
-        args, kwargs = self.pixels(
-            media.read_frames(self.items.values[row], int(self.sizes[row]), self.frames)
-        )
+        frames = media.read_frames(self.items.values[row], int(self.sizes[row]), self.frames)
+        args, kwargs = self.pixels(frames)
         return Feed([row], kwargs, args, repeats=self.repeats)
 
 
@@ -88,7 +87,7 @@ class AudioFeeder(ItemFeeder):
         self.extractor, self.rate = extractor, extractor.sampling_rate
         # Whisper pads or cuts every clip to this many samples.
         self.window = getattr(extractor, "n_samples", None)
-        self.provenance = {"sample_rate": self.rate}
+        self.provenance |= {"sample_rate": self.rate}
         seconds = self.window / self.rate if self.window else _fixed_seconds(extractor)
         if seconds and (cut := sum(size > seconds for size in self.sizes)):
             text = (

@@ -1,6 +1,5 @@
 """Which input a layer's positions come from, and so which mask applies to it."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, combinations, islice
@@ -10,8 +9,7 @@ import torch
 
 from repscope._base import Note, listing
 from repscope._extract import probes
-from repscope._extract.axes import Axes, Layout
-from repscope._extract.feeds import Entry, Feed, Feeder, Padded
+from repscope._extract.feeds import Entry, Feed, Feeder
 from repscope._extract.hooks import Key
 from repscope._extract.network import Network
 from repscope._extract.pooling import Reading
@@ -33,47 +31,36 @@ class _Trial:
 
 
 def with_masks(
-    readings: Mapping[Layout, Reading],
-    survey: Survey,
-    network: Network,
-    feeder: Feeder,
-    modules: Mapping[str, Any],
+    readings: list[Reading], survey: Survey, network: Network, feeder: Feeder, modules: Mapping[str, Any]
 ) -> tuple[list[Reading], list[Note]]:
     """Each reading with the mask of its own input; and notes on those that have none, or one in doubt."""
-    needy = [
-        layout
-        for layout, reading in readings.items()
-        if reading.rank > 2 and reading.pool != "cls" and layout.key not in survey.ragged
-    ]
+    needy = [one for one in readings if not (one.is_vector or one.pool == "cls" or one.key in survey.ragged)]
     if not needy or not feeder.padded:
-        return list(readings.values()), []
-    trials = {key: _trial(padded, network, feeder, modules) for key, padded in feeder.padded.items()}
-    feed = next(feeder.feeds([feeder.ends[:1] * 2]))  # that of the layouts
-    masks = next(feeder.feeds([feeder.ends])).masks
+        return readings, []
+    trials = {key: _trial(key, network, feeder, modules) for key in feeder.padded}
+    feed = feeder.feed(feeder.ends[:1] * 2)  # that of the readings' shapes
+    masks = feeder.feed(feeder.ends).masks
 
-    found = dict(readings)
+    found = {reading.key: reading for reading in readings}
     unfit, unknown, doubted = [], [], []
-    for layout in needy:
-        reading = readings[layout]
-        axes = tuple(axis for axis in layout.others if axis not in reading.channel_axes)
-        length = math.prod(layout.shape[axis] for axis in axes)
-        fitting = [key for key in trials if length in feed.of(key).mask_lengths()]
-        if inputs := _followed(layout, axes, trials):
+    for reading in needy:
+        fitting = [key for key in trials if reading.length in feed.of(key).mask_lengths()]
+        if inputs := _followed(reading, trials):
             certain = all(torch.equal(masks[inputs[0]], masks[key]) for key in inputs)
         else:
-            inputs, certain = _by_length(layout, fitting, trials, feeder.several_inputs)
+            inputs, certain = _by_length(reading, fitting, trials, feeder.several_inputs)
 
         if not inputs:
-            found[layout] = replace(reading, masked=False)
-            unknown.append(layout.name)
+            found[reading.key] = replace(reading, masked=False)
+            unknown.append(reading.name)
         elif feeder.mask_inferred and (reading.pool == "flatten" or inputs[0] not in fitting):
             # Where the user gave the mask, a layer that it does not fit is refused; an inferred one yields.
-            found[layout] = replace(reading, masked=False)
-            unfit.append(layout.name)
+            found[reading.key] = replace(reading, masked=False)
+            unfit.append(reading.name)
         else:
-            found[layout] = replace(reading, input=inputs[0])
+            found[reading.key] = replace(reading, input=inputs[0])
             if not certain or feeder.padded[inputs[0]].guessed:
-                doubted.append(layout.name)
+                doubted.append(reading.name)
     is_padded = any(padded.seen for padded in feeder.padded.values())
     return list(found.values()), list(_notes(unfit, unknown, doubted)) if is_padded else []
 
@@ -91,22 +78,23 @@ def _notes(unfit: list[str], unknown: list[str], doubted: list[str]) -> Iterator
         yield Note("mask-in-doubt", f"{text}, so they may have the wrong mask. Pass {advice}")
 
 
-def _followed(layout: Layout, axes: Axes, trials: Mapping[Entry, _Trial]) -> list[Entry]:
-    """The inputs with which these axes of a layer shrink."""
+def _followed(reading: Reading, trials: Mapping[Entry, _Trial]) -> list[Entry]:
+    """The inputs with which the positions of a layer shrink."""
 
     def moved(before: Shapes, after: Shapes | None) -> bool:
-        old, new = before.get(layout.key, ()), (after or {}).get(layout.key, ())
-        return len(old) == len(new) == len(layout.shape) and any(old[axis] != new[axis] for axis in axes)
+        old, new = before.get(reading.key, ()), (after or {}).get(reading.key, ())
+        is_whole = len(old) == len(new) == len(reading.shape)
+        return is_whole and any(old[axis] != new[axis] for axis in reading.positions)
 
     alone = [key for key, trial in trials.items() if moved(trial.before, trial.alone)]
     return alone or [key for key, trial in trials.items() if moved(trial.before, trial.together)]
 
 
 def _by_length(
-    layout: Layout, fitting: list[Entry], trials: Mapping[Entry, _Trial], several_inputs: bool
+    reading: Reading, fitting: list[Entry], trials: Mapping[Entry, _Trial], several_inputs: bool
 ) -> tuple[list[Entry], bool]:
     """The inputs that a layer which shrank with none may follow, and whether that is certain."""
-    untried = [key for key, trial in trials.items() if layout.key not in (trial.together or {})]
+    untried = [key for key, trial in trials.items() if reading.key not in (trial.together or {})]
     if several_inputs:
         return [key for key in fitting if key in untried], False
     if untried:
@@ -114,22 +102,22 @@ def _by_length(
     return fitting, False  # its positions may be learnt queries, or the input padded again to a fixed length
 
 
-def _trial(padded: Padded, network: Network, feeder: Feeder, modules: Mapping[str, Any]) -> _Trial:
-    feed = next(feeder.feeds([[padded.ends[0]] * 2]))
-    mask = feed.masks[padded.key]
-    size, real = mask.shape[1], int(mask[0].sum())
-    entries = {
-        key: value for key, value in feed.entries().items() if isinstance(key, int) or network.wants(key)
-    }
-    fitting = [key for key, value in entries.items() if _axes_of_size(value, size)]
-    if padded.key not in fitting or real <= _SHORTEST:
+def _trial(key: Entry, network: Network, feeder: Feeder, modules: Mapping[str, Any]) -> _Trial:
+    padded = feeder.padded[key]
+    feed = feeder.feed(padded.ends[:1] * 2)
+    size, real = feed.masks[key].shape[1], int(feed.masks[key][0].sum())
+    fitting = [
+        entry
+        for entry, value in feed.entries().items()
+        if network.wants(entry) and _axes_of_size(value, size)
+    ]
+    if key not in fitting or real <= _SHORTEST:
         return _Trial(before={}, alone={}, together=None)
 
     before, _ = probes.shapes_in(network, feed, modules)
-    own = {padded.key, *padded.entries}
     attempts = []
-    for others in islice(_subsets([key for key in fitting if key not in own]), _MOST_TRIALS):
-        short = _cut(feed, own.union(others), size, max(_SHORTEST, real // 2))
+    for others in islice(_subsets([one for one in fitting if one not in padded.entries]), _MOST_TRIALS):
+        short = _cut(feed, padded.entries.union(others), size, max(_SHORTEST, real // 2))
         shapes, finished = probes.shapes_in(network, short, modules)
         attempts.append(shapes)
         if finished:
@@ -160,5 +148,4 @@ def _cut(feed: Feed, keys: set[Entry], size: int, length: int) -> Feed:
             value = value.narrow(axis, 0, length)
         return value.contiguous()
 
-    args = tuple(cut(place, value) for place, value in enumerate(feed.args))
-    return replace(feed, args=args, kwargs={key: cut(key, value) for key, value in feed.kwargs.items()})
+    return feed.changed(cut)

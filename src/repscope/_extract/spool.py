@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -15,6 +15,7 @@ import numpy as np
 from repscope._base import Fix, InputError
 from repscope._base.files import guarding, write_text
 from repscope._compute.memory import SMALL, size_text
+from repscope._extract.plan import Rows
 
 FORMAT = 1
 SECONDS_BETWEEN_RECORDS = 2.0
@@ -23,8 +24,11 @@ SECONDS_BETWEEN_RECORDS = 2.0
 class Spool:
     """One file that holds each layer as a whole (n, width) array, filled in any order of rows."""
 
-    def __init__(self, file: IO[bytes], n: int, sample: Mapping[str, np.ndarray]) -> None:
-        self.file, self.n = file, n
+    def __init__(
+        self, file: IO[bytes], n: int, sample: Rows, state: Path | None = None, key: str = ""
+    ) -> None:
+        self.file, self.n, self.state, self.key = file, n, state, key
+        self.recorded = 0.0  # when the state was last written
         self.done = 0  # how many items, in the run's order, are written
         self.layout: dict[str, tuple[int, int, np.dtype]] = {}
         self.size = 0
@@ -32,7 +36,7 @@ class Spool:
             self.layout[name] = (self.size, values.shape[1], values.dtype)
             self.size += -(-n * values[0].nbytes // 8) * 8  # keeps the next layer aligned
 
-    def write(self, rows: Sequence[Sequence[int]], layers: Mapping[str, np.ndarray]) -> None:
+    def write(self, rows: Sequence[Sequence[int]], layers: Rows) -> None:
         """Write each vector of a batch to its row, or to its several rows."""
         for name, (start, width, dtype) in self.layout.items():
             for places, values in zip(rows, layers[name].astype(dtype, copy=False), strict=True):
@@ -40,7 +44,7 @@ class Spool:
                     self.file.seek(start + row * width * dtype.itemsize)
                     self.file.write(values.tobytes())
 
-    def layers(self) -> dict[str, np.ndarray]:
+    def layers(self) -> Rows:
         """Read-only maps of the file."""
         self.file.flush()
         whole = np.memmap(self.file, np.uint8, "r", shape=self.size)
@@ -50,18 +54,8 @@ class Spool:
         }
 
     def record(self, now: bool = False) -> None:
-        """Make what is written survive a crash. A temporary spool has nothing to do."""
-
-
-class _Resumable(Spool):
-    def __init__(
-        self, file: IO[bytes], n: int, sample: Mapping[str, np.ndarray], state: Path, key: str
-    ) -> None:
-        super().__init__(file, n, sample)
-        self.state, self.key, self.recorded = state, key, 0.0
-
-    def record(self, now: bool = False) -> None:
-        if now or time.monotonic() - self.recorded >= SECONDS_BETWEEN_RECORDS:
+        """Make what is written survive a crash, if there is a `state` file."""
+        if self.state and (now or time.monotonic() - self.recorded >= SECONDS_BETWEEN_RECORDS):
             # The rows reach the disk first, so that the count never promises more than is there.
             self.file.flush()
             os.fsync(self.file.fileno())
@@ -71,7 +65,7 @@ class _Resumable(Spool):
 
 
 @contextmanager
-def temporary(n: int, sample: Mapping[str, np.ndarray]) -> Iterator[Spool]:
+def temporary(n: int, sample: Rows) -> Iterator[Spool]:
     """A spool that is gone once its layers are."""
     with tempfile.TemporaryFile() as file:
         spool = Spool(file, n, sample)
@@ -81,7 +75,7 @@ def temporary(n: int, sample: Mapping[str, np.ndarray]) -> Iterator[Spool]:
 
 
 @contextmanager
-def resumable(out: Path, key: str, n: int, sample: Mapping[str, np.ndarray]) -> Iterator[Spool]:
+def resumable(out: Path, key: str, n: int, sample: Rows) -> Iterator[Spool]:
     """A spool beside `out`, with the rows of an earlier run under the same key; removed on success."""
     folder = out.with_name(f"{out.name}.partial")
     state, rows = folder / "state.json", folder / "rows"
@@ -92,7 +86,7 @@ def resumable(out: Path, key: str, n: int, sample: Mapping[str, np.ndarray]) -> 
             done = _recorded(state, key, n)
             folder.mkdir(exist_ok=True)
             rows.touch()
-            spool = _Resumable(held.enter_context(open(rows, "r+b")), n, sample, state, key)
+            spool = Spool(held.enter_context(open(rows, "r+b")), n, sample, state, key)
             spool.done = done if rows.stat().st_size == spool.size else 0
             spool.record(now=True)
             _require_room(folder, spool.size * (2 * n - spool.done) // n)  # the rows, then the finished file

@@ -5,17 +5,16 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import torch
 from torch.utils.data import DataLoader, IterableDataset, SequentialSampler
 
 from repscope._base import InputError, Note, listing
-from repscope._extract.batches import Batches, Entries
-from repscope._extract.feeds import Feed, Feeder
+from repscope._extract.batches import Batches
+from repscope._extract.feeds import Entries, Feed, Feeder, in_batches
 from repscope._extract.items import describe_row
 from repscope._extract.masks import Masks
 from repscope._extract.network import Network
 from repscope._extract.padding import attention_mask
-from repscope._extract.ragged import Output, padded
+from repscope._extract.ragged import content
 from repscope._extract.settings import BATCH_SIZE
 
 _LABEL = re.compile(r"label|target|^y$")
@@ -81,9 +80,7 @@ class TensorFeeder(Feeder):
         self._note_unused(first, given)
 
     def _read(self, rows: Sequence[int]) -> Iterator[Entries]:
-        size = self.batch_size or BATCH_SIZE
-        for _, entries in self.batches.read([rows[at : at + size] for at in range(0, len(rows), size)]):
-            yield entries
+        return (entries for _, entries in self.batches.read(in_batches(rows, self.batch_size or BATCH_SIZE)))
 
     def _note_unused(self, first: Entries, given: Mapping[str | int, str]) -> None:
         """Say so where an entry of a tuple may be an optional input, and not a label."""
@@ -121,19 +118,9 @@ class TensorFeeder(Feeder):
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
-        for feed in self.feeds([[row] for row in self.order]):
-            for name, value in (*enumerate(feed.args), *feed.kwargs.items()):
+        for feed in self.feeds(in_batches(self.order, 1)):
+            for name, value in feed.entries().items():
                 digest.update(f"{name} ".encode() + content(value))
             for mask in feed.masks.values():
                 digest.update(content(mask))
         return digest.hexdigest()
-
-
-def content(value: Any) -> bytes:
-    """Bytes that differ for different values."""
-    if isinstance(value, Output):
-        value = padded(value)[0]
-    if not isinstance(value, torch.Tensor) or value.is_meta or value.is_quantized or value.is_sparse:
-        return repr(value).encode()
-    flat = value.detach().cpu().flatten().clone(memory_format=torch.contiguous_format)
-    return f"{value.dtype}{tuple(value.shape)}".encode() + flat.view(torch.uint8).numpy().tobytes()

@@ -11,8 +11,11 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from repscope._base import Fix, InputError, Note
-from repscope._extract.feeds import Feed, ItemFeeder
+from repscope._extract.feeds import Feed, ItemFeeder, in_batches
 from repscope._extract.items import Items
+from repscope._extract.settings import Settings
+
+_COUNTED_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
@@ -37,27 +40,27 @@ class TextFeeder(ItemFeeder):
     """Pads on the right whatever the tokenizer prefers: padding on the left shifts every position."""
 
     def __init__(
-        self, items: Items, tokenizer: Any, tower: Any, max_length: int | None, style: TextStyle
+        self, items: Items, tokenizer: Any, tower: Any, settings: Settings, style: TextStyle
     ) -> None:
         chat = not isinstance(items.values[0], str)
         texts = _rendered(items, tokenizer) if chat else items.values
         items = replace(items, values=[style.apply(text) for text in texts])
         # A chat template writes the special tokens itself.
-        self.tokenize = partial(tokenizer, add_special_tokens=not chat, verbose=False)
-        self.limit = _limit(tokenizer, tower, max_length, style.max_length)
-        lengths = [
-            len(tokens)
-            for start in range(0, len(items.values), 1024)
-            for tokens in self.tokenize(items.values[start : start + 1024])["input_ids"]
-        ]
+        self.tokenizer = partial(tokenizer, add_special_tokens=not chat, verbose=False)
+        self.limit = _limit(tokenizer, tower, settings.max_length, style.max_length)
+        parts = (self.tokenize(part)["input_ids"] for part in in_batches(items.values, _COUNTED_AT_ONCE))
+        lengths = [len(tokens) for part in parts for tokens in part]
         items.refuse({row: "it has no tokens" for row, length in enumerate(lengths) if not length})
+        if settings.skip_first and settings.pool != "word":
+            single = [row for row, length in enumerate(lengths) if min(length, self.limit or length) == 1]
+            items.refuse(dict.fromkeys(single, "it has one token, which skip_first leaves out"))
         super().__init__(items, lengths)
         # Masked positions never reach a result, so a tokenizer without a pad token may use any.
         self.pad = tokenizer.pad_token_id or 0
         # SigLIP was trained on text padded to its full length, and attends to that padding.
         self.full = self.limit if tower.config.model_type.startswith("siglip") else None
         self.class_token = self.tokenize(items.values[0])["input_ids"][0] == tokenizer.cls_token_id
-        self.provenance = {"max_length": self.limit}
+        self.provenance["max_length"] = self.limit
         if chat:
             self.provenance["chat_template"] = True
         if style.prompt:
@@ -77,13 +80,12 @@ class TextFeeder(ItemFeeder):
             )
             self.notes.append(Note("paths-read-as-text", text))
 
+    def tokenize(self, texts: Any, limit: int | None = None, **options: Any) -> Any:
+        return self.tokenizer(texts, truncation=limit is not None, max_length=limit, **options)
+
     def feeds(self, batches: Sequence[Sequence[int]]) -> Iterator[Feed]:
         for rows in batches:
-            encoded = self.tokenize(
-                [self.items.values[row] for row in rows],
-                truncation=self.limit is not None,
-                max_length=self.limit,
-            )
+            encoded = self.tokenize([self.items.values[row] for row in rows], self.limit)
             mask = self._padded([[1] * len(tokens) for tokens in encoded["input_ids"]], 0)
             kwargs = {"input_ids": self._padded(encoded["input_ids"], self.pad)}
             if "token_type_ids" in encoded:
@@ -91,11 +93,6 @@ class TextFeeder(ItemFeeder):
             if not self.full:
                 kwargs["attention_mask"] = mask
             yield Feed(list(rows), kwargs, mask=mask.bool())
-
-    def refuse_single_tokens(self) -> None:
-        """Texts that have nothing left to average without their first token."""
-        single = [row for row, size in enumerate(self.sizes) if min(size, self.limit or size) == 1]
-        self.items.refuse(dict.fromkeys(single, "it has one token, which skip_first leaves out"))
 
     def _padded(self, lists: list[list[int]], value: int) -> torch.Tensor:
         padded = pad_sequence([torch.tensor(entry) for entry in lists], batch_first=True, padding_value=value)

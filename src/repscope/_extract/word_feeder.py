@@ -45,7 +45,7 @@ class WordFeeder(TextFeeder):
                 f"comes from. Pass a fast tokenizer as processor=, or use {Fix(pool='mean')}."
             )
         names = _names(items)
-        super().__init__(items, tokenizer, tower, settings.max_length, style)
+        super().__init__(items, tokenizer, tower, settings, style)
         self.findings: Counter[str] = Counter()
         self.tokens: list[np.ndarray] = []
         ids = []
@@ -80,12 +80,7 @@ class WordFeeder(TextFeeder):
 
     def _tokens_of_words(self, row: int, spans: list[Span], limit: int | None) -> dict[int, Span]:
         """A token belongs to each word with which it shares a character."""
-        encoded = self.tokenize(
-            self.items.values[row],
-            truncation=limit is not None,
-            max_length=limit,
-            return_offsets_mapping=True,
-        )
+        encoded = self.tokenize(self.items.values[row], limit, return_offsets_mapping=True)
         starts, ends = [start for start, _ in spans], [end for _, end in spans]
         tokens = encoded.tokens()
         found: dict[int, Span] = {}
