@@ -11,7 +11,8 @@ from safetensors.torch import save_file
 
 import repscope as rs
 from repscope._base.files import guarding, write_text
-from repscope._extract import items, spool
+from repscope._extract import spool
+from repscope._extract.inputs import items
 from repscope._extract.table import extract_table
 
 

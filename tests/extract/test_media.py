@@ -11,7 +11,7 @@ from extract.tiny import assert_same, one_by_one, tone
 from PIL import Image
 
 import repscope as rs
-from repscope._extract.network import Network
+from repscope._extract.models.network import TorchNetwork
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_every_unreadable_file_is_named_before_the_model_runs(saved, tmp_path, m
     paths[40].write_bytes(paths[40].read_bytes()[:-150])
     paths[70].write_bytes(b"")
     paths[99].write_text("version https://git-lfs.github.com/spec/v1")
-    monkeypatch.setattr(Network, "__call__", lambda *_: pytest.fail("the model ran"))
+    monkeypatch.setattr(TorchNetwork, "__call__", lambda *_: pytest.fail("the model ran"))
     causes = r"(?s)3 of 100.*40\.jpg, row 40: .*truncated.*70\.jpg.*empty.*99\.jpg.*Git LFS"
     with pytest.raises(rs.InputError, match=causes):
         rs.extract(saved("vit"), paths)

@@ -8,9 +8,9 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 import repscope as rs
 from repscope._extract import pairing, spool
+from repscope._extract.inputs.text import TextStyle
+from repscope._extract.inputs.words import find_words, joined
 from repscope._extract.table import extract_table
-from repscope._extract.text import TextStyle
-from repscope._extract.words import find_words, joined
 
 pytestmark = pytest.mark.filterwarnings("ignore::repscope.DataWarning")
 

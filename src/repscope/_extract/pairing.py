@@ -10,17 +10,15 @@ import torch
 
 from repscope._base import AmbiguousInput, Fix, InputError
 from repscope._base.optional import require
-from repscope._extract import signals, towers
-from repscope._extract.feeds import Feeder
-from repscope._extract.hooks import CALL, is_hidden_state
-from repscope._extract.items import Items, is_chat, kind_of, modality_of
-from repscope._extract.modules import from_module
-from repscope._extract.network import OUTPUT, Network
+from repscope._extract.inputs import Feeder, signals
+from repscope._extract.inputs.items import Items, is_chat, kind_of, modality_of
+from repscope._extract.inputs.text import TextFeeder, TextStyle
+from repscope._extract.inputs.word_feeder import WordFeeder
+from repscope._extract.inputs.words import Span, joined
+from repscope._extract.models import CALL, OUTPUT, TorchNetwork, is_hidden_state, towers
+from repscope._extract.models.modules import from_module
 from repscope._extract.settings import Settings
-from repscope._extract.tensors import TensorFeeder
-from repscope._extract.text import TextFeeder, TextStyle
-from repscope._extract.word_feeder import WordFeeder
-from repscope._extract.words import Span, joined
+from repscope._extract.tensors.feeder import TensorFeeder
 from repscope._extract.wrappers import innermost, is_a, is_transformer
 
 Ids = tuple[str, ...] | None
@@ -29,7 +27,7 @@ _PARTS = {"text": "tokenizer", "audio": "feature_extractor"}
 
 def set_up(
     model: Any, inputs: Any, settings: Settings, ids: Ids, processor: Any, folder: Path, out: Path | None
-) -> tuple[Network, Feeder]:
+) -> tuple[TorchNetwork, Feeder]:
     named = isinstance(model, str | os.PathLike)
     if not named and not isinstance(model, torch.nn.Module):
         raise InputError(
@@ -50,7 +48,7 @@ def set_up(
     if items is not None:
         items.protect(out)
     require("transformers")
-    from repscope._extract import pretrained
+    from repscope._extract.models import pretrained
 
     network, home, sentences = pretrained.open_transformer(model, settings)
     if items is None:
@@ -107,7 +105,7 @@ def _runs_as_transformer(model: Any, modality: str | None, processor: Any, setti
 
 def _plain(
     model: Any, inputs: Any, settings: Settings, ids: Ids, processor: Any, modality: str | None
-) -> tuple[Network, Feeder]:
+) -> tuple[TorchNetwork, Feeder]:
     """A module of the user's own: it takes tensors, or whatever `processor` turns into them."""
     if settings.pool == "word":
         raise InputError(

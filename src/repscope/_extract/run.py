@@ -22,15 +22,15 @@ from repscope._data import Features
 from repscope._data.rows.ids import as_ids, index_ids, is_pandas
 from repscope._data.store import is_feature_file
 from repscope._extract import spool as spools
-from repscope._extract.feeds import Feeder, in_batches
-from repscope._extract.first_token import first_token_notes
-from repscope._extract.items import as_list
-from repscope._extract.network import Network
+from repscope._extract.inputs import Feeder, in_batches
+from repscope._extract.inputs.items import as_list
+from repscope._extract.inputs.word_feeder import WordFeeder
+from repscope._extract.layers.first_token import first_token_notes
+from repscope._extract.layers.plan import ReadingPlan, Rows, make_plan, refuse_other_widths, rehearse
+from repscope._extract.models import TorchNetwork
 from repscope._extract.pairing import set_up
-from repscope._extract.plan import Plan, Rows, make_plan, refuse_other_widths, rehearse
 from repscope._extract.settings import BATCH_SIZE, Settings
-from repscope._extract.tensors import count_items
-from repscope._extract.word_feeder import WordFeeder
+from repscope._extract.tensors.feeder import count_items
 from repscope._io import load
 from repscope._version import __version__
 
@@ -112,7 +112,7 @@ def _saved(features: Features, target: Path) -> Features:
     return written
 
 
-def _check_resumed(spool: spools.Spool, plan: Plan, feeder: Feeder) -> None:
+def _check_resumed(spool: spools.Spool, plan: ReadingPlan, feeder: Feeder) -> None:
     """No key covers the code of a module's forward(), so the first row must come out the same too."""
     first = feeder.order[0]
     stored = {name: values[feeder.places(first)] for name, values in spool.layers().items()}
@@ -122,7 +122,7 @@ def _check_resumed(spool: spools.Spool, plan: Plan, feeder: Feeder) -> None:
 
 
 def _fill(
-    spool: spools.Spool, plan: Plan, feeder: Feeder, size: int, sample: Rows, settings: Settings
+    spool: spools.Spool, plan: ReadingPlan, feeder: Feeder, size: int, sample: Rows, settings: Settings
 ) -> None:
     total = len(feeder.order)
     label = f"Resuming after {spool.done:,} of {total:,}" if spool.done else "Extracting"
@@ -162,7 +162,7 @@ def _refuse_bad_rows(layers: Rows, sample: Rows, rows: list[int], feeder: Feeder
 
 
 @contextmanager
-def _explaining(network: Network, feeder: Feeder, rows: Sequence[int]) -> Iterator[None]:
+def _explaining(network: TorchNetwork, feeder: Feeder, rows: Sequence[int]) -> Iterator[None]:
     """Name the inputs that a pass failed on. An error in the caller's own module stays what it is."""
     try:
         yield
@@ -182,7 +182,7 @@ def _explaining(network: Network, feeder: Feeder, rows: Sequence[int]) -> Iterat
         raise InputError(f"{network.provenance['model']} failed on {which}{rest}: {error}") from error
 
 
-def _provenance(plan: Plan, feeder: Feeder, settings: Settings) -> dict[str, Any]:
+def _provenance(plan: ReadingPlan, feeder: Feeder, settings: Settings) -> dict[str, Any]:
     network = plan.network
     pools = {reading.name: reading.pool for reading in plan.readings if not reading.is_vector}
     packages = ["torch", *(["transformers"] if network.named or network.hidden_states else [])]
@@ -208,7 +208,7 @@ def _provenance(plan: Plan, feeder: Feeder, settings: Settings) -> dict[str, Any
     }
 
 
-def _key(plan: Plan, feeder: Feeder, provenance: Mapping[str, Any]) -> str:
+def _key(plan: ReadingPlan, feeder: Feeder, provenance: Mapping[str, Any]) -> str:
     """All that the rows depend on. The batch size and device are not in it, so a rerun may change them."""
     content = [RULES, provenance, repr(plan.readings), plan.network.fingerprint(), feeder.fingerprint()]
     order = np.asarray(feeder.order, np.int64).tobytes()

@@ -15,7 +15,7 @@ import numpy as np
 from repscope._base import Fix, InputError
 from repscope._base.files import guarding, write_text
 from repscope._compute.memory import SMALL, size_text
-from repscope._extract.plan import Rows
+from repscope._extract.layers.plan import Rows
 
 FORMAT = 1
 SECONDS_BETWEEN_RECORDS = 2.0

@@ -6,25 +6,23 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from repscope._base import Fix, InputError, Note, listing
-from repscope._extract.axes import find_channels, given_channels
-from repscope._extract.feeds import Feed, Feeder
-from repscope._extract.hooks import CALL, Key, choose, means_call, opened, parts_of, run_watched
-from repscope._extract.network import OUTPUT, Network
-from repscope._extract.pooling import PaddingError, Reading, pool
-from repscope._extract.ragged import Output
+from repscope._extract.inputs import Feed, Feeder, Output
+from repscope._extract.layers.axes import find_channels, given_channels
+from repscope._extract.layers.choice import choose, modules_of, opened, readable
+from repscope._extract.layers.pooling import PaddingError, Reading, pool
+from repscope._extract.layers.sources import with_masks
+from repscope._extract.layers.survey import Survey, survey
+from repscope._extract.models import OUTPUT, Key, TorchNetwork, parts_of, run_watched
 from repscope._extract.settings import Settings
-from repscope._extract.sources import with_masks
-from repscope._extract.survey import Survey, survey
 
 Rows = dict[str, np.ndarray]
 
 
 @dataclass
-class Plan:
-    network: Network
+class ReadingPlan:
+    network: TorchNetwork
     readings: list[Reading]
     modules: dict[str, Any]  # those to watch
     calls: Counter[str]  # how often each runs in one pass
@@ -69,7 +67,7 @@ class Plan:
         return None
 
 
-def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
+def make_plan(network: TorchNetwork, feeder: Feeder, settings: Settings) -> ReadingPlan:
     row = feeder.ends[0]  # the shortest item may have too few positions to show where they are
     single, double = feeder.feed([row]), feeder.feed([row, row])
     states = survey(network, single, {}).states if network.hidden_states else []
@@ -86,11 +84,10 @@ def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
             text = f"Left out, since TorchScript modules cannot be watched: {listing(scripted)}."
             notes.append(Note("scripted-layers-left-out", text))
             chosen = [name for name in chosen if name not in scripted] or [OUTPUT]
-    modules = _modules_of([name for name in chosen if name not in states], exact, network)
+    modules = modules_of([name for name in chosen if name not in states], exact, network)
     one, two = survey(network, single, modules), survey(network, double, modules)
     _refuse_items_as_steps(one, two)
-    calls = Counter(source for source, _ in one.tensors if isinstance(source, str))
-    layers, left_out = _readable(chosen, exact, one, two, calls, network, single.repeats)
+    layers, left_out = readable(chosen, exact, one, two, network, single.repeats)
     if left_out:
         text = f"Left out, having no row per item or no trained weights: {listing(left_out)}."
         notes.append(Note("unreadable-layers-left-out", text))
@@ -119,49 +116,7 @@ def make_plan(network: Network, feeder: Feeder, settings: Settings) -> Plan:
             f"inputs: for the layers of one with no class token, use {Fix(pool='mean')} or 'last'."
         )
         notes.append(Note("class-token-assumed", text))
-    return Plan(network, readings, used, calls, one.final_norm, notes)
-
-
-def _readable(
-    chosen: list[str],
-    exact: set[str],
-    one: Survey,
-    two: Survey,
-    calls: Counter[str],
-    network: Network,
-    repeats: int,
-) -> tuple[list[Reading], list[str]]:
-    """The chosen layers that can be read, and the names of those that cannot."""
-    layers, found, left_out = [], set(), []
-    for key in one.tensors:
-        source, call = key
-        base = one.states[source] if isinstance(source, int) else source
-        name = f"{base}{CALL}{call + 1}" if calls[base] > 1 else base
-        if not (asked := {choice for choice in chosen if means_call(choice, base, call)}):
-            continue
-        found |= asked
-        axis = _item_axis(one.tensors[key], two.tensors.get(key), repeats)
-        if problem := _problem(base, axis, one.tensors[key], network):
-            if asked & exact:
-                raise InputError(f"Layer {name!r} cannot be read: {problem}. Choose another.")
-            left_out.append(name)
-        else:
-            layers.append(Reading(name, key, tuple(two.tensors[key].shape), int(axis or 0)))
-    if idle := sorted(exact - found) or ([] if layers else chosen):
-        for choice in idle:
-            module = choice.rpartition(CALL)[0]
-            if count := calls[module]:
-                times = "once" if count == 1 else f"{count} times"
-                raise InputError(
-                    f"{choice!r} gave no tensor, since the model calls {module!r} {times} in a pass. Calls "
-                    f"count from {CALL}1, and {module!r} gives them all."
-                )
-        ran = f" These ran: {listing([layer.name for layer in layers])}." if layers else ""
-        raise InputError(
-            f"{listing(idle)} gave no tensor with one row per item: the model does not call it on these "
-            f"inputs, or it only holds other modules. Choose one of its parts, or another layer.{ran}"
-        )
-    return layers, left_out
+    return ReadingPlan(network, readings, used, one.calls, one.final_norm, notes)
 
 
 def _refuse_items_as_steps(one: Survey, two: Survey) -> None:
@@ -173,40 +128,9 @@ def _refuse_items_as_steps(one: Survey, two: Survey) -> None:
             )
 
 
-def _modules_of(names: list[str], exact: set[str], network: Network) -> dict[str, Any]:
-    """The modules to watch. One that stands in the model under several names is watched once."""
-    parts = parts_of(network)
-    modules: dict[str, Any] = {}
-    for name in names:
-        source = name if name in parts else name.rpartition(CALL)[0]
-        if name in exact or parts[source] not in modules.values():
-            modules[source] = parts[source]
-    return modules
-
-
-def _item_axis(one: torch.Tensor, two: torch.Tensor | None, repeats: int) -> int | None:
-    """The axis that doubles with the batch. It is not the first in a sequence-first model."""
-    if two is None or two.numel() != 2 * one.numel() or not one.numel():
-        return None
-    if one.ndim < two.ndim:
-        return 0 if len(two) == 2 else None
-    sizes = zip(one.shape, two.shape, strict=False)
-    return next((axis for axis, pair in enumerate(sizes) if pair == (repeats, 2 * repeats)), None)
-
-
-def _problem(name: str, axis: int | None, tensor: torch.Tensor, network: Network) -> str | None:
-    if axis is None:
-        return f"its output, of shape {tuple(tensor.shape)}, has no axis that counts the items"
-    if tensor.is_complex():
-        return "its output is complex"
-    # What follows a pooler's random weights within it, such as its activation, is random too.
-    within = "".join(name.partition("pooler")[:2]) + "."
-    if any(weight.startswith(within) and weight.endswith("weight") for weight in network.unloaded):
-        return "the checkpoint lacks its weights, which would be random"
-    return None
-
-
-def _with_pool(layer: Reading, two: Survey, network: Network, feeder: Feeder, settings: Settings) -> Reading:
+def _with_pool(
+    layer: Reading, two: Survey, network: TorchNetwork, feeder: Feeder, settings: Settings
+) -> Reading:
     """The layer with its rule of pooling, if it has what that rule needs."""
     name, shape = layer.name, layer.shape
     sequence = layer.has_tokens and len(shape) - 1 in layer.channel_axes
@@ -240,7 +164,7 @@ def _with_pool(layer: Reading, two: Survey, network: Network, feeder: Feeder, se
     return replace(layer, pool=how, skip_first=skip_first)
 
 
-def rehearse(plan: Plan, feeder: Feeder) -> tuple[Rows, bool]:
+def rehearse(plan: ReadingPlan, feeder: Feeder) -> tuple[Rows, bool]:
     """The features of the longest item; and whether items can share a batch without changing each other.
 
     The longest and the shortest item run alone and together, which is the most padding there can be.
@@ -281,7 +205,7 @@ def refuse_other_widths(layers: Rows, row: int, longest: Rows, feeder: Feeder) -
             )
 
 
-def _differs_together(plan: Plan, feeder: Feeder, rows: list[int], alone: list[Rows]) -> str | None:
+def _differs_together(plan: ReadingPlan, feeder: Feeder, rows: list[int], alone: list[Rows]) -> str | None:
     together = [plan.read(feed) for feed in feeder.feeds([rows])]
     expected, found = (
         {name: np.concatenate([part[name] for part in parts]) for name in alone[0]}

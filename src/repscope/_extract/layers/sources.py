@@ -8,12 +8,11 @@ from typing import Any
 import torch
 
 from repscope._base import Note, listing
-from repscope._extract import probes
-from repscope._extract.feeds import Entry, Feed, Feeder
-from repscope._extract.hooks import Key
-from repscope._extract.network import Network
-from repscope._extract.pooling import Reading
-from repscope._extract.survey import Survey
+from repscope._extract.inputs import Entry, Feed, Feeder
+from repscope._extract.layers import probes
+from repscope._extract.layers.pooling import Reading
+from repscope._extract.layers.survey import Survey
+from repscope._extract.models import Key, TorchNetwork
 
 Shapes = dict[Key, tuple[int, ...]]
 
@@ -31,7 +30,7 @@ class _Trial:
 
 
 def with_masks(
-    readings: list[Reading], survey: Survey, network: Network, feeder: Feeder, modules: Mapping[str, Any]
+    readings: list[Reading], survey: Survey, network: TorchNetwork, feeder: Feeder, modules: Mapping[str, Any]
 ) -> tuple[list[Reading], list[Note]]:
     """Each reading with the mask of its own input; and notes on those that have none, or one in doubt."""
     needy = [one for one in readings if not (one.is_vector or one.pool == "cls" or one.key in survey.ragged)]
@@ -102,7 +101,7 @@ def _by_length(
     return fitting, False  # its positions may be learnt queries, or the input padded again to a fixed length
 
 
-def _trial(key: Entry, network: Network, feeder: Feeder, modules: Mapping[str, Any]) -> _Trial:
+def _trial(key: Entry, network: TorchNetwork, feeder: Feeder, modules: Mapping[str, Any]) -> _Trial:
     padded = feeder.padded[key]
     feed = feeder.feed(padded.ends[:1] * 2)
     size, real = feed.masks[key].shape[1], int(feed.masks[key][0].sum())

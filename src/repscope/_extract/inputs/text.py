@@ -11,8 +11,8 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from repscope._base import Fix, InputError, Note
-from repscope._extract.feeds import Feed, ItemFeeder, in_batches
-from repscope._extract.items import Items
+from repscope._extract.inputs.feeds import Feed, ItemFeeder, in_batches
+from repscope._extract.inputs.items import Items
 from repscope._extract.settings import Settings
 
 _COUNTED_AT_ONCE = 1024

@@ -8,14 +8,13 @@ from typing import Any
 from torch.utils.data import DataLoader, IterableDataset, SequentialSampler
 
 from repscope._base import InputError, Note, listing
-from repscope._extract.batches import Batches
-from repscope._extract.feeds import Entries, Feed, Feeder, in_batches
-from repscope._extract.items import describe_row
-from repscope._extract.masks import Masks
-from repscope._extract.network import Network
-from repscope._extract.padding import attention_mask
-from repscope._extract.ragged import content
+from repscope._extract.inputs import Entries, Feed, Feeder, content, in_batches
+from repscope._extract.inputs.items import describe_row
+from repscope._extract.models import TorchNetwork
 from repscope._extract.settings import BATCH_SIZE
+from repscope._extract.tensors.batches import Batches
+from repscope._extract.tensors.masks import Masks
+from repscope._extract.tensors.padding import attention_mask
 
 _LABEL = re.compile(r"label|target|^y$")
 
@@ -55,7 +54,9 @@ def _refuse_reordering(loader: Any) -> None:
 class TensorFeeder(Feeder):
     """A dict becomes keyword arguments. Of a tuple, the model gets as many entries as it requires."""
 
-    def __init__(self, inputs: Any, function: Any, ids: tuple[str, ...] | None, network: Network) -> None:
+    def __init__(
+        self, inputs: Any, function: Any, ids: tuple[str, ...] | None, network: TorchNetwork
+    ) -> None:
         super().__init__(range(count_items(inputs)))
         self.ids, self.network = ids, network
         self.batch_size = inputs.batch_size if isinstance(inputs, DataLoader) else None

@@ -10,10 +10,10 @@ import transformers
 
 from repscope._base import InputError, Note, in_context, listing
 from repscope._base.optional import require
-from repscope._extract import heads
-from repscope._extract.network import Network
-from repscope._extract.repository import Repository
-from repscope._extract.untrained import untrained
+from repscope._extract.models import heads
+from repscope._extract.models.network import TorchNetwork
+from repscope._extract.models.repository import Repository
+from repscope._extract.models.untrained import untrained
 from repscope._extract.wrappers import innermost, learns_prompt
 
 ADAPTER_CONFIG = "adapter_config.json"
@@ -29,7 +29,7 @@ _LABEL_WEIGHTS = ("classifier.weight", "classifier.out_proj.weight", "_head.out_
 _FULL_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
 
 
-def unwrap(network: Network) -> Network:
+def unwrap(network: TorchNetwork) -> TorchNetwork:
     """The transformer within a peft model. Its modules keep their names in the wrapper too."""
     wrapper, model = network.root, innermost(network.root)
     if model is wrapper:

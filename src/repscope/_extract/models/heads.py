@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from repscope._extract.hooks import CALL, is_hidden_state
-from repscope._extract.network import Network
+from repscope._extract.models.hooks import CALL, is_hidden_state
+from repscope._extract.models.network import TorchNetwork
 
 Choices = Sequence[str | int] | None
 
@@ -53,7 +53,7 @@ def asks_for_head(model: Any, layers: Choices) -> bool:
     return any(_matches(choice, head) and not _matches(choice, base) for choice in _module_choices(layers))
 
 
-def with_base_names(network: Network) -> Network:
+def with_base_names(network: TorchNetwork) -> TorchNetwork:
     """The names that work without a task head also work with one."""
     return replace(network, aliases={**dict(network.root.base_model.named_modules()), **network.aliases})
 

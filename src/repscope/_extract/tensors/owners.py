@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
-from repscope._extract.feeds import Entries, Entry
-from repscope._extract.network import Network
-from repscope._extract.padding import ATTENTION_MASK, LengthsRule, Rule, is_plain, stated_rules
+from repscope._extract.inputs import Entries, Entry
+from repscope._extract.models import TorchNetwork
+from repscope._extract.tensors.padding import ATTENTION_MASK, LengthsRule, Rule, is_plain, stated_rules
 
 _WORD = re.compile(r"[a-z]+|\d+")
 _COMMON_WORD = re.compile(r"masks?|attention|attn|key|pad(ding)?|len(gth)?s?|inputs?|ids")
@@ -29,7 +29,7 @@ def _words(name: str) -> set[str]:
 
 
 def find_owners(
-    sample: Sequence[Entries], inputs: Mapping[Entry, str], given: dict[Entry, str], network: Network
+    sample: Sequence[Entries], inputs: Mapping[Entry, str], given: dict[Entry, str], network: TorchNetwork
 ) -> tuple[dict[Entry, list[Entry]], set[Entry]]:
     """The entries that may tell the padding of each input; and those among them whose input is a guess."""
     rules: dict[Entry, dict[Entry, list[Rule]]] = {}  # by the entry that they read, and then by input

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 from typing import Any
 
 from repscope._base import InputError, listing
-from repscope._extract import heads
-from repscope._extract.hooks import first_tensor, watching
-from repscope._extract.modules import timm_stages
-from repscope._extract.network import Network, arguments
+from repscope._extract.models import heads
+from repscope._extract.models.hooks import first_tensor, watching
+from repscope._extract.models.modules import timm_stages
+from repscope._extract.models.network import TorchNetwork, arguments
 from repscope._extract.wrappers import learns_prompt
 
 _ARGUMENTS = {
@@ -37,7 +37,7 @@ def modalities(model: Any) -> list[str]:
     return found
 
 
-def choose_tower(network: Network, modality: str | None, layers: heads.Choices) -> Network:
+def choose_tower(network: TorchNetwork, modality: str | None, layers: heads.Choices) -> TorchNetwork:
     """The encoder of an encoder-decoder, or one tower of two. Tensors, of no modality, get the whole."""
     model = network.root
     if hasattr(model, "timm_model"):  # hooks see its class token, which its hidden states leave out

@@ -1,4 +1,4 @@
-"""A caller's own torch module as a `Network`. Whatever must change is changed on a copy."""
+"""A caller's own torch module as a `TorchNetwork`. Whatever must change is changed on a copy."""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -8,16 +8,16 @@ from typing import Any
 import torch
 
 from repscope._base import Fix, InputError, Note
-from repscope._extract.network import OUTPUT, Network, as_device, move, seeded, shared_name
-from repscope._extract.ragged import content
+from repscope._extract.inputs import content
+from repscope._extract.models.network import OUTPUT, TorchNetwork, as_device, move, seeded, shared_name
+from repscope._extract.models.untrained import copy_of, untrained
 from repscope._extract.settings import Settings
-from repscope._extract.untrained import copy_of, untrained
 from repscope._extract.wrappers import is_a
 
 
 def from_module(
     model: Any, settings: Settings, renew: Callable[[Any], tuple[Any, list[Note]]] = untrained
-) -> Network:
+) -> TorchNetwork:
     """`renew` makes the untrained model."""
     if settings.revision is not None:
         raise InputError(
@@ -45,7 +45,9 @@ def from_module(
     defaults = timm_stages(model) or list(_children(model)) or [OUTPUT]
     # Spread over several devices, each hook would see only a part of the batch.
     entry = model.module if is_a(model, "DataParallel") else model
-    return Network(model, model, entry, partial(digest_of, model), provenance, defaults=defaults, notes=notes)
+    return TorchNetwork(
+        model, model, entry, partial(digest_of, model), provenance, defaults=defaults, notes=notes
+    )
 
 
 def timm_stages(model: Any, prefix: str = "") -> list[str]:

@@ -8,9 +8,8 @@ from typing import Any
 import torch
 
 from repscope._base import InputError, Note, listing
-from repscope._extract.feeds import Entries, Entry
-from repscope._extract.network import Network
-from repscope._extract.ragged import is_ragged, leading
+from repscope._extract.inputs import Entries, Entry, is_ragged, leading
+from repscope._extract.models import TorchNetwork
 
 ATTENTION_MASK = "attention_mask"
 
@@ -137,7 +136,7 @@ def find_padding(
     given: dict[Entry, str],
     main: Entry,
     batches: Iterable[Entries],
-    network: Network,
+    network: TorchNetwork,
     *,
     pad: int | None,
     end: set[int],
@@ -199,12 +198,12 @@ def find_padding(
     return found
 
 
-def stated_rules(first: Entries, given: dict[Entry, str], main: Entry, network: Network) -> list[Rule]:
+def stated_rules(first: Entries, given: dict[Entry, str], main: Entry, network: TorchNetwork) -> list[Rule]:
     """The ways in which the other entries may tell the padding of input `main`."""
     return [*_mask_rules(first, given, main), *_lengths_rules(first, given, main, network)]
 
 
-def _names(given: dict[Entry, str], network: Network) -> dict[Entry, str]:
+def _names(given: dict[Entry, str], network: TorchNetwork) -> dict[Entry, str]:
     """An entry of a tuple that the model does not require has the name of the argument in its place."""
     names: dict[Entry, str] = dict(enumerate(network.positional))
     return names | given
@@ -227,7 +226,7 @@ def _mask_rules(first: Entries, given: dict[Entry, str], main: Entry) -> list[Ru
     return rules
 
 
-def _lengths_rules(first: Entries, given: dict[Entry, str], main: Entry, network: Network) -> list[Rule]:
+def _lengths_rules(first: Entries, given: dict[Entry, str], main: Entry, network: TorchNetwork) -> list[Rule]:
     names = _names(given, network)
     return [
         LengthsRule(key, main, axis)
@@ -237,7 +236,7 @@ def _lengths_rules(first: Entries, given: dict[Entry, str], main: Entry, network
     ]
 
 
-def special_tokens(network: Network) -> tuple[int | None, set[int]]:
+def special_tokens(network: TorchNetwork) -> tuple[int | None, set[int]]:
     """The pad token that the model declares, and those that end a text."""
     if not network.hidden_states:
         tables = (module for module in network.tower.modules() if isinstance(module, torch.nn.Embedding))

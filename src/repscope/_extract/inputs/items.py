@@ -17,7 +17,7 @@ from repscope._base.files import will_read
 from repscope._base.optional import require
 from repscope._base.progress import progress_bar
 from repscope._data.rows.ids import is_missing, is_pandas
-from repscope._extract import media
+from repscope._extract.inputs import media
 from repscope._extract.wrappers import is_a
 
 _SUFFIXES = {

@@ -11,12 +11,12 @@ from safetensors.torch import load_file
 from torch import nn
 
 from repscope._base import InputError
-from repscope._extract.modules import digest_of
-from repscope._extract.network import Network, seeded
-from repscope._extract.repository import Repository
+from repscope._extract.inputs.text import TextStyle
+from repscope._extract.models.modules import digest_of
+from repscope._extract.models.network import TorchNetwork, seeded
+from repscope._extract.models.repository import Repository
+from repscope._extract.models.untrained import untrained
 from repscope._extract.settings import Settings
-from repscope._extract.text import TextStyle
-from repscope._extract.untrained import untrained
 
 LAYER = "sentence_embedding"
 # Older files have a flag for each mode, and the results are joined in this order.
@@ -47,7 +47,7 @@ class Sentences:
     width: int | None  # to which the embedding is cut
     tokenizer: Any = None  # where an object brings its own
 
-    def attach(self, network: Network, tokenizer: Any, settings: Settings) -> Network:
+    def attach(self, network: TorchNetwork, tokenizer: Any, settings: Settings) -> TorchNetwork:
         """The network, with the published embedding as a layer if that is asked for."""
         if LAYER not in (settings.layers or ()):
             return network

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import torch
 
 from repscope._base import Fix, InputError
-from repscope._extract.feeds import Entry, Feed, WordTokens
-from repscope._extract.hooks import Key
-from repscope._extract.ragged import Output, padded
+from repscope._extract.inputs import Entry, Feed, Output, WordTokens, padded
+from repscope._extract.models import Key
 
 Axes = tuple[int, ...]
 

@@ -5,12 +5,11 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from repscope._base import Fix, InputError, Note, listing
-from repscope._extract import probes
-from repscope._extract.feeds import Feed
-from repscope._extract.hooks import CALL, Key
-from repscope._extract.network import Network
-from repscope._extract.pooling import Axes, Reading
-from repscope._extract.survey import Origin, Survey
+from repscope._extract.inputs import Feed
+from repscope._extract.layers import probes
+from repscope._extract.layers.pooling import Axes, Reading
+from repscope._extract.layers.survey import Origin, Survey
+from repscope._extract.models import CALL, Key, TorchNetwork
 
 
 def given_channels(layers: list[Reading], given: Mapping[str, Axes]) -> dict[Key, Axes]:
@@ -51,7 +50,7 @@ def _checked(axes: Axes, layer: Reading) -> Axes:
 
 
 def find_channels(
-    layers: list[Reading], survey: Survey, network: Network, feed: Feed, modules: Mapping[str, Any]
+    layers: list[Reading], survey: Survey, network: TorchNetwork, feed: Feed, modules: Mapping[str, Any]
 ) -> tuple[dict[Key, Axes], list[Note]]:
     """The channel axes of each layer, and notes on those in doubt. An experiment runs only where needed."""
     found = {layer.key: axes for layer in layers if (axes := _by_shape(layer, survey))}

@@ -13,8 +13,7 @@ from torch.nn.utils.rnn import PackedSequence
 from torch.utils.data import DataLoader, default_collate
 
 from repscope._base import InputError
-from repscope._extract.feeds import Entries
-from repscope._extract.ragged import Output
+from repscope._extract.inputs import Entries, Output
 
 
 class Batches:

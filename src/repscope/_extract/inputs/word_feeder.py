@@ -12,11 +12,11 @@ import numpy as np
 import torch
 
 from repscope._base import Fix, InputError, Note, listing
-from repscope._extract.feeds import Feed, WordTokens, without_repeats
-from repscope._extract.items import Items
+from repscope._extract.inputs.feeds import Feed, WordTokens, without_repeats
+from repscope._extract.inputs.items import Items
+from repscope._extract.inputs.text import TextFeeder, TextStyle
+from repscope._extract.inputs.words import Span, find_words, is_unspaced, word_ids
 from repscope._extract.settings import Settings
-from repscope._extract.text import TextFeeder, TextStyle
-from repscope._extract.words import Span, find_words, is_unspaced, word_ids
 
 # SentencePiece's sign for a space. Alone at the start of a text, it gets the offsets of the first letter.
 _SPACE_TOKEN = "\N{LOWER ONE EIGHTH BLOCK}"

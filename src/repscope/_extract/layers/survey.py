@@ -1,6 +1,7 @@
 """One watched pass on an item or two, to learn what a model's layers look like."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,10 +10,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from repscope._extract.feeds import Feed
-from repscope._extract.hooks import Key, first_tensor, parts_of, run_watched, watching
-from repscope._extract.network import Network
-from repscope._extract.ragged import Output, is_ragged, padded
+from repscope._extract.inputs import Feed, Output, is_ragged, padded
+from repscope._extract.models import Key, TorchNetwork, first_tensor, parts_of, run_watched, watching
 
 _CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d)
 _PER_TOKEN = (nn.Linear, nn.Embedding, nn.RNNBase, nn.MultiheadAttention)
@@ -42,6 +41,7 @@ class Origin:
 class Survey:
     # Only the shapes and types of these are kept, in the order they were computed.
     tensors: dict[Key, torch.Tensor] = field(default_factory=dict)
+    calls: Counter[str] = field(default_factory=Counter)  # how often each module ran
     ragged: set[Key] = field(default_factory=set)
     origins: dict[Key, Origin] = field(default_factory=dict)  # the last before each module's output
     widths: set[int] = field(default_factory=set)  # of all origins
@@ -52,7 +52,7 @@ class Survey:
     final_norm: str | None = None
 
 
-def width_setters(network: Network) -> dict[str, Any]:
+def width_setters(network: TorchNetwork) -> dict[str, Any]:
     """The modules whose channel axis is known, each under one name."""
     names = {module: name for name, module in parts_of(network).items() if _sets_width(module)}
     return {name: module for module, name in names.items()}
@@ -77,7 +77,7 @@ def _origin(name: str, call: int, module: Any, shape: tuple[int, ...]) -> Origin
     return None
 
 
-def survey(network: Network, feed: Feed, modules: Mapping[str, Any]) -> Survey:
+def survey(network: TorchNetwork, feed: Feed, modules: Mapping[str, Any]) -> Survey:
     """The shapes of the hidden states and of the outputs of `modules`, and what helps to read their axes."""
     found, parts = Survey(), parts_of(network)
     latest: Origin | None = None
@@ -118,7 +118,7 @@ def survey(network: Network, feed: Feed, modules: Mapping[str, Any]) -> Survey:
         watching(norms, partial(see_step, normed)),
         watching(firsts, partial(see_step, blocks)),
     ):
-        run_watched(network, feed, modules, see_layer)
+        found.calls = run_watched(network, feed, modules, see_layer)
     if not states:
         return found
     first, last = states[min(states)], states[max(states)]

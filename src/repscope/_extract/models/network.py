@@ -11,8 +11,7 @@ from typing import Any
 import torch
 
 from repscope._base import Fix, InputError, Note, listing
-from repscope._extract.feeds import Entry, Feed
-from repscope._extract.ragged import Output
+from repscope._extract.inputs import Entry, Feed, Output
 from repscope._extract.wrappers import innermost
 
 OUTPUT = "output"  # the layer that is a module's own result
@@ -25,7 +24,7 @@ _HOOKED = "_output_capturing_hooks_installed"
 
 
 @dataclass
-class Network:
+class TorchNetwork:
     root: Any  # the module whose parts are the layers that can be chosen
     tower: Any  # the part of it that these inputs pass through
     entry: Callable[..., Any]  # what to call

@@ -9,10 +9,10 @@ import transformers
 
 from repscope._base import InputError, Note
 from repscope._base.optional import require
-from repscope._extract import adapters, heads, sentences
-from repscope._extract.modules import from_module
-from repscope._extract.network import Network, as_device, move, seeded, shared_name
-from repscope._extract.repository import Repository
+from repscope._extract.models import adapters, heads, sentences
+from repscope._extract.models.modules import from_module
+from repscope._extract.models.network import TorchNetwork, as_device, move, seeded, shared_name
+from repscope._extract.models.repository import Repository
 from repscope._extract.settings import Settings
 from repscope._extract.wrappers import innermost, is_a, unwrapping
 
@@ -21,7 +21,7 @@ _PROCESSOR_FILES = ("tokenizer_config.json", "preprocessor_config.json", "proces
 
 def open_transformer(
     model: Any, settings: Settings
-) -> tuple[Network, Repository, sentences.Sentences | None]:
+) -> tuple[TorchNetwork, Repository, sentences.Sentences | None]:
     """The transformer, the repository of its processor, and what sentence-transformers adds to it."""
     if isinstance(model, str | os.PathLike):
         named = Repository.locate(model, settings.revision, settings)
@@ -37,7 +37,7 @@ def open_transformer(
     return heads.with_base_names(network), Repository(inner.name_or_path, None, settings), rest
 
 
-def _from_name(repository: Repository, name: str, settings: Settings) -> tuple[Network, Repository]:
+def _from_name(repository: Repository, name: str, settings: Settings) -> tuple[TorchNetwork, Repository]:
     """The model, and the repository that holds its processor. `name` may be that of a folder around it."""
     spread = settings.device == "auto"
     if spread:
@@ -76,7 +76,7 @@ def _from_name(repository: Repository, name: str, settings: Settings) -> tuple[N
         if not any(repository.file(name) for name in _PROCESSOR_FILES):
             home = base
     stamp = repository.stamp() + base.stamp()
-    network = Network(loaded, loaded, loaded, lambda: stamp, provenance, unloaded=missing, named=True)
+    network = TorchNetwork(loaded, loaded, loaded, lambda: stamp, provenance, unloaded=missing, named=True)
     if adapters.is_beside_a_model(repository) and not settings.untrained:
         applied = "applied" if hasattr(loaded, "peft_config") else "ignored, since peft is not installed"
         text = (
@@ -106,7 +106,7 @@ def _build(
     return kind._from_config(config, dtype=dtype), []
 
 
-def _with_head(network: Network) -> Network:
+def _with_head(network: TorchNetwork) -> TorchNetwork:
     """A model with a task head takes the same inputs and names as one without."""
     model = network.root
     if model.base_model is model:

@@ -7,11 +7,9 @@ from typing import Any
 
 import torch
 
-from repscope._extract.feeds import Entry, Feed
-from repscope._extract.hooks import Key, first_tensor, parts_of, run_watched, watching
-from repscope._extract.network import Network
-from repscope._extract.ragged import Output, is_ragged, padded
-from repscope._extract.survey import Origin, width_setters
+from repscope._extract.inputs import Entry, Feed, Output, is_ragged, padded
+from repscope._extract.layers.survey import Origin, width_setters
+from repscope._extract.models import Key, TorchNetwork, first_tensor, parts_of, run_watched, watching
 
 # A nudge is this many times a tensor's largest value, so that no ReLU or maximum hides it.
 _NUDGE = 4.0
@@ -19,7 +17,7 @@ _ROUNDING = 1e-3
 
 
 def nudged(
-    network: Network, feed: Feed, modules: Mapping[str, Any], origins: Mapping[Key, Origin]
+    network: TorchNetwork, feed: Feed, modules: Mapping[str, Any], origins: Mapping[Key, Origin]
 ) -> dict[Key, list[int]]:
     """Change one channel where each layer's width was set. Returns the axes along which it stays confined."""
     setters = width_setters(network)
@@ -47,7 +45,7 @@ def _is_confined(changed: torch.Tensor, axis: int) -> bool:
 
 
 def _values(
-    network: Network, feed: Feed, modules: Mapping[str, Any], keys: Sequence[Key]
+    network: TorchNetwork, feed: Feed, modules: Mapping[str, Any], keys: Sequence[Key]
 ) -> dict[Key, torch.Tensor]:
     found = {}
 
@@ -60,7 +58,7 @@ def _values(
     return found
 
 
-def shrunk(network: Network, feed: Feed, modules: Mapping[str, Any]) -> list[dict[Key, tuple[int, ...]]]:
+def shrunk(network: TorchNetwork, feed: Feed, modules: Mapping[str, Any]) -> list[dict[Key, tuple[int, ...]]]:
     """The layers' shapes after halving an axis of the input, for each axis of which the model allows it.
 
     An input never grows, since it could then pass the end of a table of positions.
@@ -81,7 +79,7 @@ def _halved(feed: Feed, axis: int, size: int) -> Feed:
     return feed.changed(cut)
 
 
-def _shapes(network: Network, feed: Feed, modules: Mapping[str, Any]) -> dict[Key, tuple[int, ...]]:
+def _shapes(network: TorchNetwork, feed: Feed, modules: Mapping[str, Any]) -> dict[Key, tuple[int, ...]]:
     """A pass that fails late, as at a classifier of fixed size, counts if some weights took the input."""
     with watching(width_setters(network), lambda *_: None) as calls:
         shapes, finished = shapes_in(network, feed, modules)
@@ -89,7 +87,7 @@ def _shapes(network: Network, feed: Feed, modules: Mapping[str, Any]) -> dict[Ke
 
 
 def shapes_in(
-    network: Network, feed: Feed, modules: Mapping[str, Any]
+    network: TorchNetwork, feed: Feed, modules: Mapping[str, Any]
 ) -> tuple[dict[Key, tuple[int, ...]], bool]:
     """The layers' shapes as far as a pass gets, and whether it finished."""
     shapes = {}
@@ -104,7 +102,7 @@ def shapes_in(
     return shapes, finished
 
 
-def pad_tokens(network: Network, feed: Feed) -> dict[Entry, int | None]:
+def pad_tokens(network: TorchNetwork, feed: Feed) -> dict[Entry, int | None]:
     """The `padding_idx` of an embedding that each input goes into unchanged, or None if it has none."""
     tables = {name: part for name, part in parts_of(network).items() if isinstance(part, torch.nn.Embedding)}
     entries = {key: value for key, value in feed.entries().items() if isinstance(value, torch.Tensor)}
@@ -127,7 +125,7 @@ def pad_tokens(network: Network, feed: Feed) -> dict[Entry, int | None]:
 
 
 @contextmanager
-def _experiment(network: Network) -> Iterator[None]:
+def _experiment(network: TorchNetwork) -> Iterator[None]:
     """A pass that may fail, and that the model forgets: Swin keeps the window that a small input gave it."""
     states = [(module, dict(vars(module)), dict(module._buffers)) for module in network.outermost.modules()]
     try:

@@ -10,10 +10,9 @@ import numpy as np
 import torch
 
 from repscope._base import Fix, Note, listing
-from repscope._extract.feeds import Feed, Feeder, in_batches
-from repscope._extract.plan import Plan
-from repscope._extract.pooling import Reading, first_and_others, pool_tokens, tokens_and_mask
-from repscope._extract.ragged import Output
+from repscope._extract.inputs import Feed, Feeder, Output, in_batches
+from repscope._extract.layers.plan import ReadingPlan
+from repscope._extract.layers.pooling import Reading, first_and_others, pool_tokens, tokens_and_mask
 
 _SAMPLE = 64  # inputs, spread evenly over their order
 # Of the first token's norm to the median of the others. Without this, a first word that is merely the only
@@ -43,7 +42,7 @@ class _Scatter:
         return total if total > 1e-9 * self.squares else 0.0  # less is the rounding of equal rows
 
 
-def first_token_notes(plan: Plan, feeder: Feeder, batch_size: int) -> list[Note]:
+def first_token_notes(plan: ReadingPlan, feeder: Feeder, batch_size: int) -> list[Note]:
     if feeder.is_media:
         return []
     averaged = [one for one in plan.readings if one.has_tokens and one.pool in ("mean", "word")]
@@ -87,7 +86,7 @@ def _large_ratio(output: Output, reading: Reading, feed: Feed) -> float | None:
     return ratio if ratio >= (_LEAST_NARROW_RATIO if tokens.shape[2] < _NARROW else _LEAST_RATIO) else None
 
 
-def _shares(plan: Plan, readings: list[Reading], feeds: Iterator[Feed]) -> dict[str, float]:
+def _shares(plan: ReadingPlan, readings: list[Reading], feeds: Iterator[Feed]) -> dict[str, float]:
     """A row is the first token's part plus the others'. This is the first's share of the two variances."""
     scatters = {reading.name: (_Scatter(), _Scatter()) for reading in readings}
 

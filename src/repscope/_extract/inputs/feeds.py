@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 
 from repscope._base import Note
-from repscope._extract.items import Items
+from repscope._extract.inputs.items import Items
 
 Entry = str | int  # a part of a batch: of a dict by its name, or of a tuple by its place
 Entries = dict[Entry, Any]

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from repscope._base import Note
-from repscope._extract import probes
-from repscope._extract.feeds import Entries, Entry, Feed, Padded
-from repscope._extract.network import Network
-from repscope._extract.owners import find_owners, named_after
-from repscope._extract.padding import (
+from repscope._extract.inputs import Entries, Entry, Feed, Padded
+from repscope._extract.layers import probes
+from repscope._extract.models import TorchNetwork
+from repscope._extract.tensors.owners import find_owners, named_after
+from repscope._extract.tensors.padding import (
     ATTENTION_MASK,
     AttentionRule,
     LengthsRule,
@@ -38,7 +38,7 @@ class Masks:
         given: dict[Entry, str],
         rows: Sequence[int],
         read: Read,
-        network: Network,
+        network: TorchNetwork,
     ) -> None:
         self.given, self.network = given, network
         self.inputs = sequences(first, given)

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from repscope._base import InputError, Note
-from repscope._extract import media
-from repscope._extract.feeds import Feed, ItemFeeder
-from repscope._extract.items import Items
+from repscope._extract.inputs import media
+from repscope._extract.inputs.feeds import Feed, ItemFeeder
+from repscope._extract.inputs.items import Items
 
 FRAMES = 8
 _WHITE = 2**16 - 1

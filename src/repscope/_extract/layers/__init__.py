@@ -1,0 +1,1 @@
+"""Which layers to read, how their axes lie, and how they are pooled."""

@@ -1,0 +1,1 @@
+"""A user's own tensors as inputs, and the padding in them."""
