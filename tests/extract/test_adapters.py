@@ -133,7 +133,7 @@ def test_an_adapter_beside_a_whole_model_gets_a_note(saved, tmp_path):
     model.save_pretrained(tiny.save("gpt2", tmp_path))
     features = rs.extract(tmp_path, TEXTS)
     assert_same(features, expected(model))
-    assert "already merged" in features.notes[0]
+    assert features.notes[0].code == "adapter-beside-model"
 
 
 def test_without_peft_it_says_what_to_install(saved, tmp_path, monkeypatch):

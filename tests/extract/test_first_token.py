@@ -82,7 +82,7 @@ def test_the_note_gives_the_share_of_the_variance_that_the_first_token_has():
 
 
 def test_the_note_comes_only_where_the_first_token_is_large_and_moves_the_rows():
-    assert "first token dominates" in extract("gpt2", TEXTS, first=5, pool="word").notes[0]
+    assert extract("gpt2", TEXTS, first=5, pool="word").notes[0].code == "first-token-dominates"
     assert not extract("gpt2", LONGER, first=5, skip_first=True).notes
     assert not extract("gpt2", LONGER, first=5, pool="last").notes
     assert not extract("gpt2", ["a cat", "a dog", "a mat"], first=5, layers="embedding").notes  # one length

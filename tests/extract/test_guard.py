@@ -2,6 +2,7 @@
 
 import shutil
 
+import peft
 import pytest
 import torch
 import transformers
@@ -13,6 +14,8 @@ import repscope as rs
 from repscope._base.files import guarding, write_text
 from repscope._extract import spool
 from repscope._extract.inputs import items
+from repscope._extract.models.repository import Repository
+from repscope._extract.settings import Settings
 from repscope._extract.table import extract_table
 
 
@@ -67,6 +70,41 @@ def test_the_models_folder_is_an_input_of_the_job_around(folder):
         rs.extract(folder, TEXTS)
         with pytest.raises(rs.InputError, match="input folder"):
             write_text(folder / "config.json", "")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_adapters_base_is_an_input_too_and_is_stored_by_its_name(folder, tmp_path):
+    config, out = peft.LoraConfig(r=2, target_modules=["c_attn"]), tmp_path / "x.safetensors"
+    peft.get_peft_model(transformers.AutoModel.from_pretrained(folder), config).save_pretrained(
+        tmp_path / "lora"
+    )
+    with guarding():
+        assert rs.extract(tmp_path / "lora", TEXTS, out=out).provenance["base_model"] == "mine"
+        with pytest.raises(rs.InputError, match="input folder"):
+            write_text(folder / "config.json", "")
+    assert b"private" not in out.read_bytes()
+
+
+def test_what_a_hub_snapshot_links_to_is_an_input(tmp_path, monkeypatch):
+    blob, link = tmp_path / "blob", tmp_path / "snapshot" / "config.json"
+    blob.write_text("{}")
+    link.parent.mkdir()
+    link.symlink_to(blob)
+    monkeypatch.setattr(transformers.utils, "cached_file", lambda *_, **__: str(link))
+    with guarding():
+        Repository("owner/model", None, Settings()).file("config.json")
+        with pytest.raises(rs.InputError, match="would replace the input"):
+            write_text(blob, "")
+
+
+@pytest.mark.parametrize("name", ["rows", "state.json"])
+def test_a_strangers_file_under_a_name_of_the_spool_is_kept(tmp_path, name):
+    stranger = tmp_path / "x.safetensors.partial" / name
+    stranger.parent.mkdir()
+    stranger.write_text('{"mine": 1}')
+    with pytest.raises(rs.InputError, match="did not write"):
+        rs.extract(torch.nn.Identity(), tiny.noise(3, 2), out=tmp_path / "x.safetensors")
+    assert stranger.read_text() == '{"mine": 1}'
 
 
 def test_a_listed_file_is_not_replaced_and_the_others_cost_no_record(saved, tmp_path, monkeypatch):

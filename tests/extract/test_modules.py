@@ -172,7 +172,7 @@ def test_blocks_that_the_model_loops_over_are_among_the_default_layers():
 def test_a_scripted_part_is_left_out_with_a_note():
     features = rs.extract(nn.Sequential(nn.Linear(4, 4), torch.jit.trace(nn.Tanh(), X)), X)
     assert list(features) == ["0"]
-    assert "TorchScript" in features.notes[0]
+    assert features.notes[0].code == "scripted-layers-left-out"
 
 
 def test_data_parallel_does_not_split_the_batch(mlp, monkeypatch):
@@ -195,7 +195,7 @@ def test_a_random_model_is_refused_and_one_that_mixes_items_runs_them_alone():
         rs.extract(Made(lambda m, x: nn.functional.dropout(x + 9) + torch.rand(4)), X)
     features = rs.extract(Made(lambda m, x: x / x.abs().max()), X)
     assert_same(features, [X / X.abs().amax(1, keepdim=True)])
-    assert "each item ran alone" in features.notes[0]
+    assert features.notes[0].code == "items-ran-alone"
 
 
 def test_an_overflow_names_the_layer_and_item(mlp):

@@ -114,7 +114,7 @@ def test_a_mask_of_padding_in_a_tuple_needs_a_full_item_or_the_name_of_its_argum
     short = LENGTHS < 7
     inputs = TensorDataset(X[short], ~MASK[short])
     assert_same(rs.extract(Named(), inputs), [alone(lambda item: item)[0][short]])
-    assert "does not clearly mark padding" in rs.extract(nn.Tanh(), inputs).notes[0]
+    assert rs.extract(nn.Tanh(), inputs).notes[0].code == "mask-unclear"
 
 
 class Recurrent(nn.Module):

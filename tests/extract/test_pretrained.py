@@ -160,6 +160,13 @@ def test_bad_options_are_refused(saved, options, message):
         rs.extract(**{"model": saved("gpt2"), "inputs": TEXTS, **options})
 
 
+def test_inputs_of_another_kind_name_each_reading_that_the_model_takes(saved):
+    with pytest.raises(rs.AmbiguousInput) as refusal:
+        rs.extract(saved("vit"), TEXTS)
+    fixes = [fix.options for fix in refusal.value.readings.values()]
+    assert fixes == [{"modality": "image"}, {"modality": "video"}]
+
+
 @pytest.mark.parametrize("named", [True, False])
 def test_a_model_that_does_not_fit_its_device_is_refused(saved, monkeypatch, named):
     model = saved("gpt2") if named else tiny.build("gpt2")[0]

@@ -63,7 +63,7 @@ def test_a_source_and_a_target_of_one_width_each_have_their_own_padding(signs):
     features = rs.extract(model, {"tgt": target, "src": IDS, **signs}, batch_size=4)
     tables = [real_mean(model.target(target), TARGET_LENGTHS), real_mean(model.source(IDS))]
     assert_same(features, [*tables, decoded])
-    assert all("was left out of the pooling" in note for note in features.notes)
+    assert all(note.code == "mask-found" for note in features.notes)
 
 
 def test_the_decoder_of_a_transformer_within_a_module_has_the_decoders_mask():

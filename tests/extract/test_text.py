@@ -71,7 +71,7 @@ def test_texts_of_different_lengths_cannot_be_flattened(saved):
 def test_a_model_that_ignores_the_mask_runs_without_padding(saved):
     features = rs.extract(saved("fnet"), TEXTS)
     assert_same(features, reference("fnet"))
-    assert "each item ran alone" in features.notes[0]
+    assert features.notes[0].code == "items-ran-alone"
 
 
 def test_a_float16_checkpoint_runs_in_float32_unless_asked(saved):

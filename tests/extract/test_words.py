@@ -106,7 +106,7 @@ def test_odd_tokens(gpt2):
     dropped = extract(in_pieces(normalizer=normalizers.Replace("cat", "")), "a cat dog", [[0], [3, 4, 5]])
     assert "1 words have no row" in dropped.notes[0]
     assert [name.split(":", 2)[2] for name in dropped.ids] == ["0:a", "2:dog"]
-    assert "without spaces" in extract(in_pieces(), "我爱", [[0], [1]]).notes[0]
+    assert extract(in_pieces(), "我爱", [[0], [1]]).notes[0].code == "unspaced-script"
 
 
 @pytest.mark.parametrize(("side", "kept"), [("right", ["a", "cat"]), ("left", ["dog"])])

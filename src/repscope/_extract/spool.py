@@ -83,7 +83,7 @@ def resumable(out: Path, key: str, n: int, sample: Rows) -> Iterator[Spool]:
         try:
             out.parent.mkdir(parents=True, exist_ok=True)
             held.enter_context(_alone(out))
-            done = _recorded(state, key, n)
+            done = _recorded(state, rows, key, n)
             folder.mkdir(exist_ok=True)
             rows.touch()
             spool = Spool(held.enter_context(open(rows, "r+b")), n, sample, state, key)
@@ -120,12 +120,18 @@ def _alone(out: Path) -> Iterator[None]:
                 lock.unlink()
 
 
-def _recorded(state: Path, key: str, n: int) -> int:
+def _recorded(state: Path, rows: Path, key: str, n: int) -> int:
+    """How many items an earlier run left. The state is written before any row, and so marks both as ours."""
+    foreign = InputError(f"{state.parent} holds files that repscope did not write. Choose another name.")
+    if not state.exists() and rows.exists() and rows.stat().st_size:
+        raise foreign
     try:
         found = json.loads(state.read_bytes())
         version, same, done = int(found["format"]), found.get("key") == key, int(found.get("done", 0))
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError):
         return 0
+    except (KeyError, TypeError):
+        raise foreign from None
     if version > FORMAT:
         raise InputError(
             f"{state.parent} is an unfinished run of a newer repscope (format {version}). Finish it with "

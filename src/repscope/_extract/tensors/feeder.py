@@ -8,7 +8,7 @@ from typing import Any
 from torch.utils.data import DataLoader, IterableDataset, SequentialSampler
 
 from repscope._base import InputError, Note, listing
-from repscope._extract.inputs import Entries, Feed, Feeder, content, in_batches
+from repscope._extract.inputs import Entries, Entry, Feed, Feeder, content, in_batches
 from repscope._extract.inputs.items import describe_row
 from repscope._extract.models import TorchNetwork
 from repscope._extract.settings import BATCH_SIZE
@@ -83,7 +83,7 @@ class TensorFeeder(Feeder):
     def _read(self, rows: Sequence[int]) -> Iterator[Entries]:
         return (entries for _, entries in self.batches.read(in_batches(rows, self.batch_size or BATCH_SIZE)))
 
-    def _note_unused(self, first: Entries, given: Mapping[str | int, str]) -> None:
+    def _note_unused(self, first: Entries, given: Mapping[Entry, str]) -> None:
         """Say so where an entry of a tuple may be an optional input, and not a label."""
         taken = self.masks.arguments.values()
         free = [name for name in self.network.optional if name not in taken and not _LABEL.search(name)]
