@@ -32,7 +32,7 @@ def test_the_file_holds_ids_and_provenance(saved, tmp_path):
     features = rs.load(tmp_path / "t5.safetensors")
     assert features.ids == ("10", "11", "12", "13", "14")
     expected = {
-        "model": str(saved("t5")),
+        "model": saved("t5").name,
         "parameters": tiny.build("t5")[0].encoder.num_parameters(),
         "modality": "text",
         "pool": "mean",
@@ -100,7 +100,7 @@ def test_remote_code_runs_only_when_allowed(folder, tmp_path, monkeypatch):
     config |= {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModel": "own.Model"}}
     (folder / "config.json").write_text(json.dumps(config))
     for untrained in (False, True):
-        with pytest.raises(rs.InputError, match="--trust-remote-code"):
+        with pytest.raises(rs.InputError, match="pass trust_remote_code=True"):
             rs.extract(folder, TEXTS, untrained=untrained)
     assert not marker.exists()
     assert_same(rs.extract(folder, TEXTS, trust_remote_code=True), expected)
@@ -158,6 +158,13 @@ def test_a_damaged_folder_is_refused(folder, damage, message):
 def test_bad_options_are_refused(saved, options, message):
     with pytest.raises(rs.InputError, match=message):
         rs.extract(**{"model": saved("gpt2"), "inputs": TEXTS, **options})
+
+
+def test_inputs_of_another_kind_name_each_reading_that_the_model_takes(saved):
+    with pytest.raises(rs.AmbiguousInput) as refusal:
+        rs.extract(saved("vit"), TEXTS)
+    fixes = [fix.options for fix in refusal.value.readings.values()]
+    assert fixes == [{"modality": "image"}, {"modality": "video"}]
 
 
 @pytest.mark.parametrize("named", [True, False])

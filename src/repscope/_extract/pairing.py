@@ -8,19 +8,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from repscope._base import InputError
+from repscope._base import AmbiguousInput, Fix, InputError
 from repscope._base.optional import require
-from repscope._extract import signals, towers
-from repscope._extract.feeds import Feeder
-from repscope._extract.hooks import CALL, is_hidden_state
-from repscope._extract.items import Items, is_chat, kind_of, modality_of
-from repscope._extract.modules import from_module
-from repscope._extract.network import OUTPUT, Network
+from repscope._extract.inputs import Feeder, signals
+from repscope._extract.inputs.items import Items, is_chat, kind_of, modality_of
+from repscope._extract.inputs.text import TextFeeder, TextStyle
+from repscope._extract.inputs.word_feeder import WordFeeder
+from repscope._extract.inputs.words import Span, joined
+from repscope._extract.models import CALL, OUTPUT, TorchNetwork, is_hidden_state, towers
+from repscope._extract.models.modules import from_module
 from repscope._extract.settings import Settings
-from repscope._extract.tensors import TensorFeeder
-from repscope._extract.text import TextFeeder, TextStyle
-from repscope._extract.word_feeder import WordFeeder
-from repscope._extract.words import Span, joined
+from repscope._extract.tensors.feeder import TensorFeeder
 from repscope._extract.wrappers import innermost, is_a, is_transformer
 
 Ids = tuple[str, ...] | None
@@ -28,20 +26,18 @@ _PARTS = {"text": "tokenizer", "audio": "feature_extractor"}
 
 
 def set_up(
-    model: Any, inputs: Any, settings: Settings, ids: Ids, processor: Any, folder: Path
-) -> tuple[Network, Feeder]:
+    model: Any, inputs: Any, settings: Settings, ids: Ids, processor: Any, folder: Path, out: Path | None
+) -> tuple[TorchNetwork, Feeder]:
     named = isinstance(model, str | os.PathLike)
     if not named and not isinstance(model, torch.nn.Module):
         raise InputError(
             f"model is a {type(model).__name__}, but must be a Hugging Face name, a folder or a torch module."
         )
     spans: dict[int, list[Span]] = {}
-    if settings.pool == "word" and isinstance(inputs, list):
-        inputs, spans = joined(inputs)
+    if settings.pool == "word":
+        inputs, spans = _texts_with_words(inputs, settings)
     modality = settings.modality or (modality_of(inputs) if isinstance(inputs, list) else None)
     chat = isinstance(inputs, list) and is_chat(inputs[0])
-    if settings.pool == "word":
-        _refuse_without_words(modality if isinstance(inputs, list) else None, chat)
     if chat and processor is not None and not hasattr(processor, "apply_chat_template"):
         modality = None  # the user's own function turns messages into tensors
     if not named and not _runs_as_transformer(model, modality, processor, settings):
@@ -49,11 +45,12 @@ def set_up(
     if isinstance(inputs, np.ndarray) and kind_of(inputs[0]) == "image":  # a stack of raw pictures
         inputs, modality = list(inputs), modality or "image"
     items = Items.of(inputs, modality, ids, folder) if modality and isinstance(inputs, list) else None
+    if items is not None:
+        items.protect(out)
     require("transformers")
-    from repscope._extract import pretrained
-    from repscope._extract.opening import open_transformer
+    from repscope._extract.models import pretrained
 
-    network, home, sentences, tokenizer = open_transformer(model, settings)
+    network, home, sentences = pretrained.open_transformer(model, settings)
     if items is None:
         _refuse_unused(settings, None)
         network = towers.choose_tower(network, modality, settings.layers)
@@ -62,34 +59,29 @@ def set_up(
     if items.modality == "video" and takes == ["audio"] and not settings.modality:
         items.modality = "audio"  # the sound track
     if items.modality not in takes:
-        raise InputError(
+        raise AmbiguousInput(
             f"{network.provenance['model']} takes {' or '.join(takes) or 'other data'}, but the inputs "
-            f"are {items.modality}, such as {str(items.values[0])[:60]!r}. Check the column or the model, or "
-            "say what they are with modality (--modality)."
+            f"are {items.modality}, such as {str(items.values[0])[:60]!r}. Check the column or the model.",
+            {f"inputs that are {kind}": Fix(modality=kind) for kind in takes},
         )
     _refuse_unused(settings, items.modality)
     network = towers.choose_tower(network, items.modality, settings.layers)
+    if processor is None and sentences is not None:
+        processor = sentences.tokenizer
     if processor is None:
-        processor = pretrained.load_processor(home, items.modality) if tokenizer is None else tokenizer
+        processor = pretrained.load_processor(home, items.modality)
     processor = getattr(processor, _PARTS.get(items.modality, "image_processor"), processor)
-    feeder: Feeder
-    if items.modality == "text":
-        style = TextStyle() if sentences is None else sentences.style
-        if settings.pool == "word":
-            feeder = WordFeeder(items, processor, network.tower, settings, style, spans)
-        else:
-            feeder = TextFeeder(items, processor, network.tower, settings.max_length, style)
-            if settings.skip_first:
-                feeder.refuse_single_tokens()
-        if sentences is not None:
-            network = sentences.attach(network, processor, settings)
-    elif items.modality == "audio":
-        feeder = signals.AudioFeeder(items, processor, settings.progress)
-    else:
+    if items.modality == "audio":
+        return network, signals.AudioFeeder(items, processor, settings.progress)
+    if items.modality != "text":
         wrap = signals.by_processor if hasattr(processor, "preprocess") else signals.by_function
-        feeder = _visual(items, wrap(processor), towers.clip_length(network.root), settings)
-    feeder.provenance = {"modality": items.modality, **feeder.provenance}
-    return network, feeder
+        return network, _visual(items, wrap(processor), towers.clip_length(network.root), settings)
+    style = TextStyle()
+    if sentences is not None:
+        network, style = sentences.attach(network, processor, settings), sentences.style
+    if settings.pool == "word":
+        return network, WordFeeder(items, processor, network.tower, settings, style, spans)
+    return network, TextFeeder(items, processor, network.tower, settings, style)
 
 
 def _runs_as_transformer(model: Any, modality: str | None, processor: Any, settings: Settings) -> bool:
@@ -113,12 +105,12 @@ def _runs_as_transformer(model: Any, modality: str | None, processor: Any, setti
 
 def _plain(
     model: Any, inputs: Any, settings: Settings, ids: Ids, processor: Any, modality: str | None
-) -> tuple[Network, Feeder]:
+) -> tuple[TorchNetwork, Feeder]:
     """A module of the user's own: it takes tensors, or whatever `processor` turns into them."""
     if settings.pool == "word":
         raise InputError(
             f"pool is 'word', which needs a Hugging Face model and its tokenizer, but a "
-            f"{type(model).__name__} is read as a plain module. Use pool='mean'."
+            f"{type(model).__name__} is read as a plain module. Use {Fix(pool='mean')}."
         )
     visual = isinstance(inputs, list) and modality in ("image", "video") and not hasattr(inputs[0], "dtype")
     _refuse_unused(settings, modality if visual else None)
@@ -135,9 +127,7 @@ def _plain(
             "function from one PIL image to a tensor."
         )
     items = Items.of(inputs, str(modality), ids, Path())
-    feeder = _visual(items, signals.by_function(processor), None, settings)
-    feeder.provenance = {"modality": modality, **feeder.provenance}
-    return network, feeder
+    return network, _visual(items, signals.by_function(processor), None, settings)
 
 
 def _visual(items: Items, pixels: signals.Pixels, clip_length: int | None, settings: Settings) -> Feeder:
@@ -146,17 +136,20 @@ def _visual(items: Items, pixels: signals.Pixels, clip_length: int | None, setti
     return signals.VideoFeeder(items, pixels, clip_length, settings.frames, settings.progress)
 
 
-def _refuse_without_words(modality: str | None, chat: bool) -> None:
-    if chat:
+def _texts_with_words(inputs: Any, settings: Settings) -> tuple[list[Any], dict[int, list[Span]]]:
+    texts, spans = joined(inputs) if isinstance(inputs, list) else ([], {})
+    modality = (settings.modality or modality_of(texts)) if texts else None
+    if texts and is_chat(texts[0]):
         raise InputError(
             "pool is 'word', but the inputs are chat messages, to which each model's template adds words of "
-            "its own. Pass plain texts, or use pool='mean'."
+            f"its own. Pass plain texts, or use {Fix(pool='mean')}."
         )
     if modality != "text":
         raise InputError(
             f"pool is 'word', which is for text, but the inputs are {modality or 'tensors'}. Pass texts, or "
-            "use pool='mean'."
+            f"use {Fix(pool='mean')}."
         )
+    return texts, spans
 
 
 def _refuse_unused(settings: Settings, modality: str | None) -> None:

@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,22 +14,23 @@ from typing import Any
 import numpy as np
 import torch
 
-from repscope._base import InputError
-from repscope._base.files import PathLike
+from repscope._base import Fix, InputError, distinct, warn
+from repscope._base.files import PathLike, guarding, will_write
 from repscope._base.progress import progress_bar
 from repscope._compute.memory import SMALL
 from repscope._data import Features
 from repscope._data.rows.ids import as_ids, index_ids, is_pandas
+from repscope._data.store import is_feature_file
 from repscope._extract import spool as spools
-from repscope._extract.feeds import Feeder
-from repscope._extract.first_token import first_token_notes
-from repscope._extract.items import as_list
-from repscope._extract.network import Network
+from repscope._extract.inputs import Feeder, in_batches
+from repscope._extract.inputs.items import as_list
+from repscope._extract.inputs.word_feeder import WordFeeder
+from repscope._extract.layers.first_token import first_token_notes
+from repscope._extract.layers.plan import ReadingPlan, Rows, make_plan, refuse_other_widths, rehearse
+from repscope._extract.models import TorchNetwork
 from repscope._extract.pairing import set_up
-from repscope._extract.plan import Plan, Rows, make_plan, only, rehearse
 from repscope._extract.settings import BATCH_SIZE, Settings
-from repscope._extract.tensors import count_items
-from repscope._extract.word_feeder import WordFeeder
+from repscope._extract.tensors.feeder import count_items
 from repscope._io import load
 from repscope._version import __version__
 
@@ -51,13 +53,12 @@ def run(
     target = None if out is None else _target(out)
     if ids is None and is_pandas(inputs, "Series"):
         ids = index_ids(inputs.index)
-    listed = as_list(inputs)
-    inputs = inputs if listed is None else listed
+    inputs = as_list(inputs)
     n = count_items(inputs)
     if not n:
         raise InputError("There are no inputs. Give at least one.")
     ids = None if ids is None else as_ids(ids, n)
-    network, feeder = set_up(model, inputs, settings, ids, processor, folder)
+    network, feeder = set_up(model, inputs, settings, ids, processor, folder, target)
     groups = None
     if isinstance(feeder, WordFeeder):
         ids, groups, n = feeder.ids, feeder.groups, len(feeder.ids)
@@ -67,34 +68,26 @@ def run(
             plan = make_plan(network, feeder, settings)
             sample, batched = rehearse(plan, feeder)
         _refuse_bad_rows(sample, sample, feeder.ends[:1], feeder)
-        size = (
-            max(1, (settings.batch_size or feeder.batch_size or BATCH_SIZE) // feeder.repeats)
-            if batched
-            else 1
-        )
+        asked = settings.batch_size or feeder.batch_size or BATCH_SIZE
+        size = max(1, asked // feeder.repeats) if batched else 1
         provenance = {**_provenance(plan, feeder, settings), **(source or {})}
         notes = [*network.notes, *feeder.notes, *plan.notes]
         with _explaining(network, feeder, feeder.order[:size]):
             notes += first_token_notes(plan, feeder, size)
 
+        described = partial(Features, ids=ids, groups=groups, provenance=provenance, notes=notes)
         if target is None:
             with spools.temporary(n, sample) as spool:
                 _fill(spool, plan, feeder, size, sample, settings)
-                layers = {
-                    name: np.array(v) if spool.size < SMALL else v for name, v in spool.layers().items()
-                }
-            return Features(layers, ids, groups=groups, provenance=provenance, notes=notes)
-
-        with spools.resumable(target, _key(plan, feeder, provenance), n, sample) as spool:
-            # No key covers the code of a module's forward(), so the first row must come out the same too.
-            first = feeder.order[0]
-            stored = {name: values[feeder.places(first)] for name, values in spool.layers().items()}
-            if spool.done and plan.agree(plan.read(only(feeder, [first])), stored):
-                spool.done = 0
-                spool.record(now=True)
-            _fill(spool, plan, feeder, size, sample, settings)
-            Features(spool.layers(), ids, groups=groups, provenance=provenance, notes=notes).save(target)
-            return load(target)  # while no other run can replace it
+                keep = np.array if spool.size < SMALL else np.asanyarray  # a large one stays mapped
+                features = described({name: keep(values) for name, values in spool.layers().items()})
+        else:
+            with spools.resumable(target, _key(plan, feeder, provenance), n, sample) as spool:
+                _check_resumed(spool, plan, feeder)
+                _fill(spool, plan, feeder, size, sample, settings)
+                features = _saved(described(spool.layers()), target)  # while no other run can replace it
+    warn(features.notes)
+    return features
 
 
 def _target(out: PathLike) -> Path:
@@ -102,17 +95,39 @@ def _target(out: PathLike) -> Path:
     path = Path(out).expanduser()
     if path.suffix.lower() != ".safetensors" or os.path.isdir(path):
         raise InputError(f"The output is {out}, but must be a file whose name ends in .safetensors.")
+    will_write(path, ours=is_feature_file)
+    if os.path.exists(path) and path.stat().st_size and not is_feature_file(path):
+        raise InputError(
+            f"Writing {out} would replace a file that repscope did not write, such as a model's weights. "
+            "Choose another name."
+        )
     return path
 
 
+def _saved(features: Features, target: Path) -> Features:
+    features.save(_target(target))  # another file may have come there during the run
+    with guarding(False):
+        written = load(target)
+    written.notes = distinct([*features.notes, *written.notes])  # a file keeps only their words
+    return written
+
+
+def _check_resumed(spool: spools.Spool, plan: ReadingPlan, feeder: Feeder) -> None:
+    """No key covers the code of a module's forward(), so the first row must come out the same too."""
+    first = feeder.order[0]
+    stored = {name: values[feeder.places(first)] for name, values in spool.layers().items()}
+    if spool.done and plan.agree(plan.read(feeder.feed([first])), stored):
+        spool.done = 0
+        spool.record(now=True)
+
+
 def _fill(
-    spool: spools.Spool, plan: Plan, feeder: Feeder, size: int, sample: Rows, settings: Settings
+    spool: spools.Spool, plan: ReadingPlan, feeder: Feeder, size: int, sample: Rows, settings: Settings
 ) -> None:
     total = len(feeder.order)
-    batches = [feeder.order[start : start + size] for start in range(spool.done, total, size)]
     label = f"Resuming after {spool.done:,} of {total:,}" if spool.done else "Extracting"
     with progress_bar(label, total - spool.done, settings.progress) as advance:
-        feeds = feeder.feeds(batches)
+        feeds = feeder.feeds(in_batches(feeder.order[spool.done :], size))
         while spool.done < total:
             with _explaining(plan.network, feeder, feeder.order[spool.done : spool.done + size]):
                 feed = next(feeds)
@@ -136,22 +151,18 @@ def _destinations(feeder: Feeder, rows: list[int]) -> list[tuple[int, ...]]:
 
 
 def _refuse_bad_rows(layers: Rows, sample: Rows, rows: list[int], feeder: Feeder) -> None:
+    refuse_other_widths(layers, rows[0], sample, feeder)
     for name, values in layers.items():
-        if values.shape[1] != sample[name].shape[1]:
-            raise InputError(
-                f"Layer {name!r} has {values.shape[1]:,} columns for {feeder.describe(rows[0])}, and "
-                f"{sample[name].shape[1]:,} for others. Use pool='mean', or another layer."
-            )
         if len(bad := np.flatnonzero(~np.isfinite(values).all(axis=1))):
             owners = [row for row in rows for _ in feeder.places(row)]
             raise InputError(
                 f"Layer {name!r} has NaN or infinity for {feeder.describe(owners[bad[0]])}. If the model "
-                "runs in float16, use dtype bfloat16 or float32; otherwise check that input."
+                f"runs in float16, use {Fix(dtype='bfloat16')} or float32; otherwise check that input."
             )
 
 
 @contextmanager
-def _explaining(network: Network, feeder: Feeder, rows: Sequence[int]) -> Iterator[None]:
+def _explaining(network: TorchNetwork, feeder: Feeder, rows: Sequence[int]) -> Iterator[None]:
     """Name the inputs that a pass failed on. An error in the caller's own module stays what it is."""
     try:
         yield
@@ -159,8 +170,9 @@ def _explaining(network: Network, feeder: Feeder, rows: Sequence[int]) -> Iterat
         raise
     except torch.OutOfMemoryError as error:
         raise InputError(
-            f"The device ran out of memory on a batch of {len(rows)}. Lower batch_size (--batch-size), or "
-            "use dtype bfloat16 or device 'auto'. A run that writes a file resumes where it stopped."
+            f"The device ran out of memory on a batch of {len(rows)}. Lower {Fix(batch_size=...)}, or "
+            f"use {Fix(dtype='bfloat16')} or {Fix(device='auto')}. A run that writes a file resumes where it "
+            "stopped."
         ) from error
     except (RuntimeError, ValueError, IndexError, TypeError, AttributeError) as error:
         if not network.named:
@@ -170,9 +182,9 @@ def _explaining(network: Network, feeder: Feeder, rows: Sequence[int]) -> Iterat
         raise InputError(f"{network.provenance['model']} failed on {which}{rest}: {error}") from error
 
 
-def _provenance(plan: Plan, feeder: Feeder, settings: Settings) -> dict[str, Any]:
+def _provenance(plan: ReadingPlan, feeder: Feeder, settings: Settings) -> dict[str, Any]:
     network = plan.network
-    pools = {reading.name: reading.pool for reading in plan.readings if reading.rank > 2}
+    pools = {reading.name: reading.pool for reading in plan.readings if not reading.is_vector}
     packages = ["torch", *(["transformers"] if network.named or network.hidden_states else [])]
     if any(type(module).__module__.startswith("timm.") for module in network.root.modules()):
         packages.append("timm")
@@ -196,7 +208,7 @@ def _provenance(plan: Plan, feeder: Feeder, settings: Settings) -> dict[str, Any
     }
 
 
-def _key(plan: Plan, feeder: Feeder, provenance: Mapping[str, Any]) -> str:
+def _key(plan: ReadingPlan, feeder: Feeder, provenance: Mapping[str, Any]) -> str:
     """All that the rows depend on. The batch size and device are not in it, so a rerun may change them."""
     content = [RULES, provenance, repr(plan.readings), plan.network.fingerprint(), feeder.fingerprint()]
     order = np.asarray(feeder.order, np.int64).tobytes()

@@ -1,0 +1,134 @@
+"""Texts as batches of tokens."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from repscope._base import Fix, InputError, Note
+from repscope._extract.inputs.feeds import Feed, ItemFeeder, in_batches
+from repscope._extract.inputs.items import Items
+from repscope._extract.settings import Settings
+
+_COUNTED_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class TextStyle:
+    """How a model declares that its texts are to be read."""
+
+    max_length: int | None = None
+    lower_case: bool = False
+    prompt: str = ""
+
+    def apply(self, text: str) -> str:
+        text = self.prompt + text
+        return text.lower() if self.lower_case else text
+
+    def offsets(self, text: str) -> Sequence[int]:
+        """Where each character of a text, and its end, lie after `apply`. "İ" has two in lower case."""
+        sizes = (len(char.lower()) if self.lower_case else 1 for char in text)
+        return list(accumulate(sizes, initial=len(self.apply(""))))
+
+
+class TextFeeder(ItemFeeder):
+    """Pads on the right whatever the tokenizer prefers: padding on the left shifts every position."""
+
+    def __init__(
+        self, items: Items, tokenizer: Any, tower: Any, settings: Settings, style: TextStyle
+    ) -> None:
+        chat = not isinstance(items.values[0], str)
+        texts = _rendered(items, tokenizer) if chat else items.values
+        items = replace(items, values=[style.apply(text) for text in texts])
+        # A chat template writes the special tokens itself.
+        self.tokenizer = partial(tokenizer, add_special_tokens=not chat, verbose=False)
+        self.limit = _limit(tokenizer, tower, settings.max_length, style.max_length)
+        parts = (self.tokenize(part)["input_ids"] for part in in_batches(items.values, _COUNTED_AT_ONCE))
+        lengths = [len(tokens) for part in parts for tokens in part]
+        items.refuse({row: "it has no tokens" for row, length in enumerate(lengths) if not length})
+        if settings.skip_first and settings.pool != "word":
+            single = [row for row, length in enumerate(lengths) if min(length, self.limit or length) == 1]
+            items.refuse(dict.fromkeys(single, "it has one token, which skip_first leaves out"))
+        super().__init__(items, lengths)
+        # Masked positions never reach a result, so a tokenizer without a pad token may use any.
+        self.pad = tokenizer.pad_token_id or 0
+        # SigLIP was trained on text padded to its full length, and attends to that padding.
+        self.full = self.limit if tower.config.model_type.startswith("siglip") else None
+        self.class_token = self.tokenize(items.values[0])["input_ids"][0] == tokenizer.cls_token_id
+        self.provenance["max_length"] = self.limit
+        if chat:
+            self.provenance["chat_template"] = True
+        if style.prompt:
+            self.provenance["prompt"] = style.prompt
+            text = f"Each text follows the model's default prompt, {style.prompt!r}."
+            self.notes.append(Note("default-prompt", text))
+        if self.limit and (cut := sum(length > self.limit for length in lengths)):
+            text = (
+                f"{cut:,} of {len(lengths):,} texts were truncated to {self.limit:,} tokens; "
+                f"the longest has {max(lengths):,}."
+            )
+            self.notes.append(Note("texts-truncated", text))
+        if all(os.path.splitext(text)[1] and os.path.isfile(text) for text in items.values[:5]):
+            text = (
+                f"The inputs, such as {items.values[0]!r}, name files, but were read as text. For what the "
+                f"files hold, pass their text, or set {Fix(modality=...)}."
+            )
+            self.notes.append(Note("paths-read-as-text", text))
+
+    def tokenize(self, texts: Any, limit: int | None = None, **options: Any) -> Any:
+        return self.tokenizer(texts, truncation=limit is not None, max_length=limit, **options)
+
+    def feeds(self, batches: Sequence[Sequence[int]]) -> Iterator[Feed]:
+        for rows in batches:
+            encoded = self.tokenize([self.items.values[row] for row in rows], self.limit)
+            mask = self._padded([[1] * len(tokens) for tokens in encoded["input_ids"]], 0)
+            kwargs = {"input_ids": self._padded(encoded["input_ids"], self.pad)}
+            if "token_type_ids" in encoded:
+                kwargs["token_type_ids"] = self._padded(encoded["token_type_ids"], 0)
+            if not self.full:
+                kwargs["attention_mask"] = mask
+            yield Feed(list(rows), kwargs, mask=mask.bool())
+
+    def _padded(self, lists: list[list[int]], value: int) -> torch.Tensor:
+        padded = pad_sequence([torch.tensor(entry) for entry in lists], batch_first=True, padding_value=value)
+        spare = self.full - padded.shape[1] if self.full else 0
+        return torch.nn.functional.pad(padded, (0, spare), value=value)
+
+
+def _rendered(items: Items, tokenizer: Any) -> list[str]:
+    if not getattr(tokenizer, "chat_template", None):
+        raise InputError(
+            "The inputs are chat messages, but the model's tokenizer has no chat template. Pass plain "
+            "texts, or use a model that was tuned for chat."
+        )
+    texts, problems = [], {}
+    for row, messages in enumerate(items.values):
+        try:
+            texts.append(tokenizer.apply_chat_template(list(messages), tokenize=False))
+        except Exception as error:  # a template raises what it likes, as when the roles do not alternate
+            problems[row] = f"the chat template refuses it: {error}"
+    items.refuse(problems)
+    return texts
+
+
+def _limit(tokenizer: Any, tower: Any, asked: int | None, declared: int | None) -> int | None:
+    """The most tokens that a text keeps, or None where the model has no limit."""
+    positions = getattr(tower.config.get_text_config(), "max_position_embeddings", None) or -1
+    embeddings = getattr(getattr(tower, "base_model", tower), "embeddings", None)
+    table: Any = getattr(embeddings, "position_embeddings", None)
+    if getattr(table, "padding_idx", None) is not None:  # RoBERTa counts positions from after its pad token
+        positions = table.num_embeddings - table.padding_idx - 1
+    if asked is None:
+        # A tokenizer without a limit reports 1e30, and a model without one reports -1.
+        limits = (positions, declared or tokenizer.model_max_length)
+        return min((int(n) for n in limits if 0 < n < 1e9), default=None)
+    least = tokenizer.num_special_tokens_to_add() + 1
+    if asked < least or 0 < positions < asked:
+        allowed = f"from {least} to {positions:,}" if positions > 0 else f"at least {least}"
+        raise InputError(f"max_length is {asked:,}, but for this model it must be {allowed}.")
+    return asked
