@@ -1,5 +1,6 @@
-"""The examples in the docs run, and their links lead somewhere."""
+"""The examples in the docs run, as do those of the last release, and the links lead somewhere."""
 
+import json
 import re
 import shutil
 import sys
@@ -12,35 +13,54 @@ from hub import need_hub
 ROOT = Path(__file__).parents[1]
 PAGES = [
     ROOT / "README.md",
+    ROOT / "benchmarks/README.md",
     *sorted((ROOT / "docs").glob("*.md")),
     *sorted((ROOT / "examples").rglob("*.md")),
 ]
 BLOCK = re.compile(
     r"^(?:<!-- needs: (hub|data) -->\n+)?```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S
 )
+RELEASED = json.loads((ROOT / "tests/fixtures/examples-fcb42b3.json").read_text("utf-8"))
 
 
 def name(page):
     return str(page.relative_to(ROOT))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if "```python" in page.read_text("utf-8")], ids=name)
-def test_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys, request):
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, request):
+    """Run a block of a page, after the page's earlier blocks, and return what it prints."""
     monkeypatch.chdir(tmp_path)
     module = types.ModuleType("example")
     monkeypatch.setitem(sys.modules, "example", module)  # dataclasses look their module up
-    blocks = BLOCK.findall(page.read_text("utf-8"))
-    assert blocks
-    for needs, code, shown in blocks:
+
+    def run_block(page, needs, code):
         if needs == "hub":
             need_hub()
         if needs == "data":  # the files that the example names
             for name_in_code in set(re.findall(r'"(\w+\.npz)"', code)):
                 shutil.copy(next(request.getfixturevalue("data").rglob(name_in_code)), tmp_path)
-        exec(compile(code, name(page), "exec"), module.__dict__)
-        printed = capsys.readouterr().out
-        assert printed.split() == shown.split()
+        exec(compile(code, page, "exec"), module.__dict__)
+        return capsys.readouterr().out
+
+    return run_block
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if "```python" in page.read_text("utf-8")], ids=name)
+def test_examples_run_and_print_what_the_page_shows(page, run):
+    blocks = BLOCK.findall(page.read_text("utf-8"))
+    assert blocks
+    for needs, code, shown in blocks:
+        assert run(name(page), needs, code).split() == shown.split()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", RELEASED)
+def test_the_examples_of_the_last_release_still_run(page, run):
+    """The words that they print may change, so those are not compared."""
+    for block in RELEASED[page]:
+        run(page, block["needs"], block["code"])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
