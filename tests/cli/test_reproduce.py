@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from repscope._reproduce.claim import Cell
+from repscope._reproduce.claim import GridCell
 from repscope._reproduce.claims import CLAIMS
 
 NAMES = [
@@ -30,7 +30,7 @@ def few_trials(monkeypatch):
 
     def corner(cells):
         small = [c for c in cells if all(c.settings.get(key, 0) <= most for key, most in LARGEST.items())]
-        return [Cell(2, cell.settings) for cell in small]
+        return [GridCell(2, cell.settings) for cell in small]
 
     for name, claim in CLAIMS.items():
         monkeypatch.setitem(
@@ -95,3 +95,12 @@ def test_bad_arguments_are_refused_before_any_work(cli, arguments, message):
     done = cli("reproduce", *arguments)
     assert (done.code, done.out) == (2, "")
     assert message in done.err
+
+
+@pytest.mark.parametrize("name", ["null-energy.json", "null-energy.png"])
+def test_out_replaces_only_what_a_claim_wrote(cli, tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    assert cli("reproduce", "null-energy", "--out", tmp_path).code == 2
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["{}"]
+    (tmp_path / name).unlink()
+    assert [cli("reproduce", "null-energy", "--out", tmp_path).code for _ in range(2)] == [0, 0]

@@ -10,7 +10,6 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 import repscope as rs
-from repscope.study._keys import features_key
 from repscope.study._run import run
 
 pytestmark = pytest.mark.filterwarnings("ignore::repscope.DataWarning")
@@ -129,10 +128,6 @@ def test_the_command_and_a_study_use_them_and_a_study_sees_them_change(tmp_path,
         assert found.chance == pytest.approx(expected.chance, rel=1e-6)
     assert "between 10 groups" in cli("compare", *paths, "--metric", "cka", "--shuffle", "between").out
     assert "10 stored groups" in cli("inspect", paths[0]).out
-
-
-def test_features_without_groups_keep_the_key_of_earlier_releases():
-    assert features_key(rs.Features(np.eye(4), list("abcd"))) == "4d03de85b896165d0e5f84abc62fbb91"
 
 
 def test_between_holds_its_level_for_texts_of_unequal_length_with_effects_of_place_and_length():

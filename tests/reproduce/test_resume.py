@@ -10,7 +10,7 @@ from repscope._reproduce import run as _run
 from repscope._reproduce.claim import grid
 from repscope._reproduce.claims import CLAIMS
 from repscope._reproduce.run import run_claim
-from repscope._reproduce.store import Store
+from repscope._reproduce.store import TrialFile
 
 # This claim has undefined scores, which JSON stores as null.
 CLAIM, CELLS = CLAIMS["debiased"], grid(3, n=16, d=8, strength=[0.0, 2.0], permutations=19)
@@ -46,7 +46,7 @@ def test_another_seed_or_a_damaged_file_is_run_afresh(tmp_path):
 
 
 def test_a_newer_format_is_refused_and_left_alone(tmp_path):
-    store = Store(tmp_path, {"claim": "width"})
+    store = TrialFile(tmp_path, {"claim": "width"})
     store.path.write_text('{"format": 2}')
     with pytest.raises(rs.InputError, match="format 2"):
         store.read()
@@ -54,6 +54,6 @@ def test_a_newer_format_is_refused_and_left_alone(tmp_path):
 
 
 def test_format_1_still_opens(tmp_path):
-    store = Store(tmp_path, {"claim": "snr", "settings": {"n": 8}, "seed": 0, "version": "0.1.0"})
+    store = TrialFile(tmp_path, {"claim": "snr", "settings": {"n": 8}, "seed": 0, "version": "0.1.0"})
     shutil.copy(Path(__file__).with_name("trials-v1.json"), store.path)
     assert store.read() == [[{"calibrated": 0.25}], [{"calibrated": None}]]

@@ -87,10 +87,10 @@ def test_a_standard_executor(reference, tmp_path):
 
 
 def test_a_job_that_dies_fails_alone_and_is_done_on_rerun(reference, tmp_path, monkeypatch):
-    def dying(do_job, work, job):
+    def dying(do_job, work, job, run):
         if (0, 4) in job.pairs:
             raise OSError("the worker is gone")
-        return do_job(work, job)
+        return do_job(work, job, run)
 
     monkeypatch.setattr(executors, "do_job", partial(dying, executors.do_job))
     with ThreadPoolExecutor(2) as executor:
@@ -150,10 +150,8 @@ def shares(reference, monkeypatch):
             },
             get_executor=lambda pure: None,
         )
-        monkeypatch.setattr(
-            executors, "do_job", lambda work, job: (work.options.workers, work.options.memory)
-        )
-        work, found = Work.of(read_study(reference[0]), {}, None), []
+        monkeypatch.setattr(executors, "do_job", lambda work, job, run: (run.workers, run.memory))
+        work, found = Work(read_study(reference[0]), {}, None), []
         with executors.connect(client, print) as workers:
             for place, own in enumerate([*present, *late]):
                 enter(place, **own)

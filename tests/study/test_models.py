@@ -91,7 +91,7 @@ def test_true_adds_the_same_model_with_fresh_weights():
     model = EXTRACTED | {"untrained_control": True, "family": "f", "size": 3, "layers": "layer*"}
     trained, control = read_study({"left": {"m": model}}).entries
     assert (trained.untrained_control, trained.untrained, control.untrained) == ("m-untrained", None, True)
-    assert control.options == trained.options | {"untrained": True}
+    assert control.origin == trained.origin | {"untrained": True}
     assert (control.family, control.numbers) == ("f", {"size": 3})
 
 

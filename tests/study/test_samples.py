@@ -13,7 +13,7 @@ from repscope._chance.streams import Streams
 from repscope._scoring import Options
 from repscope.study._finished import open_study
 from repscope.study._run import run
-from repscope.study._samples import MOST_SAMPLES, Sampler, mean_of
+from repscope.study._samples import MOST_SAMPLES, draw_samples, mean_of
 from repscope.study.headline import headline
 
 N = 120
@@ -28,9 +28,8 @@ def study_of(x=X, y=Y, **options):
 
 def singly(size, groups=None, control=None, x=X, y=Y, **options):
     """`compare` on each sample, as if its rows were all that there is."""
-    sampler, results = Sampler(size, Options.from_keywords(groups=groups, **options)), []
-    for own in sampler:
-        rows = sampler.rows(len(x[0]), groups)
+    results = []
+    for rows, own in draw_samples(size, Options.from_keywords(groups=groups, **options), len(x[0]), groups):
         cut = {name: v[rows] for name, v in (("groups", groups), ("control", control)) if v is not None}
         results.append(
             rs.compare([a[rows] for a in x], [b[rows] for b in y], rng=own.chance.rng, **cut, **options)
@@ -122,7 +121,7 @@ def test_the_pvalue_of_the_mean_keeps_its_level_and_the_interval_narrows():
 
 def test_a_layer_that_is_constant_on_one_sample_keeps_the_score_of_the_other():
     flat = X[0].copy()
-    flat[Sampler(60, Options()).rows(N, None)] = 1
+    flat[draw_samples(60, Options(), N, None)[0].rows] = 1
     samples = singly(60, x=[X[1], flat])
     mean = mean_of(samples)
     assert np.isnan(samples[0].scores[1]).all()

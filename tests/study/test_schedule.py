@@ -3,7 +3,7 @@ import itertools
 from hypothesis import given
 from hypothesis import strategies as st
 
-from repscope.study._schedule import Job, share_out, within
+from repscope.study._schedule import StudyJob, share_out, within
 
 
 def cells(jobs):
@@ -16,7 +16,7 @@ def grid(left, right, metrics):
         if right
         else itertools.combinations(range(left), 2)
     )
-    return Job(tuple(pairs), tuple("abcdef"[:metrics]))
+    return StudyJob(tuple(pairs), tuple("abcdef"[:metrics]))
 
 
 JOBS = st.builds(grid, st.integers(2, 7), st.integers(0, 5), st.integers(1, 6))

@@ -1,6 +1,7 @@
 import pytest
 
 import repscope as rs
+from repscope._io import Source
 from repscope.study._spec import read_study
 
 TWO = '\n[left.a]\npath = "a.npy"\n[right.b]\npath = "b.npy"\n'
@@ -64,5 +65,5 @@ def test_other_numbers_are_kept_and_defaults_reach_only_extracted_models(tmp_pat
     text = 'table = "t.csv"\ncolumn = "text"' + TWO + 'n_layers = 12\nspeed = 2.5\n[right.c]\nmodel = "org/m"'
     (tmp_path / "study.toml").write_text("\ufeff" + text, "utf-8")
     _, b, c = read_study(tmp_path / "study.toml").entries
-    assert (b.numbers, b.options) == ({"n_layers": 12, "speed": 2.5}, {})
-    assert c.options == {"model": "org/m", "table": str(tmp_path / "t.csv"), "column": "text"}
+    assert (b.numbers, b.origin) == ({"n_layers": 12, "speed": 2.5}, Source(str(tmp_path / "b.npy")))
+    assert c.origin == {"model": "org/m", "table": str(tmp_path / "t.csv"), "column": "text"}

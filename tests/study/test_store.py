@@ -11,9 +11,9 @@ import repscope as rs
 from repscope.study._finished import open_study
 from repscope.study._report.page import write_study_report
 from repscope.study._run import run
-from repscope.study._sources import find_source
+from repscope.study._sources import find_file
 from repscope.study._spec import read_study
-from repscope.study._store import Store
+from repscope.study._store import StudyStore
 from repscope.study._tables import results_table
 from repscope.study._trends import find_trends
 
@@ -62,7 +62,7 @@ def test_a_damaged_result_is_computed_again(tmp_path, damage):
 def test_any_changed_digit_or_key_in_a_stored_result_counts_as_damage(tmp_path):
     study, out = make_study(tmp_path, 2, 1, {"layers": 1}, metrics="cka", permutations=19), tmp_path / "out"
     rs.run_study(study, out)
-    store, (path, other) = Store(out), (out / "pairs").iterdir()
+    store, (path, other) = StudyStore(out), (out / "pairs").iterdir()
     good = path.read_text()
     start = good.index('"kind"')  # a higher format is a newer file, and is refused as such
     for place in [place for place in range(start, len(good)) if good[place].isalnum()]:
@@ -104,8 +104,8 @@ def test_out_must_be_a_folder(tmp_path):
 
 def test_features_that_change_during_a_run_are_not_stored_under_the_old_key(tmp_path):
     entry = read_study(make_study(tmp_path)).entries[0]
-    source = find_source(entry, tmp_path, None, None)
-    write_model(entry.path, seed=9)
+    source = find_file(entry, StudyStore(tmp_path / "out"), None, None)
+    write_model(entry.origin.path, seed=9)
     with pytest.raises(rs.InputError, match="has changed"):
         source.open()
 

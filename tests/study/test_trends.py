@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from studies import make_study, write_model
 
-from repscope.study._report.findings import direction
 from repscope.study._run import run
 
 
@@ -44,14 +43,14 @@ def test_models_are_permuted_only_within_their_family(study, tmp_path):
         model["family"] = f"family{place // 2}"
     trend = left_trend(study, tmp_path)
     assert trend.tests["raw"].pvalue == 2 / 8
-    assert direction(trend, "raw", 0.05) == "too few models"
+    assert trend.direction("raw", 0.05) == "too few models"
     assert "even a perfect one would have p = 0.25" in trend.notes[0]
 
 
 def test_a_falling_distance_is_rising_agreement(study, tmp_path):
     trend = left_trend(study | {"metrics": "shape-distance"}, tmp_path)
     assert (trend.tests["raw"].rho, trend.tests["calibrated"].rho) == (-1, 1)
-    assert [direction(trend, score, 0.05) for score in trend.tests] == ["rises", "rises"]
+    assert [trend.direction(score, 0.05) for score in trend.tests] == ["rises", "rises"]
 
 
 @pytest.mark.parametrize("how", ["declared", "revision", "step", "consecutive"])
@@ -89,7 +88,7 @@ def test_a_number_that_is_constant_within_each_family_is_named_as_the_cause(stud
     for place, model in enumerate(study["left"].values()):
         model |= {"family": f"family{place // 3}", "size": 1 + place // 3}
     trend = left_trend(study, tmp_path)
-    assert direction(trend, "raw", 0.05) == "constant within families"
+    assert trend.direction("raw", 0.05) == "constant within families"
     assert [note for note in trend.notes if "constant within each family" in note] == trend.notes != []
     assert "The number is constant within each family" in (tmp_path / "out" / "report.html").read_text(
         "utf-8"

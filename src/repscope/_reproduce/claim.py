@@ -1,7 +1,6 @@
 """What a claim is made of, and what running it gives."""
 
 import itertools
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,17 +18,17 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Cell:
+class GridCell:
     """One setting of an experiment, and how often to try it."""
 
     trials: int
     settings: Mapping[str, Any]
 
 
-def grid(trials: int, **axes: Any) -> list[Cell]:
+def grid(trials: int, **axes: Any) -> list[GridCell]:
     """Every combination of the axes. One that is not a list stays fixed."""
     lists = [values if isinstance(values, list) else [values] for values in axes.values()]
-    return [Cell(trials, dict(zip(axes, values, strict=True))) for values in itertools.product(*lists)]
+    return [GridCell(trials, dict(zip(axes, values, strict=True))) for values in itertools.product(*lists)]
 
 
 @dataclass(frozen=True)
@@ -48,8 +47,8 @@ class Claim:
     trial: Callable[..., Iterable[Row]]
     judge: Callable[[pd.DataFrame], Sequence[Check]]
     draw: Callable[[pd.DataFrame], Figure]
-    default: Sequence[Cell]
-    full: Sequence[Cell]
+    default: Sequence[GridCell]
+    full: Sequence[GridCell]
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,19 +80,9 @@ class Finding:
 
     def to_frame(self) -> pd.DataFrame:
         """One row per check. A limit that does not exist is NaN, and `holds` is None if there is neither."""
-        rows = [
-            {
-                "claim": self.claim.name,
-                "check": check.what,
-                "where": check.where,
-                "value": check.value,
-                "low": check.low if math.isfinite(check.low) else math.nan,
-                "high": check.high if math.isfinite(check.high) else math.nan,
-                "holds": check.holds,
-            }
-            for check in self.checks
-        ]
-        return pd.DataFrame(rows)
+        table = pd.DataFrame(self.to_dict()["checks"]).rename(columns={"what": "check"})
+        table = table.assign(claim=self.claim.name).astype(dict.fromkeys(("value", "low", "high"), float))
+        return table[["claim", "check", "where", "value", "low", "high", "holds"]]
 
     def _repr_html_(self) -> str:
         table = self.to_frame().drop(columns="claim")

@@ -1,16 +1,13 @@
 """The report on reproduced claims."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from repscope._base.files import PathLike
+from repscope._reproduce.claim import Finding
 from repscope._show.page import embed, write_page
 
-if TYPE_CHECKING:
-    from repscope._reproduce.claim import Finding
 
-
-def write_claims_report(findings: Sequence["Finding"], path: PathLike, seed: int, full: bool) -> None:
+def write_claims_report(findings: Sequence[Finding], path: PathLike, seed: int, full: bool) -> None:
     write_page(
         "reproduce.html",
         path,

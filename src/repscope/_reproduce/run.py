@@ -13,14 +13,14 @@ from repscope._base import DataWarning
 from repscope._base.json_values import plain
 from repscope._base.progress import Advance, progress_bar
 from repscope._chance.streams import Streams
-from repscope._reproduce.claim import Cell, Claim, Finding, Row
-from repscope._reproduce.store import Store
+from repscope._reproduce.claim import Claim, Finding, GridCell, Row
+from repscope._reproduce.store import TrialFile
 from repscope._version import __version__
 
 SAVE_EVERY = 10.0  # seconds: the most that a killed run loses, beside the trial under way
 
 
-def run_claim(claim: Claim, cells: Sequence[Cell], seed: int = 0, folder: Path | None = None) -> Finding:
+def run_claim(claim: Claim, cells: Sequence[GridCell], seed: int = 0, folder: Path | None = None) -> Finding:
     """With a `folder`, finished trials are kept there and never run twice."""
     rows: list[Row] = []
     total = sum(cell.trials for cell in cells)
@@ -35,11 +35,13 @@ def run_claim(claim: Claim, cells: Sequence[Cell], seed: int = 0, folder: Path |
     return Finding(claim, table, claim.judge(table))
 
 
-def _trials(claim: Claim, cell: Cell, seed: int, folder: Path | None, advance: Advance) -> list[list[Row]]:
+def _trials(
+    claim: Claim, cell: GridCell, seed: int, folder: Path | None, advance: Advance
+) -> list[list[Row]]:
     # A trial's numbers depend on its own settings alone: not on the rest of the grid, nor on a restart.
     streams = Streams.of(seed).child(claim.name).child(json.dumps(cell.settings, sort_keys=True))
     key = {"claim": claim.name, "settings": cell.settings, "seed": seed, "version": __version__}
-    store = None if folder is None else Store(folder, key)
+    store = None if folder is None else TrialFile(folder, key)
     done = [] if store is None else store.read()[: cell.trials]
     advance(len(done))
     saved = time.monotonic()

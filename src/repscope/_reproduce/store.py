@@ -3,6 +3,8 @@
 import hashlib
 import json
 import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from repscope._version import __version__
 FORMAT = 1
 
 
-class Store:
+class TrialFile:
     """The trials of one cell, in a file that is named after everything they depend on."""
 
     def __init__(self, folder: Path, key: dict[str, Any]) -> None:
@@ -40,19 +42,34 @@ class Store:
         write_text(self.path, json.dumps({"format": FORMAT, "key": self.key, "trials": trials}))
 
 
-def check_folder(folder: Path) -> Path:
-    """Make the folder, or refuse it before any work is done."""
+def check_folder(folder: Path, names: Iterable[str] = ()) -> Path:
+    """Make the folder, or refuse it before any work is done on the claims of these names."""
     try:
         folder = folder.expanduser()
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
-        raise InputError(f"Cannot write into {folder}: {error.strerror}. Choose another --out.") from error
+        raise InputError(f"Cannot write into {folder}: {error.strerror}. Choose another folder.") from error
+    for name in names:
+        taken = [path for path in (folder / f"{name}.json", folder / f"{name}.png") if path.exists()]
+        if taken and not _is_finding(folder / f"{name}.json"):
+            raise InputError(
+                f"{folder} holds {taken[0].name}, which no claim wrote and {name} would replace. Choose "
+                "another folder, or move that file."
+            )
     return folder
+
+
+def _is_finding(path: Path) -> bool:
+    """It is written before its figure, and so vouches for both."""
+    with suppress(OSError, ValueError, AttributeError, RecursionError):
+        return bool(json.loads(path.read_bytes()).keys() >= {"format", "seed", "full", "checks", "table"})
+    return False
 
 
 def write_finding(finding: Finding, folder: Path, seed: int, full: bool) -> None:
     """NAME.png, and NAME.json with the verdict and the table of every trial."""
+    check_folder(folder, [finding.claim.name])
     content = {"format": FORMAT, "version": __version__, "seed": seed, "full": full, **finding.to_dict()}
     content["table"] = plain(finding.table.to_dict("list"))
     write_text(folder / f"{finding.claim.name}.json", json.dumps(content, allow_nan=False))

@@ -9,16 +9,19 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from repscope._base import InputError, one_of
+from repscope._base import InputError, in_context, one_of
 from repscope._data import Features, as_features
 from repscope._extract.settings import Settings
+from repscope._io import Source
 from repscope._scoring.options import KEYWORDS
+from repscope.study._paths import located
 
-LOADING = ("layers", "layer_axis", "pool", "rdm", "ids", "stack")
+LOADING = tuple(field.name for field in fields(Source))
 EXTRACTING = ("model", "table", "column", *(f.name for f in fields(Settings) if f.name != "progress"))
 _DESCRIBING = ("family", "untrained", "untrained_control", "checkpoint")
-_WAYS = {"path": LOADING, "model": EXTRACTING, "features": ()}  # to give a model, each with its options
+_WAYS = {"path": LOADING, "model": EXTRACTING, "features": ("features",)}  # to give a model, with their keys
 _KEYS = tuple(dict.fromkeys((*_WAYS, *LOADING, *EXTRACTING, *_DESCRIBING)))
+_FILES = ("path", "ids", "table")
 _WHOLE_STUDY = ("metrics", "pairs", "rows", *KEYWORDS)
 _TYPES: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(("path", "model", "table"), (str | os.PathLike, "text")),
@@ -29,39 +32,51 @@ _TYPES: dict[str, tuple[Any, str]] = {
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Entry:
-    """With a `path`, `options` are those of `load`. With no `features` either, those of `extract_table`.
+class ModelEntry:
+    """A model as the study gives it.
 
     Attributes:
+        origin: Its file, its features, or the arguments of `extract_table`.
         untrained: None leaves it to the features' provenance.
         untrained_control: The name of this model's control, or True for one that is still to be made.
     """
 
     side: str
     name: str
-    path: str | None
-    features: Features | None
-    options: dict[str, Any]
-    family: str | None
-    untrained: bool | None
-    untrained_control: str | bool
-    checkpoint: bool
+    origin: Source | Features | dict[str, Any]
     numbers: dict[str, float]
+    family: str | None = None
+    untrained: bool | None = None
+    untrained_control: str | bool = False
+    checkpoint: bool = False
 
     @property
     def is_extracted(self) -> bool:
-        return self.path is None and self.features is None
+        return isinstance(self.origin, dict)
 
 
-def read_entry(side: str, name: Any, given: Any, folder: Path, shared: Mapping[str, Any]) -> Entry:
-    """`shared` holds the study's defaults for models that are extracted."""
-    try:
-        return _read(side, name, given, folder, shared)
-    except InputError as error:
-        raise InputError(f"[{side}.{name}]: {error}") from None
+def read_side(side: str, models: Any, folder: Path, shared: Mapping[str, Any]) -> list[ModelEntry]:
+    """The models of one side, then the controls made for them. Each control is named, and is untrained.
+
+    `shared` holds the study's defaults for models that are extracted.
+    """
+    if not isinstance(models, Mapping):
+        raise InputError(
+            f"{side} is a {type(models).__name__}, but must hold models by name, as [{side}.vit]."
+        )
+    by_name = {}
+    for name, model in models.items():
+        with in_context(f"[{side}.{name}]: "):
+            by_name[name] = _read(side, name, model, folder, shared)
+    for entry in [entry for entry in by_name.values() if entry.untrained_control is not False]:
+        with in_context(f"[{side}.{entry.name}]: "):
+            control = _control_of(entry, by_name)
+        by_name[entry.name] = replace(entry, untrained_control=control.name)
+        by_name[control.name] = replace(control, untrained=True)
+    return list(by_name.values())
 
 
-def _read(side: str, name: Any, given: Any, folder: Path, shared: Mapping[str, Any]) -> Entry:
+def _read(side: str, name: Any, given: Any, folder: Path, shared: Mapping[str, Any]) -> ModelEntry:
     if not isinstance(name, str) or not name.strip():
         raise InputError(f"The name is {name!r}, but must be text.")
     if isinstance(given, str | os.PathLike) and name not in _KEYS:
@@ -89,41 +104,34 @@ def _read(side: str, name: Any, given: Any, folder: Path, shared: Mapping[str, A
     for key in given:
         if way == "features" and key in ("layer_axis", "pool", "ids"):
             raise InputError(f"{key} has no effect beside features. Write rs.Features(arrays, {key}=...).")
-        if key not in (*_WAYS[way], way, *_DESCRIBING, *amounts):
+        if key not in (*_WAYS[way], *_DESCRIBING, *amounts):
             raise InputError(f"{key} has no effect beside {way}. Leave it out.")
-    if way == "features" and isinstance(given[way], str | os.PathLike):
-        raise InputError(f"features is the text {os.fspath(given[way])!r}. Give a file as path.")
-    options = {key: given[key] for key in _WAYS[way] if key in given}
-    return Entry(
-        side=side,
-        name=name,
-        path=located(given["path"], folder) if way == "path" else None,
-        features=as_features(given["features"], "features") if way == "features" else None,
-        options=_extraction(options, folder) if way == "model" else loading(options, folder),
-        family=given.get("family"),
-        untrained=given.get("untrained"),
-        untrained_control=given.get("untrained_control", False),
-        checkpoint=given.get("checkpoint", False),
-        numbers=amounts,
-    )
+    origin = _origin({key: given[key] for key in _WAYS[way] if key in given}, folder)
+    described = {key: given[key] for key in _DESCRIBING if key in given}
+    return ModelEntry(side=side, name=name, origin=origin, numbers=amounts, **described)
 
 
-def with_untrained_controls(entries: list[Entry]) -> list[Entry]:
-    """The models of one side, then the controls made for them. Each control is named, and is untrained."""
-    by_name = {entry.name: entry for entry in entries}
-    for entry in entries:
-        if entry.untrained_control is False:
-            continue
-        try:
-            control = _control_of(entry, by_name)
-        except InputError as error:
-            raise InputError(f"[{entry.side}.{entry.name}]: {error}") from None
-        by_name[entry.name] = replace(entry, untrained_control=control.name)
-        by_name[control.name] = replace(control, untrained=True)
-    return list(by_name.values())
+def _origin(options: dict[str, Any], folder: Path) -> Source | Features | dict[str, Any]:
+    if "path" in options:
+        return Source(**with_files_located(options, folder))
+    if "features" in options:
+        if isinstance(options["features"], str | os.PathLike):
+            raise InputError(f"features is the text {os.fspath(options['features'])!r}. Give a file as path.")
+        return as_features(options["features"], "features")
+    for key in ("table", "column"):
+        if key not in options:
+            raise InputError(f"model needs {key} too, to say what it is run on.")
+    Settings(**{key: value for key, value in options.items() if key not in ("model", "table", "column")})
+    local = located(options["model"], folder)
+    model = local if os.path.isdir(local) else os.fspath(options["model"])
+    return with_files_located(options, folder) | {"model": model}
 
 
-def _control_of(entry: Entry, by_name: Mapping[str, Entry]) -> Entry:
+def with_files_located(options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    return {key: located(value, folder) if key in _FILES else value for key, value in options.items()}
+
+
+def _control_of(entry: ModelEntry, by_name: Mapping[str, ModelEntry]) -> ModelEntry:
     if entry.untrained:
         raise InputError("It is untrained, and so has no untrained_control. Leave out one of the two.")
     if isinstance(entry.untrained_control, str):
@@ -138,7 +146,7 @@ def _control_of(entry: Entry, by_name: Mapping[str, Entry]) -> Entry:
                 "untrained = true, or write untrained_control = true."
             )
         return control
-    if not entry.is_extracted:
+    if not isinstance(entry.origin, dict):
         raise InputError(
             "untrained_control is true, but only a model that the study extracts can be run with fresh "
             "weights. Add its untrained features as a model of their own, and give that model's name."
@@ -148,24 +156,7 @@ def _control_of(entry: Entry, by_name: Mapping[str, Entry]) -> Entry:
         raise InputError(
             f'Its control would be called {name!r}, as another model is. Write untrained_control = "{name}".'
         )
-    return replace(entry, name=name, options=entry.options | {"untrained": True}, untrained_control=False)
-
-
-def loading(options: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """The options of `load`, with a file of ids found as the study's other files are."""
-    if isinstance(options.get("ids"), str | os.PathLike):
-        return options | {"ids": located(options["ids"], folder)}
-    return options
-
-
-def _extraction(options: dict[str, Any], folder: Path) -> dict[str, Any]:
-    for key in ("table", "column"):
-        if key not in options:
-            raise InputError(f"model needs {key} too, to say what it is run on.")
-    Settings(**{key: value for key, value in options.items() if key not in ("model", "table", "column")})
-    local = located(options["model"], folder)
-    model = local if os.path.isdir(local) else os.fspath(options["model"])
-    return options | {"model": model, "table": located(options["table"], folder)}
+    return replace(entry, name=name, origin=entry.origin | {"untrained": True}, untrained_control=False)
 
 
 def _amount(side: str, name: str, key: Any, value: Any) -> float:
@@ -192,9 +183,3 @@ def _amount(side: str, name: str, key: Any, value: Any) -> float:
 
 def _begins_as_a_number(value: Any) -> bool:
     return isinstance(value, str) and value.strip().lstrip("+-.")[:1].isdigit()
-
-
-def located(path: str | os.PathLike[str], folder: Path) -> str:
-    """A path of the study file made absolute, so that it means the same to a worker in another folder."""
-    text = os.fspath(path)
-    return text if "://" in text else os.path.join(folder, os.path.expanduser(text))

@@ -13,9 +13,10 @@ from repscope._base.optional import require
 from repscope._base.progress import Advance
 from repscope._compute.memory import capping_group
 from repscope._compute.pool import allowed_cores, available_cores
+from repscope._compute.run import Run
 from repscope._version import __version__
-from repscope.study._schedule import Job, share_out
-from repscope.study._work import Failures, Work, do_job, reason
+from repscope.study._schedule import StudyJob, share_out
+from repscope.study._work import LEAST_BUDGET, Failures, Work, do_job, reason
 
 # Dask pauses a worker at 80% of its limit, and the features themselves count towards that.
 USABLE_LIMIT = 0.5
@@ -121,9 +122,9 @@ def _dask_share(shares: dict[str, Share]) -> Share:
     return replace(share, limit=int(USABLE_LIMIT * limit / slots)) if limit else share
 
 
-def run_on(workers: Workers, work: Work, job: Job[int], advance: Advance) -> Failures:
+def run_on(workers: Workers, work: Work, job: StudyJob, advance: Advance) -> Failures:
     # Twice as many jobs as slots even out their lengths; more would prepare each model more often.
-    futures: dict[Future[Failures], Job[int]] = {}
+    futures: dict[Future[Failures], StudyJob] = {}
     failures: Failures = {}
     try:
         for part in share_out(job, 2 * workers.slots):
@@ -140,7 +141,7 @@ def run_on(workers: Workers, work: Work, job: Job[int], advance: Advance) -> Fai
     return failures
 
 
-def _collect(future: Future[Failures], work: Work, job: Job[int]) -> Failures:
+def _collect(future: Future[Failures], work: Work, job: StudyJob) -> Failures:
     """A job whose worker died fails in what it had not stored yet."""
     why = f"A worker stored this where it cannot be seen. Put {work.store.folder} on a shared file system."
     try:
@@ -151,7 +152,7 @@ def _collect(future: Future[Failures], work: Work, job: Job[int]) -> Failures:
     return {key: failures.get(key, why) for key in keys}
 
 
-def _as_guest(work: Work, job: Job[int], find_share: Callable[[], Share], version: str) -> Failures:
+def _as_guest(work: Work, job: StudyJob, find_share: Callable[[], Share], version: str) -> Failures:
     """Do a job with a fair share of the machine."""
     if version != __version__:
         raise InputError(
@@ -161,6 +162,4 @@ def _as_guest(work: Work, job: Job[int], find_share: Callable[[], Share], versio
     free = replace(options, memory=None).budget()
     memory = min(free // share.memory_among, share.limit or free, options.budget())
     threads = options.workers or max(1, available_cores() // share.cores_among)
-    return do_job(
-        replace(work, options=work.options.changed(workers=threads, memory=max(10**6, memory))), job
-    )
+    return do_job(work, job, Run(threads, max(LEAST_BUDGET, memory)))

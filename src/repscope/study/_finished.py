@@ -1,7 +1,6 @@
 """A finished study: its models, each pair's comparison, and what follows from all of them together."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -10,10 +9,10 @@ from typing import Any, NamedTuple
 from scipy.stats import false_discovery_control
 
 from repscope._base import InputError, Note, fraction
-from repscope._base.files import PathLike
+from repscope._base.files import PathLike, will_read
 from repscope._chance.calibration import draws_needed
 from repscope._questions.pair.result import Comparison
-from repscope.study._store import DamagedError, Store
+from repscope.study._store import DamagedError, StudyStore
 
 
 class View(NamedTuple):
@@ -24,7 +23,7 @@ class View(NamedTuple):
     rows: int | None = None
 
 
-class Cell(NamedTuple):
+class PairView(NamedTuple):
     """Where one result belongs: a pair, and then a view."""
 
     left: str
@@ -66,8 +65,8 @@ class Finished:
     metrics: list[str]
     aggregates: list[str]
     sizes: list[int | None]
-    results: dict[Cell, Comparison]
-    failures: dict[Cell, str]
+    results: dict[PairView, Comparison]
+    failures: dict[PairView, str]
 
     @property
     def views(self) -> list[View]:
@@ -95,23 +94,23 @@ class Finished:
         left, right = self.paired("left"), self.paired("right")
         return {(a, b) for a, b in self.pairs if left[a].untrained or right[b].untrained}
 
-    def with_untrained(self, cell: Cell, side: str) -> Comparison | None:
+    def with_untrained(self, cell: PairView, side: str) -> Comparison | None:
         """The result in which the model on this side of a cell gives way to its untrained control."""
         control = self.paired(side)[getattr(cell, side)].untrained_control
         if control is None:
             return None
         left, right = (control, cell.right) if side == "left" else (cell.left, control)
-        found = self.results.get(Cell(left, right, *cell.view))
+        found = self.results.get(PairView(left, right, *cell.view))
         if found is None and not self.side("right"):  # such a study has each pair in one order only
-            return self.results.get(Cell(right, left, *cell.view))
+            return self.results.get(PairView(right, left, *cell.view))
         return found
 
-    def cells(self) -> Iterator[Cell]:
-        return (Cell(left, right, *view) for left, right in self.pairs for view in self.views)
+    def cells(self) -> Iterator[PairView]:
+        return (PairView(left, right, *view) for left, right in self.pairs for view in self.views)
 
-    def of(self, view: View) -> dict[Cell, Comparison]:
+    def of(self, view: View) -> dict[PairView, Comparison]:
         """The results of one view, in the order of the pairs."""
-        cells = (Cell(left, right, *view) for left, right in self.pairs)
+        cells = (PairView(left, right, *view) for left, right in self.pairs)
         return {cell: self.results[cell] for cell in cells if cell in self.results}
 
     def at(self, alpha: float) -> "Finished":
@@ -125,20 +124,20 @@ class Finished:
         return replace(self, alpha=alpha, results=results, failures=failures)
 
     @cached_property
-    def qvalues(self) -> dict[Cell, float]:
+    def qvalues(self) -> dict[PairView, float]:
         """Benjamini–Hochberg over the pairs of each view."""
-        found: dict[Cell, float] = {}
+        found: dict[PairView, float] = {}
         for view in self.views:
             if results := self.of(view):
                 adjusted = false_discovery_control([result.pvalue for result in results.values()])
                 found |= zip(results, adjusted.tolist(), strict=True)
         return found
 
-    def passes(self, cell: Cell) -> bool:
+    def passes(self, cell: PairView) -> bool:
         # A q-value is a product, and one that equals alpha may have been rounded up.
         return self.qvalues[cell] <= self.alpha * (1 + 1e-12)
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         """What concerns the study as a whole."""
         limited = [
             cell
@@ -153,20 +152,31 @@ class Finished:
         if settings["exact"] or settings["shuffle"] == "shift":
             fix = f"One pair alone needs a p-value of 1/{needed + 1:,}, which takes a larger design."
         labels = ", ".join(dict.fromkeys(self.label(cell.view) for cell in limited))
-        return [
+        text = (
             f"The permutations limit the q-values of {labels}: a pair has the smallest possible p-value, "
             f"1/{settings['denominator']:,}, and still misses q ≤ {self.alpha:g} among {count:,} pairs. {fix}"
-        ]
+        )
+        return [Note("qvalues-limited", text)]
 
-    def pair_notes(self) -> dict[str, list[Cell]]:
-        """Each note of a result once, with the cells that have it."""
-        return _gathered({cell: result.notes for cell, result in self.results.items()})
+    def pair_notes(self) -> dict[Note, list[PairView]]:
+        """Each note of a result once, under its model's name, with the cells that have it."""
+        gathered: dict[Note, list[PairView]] = {}
+        for cell, result in self.results.items():
+            names = {"x": cell.left, "y": cell.right}
+            for note in result.notes:
+                named = note.renamed(names[note.about]) if note.about in names else note
+                gathered.setdefault(named, []).append(cell)
+        return gathered
 
-    def problems(self) -> dict[str, list[Cell]]:
+    def problems(self) -> dict[str, list[PairView]]:
         """Each reason for a failure once, with the cells that it stopped."""
-        return _gathered({cell: (self.failures[cell],) for cell in self.cells() if cell in self.failures})
+        gathered: dict[str, list[PairView]] = {}
+        for cell in self.cells():
+            if cell in self.failures:
+                gathered.setdefault(self.failures[cell], []).append(cell)
+        return gathered
 
-    def where(self, cells: list[Cell]) -> str:
+    def where(self, cells: list[PairView]) -> str:
         """Some cells in a few words."""
         pairs = list(dict.fromkeys((cell.left, cell.right) for cell in cells))
         metrics = list(dict.fromkeys(cell.metric for cell in cells))
@@ -179,22 +189,16 @@ class Finished:
         return ("all pairs" if len(pairs) == len(self.pairs) > 1 else named + more) + which
 
 
-def _gathered(texts: Mapping[Cell, tuple[str, ...]]) -> dict[str, list[Cell]]:
-    gathered = defaultdict(list)
-    for cell, found in texts.items():
-        for text in found:
-            if isinstance(text, Note) and text.about in ("x", "y"):
-                text = text.renamed(cell.left if text.about == "x" else cell.right)
-            gathered[text].append(cell)
-    return dict(gathered)
-
-
 def open_study(folder: PathLike) -> Finished:
     """The study that last finished in this folder. Needs neither its file nor its features."""
-    store = Store(folder)
+    store = StudyStore(folder)
+    will_read(store.folder)
     values = store.manifest()
     try:
-        rows = {_cell(row): row for row in values["cells"]}
+        rows = {
+            PairView(**{key: row[key] for key in PairView._fields if key in row}): row
+            for row in values["cells"]
+        }
         return Finished(
             title=values["title"],
             alpha=values["alpha"],
@@ -209,7 +213,3 @@ def open_study(folder: PathLike) -> Finished:
         ).at(values["alpha"])
     except (KeyError, TypeError):
         raise DamagedError(f"The manifest of {store.folder} is damaged. Run the study again.") from None
-
-
-def _cell(row: Mapping[str, Any]) -> Cell:
-    return Cell(row["left"], row["right"], row["metric"], row["aggregate"], row.get("rows"))

@@ -4,8 +4,9 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -41,8 +42,8 @@ def features_key(features: Features) -> str:
         return [name, kind, layer.dtype, values.dtype.str, layer.shape, content]
 
     names = features.row_names and [features.row_names.values, features.row_names.trust]
-    groups = [] if features.groups is None else [features.groups]  # so that other features keep their keys
-    return key_of(parallel_map(layer_key, list(features)), names, features.notes, *groups)
+    codes = [note.code for note in features.notes]
+    return key_of(parallel_map(layer_key, list(features)), names, codes, features.groups)
 
 
 def options_key(options: Options) -> str:
@@ -71,14 +72,15 @@ def method_key(method: Any) -> str:
     return uuid.uuid4().hex
 
 
-def stamp(paths: Iterable[Path], strict: bool = False) -> str:
+def stamp(paths: Iterable[Path], skipped: Callable[[Path], bool], strict: bool = False) -> str:
     """Of the sizes and times of these files and of all in these folders: cheap, and changed by any write.
 
-    A `strict` stamp also changes if a write puts the old time back, and if a file is only copied or moved.
+    What is `skipped` does not count in a folder. A `strict` stamp also changes if a write puts the old time
+    back, and if a file is only copied or moved.
     """
     found = []
     for path in paths:
-        for file in sorted(path.rglob("*")) if os.path.isdir(path) else [path]:
+        for file in sorted(filterfalse(skipped, path.rglob("*"))) if os.path.isdir(path) else [path]:
             if os.path.isfile(file):
                 status = file.stat()
                 changed = status.st_ctime_ns if strict else None

@@ -2,26 +2,29 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import pandas as pd
 
-from repscope._base import InputError, warn
-from repscope._base.files import PathLike
+from repscope._base import Fix, InputError, Note, counted, distinct, warn
+from repscope._base.files import PathLike, guarding
+from repscope._base.fixes import spelled
 from repscope._base.json_values import plain
 from repscope._base.progress import advance, portion
 from repscope._compute.pool import threads
+from repscope._io import Source
 from repscope._show.csv_files import write_csv
 from repscope._version import __version__
-from repscope.study._entries import Entry
+from repscope.study._entries import ModelEntry
 from repscope.study._executors import connect, run_on
-from repscope.study._finished import Cell, Finished, Model, open_study
-from repscope.study._schedule import Job, share_out
-from repscope.study._sources import Source, find_source, refuse_unplaced_values
-from repscope.study._spec import Study, read_study
-from repscope.study._store import Store
+from repscope.study._finished import Finished, Model, PairView, open_study
+from repscope.study._paths import Shortener
+from repscope.study._schedule import Pair, StudyJob, share_out
+from repscope.study._sources import FeatureFile, find_file, refuse_unplaced_values
+from repscope.study._spec import Study, as_toml, read_study
+from repscope.study._store import StudyStore
 from repscope.study._tables import results_table, trends_table
 from repscope.study._trends import Trend, find_trends
 from repscope.study._work import EXPECTED_ERRORS, Failures, Work, do_job, reason
@@ -37,7 +40,7 @@ class Outcome:
     trends: list[Trend]
     computed: int
     reused: int
-    failures: dict[Cell, str]
+    failures: dict[PairView, str]
 
 
 def run_study(study: PathLike | Mapping[str, Any], out: PathLike, executor: Any = None) -> pd.DataFrame:
@@ -58,15 +61,18 @@ def run_study(study: PathLike | Mapping[str, Any], out: PathLike, executor: Any 
     outcome = run(study, out, executor)
     finished = outcome.study
     assert finished is not None
-    warn(f"No result for {finished.where(cells)}: {why}" for why, cells in finished.problems().items())
-    warn([*finished.notes(), *dict.fromkeys(note for trend in outcome.trends for note in trend.notes)])
-    notes = [f"{note} ({finished.where(cells)})" for note, cells in finished.pair_notes().items()]
-    warn(notes[:_MOST_WARNINGS])
-    if len(notes) > _MOST_WARNINGS:
-        warn([f"The column 'notes' has {len(notes) - _MOST_WARNINGS:,} more notes."])
+    for why, cells in finished.problems().items():
+        warn([Note("study-no-result", f"No result for {finished.where(cells)}: {why}")])
+    warn([*finished.notes(), *distinct(note for trend in outcome.trends for note in trend.notes)])
+    notes = list(finished.pair_notes().items())
+    warn(Note(note.code, f"{note} ({finished.where(cells)})") for note, cells in notes[:_MOST_WARNINGS])
+    if more := notes[_MOST_WARNINGS:]:
+        warn([Note("study-more-notes", f"The column 'notes' has {counted(len(more), 'more note')}.")])
     return results_table(finished)
 
 
+@guarding()
+@spelled(as_toml)
 def run(
     given: PathLike | Mapping[str, Any],
     out: PathLike,
@@ -75,18 +81,20 @@ def run(
     tell: Callable[[str], None] = lambda news: None,
 ) -> Outcome:
     """Run a study, or the shard "I/N" of it. `tell` hears of what should not wait for the end."""
-    study, store = read_study(given), Store(out)
+    study, store = read_study(given), StudyStore(out)
     places = {entry: place for place, entry in enumerate(study.entries)}
-    whole = Job(tuple((places[left], places[right]) for left, right in study.pairs), tuple(study.metrics))
+    whole = StudyJob(
+        tuple((places[left], places[right]) for left, right in study.pairs), tuple(study.metrics)
+    )
     job = whole if shard is None else _shard(whole, shard)
-    store.begin()
+    store.claim()
     models = _Models(study, store, tell)
     with connect(executor, tell) as workers:
         models.find(job, extract=True)
-        work = Work.of(study, models.sources, store)
+        work = Work(study, models.files, store)
         missing = {pair: work.missing(pair, job.metrics) for pair in job.pairs if models.ready(pair)}
         wanted = {view.metric for views in missing.values() for view in views}
-        todo = Job(
+        todo = StudyJob(
             tuple(pair for pair in missing if missing[pair]), tuple(m for m in job.metrics if m in wanted)
         )
         failed: Failures = {}
@@ -94,9 +102,10 @@ def run(
             with study.options.run.started("Comparing") as state:
                 per_task = portion(advance, 1 / (len(todo.pairs) * len(wanted)))
                 state.shortcuts = work.shortcuts()
-                failed = (
-                    do_job(work, todo, per_task) if workers is None else run_on(workers, work, todo, per_task)
-                )
+                if workers is None:
+                    failed = do_job(work, todo, study.options.run, per_task)
+                else:
+                    failed = run_on(workers, work, todo, per_task)
 
     rows = _rows(job, work, models, failed)
     failures = {cell: row["error"] for cell, row in rows.items() if "error" in row}
@@ -110,64 +119,60 @@ def run(
     elif len(failures) == len(rows):
         cell, why = next(iter(failures.items()))
         raise InputError(f"No pair has a result. {cell.left} (x) with {cell.right} (y): {why}")
-    finished, trends = _finish(study, store, models, rows)
-    return Outcome(finished, trends, *counts)
+    return Outcome(*_finish(study, store, models.files, rows), *counts)
 
 
-def _shard(job: Job[int], shard: str) -> Job[int]:
+def _shard(job: StudyJob, shard: str) -> StudyJob:
     match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", shard.strip())
     if not match or not int(match[2]) or int(match[1]) > int(match[2]):
-        raise InputError(f"--shard is {shard!r}, but must be I/N with I from 1 to N, such as 3/8.")
-    # Job arrays count from 0 or from 1. With 0 as another name for N, both cover every shard once.
+        raise InputError(f"The shard is {shard!r}, but must be I/N with I from 1 to N, such as 3/8.")
+    # StudyJob arrays count from 0 or from 1. With 0 as another name for N, both cover every shard once.
     jobs, place = share_out(job, int(match[2])), (int(match[1]) - 1) % int(match[2])
-    return jobs[place] if place < len(jobs) else Job((), ())
+    return jobs[place] if place < len(jobs) else StudyJob((), ())
 
 
 class _Models:
-    """The source of each model, by its place in the study, or why it has none."""
+    """The file of each model, by its place in the study, or why it has none."""
 
-    def __init__(self, study: Study, store: Store, tell: Callable[[str], None]) -> None:
+    def __init__(self, study: Study, store: StudyStore, tell: Callable[[str], None]) -> None:
         self.study, self._store, self._tell = study, store, tell
-        self.sources: dict[int, Source] = {}
+        self.files: dict[int, FeatureFile] = {}
         self.errors: dict[int, str] = {}
 
-    def find(self, job: Job[int], extract: bool) -> None:
-        for place in sorted(job.last_uses().keys() - self.sources.keys() - self.errors.keys()):
-            entry, options = self.study.entries[place], self.study.options
+    def find(self, job: StudyJob, extract: bool) -> None:
+        entries, options = self.study.entries, self.study.options
+        for place in sorted(job.last_uses().keys() - self.files.keys() - self.errors.keys()):
+            entry = entries[place]
             # Extraction runs a model's own code, which may raise anything.
             caught = (Exception,) if entry.is_extracted else EXPECTED_ERRORS
             try:
                 with threads(None if entry.is_extracted else options.run.workers):
-                    source = find_source(
-                        entry, self._store.features, options.run.progress, self._tell if extract else None
+                    file = find_file(
+                        entry, self._store, options.run.progress, self._tell if extract else None
                     )
-                if source is not None:
-                    self._refuse_trained_control(entry, source)
+                if file is not None:
+                    self._refuse_trained_control(entry, file)
+                    self.files[place] = file
             except caught as error:
                 self.errors[place] = f"{entry.name}: {reason(error)}"
                 if extract:
                     self._tell(f"Going on without {self.errors[place]}")
-            else:
-                if source is not None:
-                    self.sources[place] = source
-        firsts = [place for place in job.models(0) if place in self.sources]
-        named = {self.study.entries[place].name: self.sources[place] for place in firsts}
-        refuse_unplaced_values(named, self.study.options)
+        firsts = {entries[place].name: self.files[place] for place in job.models(0) if place in self.files}
+        refuse_unplaced_values(firsts, options)
 
-    def _refuse_trained_control(self, entry: Entry, source: Source) -> None:
-        models = [other for other in self.study.entries if other.side == entry.side]
-        is_control = any(other.untrained_control == entry.name for other in models)
-        if is_control and source.provenance.get("untrained") is False:
+    def _refuse_trained_control(self, entry: ModelEntry, file: FeatureFile) -> None:
+        controls = [other.untrained_control for other in self.study.entries if other.side == entry.side]
+        if entry.name in controls and file.provenance.get("untrained") is False:
             raise InputError(
                 "It is named as an untrained_control, but its features were extracted with trained weights. "
-                "Extract them with --untrained."
+                f"Extract them with {Fix(untrained=True)}."
             )
 
-    def ready(self, pair: tuple[int, int]) -> bool:
-        return all(place in self.sources for place in pair)
+    def ready(self, pair: Pair) -> bool:
+        return all(place in self.files for place in pair)
 
 
-def _rows(job: Job[int], work: Work, models: _Models, failed: Failures) -> dict[Cell, dict[str, str]]:
+def _rows(job: StudyJob, work: Work, models: _Models, failed: Failures) -> dict[PairView, dict[str, str]]:
     """For each cell, the key of its result or its error."""
     rows = {}
     for pair in job.pairs:
@@ -175,34 +180,41 @@ def _rows(job: Job[int], work: Work, models: _Models, failed: Failures) -> dict[
         unread = next((models.errors[place] for place in pair if place in models.errors), None)
         for view in work.views(job.metrics):
             error = unread or failed.get(work.key(pair, view))
-            rows[Cell(left, right, *view)] = {"error": error} if error else {"key": work.key(pair, view)}
+            rows[PairView(left, right, *view)] = {"error": error} if error else {"key": work.key(pair, view)}
     return rows
 
 
 def _finish(
-    study: Study, store: Store, models: _Models, rows: dict[Cell, dict[str, str]]
+    study: Study, store: StudyStore, files: dict[int, FeatureFile], rows: dict[PairView, dict[str, str]]
 ) -> tuple[Finished, list[Trend]]:
     from repscope.study._report.page import write_study_report
 
+    given = [str(entry.origin.path) for entry in study.entries if isinstance(entry.origin, Source)]
+    shorten = Shortener(study.folder, [*given, *(name for file in files.values() for name in file.widths)])
+    models = [_model(entry, files.get(place)) for place, entry in enumerate(study.entries)]
     manifest = {
         "version": __version__,
         "title": study.title,
         "alpha": float(study.options.chance.alpha),
         "consecutive": study.consecutive,
-        "models": [_model(entry, models.sources.get(place)) for place, entry in enumerate(study.entries)],
-        "cells": [cell._asdict() | row for cell, row in rows.items()],
+        "models": [replace(model, provenance=shorten(model.provenance)) for model in models],
+        "cells": [cell._asdict() | shorten(row) for cell, row in rows.items()],
     }
-    store.put_manifest(plain(manifest))
-    finished = open_study(store.folder)
-    write_csv(results_table(finished), store.folder / "results.csv")
-    trends = find_trends(finished)
-    write_csv(trends_table(trends), store.folder / "trends.csv")
-    write_study_report(finished, trends, store.folder / "report.html")
+    store.claim()  # again, since hours may have passed
+    with guarding(False):
+        store.put_manifest(plain(manifest))
+        finished = open_study(store.folder)
+        for cell, result in finished.results.items():
+            finished.results[cell] = replace(result, notes=shorten(result.notes))
+        write_csv(results_table(finished), store.folder / "results.csv")
+        trends = find_trends(finished)
+        write_csv(trends_table(trends), store.folder / "trends.csv")
+        write_study_report(finished, trends, store.folder / "report.html")
     return finished, trends
 
 
-def _model(entry: Entry, source: Source | None) -> Model:
-    n, layers, provenance = (source.n, source.widths, source.provenance) if source else (None, {}, {})
+def _model(entry: ModelEntry, file: FeatureFile | None) -> Model:
+    n, layers, provenance = (file.n, file.widths, file.provenance) if file else (None, {}, {})
     untrained = provenance.get("untrained") is True if entry.untrained is None else entry.untrained
     size = provenance.get("parameters")
     numbers = ({"size": float(size)} if isinstance(size, Real) and size else {}) | entry.numbers

@@ -1,14 +1,13 @@
 """A study's result at a number of rows: the mean over disjoint samples of that size."""
 
-import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from repscope._base import InputError
+from repscope._base import InputError, Note
 from repscope._chance.samples import disjoint_samples
 from repscope._chance.streams import Streams
 from repscope._questions.pair.result import Comparison, comparison_from_dict
@@ -18,37 +17,31 @@ MOST_SAMPLES = 32  # of one size; their mean has a sixth of one sample's error
 _MOST_DEPARTURE = 0.2  # of a sample of whole groups from the size asked for, as a share of it
 
 
-class Sampler:
-    """Chooses each sample in turn from a pair's matched rows. How many there are is known after the first."""
+class Sample(NamedTuple):
+    rows: np.ndarray
+    options: Options
 
-    def __init__(self, size: int, options: Options) -> None:
-        self.size, self._options = size, options
-        self._streams = Streams.of(options.chance.rng).child("rows").child(size)
-        self._samples: list[np.ndarray] = []
-        self._place = 0
+    def chosen(self, n: int, groups: np.ndarray | None) -> np.ndarray:
+        return self.rows
 
-    def __iter__(self) -> Iterator[Options]:
-        """The options of each sample. Only with permutations of their own can their nulls be averaged."""
-        self._place = 0
-        yield self._options
-        for place in range(1, len(self._samples)):
-            self._place = place
-            yield self._options.changed(rng=self._streams.child(place).seed())
 
-    def rows(self, n: int, groups: np.ndarray | None) -> np.ndarray:
-        """The present sample, among n rows with these groups."""
-        if self.size > n:
-            raise InputError(f"The pair has only {n:,} rows in common. Use at most that many.")
-        if not self._samples:
-            samples = disjoint_samples(n, self.size, groups, self._options.chance.shuffle, self._streams)
-            self._samples = samples[:MOST_SAMPLES]
-            furthest = max(map(len, self._samples), key=lambda count: abs(count - self.size), default=n)
-            if abs(furthest - self.size) > _MOST_DEPARTURE * self.size:
-                raise InputError(
-                    f"Samples keep groups whole, so one would have {furthest:,} rows. Use a size that is "
-                    "several times that of the largest group."
-                )
-        return self._samples[self._place]
+def draw_samples(size: int, options: Options, n: int, groups: np.ndarray | None) -> list[Sample]:
+    """Among n matched rows with these groups. The first has the options that were given."""
+    if size > n:
+        raise InputError(f"The pair has only {n:,} rows in common. Use at most that many.")
+    streams = Streams.of(options.chance.rng).child("rows").child(size)
+    samples = disjoint_samples(n, size, groups, options.chance.shuffle, streams)[:MOST_SAMPLES]
+    furthest = max(map(len, samples), key=lambda count: abs(count - size), default=n)
+    if abs(furthest - size) > _MOST_DEPARTURE * size:
+        raise InputError(
+            f"Samples keep groups whole, so one would have {furthest:,} rows. Use a size that is several "
+            "times that of the largest group."
+        )
+    # Only with permutations of their own can their nulls be averaged.
+    return [
+        Sample(rows, options.changed(rng=streams.child(place).seed()) if place else options)
+        for place, rows in enumerate(samples)
+    ]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -143,10 +136,12 @@ def _interval(raws: np.ndarray, intervals: np.ndarray) -> tuple[float, float]:
     return float(raws.mean() - below), float(raws.mean() + above)
 
 
-def _one_of_each_kind(samples: Sequence[Comparison]) -> tuple[str, ...]:
-    """Notes that differ only in their figures are one note, with those of the first sample that has it."""
-    kinds: dict[str, str] = {}
-    for sample in samples:
+def _one_of_each_kind(samples: Sequence[Comparison]) -> tuple[Note, ...]:
+    """Of notes with one code, on the same side and layers, those of the first sample that has any."""
+    firsts: dict[Any, int] = {}
+    notes = []
+    for place, sample in enumerate(samples):
         for note in sample.notes:
-            kinds.setdefault(re.sub(r"(?<![\w'])[\d.,]+", "", note), note)
-    return tuple(kinds.values())
+            if firsts.setdefault((note.code, note.about, str(note.facts.get("layers"))), place) == place:
+                notes.append(note)
+    return tuple(notes)

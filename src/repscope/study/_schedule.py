@@ -1,47 +1,46 @@
 """Cutting a study into jobs, so that as little as possible is prepared twice."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Generic, TypeVar
 
-Model = TypeVar("Model", bound=Hashable)
+Pair = tuple[int, int]  # two models, by their places in the study
 
 
 @dataclass(frozen=True)
-class Job(Generic[Model]):
+class StudyJob:
     """These pairs under these metrics. Within a job, each model is prepared once per metric."""
 
-    pairs: tuple[tuple[Model, Model], ...]
+    pairs: tuple[Pair, ...]
     metrics: tuple[str, ...]
 
-    def models(self, side: int) -> list[Model]:
+    def models(self, side: int) -> list[int]:
         return list(dict.fromkeys(pair[side] for pair in self.pairs))
 
-    def last_uses(self) -> dict[Model, int]:
+    def last_uses(self) -> dict[int, int]:
         return {model: place for place, pair in enumerate(self.pairs) for model in pair}
 
-    def along(self, side: int) -> "Job[Model]":
+    def along(self, side: int) -> "StudyJob":
         """In the order in which each model of one side meets all its partners, and is then done with."""
         place = {model: place for place, model in enumerate(self.models(side))}
-        return Job(tuple(sorted(self.pairs, key=lambda pair: place[pair[side]])), self.metrics)
+        return StudyJob(tuple(sorted(self.pairs, key=lambda pair: place[pair[side]])), self.metrics)
 
-    def by_pairs(self, share: float = 0.5) -> tuple["Job[Model]", "Job[Model]"]:
+    def by_pairs(self, share: float = 0.5) -> tuple["StudyJob", "StudyJob"]:
         """Cut across the side with more models: square tiles have the most pairs for each model."""
         pairs = self.along(int(len(self.models(1)) > len(self.models(0)))).pairs
         cut = _cut(len(pairs), share)
-        return Job(pairs[:cut], self.metrics), Job(pairs[cut:], self.metrics)
+        return StudyJob(pairs[:cut], self.metrics), StudyJob(pairs[cut:], self.metrics)
 
-    def by_metrics(self, share: float = 0.5) -> tuple["Job[Model]", "Job[Model]"]:
+    def by_metrics(self, share: float = 0.5) -> tuple["StudyJob", "StudyJob"]:
         cut = _cut(len(self.metrics), share)
-        return Job(self.pairs, self.metrics[:cut]), Job(self.pairs, self.metrics[cut:])
+        return StudyJob(self.pairs, self.metrics[:cut]), StudyJob(self.pairs, self.metrics[cut:])
 
 
 def _cut(count: int, share: float) -> int:
     return min(count - 1, max(1, round(count * share)))
 
 
-def share_out(job: Job[Model], count: int) -> list[Job[Model]]:
+def share_out(job: StudyJob, count: int) -> list[StudyJob]:
     """At most `count` jobs of like cost. Metrics differ in cost, so they are parted last."""
     if count == 1 or len(job.pairs) * len(job.metrics) <= 1:
         return [job]
@@ -51,8 +50,8 @@ def share_out(job: Job[Model], count: int) -> list[Job[Model]]:
 
 
 def within(
-    job: Job[Model], room: int, size: Callable[[Model, tuple[str, ...]], int]
-) -> Iterator[tuple[Job[Model], int]]:
+    job: StudyJob, room: int, size: Callable[[int, tuple[str, ...]], int]
+) -> Iterator[tuple[StudyJob, int]]:
     """Jobs whose prepared models fit in `room` bytes, each with the bytes that it may keep.
 
     Metrics are parted first, which loses only what they share, and pairs only if one metric does not fit.
@@ -68,9 +67,9 @@ def within(
         yield job, 0
 
 
-def _peak(job: Job[Model], sizes: dict[Model, int]) -> int:
+def _peak(job: StudyJob, sizes: dict[int, int]) -> int:
     changes = [0] * (len(job.pairs) + 1)
-    firsts = Job(job.pairs[::-1], job.metrics).last_uses()
+    firsts = StudyJob(job.pairs[::-1], job.metrics).last_uses()
     for model, last in job.last_uses().items():
         changes[len(job.pairs) - 1 - firsts[model]] += sizes[model]
         changes[last + 1] -= sizes[model]

@@ -3,9 +3,8 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from repscope._base import InputError
 from repscope._base.optional import require
@@ -14,114 +13,88 @@ from repscope._data.controls import as_controls
 from repscope._data.matching import labels_match_by_id
 from repscope._data.rows.names import can_match
 from repscope._extract.table import extract_table
-from repscope._io import load
+from repscope._io import Source
 from repscope._io.paths import split_key
 from repscope._io.tables import read_column
 from repscope._scoring import Options
 from repscope._version import __version__
-from repscope.study._entries import Entry
+from repscope.study._entries import ModelEntry
 from repscope.study._keys import features_key, key_of, stamp
+from repscope.study._store import StudyStore
 
 
-@dataclass(frozen=True, eq=False)
-class Opened:
+class OpenFile(NamedTuple):
     """Features, and the stamp that their file had before they were read."""
 
     features: Features
-    path: str
     stamp: str
 
-    def has_changed(self) -> bool:
-        return _stamp(self.path) != self.stamp
 
-
-@dataclass(frozen=True, eq=False)
-class Source:
+class FeatureFile:
     """A file and how to read it, with what it held when the study began."""
 
-    path: str
-    options: dict[str, Any]
-    key: str
-    stamp: str
-    n: int
-    widths: dict[str, int]
-    provenance: dict[str, Any]
-    order: str | None  # a key of the rows' ids, in their order
+    def __init__(self, source: Source, store: StudyStore) -> None:
+        self.source, self._store = source, store
+        self._first_stamp = self.stamp()
+        features = source.load()
+        self.key = features_key(features)
+        self.n, self.provenance = features.n, features.provenance
+        self.widths = {name: layer.shape[1] for name, layer in features.stored.items()}
+        self.order = None if features.ids is None else key_of(features.ids)
 
-    def open(self) -> Opened:
-        before = _stamp(self.path)
-        features = load(self.path, **self.options)
-        may_differ = before != self.stamp or "ids" in self.options  # ids come from a second file
+    def stamp(self) -> str:
+        return stamp([split_key(self.source.path)[0]], self._store.holds, strict=True)
+
+    def open(self) -> OpenFile:
+        before = self.stamp()
+        features = self.source.load()
+        may_differ = before != self._first_stamp or self.source.ids is not None  # ids come from a second file
         if may_differ and features_key(features) != self.key:
-            raise InputError(f"{self.path} has changed since the study began. Run the study again.")
-        return Opened(features, self.path, before)
+            raise InputError(f"{self.source.path} has changed since the study began. Run the study again.")
+        return OpenFile(features, before)
 
 
-def find_source(
-    entry: Entry, folder: Path, progress: bool | None, tell: Callable[[str], None] | None
-) -> Source | None:
-    """Extracts into `folder` what is not there yet, and tells of it; or, with no `tell`, returns None."""
-    if entry.path is not None:
-        return _as_found(entry.path, entry.options)
-    if entry.features is not None:
-        return _as_found(str(_saved(entry.name, entry.features, folder)), {})
-    target = _extracted_file(entry.options, folder)
-    if not target.is_file():
+def find_file(
+    entry: ModelEntry, store: StudyStore, progress: bool | None, tell: Callable[[str], None] | None
+) -> FeatureFile | None:
+    """Extracts what the store does not hold yet, and tells of it; or, with no `tell`, returns None."""
+    origin = entry.origin
+    if isinstance(origin, Source):
+        return FeatureFile(origin, store)
+    if isinstance(origin, Features):
+        # Features in memory become a file, so that workers can read them and no later change reaches them.
+        target = _named(entry.name, key_of(features_key(origin), origin.provenance), store)
+        if not target.is_file():
+            origin.save(target)
+    elif not (target := _extracted_file(origin, store)).is_file():
         if tell is None:
             return None
         tell(f"Extracting {entry.name}")
-        _extract(entry, target, progress)
-    return _as_found(str(target), {})
+        _extract(origin, target, progress)
+    return FeatureFile(Source(target), store)
 
 
-def _saved(name: str, features: Features, folder: Path) -> Path:
-    """Features in memory become a file, so that workers can read them and no later change reaches them."""
-    target = _named(name, key_of(features_key(features), features.provenance), folder)
-    if not target.is_file():
-        folder.mkdir(parents=True, exist_ok=True)
-        features.save(target)
-    return target
+def _named(name: str, key: str, store: StudyStore) -> Path:
+    return store.features / f"{re.sub(r'[^A-Za-z0-9_-]+', '-', name)[:60]}-{key[:16]}.safetensors"
 
 
-def _named(name: str, key: str, folder: Path) -> Path:
-    return folder / f"{re.sub(r'[^A-Za-z0-9_-]+', '-', name)[:60]}-{key[:16]}.safetensors"
-
-
-def _as_found(path: str, options: dict[str, Any]) -> Source:
-    before, features = _stamp(path), load(path, **options)
-    widths = {name: layer.shape[1] for name, layer in features.stored.items()}
-    return Source(
-        path=path,
-        options=options,
-        key=features_key(features),
-        stamp=before,
-        n=features.n,
-        widths=widths,
-        provenance=features.provenance,
-        order=None if features.ids is None else key_of(features.ids),
-    )
-
-
-def refuse_unplaced_values(firsts: Mapping[str, Source], options: Options) -> None:
+def refuse_unplaced_values(firsts: Mapping[str, FeatureFile], options: Options) -> None:
     """Groups and controls without ids follow the first model of each pair, so those need one order."""
-    if options.chance.groups is None and options.controls.control is None:
-        return
-    by_order = {source.order: name for name, source in firsts.items() if source.order is not None}
-    if len(by_order) < 2:
+    groups, controls = options.chance.groups, as_controls(options.controls.control)
+    by_order = {file.order: name for name, file in firsts.items() if file.order is not None}
+    if len(by_order) < 2 or (groups is None and not controls):
         return
     first, second, *_ = by_order.values()
     for name in by_order.values():
         features = firsts[name].open().features
         unplaced = [
             control.label
-            for control in as_controls(options.controls.control)
+            for control in controls
             if control.features.row_names is None
             or features.row_names is None
             or not can_match([control.features.row_names, features.row_names])
         ]
-        if options.chance.groups is not None and not labels_match_by_id(
-            options.chance.groups, "groups", features, None
-        ):
+        if groups is not None and not labels_match_by_id(groups, "groups", features, None):
             unplaced.append("groups")
         if unplaced:
             raise InputError(
@@ -131,11 +104,7 @@ def refuse_unplaced_values(firsts: Mapping[str, Source], options: Options) -> No
             )
 
 
-def _stamp(path: str) -> str:
-    return stamp([split_key(path)[0]], strict=True)
-
-
-def _extract(entry: Entry, target: Path, progress: bool | None) -> None:
+def _extract(options: dict[str, Any], target: Path, progress: bool | None) -> None:
     require("torch", "filelock")
     from filelock import FileLock
 
@@ -143,16 +112,16 @@ def _extract(entry: Entry, target: Path, progress: bool | None) -> None:
     # Shards start together. One extracts and the others wait, so that all read the same numbers.
     with FileLock(target.with_name(f".{target.stem}.study.lock")):
         if not target.is_file():
-            extract_table(out=target, progress=progress, **entry.options)
+            extract_table(out=target, progress=progress, **options)
 
 
-def _extracted_file(options: dict[str, Any], folder: Path) -> Path:
+def _extracted_file(options: dict[str, Any], store: StudyStore) -> Path:
     """Named by the model, and by a key of all that its features depend on beyond rounding."""
     model, cells = options["model"], read_column(options["table"], options["column"])
     beside = Path(options["table"]).parent
     named = (beside / os.path.expanduser(str(value).strip()) for value in cells.values)
-    media = stamp(path for path in named if os.path.isfile(path))
-    weights = stamp([Path(model)]) if os.path.isdir(model) else model
+    media = stamp(filter(os.path.isfile, named), store.holds)
+    weights = stamp([Path(model)], store.holds) if os.path.isdir(model) else model
     settings = {k: v for k, v in options.items() if k not in ("model", "table", "batch_size", "device")}
     key = key_of(weights, settings, list(cells.values), cells.ids, media, __version__)
-    return _named(Path(model).name, key, folder)
+    return _named(Path(model).name, key, store)

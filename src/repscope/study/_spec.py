@@ -1,6 +1,7 @@
 """A study file, read and checked before any work."""
 
 import itertools
+import json
 import numbers
 import os
 import tomllib
@@ -12,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from repscope import metrics as all_metrics
-from repscope._base import InputError, one_of, refuse_newer, whole_number
-from repscope._base.files import PathLike
+from repscope._base import InputError, in_context, one_of, refuse_newer, whole_number
+from repscope._base.files import PathLike, will_read
+from repscope._base.fixes import AS_RDM
 from repscope._chance.aggregates import Aggregate
 from repscope._chance.calibration import refuse_unreachable
 from repscope._data import Features
@@ -25,7 +27,8 @@ from repscope._scoring import Options
 from repscope._scoring.moments import refuse_without_moments
 from repscope._scoring.options import KEYWORDS
 from repscope.metrics import Metric
-from repscope.study._entries import LOADING, Entry, loading, located, read_entry, with_untrained_controls
+from repscope.study._entries import LOADING, ModelEntry, read_side, with_files_located
+from repscope.study._paths import located
 
 FORMAT = 1
 MAX_BYTES = 20_000_000
@@ -41,13 +44,23 @@ class Study:
     """
 
     title: str
-    entries: list[Entry]
-    pairs: list[tuple[Entry, Entry]]
+    folder: Path  # from which its paths start
+    entries: list[ModelEntry]
+    pairs: list[tuple[ModelEntry, ModelEntry]]
     consecutive: bool
     metrics: dict[str, Metric]
     aggregates: dict[str, Any]
     sizes: list[int | None]
     options: Options
+
+
+def as_toml(option: str, value: Any) -> str:
+    """An option as a study file spells it."""
+    if value is AS_RDM:
+        return 'control = {path = "FILE", rdm = true}' if option == "control" else "rdm = true"
+    if value is None:
+        return f"no {option}"
+    return f"{option} = {'...' if value is ... else json.dumps(value, default=str)}"
 
 
 def read_study(study: PathLike | Mapping[str, Any]) -> Study:
@@ -58,14 +71,16 @@ def read_study(study: PathLike | Mapping[str, Any]) -> Study:
             f"study is a {type(study).__name__}, but must be the path of a .toml file or a dict."
         )
     path = Path(study).expanduser()
+    will_read(path)
     try:
         with open(path, "rb") as file:
             content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise InputError(
-                f"It is over the limit of {MAX_BYTES:,} bytes. Give long lists as files of their own."
-            )
-        return _check(tomllib.loads(content.decode("utf-8-sig")), path.absolute().parent, path.stem)
+        with in_context(f"{path}: "):
+            if len(content) > MAX_BYTES:
+                raise InputError(
+                    f"It is over the limit of {MAX_BYTES:,} bytes. Give long lists as files of their own."
+                )
+            return _check(tomllib.loads(content.decode("utf-8-sig")), path.absolute().parent, path.stem)
     except RecursionError:
         raise InputError(
             f"{path} nests its lists or tables too deeply. A study needs three levels."
@@ -74,8 +89,6 @@ def read_study(study: PathLike | Mapping[str, Any]) -> Study:
         raise InputError(f"{path} cannot be read: {error.strerror}. Give the path of a .toml file.") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _check(given: Mapping[str, Any], folder: Path, title: str) -> Study:
@@ -85,7 +98,7 @@ def _check(given: Mapping[str, Any], folder: Path, title: str) -> Study:
     for key in given:
         one_of("A key", key, _KEYS)
     shared = {key: given[key] for key in _SHARED if key in given}
-    left, right = (_side(side, given, folder, shared) for side in ("left", "right"))
+    left, right = (read_side(side, given.get(side, {}), folder, shared) for side in ("left", "right"))
     consecutive = one_of("pairs", given.get("pairs", "all"), ("all", "consecutive")) == "consecutive"
     if consecutive and right:
         raise InputError('pairs = "consecutive" compares each left model with the next. Leave out right.')
@@ -113,6 +126,7 @@ def _check(given: Mapping[str, Any], folder: Path, title: str) -> Study:
     options = _options(given, folder)
     return Study(
         title=str(given.get("title", title)),
+        folder=folder,
         entries=left + right,
         pairs=pairs,
         consecutive=consecutive,
@@ -135,16 +149,6 @@ def _sizes(given: Any, options: Options) -> list[int]:
             "and use rs.sample_curve for the effect of the series' length."
         )
     return sizes
-
-
-def _side(side: str, given: Mapping[str, Any], folder: Path, shared: dict[str, Any]) -> list[Entry]:
-    models = given.get(side, {})
-    if not isinstance(models, Mapping):
-        raise InputError(
-            f"{side} is a {type(models).__name__}, but must hold models by name, as [{side}.vit]."
-        )
-    entries = [read_entry(side, name, model, folder, shared) for name, model in models.items()]
-    return with_untrained_controls(entries)
 
 
 def _named(key: str, given: Any, read: Callable[[Any], Any]) -> dict[str, Any]:
@@ -179,10 +183,10 @@ def _controls(given: Any, folder: Path) -> tuple[Control, ...]:
         return isinstance(value.get("path") if isinstance(value, Mapping) else value, str | os.PathLike)
 
     def read(value: Any) -> tuple[Control, ...]:
-        if not isinstance(value, Mapping):
-            return load_controls(located(value, folder))
-        options = {one_of("A key of control", key, ("path", *LOADING)): value[key] for key in value}
-        return load_controls(located(options.pop("path"), folder), **loading(options, folder))
+        options = with_files_located(value if isinstance(value, Mapping) else {"path": value}, folder)
+        for key in options:
+            one_of("A key of control", key, LOADING)
+        return load_controls(options.pop("path"), **options)
 
     if is_file(given):
         given = [given]

@@ -2,43 +2,52 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from repscope._base import InputError, Note, refuse_newer
-from repscope._base.files import PathLike, write_text
+from repscope._base.files import PathLike, will_write, write_text
 from repscope._questions.pair.result import Comparison
 from repscope.study._samples import result_from_dict
 
 # Format 1 has no checksum, and does not say which side a note is about. Format 2 has no sizes of samples, and
 # does not say whose control an untrained model is.
 FORMAT = 3
-OUTPUTS = ("results.csv", "trends.csv", "report.html", "manifest.json")
+# Each output, with what it has near its start in every format. A user's own file may have the same name.
+_MARKS = {
+    "results.csv": rb"^left,right,metric,raw,calibrated,pvalue,qvalue,threshold,",
+    "trends.csv": rb"^side,number,metric,aggregate,score,",
+    "report.html": rb'<a href="#pairs">Layers and nulls</a>',
+    "manifest.json": rb'"kind": ?"repscope study"',
+}
+_MARKED_BYTES = 2**16
 
 
 class DamagedError(InputError):
     """A stored file is missing or cannot be read, so its content must be made again."""
 
 
-class Store:
+class StudyStore:
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder).expanduser().absolute()
         self.pairs, self.features = self.folder / "pairs", self.folder / "features"
 
-    def begin(self) -> None:
-        """Make the folder, refusing one in which the outputs would replace what is not ours to replace."""
-        try:
-            self.manifest()
-        except DamagedError:
-            taken = [name for name in OUTPUTS if (self.folder / name).exists()]
-            if taken and not self.pairs.is_dir():
+    def claim(self) -> None:
+        """Make the folder, refusing one in which an output would replace an input, or what no study wrote."""
+        for path in (self.folder / name for name in _MARKS):
+            if os.path.exists(path) and not self._wrote(path):
                 raise InputError(
-                    f"{self.folder} holds {taken[0]}, which no study wrote and this one would replace. "
-                    "Choose another folder."
-                ) from None
+                    f"{self.folder} holds {path.name}, which no study wrote and this one would replace. "
+                    "Choose another folder, or move that file."
+                )
+            will_write(path, self._wrote)
+        with suppress(DamagedError):
+            self.manifest()  # which refuses a newer format
         try:
             self.pairs.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -46,9 +55,23 @@ class Store:
                 f"Cannot write into {self.folder}: {error.strerror}. Choose another folder."
             ) from None
 
+    def _wrote(self, output: Path) -> bool:
+        has_begun = self.pairs.is_dir() or (self.folder / "manifest.json").exists()
+        with suppress(OSError), open(output, "rb") as file:
+            return has_begun and re.search(_MARKS[output.name], file.read(_MARKED_BYTES)) is not None
+        return False
+
+    def holds(self, path: Path) -> bool:
+        """Whether a study writes at this place, which may lie inside one of its input folders."""
+        place, folder = Path(os.path.realpath(path)), os.path.realpath(self.folder)
+        if not place.is_relative_to(folder):
+            return False
+        top = place.relative_to(folder).as_posix().partition("/")[0]
+        return top in (*_MARKS, self.pairs.name, self.features.name) or top.endswith(".partial")
+
     def put(self, key: str, result: Comparison) -> None:
-        sides = [note.about if isinstance(note, Note) else None for note in result.notes]
-        _write(self._path(key), {**result.to_dict(), "note_sides": sides})
+        sides = [note.about for note in result.notes]
+        self._write(self._path(key), {**result.to_dict(), "note_sides": sides})
 
     def get(self, key: str) -> Comparison:
         path = self._path(key)
@@ -57,8 +80,8 @@ class Store:
             result = result_from_dict(values)
             sides = values["note_sides"] if values["format"] > 1 else map(_side_in_format_1, result.notes)
             notes = (
-                text if side is None else _on(side, text.removeprefix(side))
-                for text, side in zip(result.notes, sides, strict=True)
+                Note(note.code, note.removeprefix(side or ""), side)
+                for note, side in zip(result.notes, sides, strict=True)
             )
             return replace(result, notes=tuple(notes))
         except (KeyError, TypeError, ValueError):
@@ -72,10 +95,15 @@ class Store:
         return True
 
     def put_manifest(self, values: Mapping[str, Any]) -> None:
-        _write(self.folder / "manifest.json", values)
+        self._write(self.folder / "manifest.json", values)
 
     def manifest(self) -> dict[str, Any]:
         return _read(self.folder / "manifest.json")
+
+    def _write(self, path: Path, values: Mapping[str, Any]) -> None:
+        content = {"format": FORMAT, "kind": "repscope study", **values}
+        content["checksum"] = _checksum(path, content)
+        write_text(path, json.dumps(content, allow_nan=False, separators=(",", ":")), self.holds)
 
     def _path(self, key: str) -> Path:
         if not re.fullmatch("[0-9a-f]+", key):
@@ -85,12 +113,6 @@ class Store:
 
 def _side_in_format_1(note: str) -> str | None:
     return note[0] if note.startswith(("x, ", "x: ", "y, ", "y: ")) else None
-
-
-def _write(path: Path, values: Mapping[str, Any]) -> None:
-    content = {"format": FORMAT, "kind": "repscope study", **values}
-    content["checksum"] = _checksum(path, content)
-    write_text(path, json.dumps(content, allow_nan=False, separators=(",", ":")))
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -103,7 +125,7 @@ def _read(path: Path) -> dict[str, Any]:
     except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError):
         sound = False
     if not sound:
-        raise DamagedError(f"{path} is missing or damaged. Run the study to its end, without --shard.")
+        raise DamagedError(f"{path} is missing or damaged. Run the study to its end, and not as a shard.")
     refuse_newer(str(path), version, FORMAT)
     return values
 
@@ -111,7 +133,3 @@ def _read(path: Path) -> dict[str, Any]:
 def _checksum(path: Path, values: Mapping[str, Any]) -> str:
     """Of the content and the file's name, so that a result under another's key is damage too."""
     return hashlib.sha256(json.dumps([path.name, values], sort_keys=True).encode()).hexdigest()[:32]
-
-
-def _on(side: str, text: str) -> Note:
-    return Note("given", text, side)

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from repscope.study._finished import Cell, Finished
+from repscope.study._finished import Finished, PairView
 from repscope.study._samples import sample_count
 from repscope.study._trends import Trend
 
@@ -30,7 +30,7 @@ def results_table(study: Finished) -> pd.DataFrame:
     return table.astype({name: "Int64" for name in ("n", "permutations", "samples") if name in columns})
 
 
-def _row(study: Finished, cell: Cell) -> dict[str, Any]:
+def _row(study: Finished, cell: PairView) -> dict[str, Any]:
     row: dict[str, Any] = {**cell._asdict(), "alpha": study.alpha}
     if cell in study.failures:
         return row | {"error": study.failures[cell]}

@@ -9,7 +9,7 @@ from statistics import fmean
 import numpy as np
 
 from repscope import metrics
-from repscope._base import InputError, listing
+from repscope._base import InputError, Note, listing
 from repscope._chance.trends import RankTrend, rank_trend
 from repscope._questions.pair.result import Comparison
 from repscope._scoring.diagnosis import on_ranking
@@ -23,7 +23,7 @@ Meetings = dict[str, dict[str, Comparison]]  # by model, and then by its partner
 
 
 @dataclass(frozen=True)
-class Point:
+class TrendPoint:
     """One model. `value` is its number, which an untrained control need not have.
 
     `untrained` is the calibrated score of its own control with the same partners, or NaN if it has none.
@@ -57,22 +57,30 @@ class Trend:
     side: str
     number: str
     view: View
-    points: list[Point]
-    controls: list[Point]
+    points: list[TrendPoint]
+    controls: list[TrendPoint]
     tests: dict[str, RankTrend]
     checkpoints: bool
     logarithmic: bool
     lower_is_closer: bool
-    notes: list[str]
+    notes: list[Note]
 
-    def families(self) -> dict[str | None, list[Point]]:
-        families: dict[str | None, list[Point]] = {}
+    def families(self) -> dict[str | None, list[TrendPoint]]:
+        families: dict[str | None, list[TrendPoint]] = {}
         for point in self.points:
             families.setdefault(point.family, []).append(point)
         return families
 
-    def is_constant_within_families(self) -> bool:
-        return _is_constant_within_families(self.points)
+    def direction(self, score: str, alpha: float) -> str:
+        """Of agreement, so that a falling distance "rises"."""
+        test = self.tests[score]
+        if self.checkpoints:
+            return "not tested"
+        if _is_constant_within_families(self.points):
+            return "constant within families"
+        if test.pvalue > alpha:
+            return "too few models" if test.least_pvalue > alpha else "no clear trend"
+        return "rises" if (test.rho_within > 0) != (score == "raw" and self.lower_is_closer) else "falls"
 
     def slopes(self, score: str) -> dict[str | None, float]:
         """The least-squares slope of each family whose numbers vary."""
@@ -116,20 +124,20 @@ def _trend(study: Finished, side: str, number: str, view: View) -> Trend | None:
         own = {models[point.name].untrained_control for point in points}
         controls = [control for control in controls if control.name not in own]
     elif len(uncontrolled) < len(points):
-        notes.append(
-            f"There is no trend of the gain, as these have no untrained score: {listing(uncontrolled)}."
-        )
+        text = f"There is no trend of the gain, as these have no untrained score: {listing(uncontrolled)}."
+        notes.append(Note("trend-without-gain", text))
     # Sums in another order differ in their last bits, which must not rank one model above its equal.
     tests = {s: rank_trend(values, np.round([getattr(p, s) for p in points], 12), families) for s in scores}
     timed = study.consecutive or number.lower() in _TRAINING_TIME
     if checkpoints := timed or _has_checkpoints([models[point.name] for point in points]):
         tests = {score: RankTrend(t.rho, t.rho_within, math.nan, math.nan) for score, t in tests.items()}
-        notes.append("Checkpoints of one run are not exchangeable, so the curve has no p-value.")
+        text = "Checkpoints of one run are not exchangeable, so the curve has no p-value."
+        notes.append(Note("trend-of-checkpoints", text))
     else:
         notes += _on_families(points, number, tests["raw"].least_pvalue, study.alpha)
     notes += _on_widths(view.metric, [models[point.name] for point in points], met)
     if lacking := [name for name in met if not models[name].untrained and number not in models[name].numbers]:
-        notes.append(f"Left out, having no {number}: {listing(lacking)}.")
+        notes.append(Note("trend-number-missing", f"Left out, having no {number}: {listing(lacking)}."))
     logarithmic = values[0] > 0 and (number == "size" or values[-1] >= 20 * values[0])
     return Trend(
         side=side,
@@ -145,7 +153,7 @@ def _trend(study: Finished, side: str, number: str, view: View) -> Trend | None:
     )
 
 
-def _point(model: Model, number: str, met: Meetings) -> Point:
+def _point(model: Model, number: str, met: Meetings) -> TrendPoint:
     partners = met[model.name]
 
     def mean(score: str, results: dict[str, Comparison]) -> float:
@@ -153,7 +161,7 @@ def _point(model: Model, number: str, met: Meetings) -> Point:
             return math.nan
         return float(np.mean([getattr(results[partner], score) for partner in partners]))
 
-    return Point(
+    return TrendPoint(
         name=model.name,
         family=model.family,
         value=model.numbers.get(number, math.nan),
@@ -164,7 +172,7 @@ def _point(model: Model, number: str, met: Meetings) -> Point:
     )
 
 
-def _meetings(study: Finished, side: str, view: View) -> tuple[Meetings, list[str]]:
+def _meetings(study: Finished, side: str, view: View) -> tuple[Meetings, list[Note]]:
     """The results to average for each model of a side, and notes."""
     results = study.of(view)
     if study.consecutive:
@@ -184,11 +192,13 @@ def _meetings(study: Finished, side: str, view: View) -> tuple[Meetings, list[st
     wanted = {name: [other for other in partners if two_sided or other != name] for name in found}
     whole = [name for name in found if wanted[name] and all(other in found[name] for other in wanted[name])]
     broken = [name for name in study.side(side) if name not in whole]
-    notes = [f"Left out, as a pair failed: {listing(broken)}."] if broken and study.failures else []
+    notes = []
+    if broken and study.failures:
+        notes.append(Note("trend-pair-failed", f"Left out, as a pair failed: {listing(broken)}."))
     return {name: {other: found[name][other] for other in wanted[name]} for name in whole}, notes
 
 
-def _on_widths(metric: str, models: list[Model], met: Meetings) -> Iterator[str]:
+def _on_widths(metric: str, models: list[Model], met: Meetings) -> Iterator[Note]:
     """Chance is the best pair's, since depth raises the aggregate's."""
 
     def chance(result: Comparison) -> float:
@@ -202,34 +212,34 @@ def _on_widths(metric: str, models: list[Model], met: Meetings) -> Iterator[str]
 
 
 def _has_checkpoints(models: list[Model]) -> bool:
-    revisions: dict[str, set[str]] = {}
-    for model in models:
-        if "model" in model.provenance:
-            revisions.setdefault(str(model.provenance["model"]), set()).add(
-                str(model.provenance.get("revision"))
-            )
-    return any(model.checkpoint for model in models) or any(len(found) > 1 for found in revisions.values())
+    """Whether any is declared as one, or two are revisions of the same model."""
+    known = [model.provenance for model in models if "model" in model.provenance]
+    revisions = {(str(each["model"]), str(each.get("revision"))) for each in known}
+    return any(model.checkpoint for model in models) or len(dict(revisions)) < len(revisions)
 
 
-def _is_constant_within_families(points: list[Point]) -> bool:
+def _is_constant_within_families(points: list[TrendPoint]) -> bool:
     """Whether some models share a family, and all that do share their number."""
     families = {point.family for point in points}
     return len({(point.family, point.value) for point in points}) == len(families) < len(points)
 
 
-def _on_families(points: list[Point], number: str, least: float, alpha: float) -> Iterator[str]:
+def _on_families(points: list[TrendPoint], number: str, least: float, alpha: float) -> Iterator[Note]:
     if len(unplaced := [point.name for point in points if point.family is None]) > 1:
-        yield (
+        yield Note(
+            "trend-without-families",
             f"Models with no family are taken as unrelated to each other: {listing(unplaced)}. Related "
-            "models share an offset, which can pass for a trend, so give them a family."
+            "models share an offset, which can pass for a trend, so give them a family.",
         )
     if _is_constant_within_families(points):
-        yield (
+        yield Note(
+            "trend-constant-in-families",
             f"{number} is constant within each family, and models are compared only within their family, so "
-            "there is no trend to test. Its effect cannot be told from that of the family."
+            "there is no trend to test. Its effect cannot be told from that of the family.",
         )
     elif least > alpha:
-        yield (
+        yield Note(
+            "trend-few-models",
             f"The families have too few models to show a trend in {number}: even a perfect one would have "
-            f"p = {least:.2g}."
+            f"p = {least:.2g}.",
         )

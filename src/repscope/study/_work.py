@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache as remembered
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
+
+import numpy as np
 
 from repscope._base import InputError, in_context
+from repscope._base.fixes import spelled
 from repscope._base.progress import Advance, silent
 from repscope._chance.aggregates import Aggregate
 from repscope._chance.chance import Chance, is_count
 from repscope._compute.cache import Cache, Content
 from repscope._compute.pool import threads
+from repscope._compute.run import Run
 from repscope._data import Features
 from repscope._questions.pair.ask import sharing_order
 from repscope._questions.pair.result import Comparison
@@ -26,48 +29,37 @@ from repscope.metrics import Metric
 from repscope.metrics._base import Workload
 from repscope.study._finished import View
 from repscope.study._keys import is_users_code, key_of, method_key, options_key
-from repscope.study._samples import MOST_SAMPLES, Sampler, mean_of
-from repscope.study._schedule import Job, within
-from repscope.study._sources import Opened, Source
-from repscope.study._spec import Study
-from repscope.study._store import Store
+from repscope.study._samples import MOST_SAMPLES, Sample, draw_samples, mean_of
+from repscope.study._schedule import Pair, StudyJob, within
+from repscope.study._sources import FeatureFile, OpenFile
+from repscope.study._spec import Study, as_toml
+from repscope.study._store import StudyStore
 
 # Results are stored at this alpha, so that nothing in them depends on the alpha of the run that made them.
 STORED_ALPHA = 0.05
 # What stops one result and not the study, unless it comes from a user's own code, which may raise anything.
 EXPECTED_ERRORS = (InputError, MemoryError, OSError)
 _SHARED_BYTES = 20  # per pair of rows: inner products in both precisions, and distances
-_LEAST_BUDGET = 10**6  # that memory= takes
+LEAST_BUDGET = 10**6  # that memory= takes
 
 Value = TypeVar("Value")
-Pair = tuple[int, int]  # places in `Work.sources`
 Failures = dict[str, str]  # why there is no result, by its key
 
 
-@dataclass(frozen=True, eq=False)
 class Work:
     """All that a worker is sent beside its job: paths and settings, and no features."""
 
-    sources: dict[int, Source]
-    metrics: dict[str, Metric]
-    aggregates: dict[str, Any]
-    sizes: list[int | None]
-    options: Options
-    store: Store
-    method_keys: dict[View, str]
-
-    @classmethod
-    def of(cls, study: Study, sources: dict[int, Source], store: Store) -> "Work":
+    def __init__(self, study: Study, files: dict[int, FeatureFile], store: StudyStore) -> None:
+        self.files, self.store, self.options = files, store, study.options
+        self.metrics, self.aggregates, self.sizes = study.metrics, study.aggregates, study.sizes
         settings = options_key(study.options)
-        keys = {}
-        for view in map(View._make, product(study.metrics, study.aggregates, study.sizes)):
-            methods = method_key(study.metrics[view.metric]), method_key(study.aggregates[view.aggregate])
-            key = key_of(settings, *methods)
-            keys[view] = key if view.rows is None else key_of(key, view.rows)
-        return cls(sources, study.metrics, study.aggregates, study.sizes, study.options, store, keys)
+        self.method_keys = {}
+        for view in map(View._make, product(self.metrics, self.aggregates, self.sizes)):
+            methods = method_key(self.metrics[view.metric]), method_key(self.aggregates[view.aggregate])
+            self.method_keys[view] = key_of(settings, *methods, view.rows)
 
     def key(self, pair: Pair, view: View) -> str:
-        return key_of(*(self.sources[model].key for model in pair), self.method_keys[view])
+        return key_of(*(self.files[model].key for model in pair), self.method_keys[view])
 
     def views(self, metrics: Sequence[str]) -> list[View]:
         return [view for view in self.method_keys if view.metric in metrics]
@@ -76,58 +68,65 @@ class Work:
         return [view for view in self.views(metrics) if not self.store.has(self.key(pair, view))]
 
     def shortcuts(self) -> list[str]:
-        n = max(source.n for source in self.sources.values())
-        layers = max(len(source.widths) for source in self.sources.values())
+        n = max(file.n for file in self.files.values())
+        layers = max(len(file.widths) for file in self.files.values())
         given = self.options.chance.permutations
         draws = given if is_count(given) else len(given)
         return shortcuts(self.options, list(self.metrics.values()), n, draws, layers)
 
-    def samples(self, n: int) -> list[tuple[int, int]]:
-        """For n rows, the size and the number of the samples of each size."""
-        return [(size or n, min(MOST_SAMPLES, n // (size or n))) for size in self.sizes]
 
-
-def do_job(work: Work, job: Job[int], advance: Advance = silent) -> Failures:
+@spelled(as_toml)
+def do_job(work: Work, job: StudyJob, run: Run, advance: Advance = silent) -> Failures:
     """Store what is not stored yet. `advance` counts pairs times metrics."""
     if not work.store.pairs.is_dir():
         raise InputError(f"{work.store.folder} cannot be seen from a worker. Put it on a shared file system.")
-    budget = work.options.run.budget()
+    budget = run.budget()
+    options = work.options.changed(workers=run.workers, memory=run.memory, progress=False)
     failures: Failures = {}
-    with threads(work.options.run.workers):
+    with threads(run.workers):
         for part, room in within(job, budget // 2, partial(_prepared_bytes, work)):
-            failures |= _do_part(work, part, room, max(_LEAST_BUDGET, budget - room), advance)
+            resampled = options.interval is not None or options.chance.shuffle == "shift"
+            cache = Cache(room, {Content.PREPARED, *worth_keeping(len(part.metrics), 1, resampled)})
+            resources = _Resources(options, cache, max(LEAST_BUDGET, budget - room))
+            failures |= _do_part(work, part, resources, advance)
     return failures
 
 
-def _do_part(work: Work, job: Job[int], room: int, budget: int, advance: Advance) -> Failures:
-    """Pairs whose prepared models fit in `room` bytes. A model is closed after its last pair."""
-    resampled = work.options.interval is not None or work.options.chance.shuffle == "shift"
-    cache = Cache(room, {Content.PREPARED, *worth_keeping(len(job.metrics), 1, resampled)})
-    opened: dict[int, Opened] = {}
+class _Resources(NamedTuple):
+    """What pairs are compared with: the options, the prepared models, and the bytes left beside those."""
+
+    options: Options
+    cache: Cache
+    budget: int
+
+
+def _do_part(work: Work, job: StudyJob, resources: _Resources, advance: Advance) -> Failures:
+    """Pairs whose prepared models fit in the cache. A model is closed after its last pair."""
+    opened: dict[int, OpenFile] = {}
     last_uses = job.last_uses()
     failures: Failures = {}
     for place, pair in enumerate(job.pairs):
         if views := work.missing(pair, job.metrics):
-            for view, outcome in _outcomes(work, pair, views, opened, cache, budget).items():
+            for view, outcome in _outcomes(work, pair, views, opened, resources).items():
                 if isinstance(outcome, str):
                     failures[work.key(pair, view)] = outcome
                 else:
                     work.store.put(work.key(pair, view), outcome)
-        for model in pair:
-            if model in opened and (last_uses[model] == place or opened[model].has_changed()):
-                cache.forget(opened.pop(model).features)
+        for model in opened.keys() & pair:
+            if last_uses[model] == place or work.files[model].stamp() != opened[model].stamp:
+                resources.cache.forget(opened.pop(model).features)
         advance(len(job.metrics))
     return failures
 
 
 def _outcomes(
-    work: Work, pair: Pair, views: list[View], opened: dict[int, Opened], cache: Cache, budget: int
+    work: Work, pair: Pair, views: list[View], opened: dict[int, OpenFile], resources: _Resources
 ) -> dict[View, Comparison | str]:
     """Each view of one pair with its result, or with the reason why it has none."""
     try:
         for model in pair:
             if model not in opened:
-                opened[model] = work.sources[model].open()
+                opened[model] = work.files[model].open()
     except EXPECTED_ERRORS as error:
         return dict.fromkeys(views, reason(error))
 
@@ -140,23 +139,21 @@ def _outcomes(
         if not wanted:
             continue
         aggregates = [Aggregate.of(work.aggregates[view.aggregate]) for view in wanted]
-        task = _Task(x, y, work.metrics[name], aggregates, size)
-        found = _attempt(
-            partial(_compare_within_memory, task, work.options, cache, budget),
-            users_code=is_users_code(task.metric),
-        )
+        task = _Request(x, y, work.metrics[name], aggregates, size)
+        found = _attempt(partial(_compare_within_memory, task, resources), is_users_code(task.metric))
         outcomes |= (
             dict.fromkeys(wanted, found) if isinstance(found, str) else zip(wanted, found, strict=True)
         )
 
     # A file that is mapped is read while it is scored, so scores made during a change could be of anything.
-    changed = [opened[model].path for model in pair if opened[model].has_changed()]
-    if changed:
-        return dict.fromkeys(views, f"{changed[0]} has changed while it was compared. Run the study again.")
+    for model in pair:
+        if (file := work.files[model]).stamp() != opened[model].stamp:
+            why = f"{file.source.path} has changed while it was compared. Run the study again."
+            return dict.fromkeys(views, why)
     return outcomes
 
 
-class _Task(NamedTuple):
+class _Request(NamedTuple):
     """One pair under one metric, on samples of `size` rows or else on all."""
 
     x: Features
@@ -166,37 +163,43 @@ class _Task(NamedTuple):
     size: int | None
 
 
-def _compare_within_memory(
-    task: _Task, options: Options, cache: Cache, budget: int
-) -> list[Comparison | str]:
+def _compare_within_memory(task: _Request, resources: _Resources) -> list[Comparison | str]:
     compare = _compare if task.size is None else _compare_samples
     try:
-        return compare(task, options.changed(memory=budget), cache)
+        return compare(task, resources.options.changed(memory=resources.budget), resources.cache)
     except TooLargeError:  # it may still fit as `compare` would do it, with no room set aside
-        return compare(task, options, None)
+        return compare(task, resources.options, None)
 
 
-def _compare_samples(task: _Task, options: Options, cache: Cache | None) -> list[Comparison | str]:
+def _compare_samples(task: _Request, options: Options, cache: Cache | None) -> list[Comparison | str]:
     """By each aggregate, the mean over the samples, or why the first that failed did."""
-    assert task.size is not None
-    sampler, means = Sampler(task.size, options), []
+    samples: list[Sample] = []
+
+    def first(n: int, groups: np.ndarray | None) -> np.ndarray:
+        """The samples can be drawn only once the first comparison has matched the rows."""
+        assert task.size is not None
+        samples.extend(draw_samples(task.size, options, n, groups))
+        return samples[0].rows
+
     with in_context(f"With rows = {task.size}: "):
-        samples = [_compare(task, own_options, cache, sampler) for own_options in sampler]
-        for outcomes in zip(*samples, strict=True):
+        by_sample = [_compare(task, options, cache, first)]
+        for sample in samples[1:]:
+            by_sample.append(_compare(task, sample.options, cache, sample.chosen))
+        averaged: list[Comparison | str] = []
+        for outcomes in zip(*by_sample, strict=True):
             reasons = [outcome for outcome in outcomes if isinstance(outcome, str)]
-            results = [outcome for outcome in outcomes if isinstance(outcome, Comparison)]
-            means.append(reasons[0] if reasons else mean_of(results))
-    return means
+            averaged.append(reasons[0] if reasons else mean_of(outcomes))
+    return averaged
 
 
 def _compare(
-    task: _Task, options: Options, cache: Cache | None, sampler: Sampler | None = None
+    task: _Request, options: Options, cache: Cache | None, sample: Callable[..., np.ndarray] | None = None
 ) -> list[Comparison | str]:
     """Score once, and summarise by each aggregate."""
     x, y, metric, aggregates, _ = task
-    options = options.changed(alpha=max(options.chance.alpha, STORED_ALPHA), progress=False)
+    options = options.changed(alpha=max(options.chance.alpha, STORED_ALPHA))
     with options.run.started("Comparing", cache):
-        sides = prepare({"x": x, "y": y}, [metric], options, sample=None if sampler is None else sampler.rows)
+        sides = prepare({"x": x, "y": y}, [metric], options, sample=sample)
         scores = score(metric, sides["x"], sides["y"], sides.design)
         alpha = STORED_ALPHA if 1 / sides.design.denominator <= STORED_ALPHA else options.chance.alpha
 
@@ -227,11 +230,10 @@ def reason(error: BaseException) -> str:
 
 
 def _prepared_bytes(work: Work, model: int, metrics: tuple[str, ...]) -> int:
-    source = work.sources[model]
-    widths = tuple(source.widths.values())
-    return sum(
-        count * _sample_bytes(work, size, widths, metrics) for size, count in work.samples(source.n) if count
-    )
+    file = work.files[model]
+    widths = tuple(file.widths.values())
+    sizes = [size or file.n for size in work.sizes if (size or 0) <= file.n]
+    return sum(min(MOST_SAMPLES, file.n // n) * _sample_bytes(work, n, widths, metrics) for n in sizes)
 
 
 def _sample_bytes(work: Work, n: int, widths: tuple[int, ...], metrics: tuple[str, ...]) -> int:

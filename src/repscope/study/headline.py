@@ -12,7 +12,6 @@ from repscope._base import InputError, fraction, warn
 from repscope._base.files import PathLike
 from repscope._chance.calibration import draws_needed
 from repscope.study._finished import Finished, open_study
-from repscope.study._report.findings import direction
 from repscope.study._trends import SCORES, Trend, find_trends
 
 __all__ = ["headline"]
@@ -82,15 +81,8 @@ def headline(folder: PathLike, alphas: Sequence[float] | None = None) -> pd.Data
 def _row(study: Finished, trend: Trend, level: float) -> dict[str, Any]:
     controls = study.control_pairs()
     cells = [cell for cell in study.of(trend.view) if cell[:2] not in controls]
-    metric, aggregate, rows = trend.view
-    row: dict[str, Any] = {
-        "side": trend.side,
-        "number": trend.number,
-        "metric": metric,
-        "aggregate": aggregate,
-    }
-    if rows is not None:
-        row["rows"] = rows
+    view = {name: value for name, value in trend.view._asdict().items() if value is not None}
+    row = {"side": trend.side, "number": trend.number, **view}
     row |= {"alpha": study.alpha, "verdict": _verdict(trend, level), "models": len(trend.points)}
     row |= {"pairs": len(cells), "significant": sum(map(study.passes, cells))}
     for score, test in trend.tests.items():
@@ -107,5 +99,5 @@ def _row(study: Finished, trend: Trend, level: float) -> dict[str, Any]:
 def _verdict(trend: Trend, level: float) -> str:
     if trend.checkpoints or trend.tests["raw"].least_pvalue > level:
         return "cannot tell"
-    raw, calibrated = (direction(trend, score, level) == "rises" for score in SCORES)
+    raw, calibrated = (trend.direction(score, level) == "rises" for score in SCORES)
     return _VERDICTS[raw, calibrated]

@@ -1,34 +1,29 @@
-"""One file per claim: its trial, its criteria, its figure and its two grids."""
+"""One file per claim, which defines the parts of a `Claim` under their names, the constants in capitals."""
 
-from repscope._reproduce.claims import (
-    budget,
-    debiased,
-    depth,
-    groups,
-    knn_null,
-    monotone,
-    noise,
-    null_energy,
-    power,
-    snr,
-    type_1,
-    unequal_widths,
-    width,
-)
+from importlib import import_module
+
+from repscope._reproduce.claim import Claim
 
 _IN_ORDER = (
-    width,
-    null_energy,
-    knn_null,
-    depth,
-    type_1,
-    power,
-    monotone,
-    debiased,
-    noise,
-    snr,
-    budget,
-    groups,
-    unequal_widths,
+    "width",
+    "null-energy",
+    "knn-null",
+    "depth",
+    "type-1",
+    "power",
+    "monotone",
+    "debiased",
+    "noise",
+    "snr",
+    "budget",
+    "groups",
+    "unequal-widths",
 )
-CLAIMS = {module.CLAIM.name: module.CLAIM for module in _IN_ORDER}
+
+
+def _claim(name: str) -> Claim:
+    file = import_module(f"{__name__}.{name.replace('-', '_')}")
+    return Claim(name, file.EXPECTED, file.trial, file.judge, file.draw, file.DEFAULT, file.FULL)
+
+
+CLAIMS = {name: _claim(name) for name in _IN_ORDER}

@@ -7,10 +7,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import repscope as rs
-from repscope._reproduce import checks as checks
-from repscope._reproduce import draw as drawing
+from repscope._reproduce import checks, drawing
 from repscope._reproduce.checks import Check
-from repscope._reproduce.claim import PAPER_METRICS, Claim, Row, grid
+from repscope._reproduce.claim import PAPER_METRICS, Row, grid
 
 BUDGETS = (20, 50, 100, 200, 500)
 # "Stable" is read as: the mean is this close to that of the largest budget.
@@ -67,12 +66,6 @@ def draw(table: pd.DataFrame) -> Figure:
     return figure
 
 
-CLAIM = Claim(
-    "budget",
-    "The threshold is stable by 50 permutations, and calibrated scores by 100 to 200.",
-    trial,
-    judge,
-    draw,
-    default=[*grid(80, n=256, d=128, strength=0.0), *grid(30, n=256, d=128, strength=2.0)],
-    full=grid(200, n=256, d=128, strength=[0.0, 2.0]),
-)
+EXPECTED = "The threshold is stable by 50 permutations, and calibrated scores by 100 to 200."
+DEFAULT = [*grid(80, n=256, d=128, strength=0.0), *grid(30, n=256, d=128, strength=2.0)]
+FULL = grid(200, n=256, d=128, strength=[0.0, 2.0])

@@ -7,10 +7,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import repscope as rs
-from repscope._reproduce import checks as checks
-from repscope._reproduce import draw as drawing
+from repscope._reproduce import checks, drawing
 from repscope._reproduce.checks import TRACKS, Check
-from repscope._reproduce.claim import Claim, Row, grid
+from repscope._reproduce.claim import Row, grid
 
 
 def trial(rng: np.random.Generator, n: int, d: int, strength: float, permutations: int) -> Iterator[Row]:
@@ -60,13 +59,9 @@ def draw(table: pd.DataFrame) -> Figure:
 
 
 _STRENGTHS = [0.0, 1.0, 1.5, 2.0, 3.0, 4.0]
-CLAIM = Claim(
-    "debiased",
+EXPECTED = (
     "Calibrated CKA tracks unbiased CKA, and cka-depcols attenuates the signal when the columns' noise is "
-    "independent.",
-    trial,
-    judge,
-    draw,
-    default=grid(16, n=128, d=[64, 256, 1024], strength=_STRENGTHS, permutations=100),
-    full=grid(50, n=512, d=[128, 512, 2048], strength=_STRENGTHS, permutations=200),
+    "independent."
 )
+DEFAULT = grid(16, n=128, d=[64, 256, 1024], strength=_STRENGTHS, permutations=100)
+FULL = grid(50, n=512, d=[128, 512, 2048], strength=_STRENGTHS, permutations=200)

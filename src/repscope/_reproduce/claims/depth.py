@@ -7,10 +7,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import repscope as rs
-from repscope._reproduce import checks as checks
-from repscope._reproduce import draw as drawing
+from repscope._reproduce import checks, drawing
 from repscope._reproduce.checks import ZERO, Check
-from repscope._reproduce.claim import Claim, Row, grid
+from repscope._reproduce.claim import Row, grid
 
 
 def trial(rng: np.random.Generator, n: int, d: int, layers: int, permutations: int) -> Iterator[Row]:
@@ -85,13 +84,9 @@ def draw(table: pd.DataFrame) -> Figure:
     return figure
 
 
-CLAIM = Claim(
-    "depth",
+EXPECTED = (
     "The raw maximum over M layer pairs grows with M, stays under μ + 3σ√ln M and follows the extreme-value "
-    "formula. Calibrating the aggregate removes this; calibrating each cell does not.",
-    trial,
-    judge,
-    draw,
-    default=grid(60, n=32, d=256, layers=[2, 8, 32, 128], permutations=39),
-    full=grid(200, n=32, d=256, layers=[2, 4, 8, 16, 32, 64, 128], permutations=200),
+    "formula. Calibrating the aggregate removes this; calibrating each cell does not."
 )
+DEFAULT = grid(60, n=32, d=256, layers=[2, 8, 32, 128], permutations=39)
+FULL = grid(200, n=32, d=256, layers=[2, 4, 8, 16, 32, 64, 128], permutations=200)

@@ -7,10 +7,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import repscope as rs
-from repscope._reproduce import checks as checks
-from repscope._reproduce import draw as drawing
+from repscope._reproduce import checks, drawing
 from repscope._reproduce.checks import ALPHA, Check
-from repscope._reproduce.claim import Claim, Row, grid
+from repscope._reproduce.claim import Row, grid
 
 METRICS = ("cka", "mknn")
 SHUFFLES = ("free", "within", "between")
@@ -50,15 +49,9 @@ def draw(table: pd.DataFrame) -> Figure:
     return figure
 
 
-CLAIM = Claim(
-    "groups",
-    "Clustered rows break the free permutation, and a restricted permutation keeps its level.",
-    trial,
-    judge,
-    draw,
-    default=[
-        *grid(250, clusters=12, size=8, d=32, strength=0.0, permutations=39),
-        *grid(30, clusters=12, size=8, d=32, strength=4.0, permutations=39),
-    ],
-    full=grid(500, clusters=32, size=8, d=128, strength=[0.0, 4.0], permutations=200),
-)
+EXPECTED = "Clustered rows break the free permutation, and a restricted permutation keeps its level."
+DEFAULT = [
+    *grid(250, clusters=12, size=8, d=32, strength=0.0, permutations=39),
+    *grid(30, clusters=12, size=8, d=32, strength=4.0, permutations=39),
+]
+FULL = grid(500, clusters=32, size=8, d=128, strength=[0.0, 4.0], permutations=200)

@@ -9,10 +9,9 @@ from matplotlib.figure import Figure
 from scipy.stats import hypergeom
 
 import repscope as rs
-from repscope._reproduce import checks as checks
-from repscope._reproduce import draw as drawing
+from repscope._reproduce import checks, drawing
 from repscope._reproduce.checks import Check
-from repscope._reproduce.claim import Claim, Row, grid
+from repscope._reproduce.claim import Row, grid
 
 
 @dataclass(frozen=True)
@@ -87,13 +86,9 @@ def draw(table: pd.DataFrame) -> Figure:
     return figure
 
 
-CLAIM = Claim(
-    "knn-null",
+EXPECTED = (
     "For unrelated inputs mKNN has mean k/(n−1), a row's overlap is hypergeometric, and the score's "
-    "variance falls at least as fast as 1/n.",
-    trial,
-    judge,
-    draw,
-    default=grid(80, n=[64, 128, 256, 512], d=32, k=[10, 20]),
-    full=grid(200, n=[128, 256, 512, 1024, 2048, 4096], d=256, k=[10, 20, 50, 100]),
+    "variance falls at least as fast as 1/n."
 )
+DEFAULT = grid(80, n=[64, 128, 256, 512], d=32, k=[10, 20])
+FULL = grid(200, n=[128, 256, 512, 1024, 2048, 4096], d=256, k=[10, 20, 50, 100])

@@ -8,9 +8,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import repscope as rs
-from repscope._reproduce import draw as drawing
+from repscope._reproduce import drawing
 from repscope._reproduce.checks import Check
-from repscope._reproduce.claim import Claim, Row, grid
+from repscope._reproduce.claim import Row, grid
 
 TRANSFORMS: dict[str, Callable[[float], float]] = {
     "cube": lambda score: score**3,
@@ -56,13 +56,7 @@ def draw(table: pd.DataFrame) -> Figure:
     return figure
 
 
-CLAIM = Claim(
-    "monotone",
-    "A strictly increasing transform of the score leaves the p-value unchanged.",
-    trial,
-    judge,
-    draw,
-    # The signal is weak, since p-values that all sat at their floor would agree for no good reason.
-    default=grid(40, n=64, d=32, strength=[0.0, 0.6], permutations=200),
-    full=grid(200, n=256, d=128, strength=[0.0, 0.6], permutations=200),
-)
+EXPECTED = "A strictly increasing transform of the score leaves the p-value unchanged."
+# The signal is weak, since p-values that all sat at their floor would agree for no good reason.
+DEFAULT = grid(40, n=64, d=32, strength=[0.0, 0.6], permutations=200)
+FULL = grid(200, n=256, d=128, strength=[0.0, 0.6], permutations=200)

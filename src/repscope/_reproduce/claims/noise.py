@@ -7,10 +7,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import repscope as rs
-from repscope._reproduce import checks as checks
-from repscope._reproduce import draw as drawing
+from repscope._reproduce import checks, drawing
 from repscope._reproduce.checks import ZERO, Check
-from repscope._reproduce.claim import Claim, Row, grid
+from repscope._reproduce.claim import Row, grid
 from repscope.testing._generators import NOISE_TYPES
 
 METRICS = ("cka", "cka-rbf", "procrustes", "cca")
@@ -67,20 +66,16 @@ def draw(table: pd.DataFrame) -> Figure:
 _TYPES = list(NOISE_TYPES)
 # Heavy tails scatter linear CKA widely, so its mean needs more trials to give the same verdict at every seed.
 _CKA_ALONE = {"noise": 3.0, "noise_type": _TYPES, "permutations": 19, "metrics": ("cka",)}
-CLAIM = Claim(
-    "noise",
-    "Under heavy noise raw scores stay near 0.4 to 0.6 and calibrated ones reach zero, for all noise types.",
-    trial,
-    judge,
-    draw,
-    # The floors depend on d/n, which is the paper's. Only the heaviest noise is judged.
-    default=[
-        *grid(3, n=256, d=128, noise=[0.1, 0.3, 1.0], noise_type=_TYPES, permutations=19),
-        *grid(30, n=256, d=128, noise=3.0, noise_type=_TYPES, permutations=19),
-        *grid(250, n=256, d=128, **_CKA_ALONE),
-    ],
-    full=[
-        *grid(50, n=512, d=256, noise=[0.1, 0.3, 0.5, 1.0, 2.0, 3.0], noise_type=_TYPES, permutations=200),
-        *grid(250, n=512, d=256, **_CKA_ALONE),
-    ],
+EXPECTED = (
+    "Under heavy noise raw scores stay near 0.4 to 0.6 and calibrated ones reach zero, for all noise types."
 )
+# The floors depend on d/n, which is the paper's. Only the heaviest noise is judged.
+DEFAULT = [
+    *grid(3, n=256, d=128, noise=[0.1, 0.3, 1.0], noise_type=_TYPES, permutations=19),
+    *grid(30, n=256, d=128, noise=3.0, noise_type=_TYPES, permutations=19),
+    *grid(250, n=256, d=128, **_CKA_ALONE),
+]
+FULL = [
+    *grid(50, n=512, d=256, noise=[0.1, 0.3, 0.5, 1.0, 2.0, 3.0], noise_type=_TYPES, permutations=200),
+    *grid(250, n=512, d=256, **_CKA_ALONE),
+]

@@ -7,10 +7,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import repscope as rs
-from repscope._reproduce import checks as checks
-from repscope._reproduce import draw as drawing
+from repscope._reproduce import checks, drawing
 from repscope._reproduce.checks import Check
-from repscope._reproduce.claim import Claim, Row, grid
+from repscope._reproduce.claim import Row, grid
 
 
 def trial(rng: np.random.Generator, n: int, dx: int, dy: int) -> Iterator[Row]:
@@ -36,13 +35,7 @@ def draw(table: pd.DataFrame) -> Figure:
     return figure
 
 
-CLAIM = Claim(
-    "null-energy",
-    "For unrelated inputs the squared norm of the sample cross-covariance has mean dx·dy/(n−1).",
-    trial,
-    judge,
-    draw,
-    # At n = 16 the formula differs from dx·dy/n by several times what the check allows.
-    default=grid(150, n=[16, 64, 256], dx=[16, 128], dy=64),
-    full=grid(200, n=[16, 128, 1024, 4096], dx=[128, 512, 2048], dy=[128, 512]),
-)
+EXPECTED = "For unrelated inputs the squared norm of the sample cross-covariance has mean dx·dy/(n−1)."
+# At n = 16 the formula differs from dx·dy/n by several times what the check allows.
+DEFAULT = grid(150, n=[16, 64, 256], dx=[16, 128], dy=64)
+FULL = grid(200, n=[16, 128, 1024, 4096], dx=[128, 512, 2048], dy=[128, 512])

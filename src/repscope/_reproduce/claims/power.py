@@ -9,10 +9,9 @@ from matplotlib.figure import Figure
 from scipy.stats import hypergeom
 
 import repscope as rs
-from repscope._reproduce import checks as checks
-from repscope._reproduce import draw as drawing
+from repscope._reproduce import checks, drawing
 from repscope._reproduce.checks import ALPHA, RISK, Check
-from repscope._reproduce.claim import PAPER_METRICS, Claim, Row, grid
+from repscope._reproduce.claim import PAPER_METRICS, Row, grid
 
 STRENGTHS = [0.25, 0.5, 0.71, 1.0, 1.41, 2.0, 4.0]
 
@@ -56,12 +55,6 @@ def draw(table: pd.DataFrame) -> Figure:
     return figure
 
 
-CLAIM = Claim(
-    "power",
-    "Power rises quickly with the signal.",
-    trial,
-    judge,
-    draw,
-    default=grid(80, n=128, d=64, strength=STRENGTHS, permutations=39),
-    full=grid(500, n=512, d=256, strength=STRENGTHS, permutations=200),
-)
+EXPECTED = "Power rises quickly with the signal."
+DEFAULT = grid(80, n=128, d=64, strength=STRENGTHS, permutations=39)
+FULL = grid(500, n=512, d=256, strength=STRENGTHS, permutations=200)

@@ -9,10 +9,9 @@ from matplotlib.figure import Figure
 from scipy.optimize import isotonic_regression
 
 import repscope as rs
-from repscope._reproduce import checks as checks
-from repscope._reproduce import draw as drawing
+from repscope._reproduce import checks, drawing
 from repscope._reproduce.checks import ZERO, Check
-from repscope._reproduce.claim import Claim, Row, grid
+from repscope._reproduce.claim import Row, grid
 
 LEVEL = 0.1  # the boundary is where the mean calibrated score passes this
 
@@ -63,12 +62,8 @@ def draw(table: pd.DataFrame) -> Figure:
 
 
 _MAP = {"rank": [1, 5, 10], "strength": [0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0]}
-CLAIM = Claim(
-    "snr",
-    "Maps of the calibrated score over strength and noise show a boundary that moves with the signal's rank.",
-    trial,
-    judge,
-    draw,
-    default=grid(10, n=128, d=64, **_MAP, noise=[step / 2 for step in range(7)], permutations=39),
-    full=grid(50, n=512, d=256, **_MAP, noise=[step / 4 for step in range(13)], permutations=200),
+EXPECTED = (
+    "Maps of the calibrated score over strength and noise show a boundary that moves with the signal's rank."
 )
+DEFAULT = grid(10, n=128, d=64, **_MAP, noise=[step / 2 for step in range(7)], permutations=39)
+FULL = grid(50, n=512, d=256, **_MAP, noise=[step / 4 for step in range(13)], permutations=200)

@@ -7,10 +7,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import repscope as rs
-from repscope._reproduce import checks as checks
-from repscope._reproduce import draw as drawing
+from repscope._reproduce import checks, drawing
 from repscope._reproduce.checks import ALPHA, Check
-from repscope._reproduce.claim import PAPER_METRICS, Claim, Row, grid
+from repscope._reproduce.claim import PAPER_METRICS, Row, grid
 from repscope.testing._generators import NOISE_TYPES
 
 # A p-value without its +1 passes 2 pairings in 21 here, twice alpha. At K = 200 its error is hard to see.
@@ -53,14 +52,8 @@ def draw(table: pd.DataFrame) -> Figure:
     return figure
 
 
-CLAIM = Claim(
-    "type-1",
-    "False positives are at most alpha, for all noise types.",
-    trial,
-    judge,
-    draw,
-    default=grid(400, n=128, d=64, noise_type=list(NOISE_TYPES), permutations=100),
-    full=grid(
-        500, n=[128, 256, 512, 1024], d=[64, 128, 256, 512], noise_type=list(NOISE_TYPES), permutations=200
-    ),
+EXPECTED = "False positives are at most alpha, for all noise types."
+DEFAULT = grid(400, n=128, d=64, noise_type=list(NOISE_TYPES), permutations=100)
+FULL = grid(
+    500, n=[128, 256, 512, 1024], d=[64, 128, 256, 512], noise_type=list(NOISE_TYPES), permutations=200
 )

@@ -7,10 +7,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import repscope as rs
-from repscope._reproduce import checks as checks
-from repscope._reproduce import draw as drawing
+from repscope._reproduce import checks, drawing
 from repscope._reproduce.checks import TRACKS, Check
-from repscope._reproduce.claim import Claim, Row, grid
+from repscope._reproduce.claim import Row, grid
 
 SHARED = 8  # columns of variance 1 that both sides have
 POPULATION = 0.5  # the CKA on infinitely many rows, at every width
@@ -78,13 +77,9 @@ def draw(table: pd.DataFrame) -> Figure:
 
 
 _WIDTHS = [32, 128, 512, 2048, 8192]
-CLAIM = Claim(
-    "unequal-widths",
+EXPECTED = (
     "Calibration recovers the analytic correction for width, so calibrated CKA tracks unbiased CKA also "
-    "where the two sides differ in width.",
-    trial,
-    judge,
-    draw,
-    default=grid(24, n=128, dx=[32, 512], dy=_WIDTHS, permutations=100),
-    full=grid(50, n=[128, 1024], dx=[32, 512], dy=_WIDTHS, permutations=200),
+    "where the two sides differ in width."
 )
+DEFAULT = grid(24, n=128, dx=[32, 512], dy=_WIDTHS, permutations=100)
+FULL = grid(50, n=[128, 1024], dx=[32, 512], dy=_WIDTHS, permutations=200)

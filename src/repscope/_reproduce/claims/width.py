@@ -7,10 +7,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import repscope as rs
-from repscope._reproduce import checks as checks
-from repscope._reproduce import draw as drawing
+from repscope._reproduce import checks, drawing
 from repscope._reproduce.checks import ZERO, Check
-from repscope._reproduce.claim import PAPER_METRICS, Claim, Row, grid
+from repscope._reproduce.claim import PAPER_METRICS, Row, grid
 
 
 def trial(rng: np.random.Generator, n: int, d: int, permutations: int) -> Iterator[Row]:
@@ -43,13 +42,9 @@ def draw(table: pd.DataFrame) -> Figure:
     return figure
 
 
-CLAIM = Claim(
-    "width",
+EXPECTED = (
     "For unrelated inputs raw scores grow with d/n (CKA as d/(n+d); RSA and mKNN stay under 0.1), and "
-    "calibrated scores stay at zero.",
-    trial,
-    judge,
-    draw,
-    default=grid(16, n=[128, 256, 512], d=[128, 256, 512, 1024], permutations=39),
-    full=grid(50, n=[128, 256, 512, 1024, 2048, 4096], d=[128, 256, 512, 1024, 2048], permutations=200),
+    "calibrated scores stay at zero."
 )
+DEFAULT = grid(16, n=[128, 256, 512], d=[128, 256, 512, 1024], permutations=39)
+FULL = grid(50, n=[128, 256, 512, 1024, 2048, 4096], d=[128, 256, 512, 1024, 2048], permutations=200)

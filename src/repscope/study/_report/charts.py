@@ -6,7 +6,7 @@ millisecond and a kilobyte each, and their labels stay text.
 
 from collections.abc import Callable
 from io import BytesIO
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
@@ -16,9 +16,7 @@ from PIL import Image
 from repscope._questions.pair.figure import colour_scale
 from repscope._questions.pair.result import Comparison
 from repscope._show.page import data_uri
-
-if TYPE_CHECKING:
-    from repscope.study._trends import Trend
+from repscope.study._trends import Trend
 
 _SHADES = 60
 _LEFT_OUT, _DOT, _RIM = range(_SHADES, _SHADES + 3)
@@ -64,7 +62,7 @@ def null_chart(result: Comparison) -> dict[str, Any]:
     return {"outline": outline, "threshold": place(result.threshold), "observed": place(result.raw)}
 
 
-def trend_chart(trend: "Trend") -> dict[str, Any]:
+def trend_chart(trend: Trend) -> dict[str, Any]:
     """Places in a frame from (46, 8) to (330, 180)."""
     series = ["chance", "raw", "calibrated"]
     scores = [0.0, *(getattr(point, name) for point in trend.points + trend.controls for name in series)]

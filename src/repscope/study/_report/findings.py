@@ -3,13 +3,11 @@
 import math
 from collections.abc import Iterator, Sequence
 from statistics import fmean
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from repscope._base import in_words
-
-if TYPE_CHECKING:
-    from repscope.study._finished import Finished
-    from repscope.study._trends import Trend
+from repscope.study._finished import Finished
+from repscope.study._trends import Trend
 
 _SHOWN = 3  # decimals of a score; a smaller lead is not called one
 
@@ -27,7 +25,7 @@ class Summary(NamedTuple):
     closest: tuple[str, str] | None
 
 
-def summaries(study: "Finished") -> Iterator[Summary]:
+def summaries(study: Finished) -> Iterator[Summary]:
     controls = study.control_pairs()
     for view in study.views:
         if not (results := study.of(view)):
@@ -50,38 +48,27 @@ def summaries(study: "Finished") -> Iterator[Summary]:
         )
 
 
-def direction(trend: "Trend", score: str, alpha: float) -> str:
-    """Of agreement, so that a falling distance "rises"."""
-    test = trend.tests[score]
-    if trend.checkpoints:
-        return "not tested"
-    if trend.is_constant_within_families():
-        return "constant within families"
-    if test.pvalue > alpha:
-        return "too few models" if test.least_pvalue > alpha else "no clear trend"
-    return "rises" if (test.rho_within > 0) != (score == "raw" and trend.lower_is_closer) else "falls"
-
-
-def trend_verdict(trend: "Trend", score: str, alpha: float) -> str:
+def trend_verdict(trend: Trend, score: str, alpha: float) -> str:
     test = trend.tests[score]
     figures = [("rho", test.rho if trend.checkpoints else test.rho_within), ("p", test.pvalue)]
     shown = ", ".join(f"{name} {value:.2g}" for name, value in figures if not math.isnan(value))
-    found = direction(trend, score, alpha)
+    found = trend.direction(score, alpha)
     return f"{found} ({shown})" if shown else found
 
 
-def verdict(study: "Finished", found: Sequence[Summary]) -> Iterator[str]:
+def verdict(study: Finished, found: Sequence[Summary]) -> Iterator[str]:
     """Whether pairs beat shuffled pairing, and how they stand to the controls."""
-    trained = " of trained models" * (0 < len(study.control_pairs()) < len(study.pairs))
+    trained = " of trained models" if 0 < len(study.control_pairs()) < len(study.pairs) else ""
     every, none = [s for s in found if s.passed == s.pairs], [s for s in found if not s.passed]
     some = [s for s in found if 0 < s.passed < s.pairs]
     counts = [f"{s.passed:,} of {s.pairs:,}" for s in some]
     few = f"{counts[0]} pairs{trained}" if len(set(counts)) == 1 else f"Some pairs{trained}"
-    scored = " that has a result" * bool(study.failures)
+    verb = "is" if len(set(counts)) == 1 and some[0].passed == 1 else "are"
+    scored = " that has a result" if study.failures else ""
     beyond = next((f"{result._beyond()}," for result in study.results.values() if result._beyond()), "")
     for who, group in (
         (f"Every pair{trained}{scored} is", every),
-        (f"{few} {'is' if few.startswith('1 of') else 'are'}", some),
+        (f"{few} {verb}", some),
         (f"No pair{trained}{scored} is", none),
     ):
         if group:
@@ -97,11 +84,11 @@ def verdict(study: "Finished", found: Sequence[Summary]) -> Iterator[str]:
         )
 
 
-def trend_findings(study: "Finished", trends: Sequence["Trend"]) -> Iterator[str]:
+def trend_findings(study: Finished, trends: Sequence[Trend]) -> Iterator[str]:
     """On the trends of one side and number."""
     outcomes: dict[tuple[str, str], list[str]] = {}
     for trend in trends:
-        raw, calibrated = (direction(trend, score, study.alpha) for score in ("raw", "calibrated"))
+        raw, calibrated = (trend.direction(score, study.alpha) for score in ("raw", "calibrated"))
         outcomes.setdefault((raw, calibrated), []).append(study.label(trend.view))
     for (raw, calibrated), labels in outcomes.items():
         under = _under(study, labels, len(trends))
@@ -122,13 +109,13 @@ def trend_findings(study: "Finished", trends: Sequence["Trend"]) -> Iterator[str
             yield f"Calibrated agreement {calibrated} under {under}, while the raw score {before}."
     controlled = [trend for trend in trends if "gain" in trend.tests]
     for found in ("rises", "falls", "no clear trend"):
-        labels = [study.label(t.view) for t in controlled if direction(t, "gain", study.alpha) == found]
+        labels = [study.label(t.view) for t in controlled if t.direction("gain", study.alpha) == found]
         if labels:
             does = "has no clear trend" if found == "no clear trend" else found
             yield f"The gain over the untrained controls {does} under {_under(study, labels, len(trends))}."
 
 
-def _under(study: "Finished", labels: Sequence[str], total: int) -> str:
+def _under(study: Finished, labels: Sequence[str], total: int) -> str:
     varied = {"metric": True, "aggregate": len(study.aggregates) > 1, "rows": len(study.sizes) > 1}
     choices = [name for name, varies in varied.items() if varies]
     what = "metrics" if len(choices) == 1 else f"choices of {in_words(choices)}"

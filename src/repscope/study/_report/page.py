@@ -1,23 +1,20 @@
 """The report of a study."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from repscope._base import in_words
 from repscope._base.files import PathLike
 from repscope._chance.trends import DRAWS
 from repscope._questions.common.methods import methods, software
 from repscope._show.page import origin, write_page
+from repscope.study._finished import Finished
 from repscope.study._report import charts, findings
-
-if TYPE_CHECKING:
-    from repscope.study._finished import Finished
-    from repscope.study._trends import Trend
+from repscope.study._trends import Trend
 
 MOST_CARDS = 2_000  # pairs times metrics times sizes whose layer table and null are drawn, at about 3 kB each
 
 
-def write_study_report(study: "Finished", trends: Sequence["Trend"], path: PathLike) -> None:
+def write_study_report(study: Finished, trends: Sequence[Trend], path: PathLike) -> None:
     by_axis: dict[tuple[str, str], list[Trend]] = {}
     for trend in trends:
         by_axis.setdefault((trend.side, trend.number), []).append(trend)
@@ -38,7 +35,7 @@ def write_study_report(study: "Finished", trends: Sequence["Trend"], path: PathL
     )
 
 
-def _methods(study: "Finished", trends: Sequence["Trend"]) -> Iterator[str]:
+def _methods(study: Finished, trends: Sequence[Trend]) -> Iterator[str]:
     if not (results := list(study.results.values())):
         return
     yield methods(results)
