@@ -136,3 +136,9 @@ def test_stored_notes_keep_their_code_and_side_and_workers_spell_keys(tmp_path, 
     direct = rs.compare(x, walks[1])
     assert [(note.code, note.about) for note in result.notes] == [(n.code, n.about) for n in direct.notes]
     assert any('shuffle = "' in note for note in result.notes)
+
+
+def test_the_headline_can_be_written_beside_its_study_again(study, tmp_path, cli):
+    run(study, tmp_path)
+    for _ in range(2):
+        assert cli("reproduce", "--study", tmp_path, "--csv", tmp_path / "headline.csv").code == 0

@@ -192,7 +192,8 @@ class Finished:
 def open_study(folder: PathLike) -> Finished:
     """The study that last finished in this folder. Needs neither its file nor its features."""
     store = StudyStore(folder)
-    will_read(store.folder)
+    for place in store.places():
+        will_read(place)
     values = store.manifest()
     try:
         rows = {

@@ -32,7 +32,7 @@ class Shortener:
 
     def __init__(self, folder: Path, kept: Iterable[str]) -> None:
         bases = {os.path.expanduser(f"~{os.sep}"): f"~{os.sep}", os.path.join(folder, ""): ""}
-        whole = [text for text in kept if os.path.isabs(text) and not text.startswith(tuple(bases))]
+        whole = [text for text in kept if re.match(_FOLDERS, text) and not text.startswith(tuple(bases))]
         self._known = bases | {text: text for text in whole}
         longest_first = map(re.escape, sorted(self._known, key=len, reverse=True))
         self._pattern = re.compile(f"{_START}(?:{'|'.join(longest_first)}|{_FOLDERS})")

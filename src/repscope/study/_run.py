@@ -119,7 +119,8 @@ def run(
     elif len(failures) == len(rows):
         cell, why = next(iter(failures.items()))
         raise InputError(f"No pair has a result. {cell.left} (x) with {cell.right} (y): {why}")
-    return Outcome(*_finish(study, store, models.files, rows), *counts)
+    finished, trends = _finish(study, store, models.files, rows)
+    return Outcome(finished, trends, *counts)
 
 
 def _shard(job: StudyJob, shard: str) -> StudyJob:

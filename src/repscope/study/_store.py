@@ -61,13 +61,15 @@ class StudyStore:
             return has_begun and re.search(_MARKS[output.name], file.read(_MARKED_BYTES)) is not None
         return False
 
+    def places(self) -> list[Path]:
+        """All that a study writes. The folder may hold a user's files too."""
+        return [*(self.folder / name for name in _MARKS), self.pairs, self.features]
+
     def holds(self, path: Path) -> bool:
-        """Whether a study writes at this place, which may lie inside one of its input folders."""
-        place, folder = Path(os.path.realpath(path)), os.path.realpath(self.folder)
-        if not place.is_relative_to(folder):
-            return False
-        top = place.relative_to(folder).as_posix().partition("/")[0]
-        return top in (*_MARKS, self.pairs.name, self.features.name) or top.endswith(".partial")
+        """Whether this is a study's file, or the scratch for one. It may lie inside an input folder."""
+        real = Path(os.path.realpath(path))
+        is_scratch = real.parent.match(".repscope-*.partial")
+        return is_scratch or any(real.is_relative_to(os.path.realpath(place)) for place in self.places())
 
     def put(self, key: str, result: Comparison) -> None:
         sides = [note.about for note in result.notes]

@@ -41,7 +41,7 @@ def _row(study: Finished, cell: PairView) -> dict[str, Any]:
     for side in ("left", "right"):
         if (untrained := study.with_untrained(cell, side)) is not None:
             row[f"untrained_{side}"] = untrained.calibrated
-    notes = list(result.notes)
+    notes: list[str] = list(result.notes)
     if result.settings.get("null") == "moments":
         notes.insert(0, "The null is approximate, and drawn from moments.")
     return row | {

@@ -43,6 +43,7 @@ _SHARED_BYTES = 20  # per pair of rows: inner products in both precisions, and d
 LEAST_BUDGET = 10**6  # that memory= takes
 
 Value = TypeVar("Value")
+Attempt = Comparison | str  # a result, or why there is none
 Failures = dict[str, str]  # why there is no result, by its key
 
 
@@ -81,47 +82,42 @@ def do_job(work: Work, job: StudyJob, run: Run, advance: Advance = silent) -> Fa
     if not work.store.pairs.is_dir():
         raise InputError(f"{work.store.folder} cannot be seen from a worker. Put it on a shared file system.")
     budget = run.budget()
-    options = work.options.changed(workers=run.workers, memory=run.memory, progress=False)
     failures: Failures = {}
     with threads(run.workers):
         for part, room in within(job, budget // 2, partial(_prepared_bytes, work)):
-            resampled = options.interval is not None or options.chance.shuffle == "shift"
-            cache = Cache(room, {Content.PREPARED, *worth_keeping(len(part.metrics), 1, resampled)})
-            resources = _Resources(options, cache, max(LEAST_BUDGET, budget - room))
-            failures |= _do_part(work, part, resources, advance)
+            failures |= _do_part(work, part, room, budget, advance)
     return failures
 
 
-class _Resources(NamedTuple):
-    """What pairs are compared with: the options, the prepared models, and the bytes left beside those."""
-
-    options: Options
-    cache: Cache
-    budget: int
-
-
-def _do_part(work: Work, job: StudyJob, resources: _Resources, advance: Advance) -> Failures:
-    """Pairs whose prepared models fit in the cache. A model is closed after its last pair."""
+def _do_part(work: Work, job: StudyJob, room: int, budget: int, advance: Advance) -> Failures:
+    """Pairs whose prepared models fit in `room` bytes. A model is closed after its last pair."""
+    resampled = work.options.interval is not None or work.options.chance.shuffle == "shift"
+    cache = Cache(room, {Content.PREPARED, *worth_keeping(len(job.metrics), 1, resampled)})
+    compare = partial(_compare_within_memory, work.options, cache, room, budget)
     opened: dict[int, OpenFile] = {}
     last_uses = job.last_uses()
     failures: Failures = {}
     for place, pair in enumerate(job.pairs):
         if views := work.missing(pair, job.metrics):
-            for view, outcome in _outcomes(work, pair, views, opened, resources).items():
+            for view, outcome in _outcomes(work, pair, views, opened, compare).items():
                 if isinstance(outcome, str):
                     failures[work.key(pair, view)] = outcome
                 else:
                     work.store.put(work.key(pair, view), outcome)
         for model in opened.keys() & pair:
             if last_uses[model] == place or work.files[model].stamp() != opened[model].stamp:
-                resources.cache.forget(opened.pop(model).features)
+                cache.forget(opened.pop(model).features)
         advance(len(job.metrics))
     return failures
 
 
 def _outcomes(
-    work: Work, pair: Pair, views: list[View], opened: dict[int, OpenFile], resources: _Resources
-) -> dict[View, Comparison | str]:
+    work: Work,
+    pair: Pair,
+    views: list[View],
+    opened: dict[int, OpenFile],
+    compare: Callable[..., list[Attempt]],
+) -> dict[View, Attempt]:
     """Each view of one pair with its result, or with the reason why it has none."""
     try:
         for model in pair:
@@ -133,14 +129,14 @@ def _outcomes(
     x, y = (opened[model].features for model in pair)
     names = list(dict.fromkeys(view.metric for view in views))
     in_order = [names[place] for place in sharing_order([work.metrics[name] for name in names])]
-    outcomes: dict[View, Comparison | str] = {}
+    outcomes: dict[View, Attempt] = {}
     for size, name in product(work.sizes, in_order):
         wanted = [view for view in views if (view.rows, view.metric) == (size, name)]
         if not wanted:
             continue
         aggregates = [Aggregate.of(work.aggregates[view.aggregate]) for view in wanted]
         task = _Request(x, y, work.metrics[name], aggregates, size)
-        found = _attempt(partial(_compare_within_memory, task, resources), is_users_code(task.metric))
+        found = _attempt(partial(compare, task), is_users_code(task.metric))
         outcomes |= (
             dict.fromkeys(wanted, found) if isinstance(found, str) else zip(wanted, found, strict=True)
         )
@@ -163,15 +159,17 @@ class _Request(NamedTuple):
     size: int | None
 
 
-def _compare_within_memory(task: _Request, resources: _Resources) -> list[Comparison | str]:
+def _compare_within_memory(
+    options: Options, cache: Cache, room: int, budget: int, task: _Request
+) -> list[Attempt]:
     compare = _compare if task.size is None else _compare_samples
     try:
-        return compare(task, resources.options.changed(memory=resources.budget), resources.cache)
+        return compare(task, options.changed(memory=max(LEAST_BUDGET, budget - room)), cache)
     except TooLargeError:  # it may still fit as `compare` would do it, with no room set aside
-        return compare(task, resources.options, None)
+        return compare(task, options.changed(memory=max(LEAST_BUDGET, budget)), None)
 
 
-def _compare_samples(task: _Request, options: Options, cache: Cache | None) -> list[Comparison | str]:
+def _compare_samples(task: _Request, options: Options, cache: Cache | None) -> list[Attempt]:
     """By each aggregate, the mean over the samples, or why the first that failed did."""
     samples: list[Sample] = []
 
@@ -185,7 +183,7 @@ def _compare_samples(task: _Request, options: Options, cache: Cache | None) -> l
         by_sample = [_compare(task, options, cache, first)]
         for sample in samples[1:]:
             by_sample.append(_compare(task, sample.options, cache, sample.chosen))
-        averaged: list[Comparison | str] = []
+        averaged: list[Attempt] = []
         for outcomes in zip(*by_sample, strict=True):
             reasons = [outcome for outcome in outcomes if isinstance(outcome, str)]
             averaged.append(reasons[0] if reasons else mean_of(outcomes))
@@ -194,10 +192,10 @@ def _compare_samples(task: _Request, options: Options, cache: Cache | None) -> l
 
 def _compare(
     task: _Request, options: Options, cache: Cache | None, sample: Callable[..., np.ndarray] | None = None
-) -> list[Comparison | str]:
+) -> list[Attempt]:
     """Score once, and summarise by each aggregate."""
     x, y, metric, aggregates, _ = task
-    options = options.changed(alpha=max(options.chance.alpha, STORED_ALPHA))
+    options = options.changed(alpha=max(options.chance.alpha, STORED_ALPHA), progress=False)
     with options.run.started("Comparing", cache):
         sides = prepare({"x": x, "y": y}, [metric], options, sample=sample)
         scores = score(metric, sides["x"], sides["y"], sides.design)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from repscope._base import InputError, fraction, warn
+from repscope._base import InputError, distinct, fraction, warn
 from repscope._base.files import PathLike
 from repscope._chance.calibration import draws_needed
 from repscope.study._finished import Finished, open_study
@@ -74,7 +74,7 @@ def headline(folder: PathLike, alphas: Sequence[float] | None = None) -> pd.Data
             f"The study in {folder} has no trend: on neither side do two trained models differ in a number. "
             "Give each model one, such as size = 86e6, and run the study again."
         )
-    warn(dict.fromkeys(notes))
+    warn(distinct(notes))
     return pd.DataFrame(rows)
 
 
