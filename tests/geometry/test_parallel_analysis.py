@@ -1,4 +1,4 @@
-"""The level and power of parallel analysis. Run as a script, this prints the table in docs/geometry.md."""
+"""The level and power of parallel analysis. Run as a script, this prints the rates in docs/methods.md."""
 
 import warnings
 

@@ -48,7 +48,7 @@ def test_every_result_has_a_tidy_table_and_shows_it_in_a_notebook(kind):
     assert all(cell is None or np.isscalar(cell) for cell in table.to_numpy().flat)
     texts = Page(result).texts
     assert set(table.columns) - {"verdict", "claim"} <= set(texts)
-    assert set(getattr(result, "notes", ())) <= set(texts)
+    assert all(note in " ".join(texts) for note in getattr(result, "notes", ()))
     assert getattr(result, "verdict", "").split("\n")[0] in texts[0]
 
 

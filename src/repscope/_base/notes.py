@@ -92,7 +92,7 @@ def distinct(notes: Iterable[Note]) -> tuple[Note, ...]:
 
 def warn(notes: Iterable[Note]) -> None:
     """Issue each note as a `DataWarning` that points at the caller's own line."""
-    cautions = [note for note in map(as_note, notes) if note._warns]
+    cautions = [note for note in notes if note._warns]
     if not cautions:
         return
     level = 1

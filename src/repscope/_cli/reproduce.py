@@ -71,7 +71,7 @@ def _claims(
     findings = []
     with threads(workers):
         if folder is not None:
-            folder = check_folder(folder)
+            folder = check_folder(folder, [claim.name for claim in claims])
         kept = folder / "trials" if folder is not None and full else None
         if kept is not None:
             tell(f"Finished trials are kept in {kept}. The same command resumes.")

@@ -66,7 +66,7 @@ def _summarise(study: "Finished", trends: list["Trend"]) -> None:
                 for t in trends
             ),
         )
-    notes = [*study.notes(), *dict.fromkeys(note for trend in trends for note in trend.notes)]
+    notes: list[str] = [*study.notes(), *dict.fromkeys(note for trend in trends for note in trend.notes)]
     if count := len(study.pair_notes()):
         notes.append(f"The report has {counted(count, 'note')} on single models and pairs.")
     for note in notes:

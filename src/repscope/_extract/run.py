@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from repscope._base import Fix, InputError, distinct, warn
+from repscope._base import Fix, InputError, warn
 from repscope._base.files import PathLike, guarding, will_write
 from repscope._base.progress import progress_bar
 from repscope._compute.memory import SMALL
@@ -107,9 +107,7 @@ def _target(out: PathLike) -> Path:
 def _saved(features: Features, target: Path) -> Features:
     features.save(_target(target))  # another file may have come there during the run
     with guarding(False):
-        written = load(target)
-    written.notes = distinct([*features.notes, *written.notes])  # a file keeps only their words
-    return written
+        return load(target)
 
 
 def _check_resumed(spool: spools.Spool, plan: ReadingPlan, feeder: Feeder) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from repscope._base import Fix, InputError, Note, as_note, in_context
+from repscope._base import Fix, InputError, Note, in_context
 from repscope._chance.aggregates import Aggregate
 from repscope._chance.calibration import draws_needed
 from repscope._chance.designs import Design, observed_only
@@ -156,7 +156,7 @@ def prepare(
         groups=groups,
         design=design,
         options=options,
-        notes=list(map(as_note, notes + control.notes)),
+        notes=notes + control.notes,
     )
 
 

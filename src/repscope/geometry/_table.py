@@ -10,7 +10,7 @@ from repscope.geometry._profile import Profile
 _BY_CLASS = ("collapse", "adjusted_pvalue", "probe")
 
 
-class TextTable(NamedTuple):
+class ProfileTable(NamedTuple):
     """Text to show: the headings, a row for each layer, and what the headings mean."""
 
     header: list[str]
@@ -18,7 +18,7 @@ class TextTable(NamedTuple):
     legend: list[tuple[str, str]]
 
 
-def tables(profile: Profile) -> list[TextTable]:
+def tables(profile: Profile) -> list[ProfileTable]:
     """One table of what needs no labels and one of what does, so that each fits a terminal."""
     rows, found = profile.rows(), []
     for by_class in (False, True):
@@ -28,7 +28,7 @@ def tables(profile: Profile) -> list[TextTable]:
                 verdict = layer._classes if by_class else layer._shape
                 lines.append([layer.name, *(_text(row[c.key]) for c in columns), verdict])
             legend = [(c.heading, c.meaning) for c in columns if c.meaning]
-            found.append(TextTable(["layer", *(c.heading for c in columns), "verdict"], lines, legend))
+            found.append(ProfileTable(["layer", *(c.heading for c in columns), "verdict"], lines, legend))
     return found
 
 

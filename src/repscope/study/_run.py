@@ -127,7 +127,7 @@ def _shard(job: StudyJob, shard: str) -> StudyJob:
     match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", shard.strip())
     if not match or not int(match[2]) or int(match[1]) > int(match[2]):
         raise InputError(f"The shard is {shard!r}, but must be I/N with I from 1 to N, such as 3/8.")
-    # StudyJob arrays count from 0 or from 1. With 0 as another name for N, both cover every shard once.
+    # Job arrays count from 0 or from 1. With 0 as another name for N, both cover every shard once.
     jobs, place = share_out(job, int(match[2])), (int(match[1]) - 1) % int(match[2])
     return jobs[place] if place < len(jobs) else StudyJob((), ())
 

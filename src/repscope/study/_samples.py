@@ -17,7 +17,7 @@ MOST_SAMPLES = 32  # of one size; their mean has a sixth of one sample's error
 _MOST_DEPARTURE = 0.2  # of a sample of whole groups from the size asked for, as a share of it
 
 
-class Sample(NamedTuple):
+class RowSample(NamedTuple):
     rows: np.ndarray
     options: Options
 
@@ -25,7 +25,7 @@ class Sample(NamedTuple):
         return self.rows
 
 
-def draw_samples(size: int, options: Options, n: int, groups: np.ndarray | None) -> list[Sample]:
+def draw_samples(size: int, options: Options, n: int, groups: np.ndarray | None) -> list[RowSample]:
     """Among n matched rows with these groups. The first has the options that were given."""
     if size > n:
         raise InputError(f"The pair has only {n:,} rows in common. Use at most that many.")
@@ -39,7 +39,7 @@ def draw_samples(size: int, options: Options, n: int, groups: np.ndarray | None)
         )
     # Only with permutations of their own can their nulls be averaged.
     return [
-        Sample(rows, options.changed(rng=streams.child(place).seed()) if place else options)
+        RowSample(rows, options.changed(rng=streams.child(place).seed()) if place else options)
         for place, rows in enumerate(samples)
     ]
 

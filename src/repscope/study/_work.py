@@ -29,7 +29,7 @@ from repscope.metrics import Metric
 from repscope.metrics._base import Workload
 from repscope.study._finished import View
 from repscope.study._keys import is_users_code, key_of, method_key, options_key
-from repscope.study._samples import MOST_SAMPLES, Sample, draw_samples, mean_of
+from repscope.study._samples import MOST_SAMPLES, RowSample, draw_samples, mean_of
 from repscope.study._schedule import Pair, StudyJob, within
 from repscope.study._sources import FeatureFile, OpenFile
 from repscope.study._spec import Study, as_toml
@@ -171,7 +171,7 @@ def _compare_within_memory(
 
 def _compare_samples(task: _Request, options: Options, cache: Cache | None) -> list[Attempt]:
     """By each aggregate, the mean over the samples, or why the first that failed did."""
-    samples: list[Sample] = []
+    samples: list[RowSample] = []
 
     def first(n: int, groups: np.ndarray | None) -> np.ndarray:
         """The samples can be drawn only once the first comparison has matched the rows."""

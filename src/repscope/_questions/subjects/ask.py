@@ -20,7 +20,7 @@ from repscope._questions.subjects.fits import AGGREGATES, Fit, differences_of, f
 from repscope._questions.subjects.inputs import by_name, read_group
 from repscope._questions.subjects.notes import no_score_error, on_group
 from repscope._questions.subjects.result import ClusterRow, ScoreRow, SubjectComparison
-from repscope._questions.subjects.scores import Panel, Region, score_regions
+from repscope._questions.subjects.scores import Cohort, Region, score_regions
 from repscope._scoring import Options, prepare
 from repscope._scoring.scores import Findings
 from repscope._show.result import announced
@@ -70,7 +70,7 @@ def compare_subjects(
 
     with settings.run.started("Comparing"):
         sides = prepare(model_sides | subject_sides, [chosen], settings, keep=[Content.PRODUCTS])
-        panel = Panel(
+        cohort = Cohort(
             metric=chosen,
             sides=sides,
             models=list(model_sides),
@@ -78,22 +78,22 @@ def compare_subjects(
             regions=group.regions,
         )
         fits, differences, raw, bounds, findings = [], [], [], [], Findings()
-        for name, region in zip(group.regions, score_regions(panel), strict=True):
+        for name, region in zip(group.regions, score_regions(cohort), strict=True):
             own = [
-                fit_model(panel, region, ScoreRow(model, name), layers[model], list(named[model]))
+                fit_model(cohort, region, ScoreRow(model, name), layers[model], list(named[model]))
                 for model in named
             ]
-            differences += differences_of(panel, own)
+            differences += differences_of(cohort, own)
             fits.append([fit._replace(adjusted=None) for fit in own])
             raw.append(region.raw)
-            bounds.append(_ceilings(panel, region, name))
+            bounds.append(_ceilings(cohort, region, name))
             findings = Findings.merged([findings, region.findings])
         scores = np.stack(raw, axis=-1).swapaxes(0, 1)
         if np.isnan(scores).all():
-            raise no_score_error(panel, findings)
+            raise no_score_error(cohort, findings)
         by_model = list(zip(*fits, strict=True))
         all_fits = [fit for model in by_model for fit in model]
-        notes = (*group.notes, *on_group(panel, all_fits, scores, findings))
+        notes = (*group.notes, *on_group(cohort, all_fits, scores, findings))
 
     lower, upper = np.array(bounds).T
     result = SubjectComparison(
@@ -104,9 +104,9 @@ def compare_subjects(
         layers={name: tuple(model) for name, model in named.items()},
         scores={name: scores[:, own].copy() for name, own in layers.items()},
         ceiling=None if np.isnan(lower).all() else (lower, None if np.isnan(upper).all() else upper),
-        _rows=_with_adjusted_pvalues(panel, all_fits),
+        _rows=_with_adjusted_pvalues(cohort, all_fits),
         _differences=tuple(differences),
-        _clusters=tuple(row for model in by_model for row in _clusters(panel, model)) if series else (),
+        _clusters=tuple(row for model in by_model for row in _clusters(cohort, model)) if series else (),
         n=sides.design.n,
         alpha=float(settings.chance.alpha),
         notes=notes,
@@ -117,8 +117,8 @@ def compare_subjects(
             series=bool(series),
             times=_rising_times(group.regions) if series else None,
             lower_is_closer=chosen.lower_is_closer,
-            zero_chance=panel.has_zero_chance,
-            intervals_over=_intervals_over(panel),
+            zero_chance=cohort.has_zero_chance,
+            intervals_over=_intervals_over(cohort),
         ),
     )
     return announced(result)
@@ -129,35 +129,35 @@ def _rising_times(names: Sequence[str]) -> list[float] | None:
     return times if times == sorted(times or ()) else None
 
 
-def _intervals_over(panel: Panel) -> list[str]:
+def _intervals_over(cohort: Cohort) -> list[str]:
     """What the intervals and differences generalise over."""
-    if panel.sides.options.interval is None:
+    if cohort.sides.options.interval is None:
         return []
-    return ["subjects"] * (len(panel.subjects) > 1) + ["items"] * panel.can_halve
+    return ["subjects"] * (len(cohort.subjects) > 1) + ["items"] * cohort.can_halve
 
 
-def _ceilings(panel: Panel, region: Region, name: str) -> tuple[float, float]:
+def _ceilings(cohort: Cohort, region: Region, name: str) -> tuple[float, float]:
     present = np.flatnonzero(~np.isnan(region.raw).all(axis=0)).tolist()
-    subjects = panel.sides.joined("the subjects", panel.members(name)).only(present)
+    subjects = cohort.sides.joined("the subjects", cohort.members(name)).only(present)
     with step(0):
-        return ceilings(panel.metric, subjects, panel.sides.design)
+        return ceilings(cohort.metric, subjects, cohort.sides.design)
 
 
-def _with_adjusted_pvalues(panel: Panel, fits: Sequence[Fit]) -> tuple[ScoreRow, ...]:
+def _with_adjusted_pvalues(cohort: Cohort, fits: Sequence[Fit]) -> tuple[ScoreRow, ...]:
     """Each model and region against the largest standardised score of all of them."""
     tested = [fit for fit in fits if not np.isnan(fit.row.raw)]
     tables = Tables(
         np.column_stack([fit.closeness for fit in tested]), np.array([fit.tolerance for fit in tested])
     )
-    pvalues = iter(family_wise(tables, panel.sides.design.denominator).tolist())
+    pvalues = iter(family_wise(tables, cohort.sides.design.denominator).tolist())
     return tuple(
         fit.row if np.isnan(fit.row.raw) else fit.row._replace(adjusted_pvalue=next(pvalues)) for fit in fits
     )
 
 
-def _clusters(panel: Panel, fits: Sequence[Fit]) -> Iterator[ClusterRow]:
+def _clusters(cohort: Cohort, fits: Sequence[Fit]) -> Iterator[ClusterRow]:
     """The clusters of one model, from its fits at all times."""
     scores = np.column_stack([fit.closeness for fit in fits])
     tolerance = np.array([fit.tolerance for fit in fits])
-    for first, last, mass, pvalue in find_clusters(scores, tolerance, panel.sides.design.denominator):
-        yield ClusterRow(fits[0].row.model, panel.regions[first], panel.regions[last], mass, pvalue)
+    for first, last, mass, pvalue in find_clusters(scores, tolerance, cohort.sides.design.denominator):
+        yield ClusterRow(fits[0].row.model, cohort.regions[first], cohort.regions[last], mass, pvalue)

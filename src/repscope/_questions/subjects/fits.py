@@ -11,7 +11,7 @@ from repscope._chance.aggregates import Aggregate, Tables, Totals, chance_adjust
 from repscope._chance.calibration import Calibration
 from repscope._chance.multiple import holm
 from repscope._questions.subjects.result import DifferenceRow, ScoreRow
-from repscope._questions.subjects.scores import Panel, Region
+from repscope._questions.subjects.scores import Cohort, Region
 from repscope._scoring.diagnosis import is_far_below
 from repscope._scoring.halves import within_range
 
@@ -35,9 +35,9 @@ class Fit(NamedTuple):
     adjusted: population.Sample | None = None
 
 
-def fit_model(panel: Panel, region: Region, row: ScoreRow, own: slice, names: Sequence[str]) -> Fit:
+def fit_model(cohort: Cohort, region: Region, row: ScoreRow, own: slice, names: Sequence[str]) -> Fit:
     """`row` names the model and the region. `own` are the model's layers among all, and `names` theirs."""
-    metric, streams = panel.metric, panel.sides.design.streams
+    metric, streams = cohort.metric, cohort.sides.design.streams
     scored = ~np.isnan(region.raw[own])
     if not scored.any():
         return Fit(row, np.full(len(region.means), np.nan), np.nan)
@@ -47,9 +47,9 @@ def fit_model(panel: Panel, region: Region, row: ScoreRow, own: slice, names: Se
     # The mean over subjects comes first, and then the best layer, anew in every permutation.
     means, tolerance = region.means[:, cells[0]], region.tolerance[cells[0]]
     tables = Tables(means, tolerance, metric.bound, metric.lower_is_closer)
-    by_raw = panel.sides.options.aggregate == "max"
-    totals = Aggregate.of(panel.sides.options.aggregate).totals(tables)
-    calibration, best = _calibrated(panel, totals), totals.best[0]
+    by_raw = cohort.sides.options.aggregate == "max"
+    totals = Aggregate.of(cohort.sides.options.aggregate).totals(tables)
+    calibration, best = _calibrated(cohort, totals), totals.best[0]
     excess = tables.sign * (region.raw[cells] - region.chance[cells])
     row = row._replace(
         raw=float(means[0, best, 0]),
@@ -60,34 +60,34 @@ def fit_model(panel: Panel, region: Region, row: ScoreRow, own: slice, names: Se
         best_layer=names[places[best]],
         held_out=float(means[0, 0, 0]) if len(places) == 1 else np.nan,
     )
-    hidden = _hidden_layer(panel, tables, best) if by_raw and len(places) > 1 else None
+    hidden = _hidden_layer(cohort, tables, best) if by_raw and len(places) > 1 else None
     fit = Fit(
         row=row,
         closeness=-totals.scores if totals.lower_is_closer else totals.scores,
         tolerance=totals.tolerance,
         hidden=None if hidden is None else names[places[hidden]],
     )
-    return _with_interval(panel, region, fit, cells, tables.sign if by_raw else None)
+    return _with_interval(cohort, region, fit, cells, tables.sign if by_raw else None)
 
 
-def _calibrated(panel: Panel, totals: Totals) -> Calibration:
-    return totals.calibration(panel.sides.options.chance.alpha, panel.sides.design.denominator)
+def _calibrated(cohort: Cohort, totals: Totals) -> Calibration:
+    return totals.calibration(cohort.sides.options.chance.alpha, cohort.sides.design.denominator)
 
 
-def _hidden_layer(panel: Panel, tables: Tables, best: int) -> int | None:
+def _hidden_layer(cohort: Cohort, tables: Tables, best: int) -> int | None:
     totals = Aggregate("max-adjusted").totals(tables)
     own = float(chance_adjusted(tables)(tables.scores[0])[best, 0])
-    passes = _calibrated(panel, totals).pvalue <= panel.sides.options.chance.alpha
+    passes = _calibrated(cohort, totals).pvalue <= cohort.sides.options.chance.alpha
     return totals.best[0] if passes and is_far_below(own, float(totals.scores[0])) else None
 
 
 def _with_interval(
-    panel: Panel, region: Region, fit: Fit, cells: tuple[np.ndarray, ...], raw_sign: float | None
+    cohort: Cohort, region: Region, fit: Fit, cells: tuple[np.ndarray, ...], raw_sign: float | None
 ) -> Fit:
     """The layer of the raw score is picked by that score times `raw_sign`, or if None by the adjusted one."""
-    metric, streams = panel.metric, panel.sides.design.streams
+    metric, streams = cohort.metric, cohort.sides.design.streams
     # One subject gives an interval over items alone, which must not stand among those for new subjects.
-    is_alone = cells[1].size == 1 and (len(panel.subjects) > 1 or not panel.can_halve)
+    is_alone = cells[1].size == 1 and (len(cohort.subjects) > 1 or not cohort.can_halve)
     if region.half_raw is None or region.half_adjusted is None or is_alone:
         return fit
     raw = region.raw[cells], region.half_raw[..., cells[0], cells[1]]
@@ -95,26 +95,26 @@ def _with_interval(
     picks = raw_picks = population.pick_layers(*adjusted, streams)
     if raw_sign is not None:
         raw_picks = population.pick_layers(raw_sign * raw[0], raw_sign * raw[1], streams)
-    mean, margin, _ = _estimate(panel, population.held_out(*raw, raw_picks))
-    low, high = within_range(mean, margin, metric.bound, panel.worst, metric.lower_is_closer)
+    mean, margin, _ = _estimate(cohort, population.held_out(*raw, raw_picks))
+    low, high = within_range(mean, margin, metric.bound, cohort.worst, metric.lower_is_closer)
     row = fit.row._replace(
         low=float(low), high=float(high), held_out=mean if cells[0].size > 1 else fit.row.raw
     )
     return fit._replace(row=row, adjusted=population.held_out(*adjusted, picks))
 
 
-def _estimate(panel: Panel, sample: population.Sample) -> population.Estimate:
-    level = panel.sides.options.interval
+def _estimate(cohort: Cohort, sample: population.Sample) -> population.Estimate:
+    level = cohort.sides.options.interval
     assert level is not None
-    return population.estimate(sample, panel.units, level)
+    return population.estimate(sample, cohort.units, level)
 
 
-def differences_of(panel: Panel, fits: Sequence[Fit]) -> list[DifferenceRow]:
+def differences_of(cohort: Cohort, fits: Sequence[Fit]) -> list[DifferenceRow]:
     """Every pair of models in one region, by chance-adjusted scores, in which higher is always closer."""
     rows = []
     for first, second in combinations(fits, 2):
         if first.adjusted is not None and second.adjusted is not None:
-            mean, margin, pvalue = _estimate(panel, first.adjusted.less(second.adjusted))
+            mean, margin, pvalue = _estimate(cohort, first.adjusted.less(second.adjusted))
             names = first.row.model, second.row.model, first.row.region
             rows.append(DifferenceRow(*names, mean, mean - margin, mean + margin, pvalue))
     adjusted = holm(np.array([row.pvalue for row in rows], float))

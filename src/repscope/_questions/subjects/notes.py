@@ -9,7 +9,7 @@ from repscope._base.progress import step
 from repscope._questions.common.named import label_of
 from repscope._questions.subjects.fits import Fit
 from repscope._questions.subjects.result import ScoreRow
-from repscope._questions.subjects.scores import Panel
+from repscope._questions.subjects.scores import Cohort
 from repscope._scoring import Findings, Slot, diagnosis, score
 from repscope.metrics import RSA
 
@@ -17,30 +17,30 @@ _FEW_SUBJECTS = 10
 _MOST_LOOKALIKE_CHECKS = 10
 
 
-def on_group(panel: Panel, fits: Sequence[Fit], scores: np.ndarray, findings: Findings) -> Iterator[Note]:
+def on_group(cohort: Cohort, fits: Sequence[Fit], scores: np.ndarray, findings: Findings) -> Iterator[Note]:
     """`scores` has shape (subjects, layers of all models, regions)."""
-    sides, rows = panel.sides, [fit.row for fit in fits]
-    notes = diagnosis.on_sides(sides, panel.metric, findings, as_x=panel.models)
+    sides, rows = cohort.sides, [fit.row for fit in fits]
+    notes = diagnosis.on_sides(sides, cohort.metric, findings, as_x=cohort.models)
     yield from diagnosis.said_once(
-        diagnosis.said_once(notes, panel.models, "model"), panel.subjects, "subject"
+        diagnosis.said_once(notes, cohort.models, "model"), cohort.subjects, "subject"
     )
     twice = " A subject who counts twice makes the tests over subjects and the ceilings wrong."
-    twins = list(diagnosis.on_twins([sides[label] for label in panel.subjects], twice))
+    twins = list(diagnosis.on_twins([sides[label] for label in cohort.subjects], twice))
     yield from twins
     repeated = {note.facts["sides"][1] for note in twins}
     yield from diagnosis.on_twins(side for label, side in sides.items() if label not in repeated)
     # A sign in the rows must show on both sides. The best model and the first subject stand for all.
-    model, subject = sides[label_of(_by_strength(rows)[0].model)], sides[panel.subjects[0]]
-    halved = sides.options.interval is not None and panel.can_halve
+    model, subject = sides[label_of(_by_strength(rows)[0].model)], sides[cohort.subjects[0]]
+    halved = sides.options.interval is not None and cohort.can_halve
     yield from diagnosis.on_rows(model, subject, sides.design, halved)
-    yield from _on_control(panel, rows, scores)
-    yield from _on_metric(panel, rows)
-    yield from _on_hidden_layers(panel, fits)
-    yield from _on_sample(panel, scores)
+    yield from _on_control(cohort, rows, scores)
+    yield from _on_metric(cohort, rows)
+    yield from _on_hidden_layers(cohort, fits)
+    yield from _on_sample(cohort, scores)
 
 
-def no_score_error(panel: Panel, findings: Findings) -> InputError:
-    notes = diagnosis.on_sides(panel.sides, panel.metric, findings, as_x=panel.models)
+def no_score_error(cohort: Cohort, findings: Findings) -> InputError:
+    notes = diagnosis.on_sides(cohort.sides, cohort.metric, findings, as_x=cohort.models)
     reasons = [note for note in notes if note.code in diagnosis.LEFT_OUT]
     return InputError(" ".join(["No model has a score with any subject.", *reasons[:2]]))
 
@@ -49,29 +49,29 @@ def _by_strength(rows: Sequence[ScoreRow]) -> list[ScoreRow]:
     return sorted((row for row in rows if not np.isnan(row.raw)), key=lambda row: -row.calibrated)
 
 
-def _on_control(panel: Panel, rows: Sequence[ScoreRow], scores: np.ndarray) -> Iterator[Note]:
+def _on_control(cohort: Cohort, rows: Sequence[ScoreRow], scores: np.ndarray) -> Iterator[Note]:
     """The check of lookalikes, for the strongest results, each in the subject who shows it best."""
-    sides = panel.sides
+    sides = cohort.sides
     if sides.control.basis is None:
         return
-    sign = -1 if panel.metric.lower_is_closer else 1
+    sign = -1 if cohort.metric.lower_is_closer else 1
     passing = [row for row in _by_strength(rows) if row.pvalue <= sides.options.chance.alpha]
     for model in list(dict.fromkeys(row.model for row in passing))[:_MOST_LOOKALIKE_CHECKS]:
         row = next(row for row in passing if row.model == model)
         x = sides[label_of(model)]
         place = x.names.index(str(row.best_layer))
-        own = scores[:, panel.layers.index(Slot(x.label, place)), panel.regions.index(row.region)]
-        member = panel.members(row.region)[int(np.nanargmax(sign * own))]
+        own = scores[:, cohort.layers.index(Slot(x.label, place)), cohort.regions.index(row.region)]
+        member = cohort.members(row.region)[int(np.nanargmax(sign * own))]
         y = sides[member.side].only([member.place])
         with step(0):
-            scored = score(panel.metric, x.only([place]), y, sides.design.unshuffled())
+            scored = score(cohort.metric, x.only([place]), y, sides.design.unshuffled())
         yield from diagnosis.on_lookalikes(scored, (0, 0), sides)
 
 
-def _on_metric(panel: Panel, rows: Sequence[ScoreRow]) -> Iterator[Note]:
-    metric, scored = panel.metric, _by_strength(rows)
+def _on_metric(cohort: Cohort, rows: Sequence[ScoreRow]) -> Iterator[Note]:
+    metric, scored = cohort.metric, _by_strength(rows)
     in_region = [row for row in scored if row.region == scored[0].region]
-    sides = [panel.sides[label_of(row.model)] for row in in_region]
+    sides = [cohort.sides[label_of(row.model)] for row in in_region]
     widths = [
         side.layers[side.names.index(str(row.best_layer))].width
         for row, side in zip(in_region, sides, strict=True)
@@ -79,7 +79,7 @@ def _on_metric(panel: Panel, rows: Sequence[ScoreRow]) -> Iterator[Note]:
     yield from diagnosis.on_ranking(metric, [row.chance for row in in_region], widths)
     closest = min if metric.lower_is_closer else max
     yield from diagnosis.on_room(metric, metric.bound, closest(row.chance for row in scored))
-    if len(panel.subjects) > 1 and not isinstance(metric, RSA):
+    if len(cohort.subjects) > 1 and not isinstance(metric, RSA):
         yield Note(
             "ceiling-between-subjects",
             f"Noise ceilings are defined for rsa. For {metric}, the lower value is the mean score between "
@@ -87,10 +87,10 @@ def _on_metric(panel: Panel, rows: Sequence[ScoreRow]) -> Iterator[Note]:
         )
 
 
-def _on_hidden_layers(panel: Panel, fits: Sequence[Fit]) -> Iterator[Note]:
+def _on_hidden_layers(cohort: Cohort, fits: Sequence[Fit]) -> Iterator[Note]:
     hiding = {fit.row.model: fit for fit in fits if fit.hidden is not None}
     for model, fit in hiding.items():
-        where = f" in {fit.row.region!r}" if len(panel.regions) > 1 else ""
+        where = f" in {fit.row.region!r}" if len(cohort.regions) > 1 else ""
         yield Note(
             "hidden-pair",
             f"The best raw layer of {model!r}{where}, {fit.row.best_layer!r}, owes its place to a high "
@@ -99,11 +99,11 @@ def _on_hidden_layers(panel: Panel, fits: Sequence[Fit]) -> Iterator[Note]:
         )
 
 
-def _on_sample(panel: Panel, scores: np.ndarray) -> Iterator[Note]:
-    count, has_interval = len(panel.subjects), panel.sides.options.interval is not None
+def _on_sample(cohort: Cohort, scores: np.ndarray) -> Iterator[Note]:
+    count, has_interval = len(cohort.subjects), cohort.sides.options.interval is not None
     present = (~np.isnan(scores).all(axis=1)).sum(axis=0)
     if lacking := [
-        f"{name} ({some})" for name, some in zip(panel.regions, present, strict=True) if some < count
+        f"{name} ({some})" for name, some in zip(cohort.regions, present, strict=True) if some < count
     ]:
         text = f"Not all {count:,} subjects have a score everywhere. These use fewer: {listing(lacking)}."
         if 1 in present:
@@ -120,7 +120,7 @@ def _on_sample(panel: Panel, scores: np.ndarray) -> Iterator[Note]:
             f"With {count} subjects, the tests over subjects and the differences have little power. A "
             "difference that is not shown may still be large: read its interval.",
         )
-    if has_interval and not panel.can_halve:
+    if has_interval and not cohort.can_halve:
         outcome = "Intervals and differences hold for new subjects, but for these items alone."
         if count == 1:
             outcome = "There are no intervals and no differences."

@@ -43,7 +43,7 @@ class Region(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Panel:
+class Cohort:
     """The checked models and subjects. `models` and `subjects` are the labels of those sides."""
 
     metric: Metric
@@ -83,27 +83,27 @@ class Panel:
         return list(map(Slot, self.subjects, places))
 
 
-def score_regions(panel: Panel) -> Iterator[Region]:
+def score_regions(cohort: Cohort) -> Iterator[Region]:
     """Each region in turn. The same permutations serve all models, subjects and regions."""
-    per_region = (panel.sides.design.draws + 1) * len(panel.layers) * len(panel.subjects)
-    for batch in spans(len(panel.regions), _TABLE_ENTRIES // per_region):
-        regions = panel.regions[batch]
-        with step(len(regions) / len(panel.regions)):
-            scored = _score_batch(panel, regions)
+    per_region = (cohort.sides.design.draws + 1) * len(cohort.layers) * len(cohort.subjects)
+    for batch in spans(len(cohort.regions), _TABLE_ENTRIES // per_region):
+        regions = cohort.regions[batch]
+        with step(len(regions) / len(cohort.regions)):
+            scored = _score_batch(cohort, regions)
         yield from scored
 
 
-def _score_batch(panel: Panel, regions: Sequence[str]) -> list[Region]:
-    sides, count = panel.sides, len(panel.subjects)
-    x = sides.joined("the models", panel.layers)
-    y = sides.joined("the subjects", [member for region in regions for member in panel.members(region)])
+def _score_batch(cohort: Cohort, regions: Sequence[str]) -> list[Region]:
+    sides, count = cohort.sides, len(cohort.subjects)
+    x = sides.joined("the models", cohort.layers)
+    y = sides.joined("the subjects", [member for region in regions for member in cohort.members(region)])
     with step(whole_share(sides.options.interval)):
-        whole = score(panel.metric, x, y, sides.design, may_be_empty=True)
+        whole = score(cohort.metric, x, y, sides.design, may_be_empty=True)
     scores, tolerance = whole.spread(whole.tables.scores), whole.spread(whole.tables.tolerance)
-    raw, chance, adjusted = _against_chance(panel, whole)
+    raw, chance, adjusted = _against_chance(cohort, whole)
     halves = None
     if sides.options.interval is not None and not whole.is_empty:
-        halves = _on_halves(panel, whole, raw, chance, adjusted)
+        halves = _on_halves(cohort, whole, raw, chance, adjusted)
 
     def region(own: slice) -> Region:
         present = ~np.isnan(raw[:, own]).all(axis=0)
@@ -122,30 +122,30 @@ def _score_batch(panel: Panel, regions: Sequence[str]) -> list[Region]:
     return [region(own) for own in spans(len(y.names), count)]
 
 
-def _against_chance(panel: Panel, scores: Scores) -> np.ndarray:
+def _against_chance(cohort: Cohort, scores: Scores) -> np.ndarray:
     """Each pair's raw score, its chance level, and its chance-adjusted score."""
     raw = scores.tables.scores[0]
-    chance = np.zeros(raw.shape) if panel.has_zero_chance else scores.tables.chance()
+    chance = np.zeros(raw.shape) if cohort.has_zero_chance else scores.tables.chance()
     return scores.spread(np.array([raw, chance, chance_adjusted(scores.tables, chance)(raw)]))
 
 
 def _on_halves(
-    panel: Panel, whole: Scores, raw: np.ndarray, chance: np.ndarray, adjusted: np.ndarray
+    cohort: Cohort, whole: Scores, raw: np.ndarray, chance: np.ndarray, adjusted: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Raw and chance-adjusted scores. Too few items to halve count as fixed, so each half is the whole."""
-    if not panel.can_halve:
+    if not cohort.can_halve:
         shape = (2, HALVES, *raw.shape)
         return np.broadcast_to(raw, shape), np.broadcast_to(adjusted, shape)
-    has_choice = len(panel.layers) > len(panel.models)
-    halves = whole.design.thinned().halves(0 if panel.has_zero_chance else HALF_DRAWS, and_rest=has_choice)
-    if small_rdms.apply_to(panel.metric, whole.x, whole.design):
-        assert isinstance(panel.metric, RSA)
+    has_choice = len(cohort.layers) > len(cohort.models)
+    halves = whole.design.thinned().halves(0 if cohort.has_zero_chance else HALF_DRAWS, and_rest=has_choice)
+    if small_rdms.apply_to(cohort.metric, whole.x, whole.design):
+        assert isinstance(cohort.metric, RSA)
         x, y = whole.x.only(whole.places_x), whole.y.only(whole.places_y)
-        half_raw = half_adjusted = small_rdms.on_halves(panel.metric, x, y, halves)
+        half_raw = half_adjusted = small_rdms.on_halves(cohort.metric, x, y, halves)
     else:
         with in_context(after=f" Or do without intervals: {Fix(interval=None)}."):
             tables = [
-                _against_chance(panel, half) for half in score_halves(whole, halves, may_have_gaps=True)
+                _against_chance(cohort, half) for half in score_halves(whole, halves, may_have_gaps=True)
             ]
         half_raw, _, half_adjusted = np.stack(tables, axis=1)
         # A model of categories can be constant on a half, and then predicts no more than chance.

@@ -223,7 +223,7 @@ def _on_matrix(side: Side, basis: np.ndarray) -> Iterator[Note]:
         )
     if layer.n == layer.width and rdm_doubt(side.names[place], layer.source()):
         yield Note(
-            "looks-like-rdm",
+            "like-an-rdm",
             " is symmetric with a zero diagonal, like an RDM, but is read as features. If it is "
             f"one, use {Fix(control=AS_RDM)}.",
             side.label,

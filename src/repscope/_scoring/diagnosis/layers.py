@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import combinations
 
-from repscope._base import Fix, Note, as_note, listing
+from repscope._base import Fix, Note, listing
 from repscope._compute.cache import Content
 from repscope._data.matrices import rdm_doubt
 from repscope._data.rows.subject_names import look_like_subjects
@@ -92,10 +92,10 @@ def _on_layers(side: Side) -> Iterator[Note]:
         text = f"a constant column (column {column}) is so large that it hides the others, so it is left out."
         yield _about("huge-constant-column", side, dropped, text)
     if doubt := _first_square_in_doubt(given):
-        yield as_note(doubt).of(side.label)
+        yield doubt.of(side.label)
 
 
-def _first_square_in_doubt(side: Side) -> str | None:
+def _first_square_in_doubt(side: Side) -> Note | None:
     squares = [p for p, layer in side.layers.items() if layer.kind == "features" and layer.n == layer.width]
     if not squares:
         return None

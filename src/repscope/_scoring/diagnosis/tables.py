@@ -98,7 +98,3 @@ def on_ranking(
             f"between unequal widths. Unequal widths {metric._width_effect} {metric} even after chance is "
             f"taken off, so this ranking may reflect {cause}. Rank models by cka-unbiased.",
         )
-
-
-def _on(side: str, text: str) -> Note:
-    return Note("given", text, side)

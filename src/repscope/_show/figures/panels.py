@@ -130,16 +130,6 @@ class Layout(NamedTuple):
         return ax  # not its figure, which a notebook would show a second time
 
 
-def plot(
-    panels: Mapping[str, Panel],
-    whole: Callable[[Drawing], Figure],
-    ax: Axes | None,
-    panel: str | None,
-    keywords: Keywords,
-) -> Figure | Axes:
-    return Layout(panels, whole).plot(ax, panel, keywords)
-
-
 def side_by_side(width: float, height: float, **options: Any) -> Callable[[Drawing], Figure]:
     """A whole figure that is all the panels in a row."""
     return lambda drawing: drawing.in_a_row(list(drawing.panels), width, height, **options)
