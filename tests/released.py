@@ -82,16 +82,18 @@ def cases():
                 rs.compare, X, Y, metric, aggregate=aggregate, interval=0.9, **FEW
             )
     for preprocess in ("platonic", "unit", "zscore"):
-        calls[f"cka {preprocess}"] = partial(rs.compare, X, Y, preprocess=preprocess, **FEW)
+        calls[f"cka {preprocess}"] = partial(rs.compare, X, Y, "cka", preprocess=preprocess, **FEW)
     ties = np.eye(4)[np.arange(N) % 4]
     tall = model(4, (4,), 5000), model(5, (5,), 5000)
     return calls | {
-        "defaults": partial(rs.compare, X[0], Y[0]),
+        "defaults": partial(rs.compare, X[0], Y[0], "cka"),
         "rdm": partial(rs.compare, rs.RDM(pdist(X[0])), Y, "rsa", **FEW),
         "kernel": partial(rs.compare, rs.Kernel(X[0] @ X[0].T), Y, "cka", **FEW),
         "ties": partial(rs.compare, ties, Y, "mknn:k=5", **FEW),
-        "constant layer": partial(rs.compare, [np.ones((N, 2)), *X], Y, **FEW),
-        "ids": partial(rs.compare, rs.Features(X, range(N)), rs.Features(Y, range(N + 9, 9, -1)), **FEW),
+        "constant layer": partial(rs.compare, [np.ones((N, 2)), *X], Y, "cka", **FEW),
+        "ids": partial(
+            rs.compare, rs.Features(X, range(N)), rs.Features(Y, range(N + 9, 9, -1)), "cka", **FEW
+        ),
         "tall": partial(rs.compare, *tall, "cka-unbiased", **FEW),
         "similarity": partial(rs.similarity, X, Y, "rsa"),
         "similarity block": partial(rs.similarity, X, Y, "mknn:k=5", block=40),

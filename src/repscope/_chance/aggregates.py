@@ -1,8 +1,9 @@
 """How a table of layer pairs becomes one number, the same way under every permutation."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from repscope._base import Fix, InputError, one_of, whole_number
 from repscope._chance.calibration import Calibration, apply_rule
 from repscope._chance.designs import HALF_DRAWS
+from repscope._data.depths import at_equal_depth
 
 NAMES = ("max", "mean", "row-max", "column-max", "top", "diagonal", "matched", "max-adjusted")
 
@@ -36,12 +38,19 @@ class Tables(NamedTuple):
         return chance_adjusted(self, self.chance())(self.scores[0])
 
 
-def diagonal_of(names_x: Sequence[str], names_y: Sequence[str]) -> np.ndarray:
-    """Which layers correspond: those of the same name if the sides have the same names, else of one place."""
-    if set(names_x) != set(names_y):
-        return np.eye(len(names_x), len(names_y), dtype=bool)
-    places = {name: place for place, name in enumerate(names_y)}
-    return np.eye(len(names_y), dtype=bool)[[places[name] for name in names_x]]
+@lru_cache(maxsize=8)  # each half asks again
+def diagonal_of(names_x: tuple[str, ...], names_y: tuple[str, ...]) -> np.ndarray:
+    """Which layers correspond: by name and depth, or else by place if the sides have as many."""
+    if len(names_x) > len(names_y):
+        return diagonal_of(names_y, names_x).T
+    places_y = {name: place for place, name in enumerate(names_y)}
+    diagonal = np.zeros((len(names_x), len(names_y)), bool)
+    counterparts = at_equal_depth(names_x, names_y)
+    for place, name in enumerate(names_x):
+        if name in counterparts:
+            diagonal[place, places_y[counterparts[name]]] = True
+    is_in_place = len(names_x) == len(names_y) and diagonal.sum() == diagonal.trace()
+    return np.eye(len(names_x), dtype=bool) if is_in_place else diagonal
 
 
 class Totals(NamedTuple):
@@ -106,12 +115,13 @@ class Aggregate:
         """The permutations that it needs on each half of an interval."""
         return HALF_DRAWS if self.is_named("max-adjusted") else 0
 
-    def check(self, layers: tuple[int, int]) -> None:
+    def check(self, names_x: tuple[str, ...], names_y: tuple[str, ...]) -> None:
         """Refuse, before any work, a table that this aggregate does not fit."""
-        if self.is_named("diagonal") and layers[0] != layers[1]:
+        layers = len(names_x), len(names_y)
+        if self.is_named("diagonal") and not diagonal_of(names_x, names_y).any():
             raise InputError(
                 f"{Fix(aggregate='diagonal')} pairs the layers one to one, but x has {layers[0]} and y has "
-                f"{layers[1]}. Select the same layers on both sides, or use 'matched'."
+                f"{layers[1]}, with no name in common. Select the same layers on both, or use 'matched'."
             )
         if self.is_named("top") and self.k > layers[0] * layers[1]:
             raise InputError(

@@ -11,10 +11,10 @@ from repscope._chance.calibration import draws_needed, refuse_unreachable
 from repscope._chance.designs import Design, FromMoments
 from repscope._chance.grouped import Grouped
 from repscope._chance.orders import Exchanges, Orders, as_given, distinct_count
-from repscope._chance.shifts import shifts
+from repscope._chance.series import Series, shifts
 from repscope._chance.streams import Streams
 
-SHUFFLES = ("within", "between", "both", "shift")
+SHUFFLES = ("free", "within", "between", "both", "shift")
 NULLS = ("permutations", "moments")
 MAX_PERMUTATIONS = 1_000_000
 FEWEST_MOMENT_ROWS = 50
@@ -50,6 +50,15 @@ class Chance:
     def by_moments(self) -> bool:
         return self.null == "moments"
 
+    @property
+    def is_free(self) -> bool:
+        return self.shuffle in (None, "free")
+
+    @property
+    def is_unnamed(self) -> bool:
+        """Whether the user left the design to be found from the rows."""
+        return self.shuffle is None and is_count(self.permutations)
+
     def refuse_array(self, why: str) -> None:
         """For work that needs permutations of other rows than those that the user had in mind."""
         if not is_count(self.permutations):
@@ -57,7 +66,8 @@ class Chance:
 
     def _refuse_design_by_moments(self) -> None:
         given = None if is_count(self.permutations) else "an array"
-        for name, value in {"shuffle": self.shuffle, "block": self.block, "permutations": given}.items():
+        shuffle = None if self.is_free else self.shuffle
+        for name, value in {"shuffle": shuffle, "block": self.block, "permutations": given}.items():
             if value is not None:
                 raise InputError(
                     f"{Fix(null='moments')} covers the free shuffling of all rows alone, but {name} is "
@@ -76,6 +86,15 @@ class Chance:
             count = sum(block.orders.exchanges.log_count() for block in design.blocks())
             _refuse_too_few(count, self.alpha, "Use a larger block, to hold many whole groups.")
         return design.with_draws(self.permutations)  # blocks draw anew, so none is exact
+
+    def observed(self, n: int, groups: np.ndarray | None, streams: Streams) -> Design:
+        """The design of a raw score, which only divides the rows."""
+        check_shuffle(groups is not None, self.shuffle)
+        orders = Orders(Exchanges(n, groups, between=self.shuffle in ("between", "both")))
+        kind = Series if self.shuffle == "shift" else Design if groups is None else Grouped
+        return kind(
+            orders=orders, streams=streams, shuffle=self.shuffle or "free", groups=groups, block=self.block
+        )
 
     def _from_moments(self, n: int, streams: Streams) -> Design:
         refuse_unreachable(self.alpha, self.permutations)
@@ -112,9 +131,11 @@ def make_design(
     orders = Orders(
         exchanges, draws if listed is None else len(listed), streams.child("permutations"), listed
     )
-    if shuffle is None:
+    if groups is None:
         return Design(orders=orders, streams=streams, exact=listed is not None)
-    return Grouped(shuffle=shuffle, orders=orders, streams=streams, groups=groups, exact=listed is not None)
+    return Grouped(
+        shuffle=str(shuffle), orders=orders, streams=streams, groups=groups, exact=listed is not None
+    )
 
 
 def _given(n: int, permutations: Any, alpha: float, streams: Streams, shuffle: str | None) -> Design:
@@ -144,14 +165,16 @@ def check_count(permutations: Any) -> int:
 
 def check_shuffle(grouped: bool, shuffle: str | None) -> None:
     _check_name_of_shuffle(grouped, shuffle)
-    if not grouped and shuffle not in (None, "shift"):
+    if not grouped and shuffle not in (None, "free", "shift"):
         raise InputError(f"{Fix(shuffle=shuffle)} needs {Fix(groups=...)}, with one label per row.")
 
 
 def _check_name_of_shuffle(grouped: bool, shuffle: str | None) -> None:
     if shuffle is not None:
         one_of("shuffle", shuffle, SHUFFLES)
-    elif grouped:
+    if grouped and shuffle == "free":
+        raise InputError(f"{Fix(shuffle='free')} takes no account of {Fix(groups=...)}. Leave one out.")
+    if grouped and shuffle is None:
         raise AmbiguousInput(
             "groups needs shuffle too, whether given or stored with the features, because there are "
             "different questions to ask.",

@@ -1,6 +1,6 @@
 """Designs: which pairings of x's rows with y's count as chance, and how the rows may be divided.
 
-`Design` itself shuffles rows freely. `Grouped`, `Shifts` and `FromMoments` are the other kinds.
+`Design` itself shuffles rows freely. The other kinds are `FromMoments`, `Grouped`, `Series` and `Shifts`.
 """
 
 from collections.abc import Iterator
@@ -31,6 +31,7 @@ class Design:
         groups: The group of each scored row.
         exact: Whether `orders` lists every distinct permutation.
         block: The rows per block that were asked for.
+        has_interval: False if its units turned out not to be independent.
     """
 
     orders: Orders
@@ -40,6 +41,7 @@ class Design:
     groups: np.ndarray | None = None
     exact: bool = False
     block: int | None = None
+    has_interval: bool = True
 
     @property
     def n(self) -> int:
@@ -48,6 +50,10 @@ class Design:
     @property
     def is_free(self) -> bool:
         return self.shuffle == "free"
+
+    @property
+    def moves_groups(self) -> bool:
+        return self.orders.exchanges.between
 
     @property
     def window_count(self) -> int:
@@ -84,10 +90,6 @@ class Design:
 
     def notes(self) -> list[Note]:
         """On rows that cannot move as the design means them to."""
-        return []
-
-    def notes_on_halves(self) -> list[Note]:
-        """The same, for scores that are adjusted by the chance level of a half."""
         return []
 
     def part(self, places: np.ndarray, streams: Streams, draws: int) -> Self:
@@ -177,15 +179,23 @@ class Design:
         units, count = self.units(), self.unit_count
         return [(generator.permutation(count) < count // 2)[units] for _ in range(HALVES)]
 
-    def margin(self, scores: Any, level: float) -> Any:
+    def margin(self, scores: Any, level: float, excess: Any) -> Any:
         """Half the width of an interval, from one score, or one array of scores, for each half.
 
-        The deviation of half-sample scores is the standard error at n.
+        The deviation of half-sample scores is the standard error at n. `excess` is the score less chance.
         """
         from scipy.special import stdtrit
 
         freedom = min(self.unit_count, HALVES) - 1
-        return stdtrit(freedom, (1 + level) / 2) * np.std(scores, axis=0, ddof=1)
+        margin = stdtrit(freedom, (1 + level) / 2) * np.std(scores, axis=0, ddof=1)
+        return np.maximum(margin, self.least_margin(level, excess)) * (1 if self.has_interval else np.nan)
+
+    def least_margin(self, level: float, excess: Any) -> Any:
+        """What items of a kind that the sample happens to lack could take from a score that far above chance.
+
+        At 95% their share is up to 3/n, and a pair of rows is spoilt by either one.
+        """
+        return (1 - (1 - level) ** (2 / self.n)) * np.abs(excess)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -19,13 +19,9 @@ class Grouped(Design):
     """`shuffle` is "within", "between" or "both"."""
 
     @property
-    def _moves_groups(self) -> bool:
-        return self.orders.exchanges.between
-
-    @property
     def _has_classes(self) -> bool:
         """Whether the groups are a few fixed classes, inside which the rows were sampled."""
-        return not self._moves_groups and len(self.orders.exchanges.sizes) < MANY_GROUPS
+        return not self.moves_groups and len(self.orders.exchanges.sizes) < MANY_GROUPS
 
     def _draws_in_words(self) -> str:
         how = "within and between" if self.shuffle == "both" else self.shuffle
@@ -48,31 +44,16 @@ class Grouped(Design):
         )
         return [Note("rows-never-move", text, rows=stranded)]
 
-    def notes_on_halves(self) -> list[Note]:
-        if not self._moves_groups:
-            return []
-        # Of the groups of one size, a shuffle leaves one in place on average.
-        sizes = [half.orders.exchanges.sizes for half in self.halves()]
-        staying = float(np.mean([np.unique(each).sum() / each.sum() for each in sizes]))
-        if staying < _NOTABLE_SHARE:
-            return []
-        text = (
-            "Layers are chosen and scored on halves of the groups, where few groups share a size, so a "
-            f"shuffle leaves {staying:.0%} of the rows in place. Their agreement counts as chance, which "
-            "lowers both scores and their difference. Use more groups, or one layer on each side."
-        )
-        return [Note("halves-stay-in-place", text, share=staying)]
-
     def _blocks(self, generator: np.random.Generator) -> list[Self]:
         assert self.block is not None
         units = numbered(self.groups)
-        if not self._moves_groups:  # pieces of a group: large enough to shuffle, small enough to mix
+        if not self.moves_groups:  # pieces of a group: large enough to shuffle, small enough to mix
             units = numbered(units * self.n + places_in_group(units, generator) // max(2, self.block // 8))
         turns = generator.permutation(int(units.max()) + 1)
         blocks = self._dealt(units, turns)
         # A group can change places only with one of its size, so those must not end up in other blocks.
         parted = _stranded_rows(blocks) - _stranded_rows([self])
-        if self._moves_groups and parted > _STRANDED_SHARE * self.n:
+        if self.moves_groups and parted > _STRANDED_SHARE * self.n:
             return self._dealt(units, turns[np.argsort(np.bincount(units)[turns], kind="stable")])
         return blocks
 

@@ -104,11 +104,11 @@ def pvalue_over_subjects(excess: np.ndarray, layer: int, streams: Streams) -> fl
     alone = float(stdtr(count - 1, -t))
     if layers == 1:
         return alone
-    scores = _unit_rows(excess)
-    directions = _unit_rows(streams.child("rotations").generator().standard_normal((_ROTATIONS, count)))
+    scores = unit_rows(excess)
+    directions = unit_rows(streams.child("rotations").generator().standard_normal((_ROTATIONS, count)))
     sampled = pvalue(scores[layer].sum() / np.sqrt(count), (directions @ scores.T).max(axis=1))
     return float(np.clip(sampled, alone, layers * alone))  # the exact value lies between these
 
 
-def _unit_rows(rows: np.ndarray) -> np.ndarray:
+def unit_rows(rows: np.ndarray) -> np.ndarray:
     return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(min=_NO_SPREAD)

@@ -1,6 +1,6 @@
 """One checked layer, and what metrics compute from it."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -64,6 +64,9 @@ class Layer:
     dropped: tuple[int, ...] = ()
     parent: _Parent | None = None
     cut_from: int = 0  # for a subset, the rows of the whole
+    are_conditions: bool = (
+        False  # whether the rows are means of trials, which were not recorded in this order
+    )
 
     @classmethod
     def checked(cls, stored: Stored, what: str, rows: np.ndarray | None = None) -> "Layer":
@@ -208,7 +211,7 @@ class Layer:
         except UndefinedError:
             raise UndefinedError(f"it is constant on a subset of {len(rows):,} rows.") from None
         parent = _Parent(self, rows) if share and self._can_share_with(part) else None
-        return replace(part, parent=parent, cut_from=self.n)
+        return replace(part, parent=parent, cut_from=self.n, are_conditions=self.are_conditions)
 
     def distances_of(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The distances of a few pairs of rows, without the matrix of all. They serve notes, not scores."""
@@ -223,6 +226,25 @@ class Layer:
         rows, places = np.unique([first, second], return_inverse=True)
         scales = np.full(len(rows), self.unit)
         return np.sqrt(pairwise.listed_distances(source[rows], places[0], places[1], scales))
+
+    def products_of(self, rows: np.ndarray, partners: Sequence[np.ndarray]) -> np.ndarray:
+        """Inner products, up to a factor, of some centred rows with each list of partners."""
+        if self.kind != "features":
+            return self.gram()[rows, partners]
+        own = self.centred_rows(rows)
+        return np.array([np.vecdot(own, self.centred_rows(others)) for others in partners], np.float64)
+
+    def products_of_steps(self, rows: np.ndarray) -> np.ndarray:
+        """The Gram matrix, up to a factor, of the changes from each of these rows to the next."""
+        if self.kind == "features":
+            return pairwise.gram(self.centred_rows(rows + 1) - self.centred_rows(rows))
+        gram = self.gram()
+        steps = gram[rows + 1] - gram[rows]
+        return steps[:, rows + 1] - steps[:, rows]
+
+    def centred_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Some rows of the features less their means, up to a factor, in float32."""
+        return centre(self.source()[rows], self.columns, unit_scale(self.columns, self.n), np.float32)
 
     def row_codes(self) -> np.ndarray:
         """A number for each row, the same only for equal rows."""

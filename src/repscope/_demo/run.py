@@ -52,7 +52,11 @@ def run_demo(seed: int = 0) -> list[tuple[str, int, Comparison]]:
         warnings.simplefilter("ignore", ConvergenceWarning)  # thirty passes are enough for this
         hidden = dict(zip(tasks, parallel_map(features, tasks), strict=True))
     return [
-        (case, width, compare(hidden[width, 0][case], hidden[width, 1][case], rng=seed))
+        (
+            case,
+            width,
+            compare(hidden[width, 0][case], hidden[width, 1][case], "cka", shuffle="free", rng=seed),
+        )
         for case in CASES
         for width in WIDTHS
     ]

@@ -119,10 +119,7 @@ def _chunk_sizes(layers: tuple[int, int], size_x: int, size_y: int, room: int) -
 
 
 def _too_large(metric: Metric, workload: Workload, needed: int, budget: int, for_tables: bool) -> InputError:
-    fix = (
-        f"Use {Fix(block=1024)} with real permutations, as its memory does not grow with the rows; or "
-        "fewer rows, or more memory."
-    )
+    fix = "Use fewer rows, or more memory."
     if for_tables:
         fix = "Use fewer permutations, or select fewer layers."
     pairs = counted(workload.layers[0] * workload.layers[1], "layer pair")

@@ -38,8 +38,8 @@ def raw_interval(
     whole: Scores, halves: Iterable[Scores], aggregate: Aggregate, totals: Totals, level: float
 ) -> tuple[float, float]:
     """The raw score plus or minus a margin, within the metric's range."""
-    scores = [aggregate.totals(half.tables).scores[0] for half in halves]
-    margin = float(whole.design.margin(scores, level))
+    scores = [aggregate.totals(half.only(whole.places_x, whole.places_y).tables).scores[0] for half in halves]
+    margin = float(whole.design.margin(scores, level, totals.scores[0] - totals.scores[1:].mean()))
     rescaled = aggregate.is_named("max-adjusted") or aggregate.function is not None
     worst = None if rescaled else whole.worst
     low, high = within_range(float(totals.scores[0]), margin, totals.bound, worst, totals.lower_is_closer)

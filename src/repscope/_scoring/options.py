@@ -27,6 +27,7 @@ class Options:
     aggregate: Any = "max"
     preprocess: str | None = None
     interval: float | None = None
+    refused: Collection[str] = ()  # the keywords that the question does not take, and so must not advise
 
     def __post_init__(self) -> None:
         Aggregate.of(self.aggregate)
@@ -52,7 +53,7 @@ class Options:
             if name in refused:
                 raise InputError(f"{function} does not take {name}=. Its options are: {', '.join(allowed)}.")
             one_of(f"An option of {function}", name, allowed)
-        return cls.from_keywords(**{**given, **fixed})
+        return cls.from_keywords(**{**given, **fixed}, refused=refused)
 
     @classmethod
     def from_keywords(cls, **keywords: Any) -> Self:
@@ -68,11 +69,11 @@ class Options:
         }
 
     def changed(self, **keywords: Any) -> Self:
-        return self.from_keywords(**self.keywords() | keywords)
+        return self.from_keywords(**self.keywords() | keywords, refused=self.refused)
 
     def _refuse_design_under_control(self) -> None:
         self.chance.refuse_array(f"{Fix(control=...)} draws its own, of the rows that it keeps")
-        if self.chance.shuffle not in (None, "within"):
+        if self.chance.shuffle not in (None, "free", "within"):
             raise InputError(
                 f"{Fix(control=...)} is not known to be valid with {Fix(shuffle=self.chance.shuffle)}: "
                 "removing a control mixes the rows, and these are dependent. Average each group into one "

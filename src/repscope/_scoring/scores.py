@@ -1,7 +1,7 @@
 """What scoring returns."""
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -33,13 +33,11 @@ class Findings:
     Attributes:
         undefined: Why the metric has no value for a layer.
         remarks: The largest amount of each of the metric's remarks.
-        overshoot: The most by which a score passed the metric's bound.
         moments: Of each layer that has a score, while the null is being made from them.
     """
 
     undefined: Mapping[Slot, str] = field(default_factory=dict)
     remarks: Mapping[Remarked, float] = field(default_factory=dict)
-    overshoot: float = 0.0
     moments: Mapping[Slot, Moments] = field(default_factory=dict)
 
     @classmethod
@@ -47,15 +45,13 @@ class Findings:
         undefined: dict[Slot, str] = {}
         remarks: dict[Remarked, float] = {}
         moments: dict[Slot, Moments] = {}
-        overshoot = 0.0
         for part in parts:
             moments.update(part.moments)
             for slot, reason in part.undefined.items():
                 undefined.setdefault(slot, reason)
             for key, amount in part.remarks.items():
                 remarks[key] = max(amount, remarks.get(key, amount))
-            overshoot = max(overshoot, part.overshoot)
-        return cls(undefined, remarks, overshoot, moments)
+        return cls(undefined, remarks, moments)
 
     def traced(self, roles: Mapping[str, Side]) -> "Findings":
         """From findings by role, those about the sides that the user gave."""
@@ -65,7 +61,7 @@ class Findings:
 
         undefined = {origin(slot): reason for slot, reason in self.undefined.items()}
         remarks = {key._replace(slot=origin(key.slot)): amount for key, amount in self.remarks.items()}
-        return Findings(undefined, remarks, self.overshoot)
+        return Findings(undefined, remarks)
 
 
 def worst_score(metric: Metric, sides: Collection[Side]) -> float | None:
@@ -115,6 +111,17 @@ class Scores:
 
     def layers_of(self, cell: Cell) -> tuple[Layer, Layer]:
         return self.x.layers[self.places_x[cell[0]]], self.y.layers[self.places_y[cell[1]]]
+
+    def only(self, places_x: Sequence[int], places_y: Sequence[int]) -> "Scores":
+        """The scores of these layers."""
+        if (places_x, places_y) == (self.places_x, self.places_y):
+            return self
+        cells = np.ix_(np.isin(self.places_x, places_x), np.isin(self.places_y, places_y))
+        scores, tolerance, _, _, diagonal = self.tables
+        tables = self.tables._replace(
+            scores=scores[:, cells[0], cells[1]], tolerance=tolerance[cells], diagonal=diagonal[cells]
+        )
+        return replace(self, tables=tables, places_x=list(places_x), places_y=list(places_y))
 
     def refuse_gaps(self, *, unless_others_remain: bool = False) -> None:
         """Refuse, with its cause, a layer that the metric has no value for."""

@@ -50,6 +50,10 @@ class Side:
     def describe(self, place: int) -> str:
         return self.names[place] if self.members else describe(self.label, self.names, place)
 
+    @property
+    def last(self) -> Layer:
+        return self.layers[max(self.layers)]
+
     def origin(self, place: int) -> Slot:
         return self.members[place] if self.members else Slot(self.label, place)
 
@@ -104,8 +108,11 @@ def check_side(
 
     # The layers are kept without their cache, which would otherwise hold itself and never be freed.
     checked = cache.get(Key(Content.FACTS, features, version), check_all)
+    of_trials = "trials" in features.provenance
     layers = {
-        place: replace(layer, cache=cache, address=Address(features, (version, place)))
+        place: replace(
+            layer, cache=cache, address=Address(features, (version, place)), are_conditions=of_trials
+        )
         for place, layer in checked.items()
     }
     return Side(label, tuple(features), layers)

@@ -21,6 +21,7 @@ from repscope._scoring.side import Side, Slot, digest
 from repscope.metrics._base import Engine, Metric, Remark
 
 _SMALL_ENTRIES = 2**16  # layers under this are prepared on one thread
+_NOTABLE_OVERSHOOT = 1e-4
 _PREPARING_WITHOUT_NULL = 0.9  # roughly the share of the time
 
 
@@ -97,7 +98,7 @@ class Sweeper:
             # The first two chunks are made together, so that a single pair of layers uses two threads.
             wanted = [chunk] if ready else [held, chunk]
             found.append(self._prepare(wanted, ready))
-            found.append(self._score(ready["x"], ready["y"], scores, tolerance))
+            self._score(ready["x"], ready["y"], scores, tolerance)
         return Findings.merged(found)
 
     def _prepare(self, chunks: Sequence[Chunk], ready: dict[str, _Prepared]) -> Findings:
@@ -144,24 +145,22 @@ class Sweeper:
         amounts = {Remarked(slot, remark.code, remark.text): remark.amount for remark in remarks}
         return prepared, Findings(remarks=amounts, moments=moments)
 
-    def _score(self, x: _Prepared, y: _Prepared, scores: np.ndarray, tolerance: np.ndarray) -> Findings:
+    def _score(self, x: _Prepared, y: _Prepared, scores: np.ndarray, tolerance: np.ndarray) -> None:
         """Fill in the cells of two prepared chunks."""
         if not x.layers or not y.layers:
-            return Findings()
+            return
         scorer = self.plan.engine.scorer(list(x.layers.values()), list(y.layers.values()), self.plan.workload)
         rows, columns = np.ix_(list(x.layers), list(y.layers))
         draw = y.chunk.window * (self.design.orders.draws + 1)
-        overshoot = 0.0
         for orders in self.design.orders.batches(self.plan.draws):
             share = (1 - self._preparing_share) * len(orders) * rows.size * columns.size / scores.size
             values, rounding = scorer(orders, portion(advance, share))
             if draw == 0:
                 tolerance[rows, columns] = np.abs(rounding)
-            values, excess = _bounded(self.metric, values, rounding)
-            scores[draw : draw + len(orders), rows, columns] = values
-            overshoot = max(overshoot, excess)
+            scores[draw : draw + len(orders), rows, columns] = _bounded(
+                self.metric, values, rounding, draw == 0
+            )
             draw += len(orders)
-        return Findings(overshoot=overshoot)
 
 
 def as_scored(layer: Layer, role: str, design: Design, seed: int | None = None) -> Layer:
@@ -180,13 +179,20 @@ def _with_remarks(engine: Engine, layer: Layer) -> tuple[Any, list[Remark]]:
     return prepared, engine.remarks(layer, prepared)
 
 
-def _bounded(metric: Metric, values: np.ndarray, rounding: np.ndarray | float) -> tuple[np.ndarray, float]:
-    """The scores, with those that reach the bound set to it; and the most by which one passed it."""
+def _bounded(
+    metric: Metric, values: np.ndarray, rounding: np.ndarray | float, is_observed: bool
+) -> np.ndarray:
+    """The scores, with those that reach the bound set to it. `values[0]` may be the observed table."""
     if not np.isfinite(values).all():
         raise InputError(
             f"The metric {metric} gave {values[~np.isfinite(values)][0]}. Scores must be finite."
         )
     if metric.bound is None:
-        return values, 0.0
+        return values
     excess = metric.bound - values if metric.lower_is_closer else values - metric.bound
-    return np.where(excess >= -np.abs(rounding), metric.bound, values), float(excess.max())
+    if is_observed and (most := float(np.max(excess[0] - np.abs(rounding)))) > _NOTABLE_OVERSHOOT:
+        raise InputError(
+            f"{metric} passed its best possible score of {metric.bound:g} by {most:.3g}, so it is unstable "
+            "on these data. Use more rows, or a smaller k. For a metric of your own, declare its true bound."
+        )
+    return np.where(excess >= -np.abs(rounding), metric.bound, values)

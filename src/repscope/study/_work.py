@@ -24,7 +24,8 @@ from repscope._questions.pair.summary import summarise
 from repscope._scoring import Options, Scores, prepare, score
 from repscope._scoring.chunks import TooLargeError
 from repscope._scoring.halves import score_halves
-from repscope._scoring.sides import shortcuts, worth_keeping
+from repscope._scoring.limits import shortcuts
+from repscope._scoring.prepare import worth_keeping
 from repscope.metrics import Metric
 from repscope.metrics._base import Workload
 from repscope.study._finished import View

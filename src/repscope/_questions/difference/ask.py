@@ -33,22 +33,29 @@ def difference(
     with settings.run.started("Comparing"):
         sides = prepare({"x": x, "y1": y1, "y2": y2}, [chosen], settings)
         design = sides.design.for_chance_level()
-        wholes, on_halves = [], []
+        wholes, on_halves, notes = [], [], []
         for rival in RIVALS:
             with step(whole_share(interval) / len(RIVALS)):
-                wholes.append(score(chosen, sides["x"], sides[rival], design))
+                scores = score(chosen, sides["x"], sides[rival], design)
+            whole, shared = diagnosis.without_shared_layers(scores, aggregate)
+            wholes.append(whole)
+            notes += shared
         held_out = any(aggregate.selects(whole.tables) for whole in wholes)
         for whole in wholes:
             with step((1 - whole_share(interval)) / len(RIVALS)):
                 on_halves.append((_held_out_scores if held_out else _half_scores)(whole, aggregate))
         totals = [_adjusted(whole, aggregate) for whole in wholes]
-        notes = [*_notes(sides, wholes, aggregate, totals), *(design.notes_on_halves() if held_out else ())]
+        notes += _notes(sides, wholes, aggregate, totals)
 
     first, second = map(
         float, np.mean(on_halves, axis=1) if held_out else [each.scores[0] for each in totals]
     )
     estimate = first - second
-    margin = float(design.margin(np.subtract(on_halves[0], on_halves[1]), interval))
+    margin = float(design.margin(np.subtract(on_halves[0], on_halves[1]), interval, max(first, second)))
+    if abs(estimate) > margin:
+        closer = int(estimate < 0)
+        pair = wholes[closer].layers_of(totals[closer].best)
+        notes += diagnosis.on_agreement(sides, [pair], f"x and {RIVALS[closer]}")
     layers = {label: len(side.names) for label, side in sides.items()}
     result = Difference(
         metric=str(chosen),
@@ -78,8 +85,11 @@ def _half_scores(whole: Scores, aggregate: Aggregate) -> list[float]:
 def _held_out_scores(whole: Scores, aggregate: Aggregate) -> list[float]:
     """For each half, and for the rest: its chance-adjusted score on the layers that the other one picks."""
     halves = score_halves(whole, whole.design.thinned().halves(HALF_DRAWS, and_rest=True), share=1)
-    tables = [half.tables.adjusted() for half in halves]
-    others = tables[HALVES:] + tables[:HALVES]
+    tables = np.array([half.tables.adjusted() for half in halves])
+    if whole.design.moves_groups:
+        # In a half few groups share a size, so many stay in place, and their agreement counts as chance.
+        tables += whole.tables.adjusted() - tables.mean(axis=0)
+    others = np.roll(tables, HALVES, axis=0)
     picks = [aggregate.choose(other, whole.tables.diagonal) for other in others]
     return [table[picked].mean() for table, picked in zip(tables, picks, strict=True)]
 
@@ -92,7 +102,6 @@ def _notes(sides: Sides, wholes: list[Scores], aggregate: Aggregate, totals: lis
     for whole, total in zip(wholes, totals, strict=True):
         chances.append(whole.tables.chance()[total.best])
         widths.append(whole.layers_of(total.best)[1].width)
-        yield from diagnosis.on_rows(whole.x, whole.y, whole.design, halved=True)
         yield from diagnosis.on_aggregate(whole, aggregate, total.best)
         yield from diagnosis.on_lookalikes(whole, total.best, sides)
         yield from diagnosis.on_room(metric, metric.bound, chances[-1])
@@ -101,6 +110,6 @@ def _notes(sides: Sides, wholes: list[Scores], aggregate: Aggregate, totals: lis
     if aggregate.function is not None and any(whole.tables.scores[0].size > 1 for whole in wholes):
         yield Note(
             "aggregate-not-held-out",
-            f"The aggregate {aggregate.name!r} is a function, whose choice of layers cannot be held out. If "
-            "it picks the best layers, the model with more layers gains by luck: use a named aggregate.",
+            f"The aggregate {aggregate.name!r} is a function, and was applied to all the items. Only a named "
+            "aggregate has its choice of layers held out, so that more layers gain nothing by luck.",
         )

@@ -32,7 +32,7 @@ _FEWEST_BLOCK_ROWS = 32  # of fewer, a matrix product is bound by memory
 _DRAWS = 19  # to see whether chance made the choice of layers
 
 
-def compare_items(x: Any, y: Any, metric: Any = "cka", **options: Any) -> ItemComparison:
+def compare_items(x: Any, y: Any, metric: Any = "cka-unbiased", **options: Any) -> ItemComparison:
     """For each item, does its own row of y fit better than the other rows of y would?
 
     With several layers, the pair with the best raw score is used.
@@ -51,11 +51,12 @@ def compare_items(x: Any, y: Any, metric: Any = "cka", **options: Any) -> ItemCo
             pairs = score(
                 chosen, sides["x"], sides["y"], sides.design.with_draws(_DRAWS if has_choice else 0)
             )
+            pairs, shared = diagnosis.without_shared_layers(pairs, Aggregate("max"))
             best = Aggregate("max").totals(pairs.tables).best
             fitted = _fits(pairs, best)
         with step(1 - _CHOOSING_SHARE):
             scores, ranks = _ranked(fitted, sides.n)
-        notes = tuple(_notes(sides, pairs, best))
+        notes = (*shared, *_notes(sides, pairs, best))
     result = ItemComparison(
         metric=str(chosen),
         layers=pairs.names_of(best),
@@ -98,7 +99,7 @@ def _notes(sides: Sides, pairs: Scores, best: Cell) -> Iterator[Note]:
     advice, denominator = "Select the layers to look at", pairs.design.denominator
     yield from diagnosis.on_sides(sides, pairs.metric, pairs.findings)
     yield from diagnosis.on_subjects(sides)
-    yield from diagnosis.on_aggregate(pairs, Aggregate("max"), best, advice)
+    yield from diagnosis.on_aggregate(pairs, Aggregate("max"), best)
     if pairs.design.draws:
         significant = family_wise(pairs.tables, denominator) <= 1 / denominator
         yield from diagnosis.on_hidden_pair(pairs, best, significant, advice)

@@ -24,6 +24,7 @@ from repscope._scoring.scores import worst_score
 from repscope._show.result import announced
 from repscope.metrics import Metric
 
+_SHUFFLED_ROWS, _MOST_DRAWS = 20_000, 400  # a chance level is as precise as the rows times the draws make it
 _LENIENT_ALPHA = 0.5  # the rows' draws give a chance level and no test, so any design will do
 
 
@@ -56,7 +57,10 @@ def compare_models(
         alpha=_LENIENT_ALPHA,
     )
     if settings.chance.shuffle != "shift":
-        settings = settings.changed(permutations=HALF_DRAWS)
+        rows = min(model.n for model in features.values())
+        settings = settings.changed(
+            permutations=int(np.clip(_SHUFFLED_ROWS // rows, HALF_DRAWS, _MOST_DRAWS))
+        )
     given = read_conditions(conditions, paired, list(features))
     draws, alpha = check_count(permutations), fraction("alpha", alpha, 0.05)
     labelled = None
@@ -64,11 +68,16 @@ def compare_models(
         labelled = labellings(given.codes, given.paired, draws, alpha, Streams.of(settings.chance.rng))
         notes += given.notes
 
-    is_plain = settings.chance.shuffle is None and settings.controls.control is None
+    is_plain = settings.chance.is_free and settings.controls.control is None
     with settings.run.started("Comparing"):
         by_label = {label_of(name): model for name, model in features.items()}
         sides = prepare(
-            by_label, [chosen], settings, null=not (is_plain and chosen._has_zero_chance), keep=()
+            by_label,
+            [chosen],
+            settings,
+            null=not (is_plain and chosen._has_zero_chance),
+            tested=False,
+            keep=(),
         )
         depths = score_depths(chosen, sides, layers)
         _refuse_without_complete_layer(depths, chosen)

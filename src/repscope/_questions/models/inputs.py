@@ -8,6 +8,8 @@ import numpy as np
 
 from repscope._base import Fix, InputError, Note, listing
 from repscope._data import Features
+from repscope._data.depths import at_equal_depth
+from repscope._data.features import with_layers
 from repscope._data.rows.labels import spelling_notes
 from repscope._questions.common.named import label_of, labels_by_name, named_features
 
@@ -25,7 +27,7 @@ class Conditions(NamedTuple):
 
 
 def common_layers(models: Any) -> tuple[dict[str, Features], tuple[str, ...], list[Note]]:
-    """Each model with only the layers that all have; the names of those, in the first's order; and notes."""
+    """Each model with only the layers that all have, under the names of the shallowest; those; and notes."""
     if not isinstance(models, Mapping) or isinstance(models, Features):
         raise InputError(
             f"models is a {type(models).__name__}, but must be a dict from each model's name to its "
@@ -38,24 +40,36 @@ def common_layers(models: Any) -> tuple[dict[str, Features], tuple[str, ...], li
         )
     features = named_features(models)
 
-    first = next(iter(features.values()))
-    common = tuple(name for name in first if all(name in model for model in features.values()))
+    shallowest, first = min(features.items(), key=lambda item: len(item[1]))
     if all(len(model) == 1 for model in features.values()):
-        return features, common or ("layer0",), []
+        is_shared = all(model.keys() == first.keys() for model in features.values())
+        return features, tuple(first) if is_shared else ("layer0",), []
+    counterparts = {name: at_equal_depth(tuple(first), tuple(model)) for name, model in features.items()}
+    common = tuple(layer for layer in first if all(layer in own for own in counterparts.values()))
     if not common:
         name, other = max(features.items(), key=lambda item: len(set(first) ^ set(item[1])))
         raise InputError(
-            f"The models have no layer name in common: {label_of(next(iter(features)))} has "
+            f"The models have no layer name in common: {label_of(shallowest)} has "
             f"{listing(list(first), 4)}, and {label_of(name)} has {listing(list(other), 4)}. Give layers "
             "that correspond the same name, or select one layer of each model. For all layer pairs of two "
             "models, use compare."
         )
-    others = list(dict.fromkeys(name for model in features.values() for name in model if name not in common))
-    notes = []
+    chosen = {name: {layer: own[layer] for layer in common} for name, own in counterparts.items()}
+    notes, others = [], {}
+    for name, model in features.items():
+        if moved := [f"{layer} is its {own}" for layer, own in chosen[name].items() if layer != own]:
+            text = f" has another depth than {label_of(shallowest)}, so {', '.join(moved)}."
+            notes.append(Note("layers-paired-by-depth", text, label_of(name), layers=chosen[name]))
+        else:
+            others |= dict.fromkeys(layer for layer in model if layer not in common)
     if others:
-        text = f"Layers are matched by name. Left out, as some model lacks them: {listing(others)}."
-        notes.append(Note("layers-not-shared", text, layers=others))
-    return {name: model.select(common) for name, model in features.items()}, common, notes
+        text = f"Layers are matched by name. Left out, as some model lacks them: {listing(list(others))}."
+        notes.append(Note("layers-not-shared", text, layers=list(others)))
+    selected = {
+        name: with_layers(model, {layer: model.stored[own] for layer, own in chosen[name].items()})
+        for name, model in features.items()
+    }
+    return selected, common, notes
 
 
 def read_conditions(conditions: Any, paired: Any, names: list[str]) -> Conditions | None:

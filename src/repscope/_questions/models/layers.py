@@ -62,6 +62,8 @@ def _score_layer(metric: Metric, sides: Sides, layer: str, cache: Cache) -> tupl
     margin = np.zeros(observed.shape)
     if level is not None and not scores.is_empty:
         halves = score_halves(scores, sides.design.halves())
-        margin = sides.design.margin([half.tables.scores[0] for half in halves], level)
+        margin = sides.design.margin(
+            [half.tables.scores[0] for half in halves], level, observed - scores.tables.chance()
+        )
     tables = scores.spread(np.array([observed, scores.tables.chance(), scores.tables.adjusted(), margin]))
     return np.triu(tables) + np.triu(tables, 1).mT if metric.symmetric else tables, scores.findings

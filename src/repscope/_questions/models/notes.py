@@ -16,9 +16,6 @@ def on_models(metric: Metric, sides: Sides, layers: tuple[str, ...], depths: Dep
         diagnosis.on_sides(sides, metric, depths.findings, as_x=sides), sides, "model"
     )
     yield from diagnosis.on_twins(sides.values())
-    # A sign in the rows needs two models that show it; the first and the last stand for all.
-    first, *_, last = sides.values()
-    yield from diagnosis.on_rows(first, last, sides.design, sides.options.interval is not None, tested=False)
     yield from _on_chance(metric, sides, layers, depths)
     if not metric.symmetric:
         yield Note(

@@ -10,6 +10,7 @@ from repscope._base import InputError, distinct, warn
 from repscope._base.progress import step
 from repscope._chance.aggregates import Aggregate
 from repscope._chance.chance import Chance
+from repscope._chance.designs import Design
 from repscope._compute.run import Run
 from repscope._data.features import is_one_layer
 from repscope._questions.pair.result import Comparison
@@ -29,7 +30,7 @@ def compare(x: Any, y: Any, metric: list[Any] | tuple[Any, ...], **options: Any)
 def compare(  # type: ignore[misc]
     x: Any,
     y: Any,
-    metric: Any = "cka",
+    metric: Any = "cka-unbiased",
     *,
     permutations: Any = 200,
     alpha: float = 0.05,
@@ -60,7 +61,9 @@ def compare(  # type: ignore[misc]
             "top:k=5", "diagonal", "matched", "max-adjusted", or a function of the table.
         preprocess: "platonic", "unit" or "zscore".
         groups: One label per row of x, or a dict or pandas Series by id.
-        shuffle: "within", "between", "both" or "shift". Required with `groups`.
+        shuffle: "within", "between" or "both", with `groups`; "shift" for a time series; or "free" for rows
+            that are independent, whatever they look like. By default stored groups and repeated items move
+            whole, and rows in an order are tested a second time.
         interval: A level such as 0.95, for an interval on the raw score.
         block: Rows per block. Averages the metric over random blocks, at a cost linear in n.
         control: What the agreement must go beyond: a variable with one value per row, a DataFrame of
@@ -77,6 +80,7 @@ def compare(  # type: ignore[misc]
 
     Raises:
         InputError: If the input cannot give a trustworthy answer.
+        AmbiguousInput: If the verdict rests on the order of the rows, and no `shuffle` says what they are.
     """
     options = Options(
         chance=Chance(permutations, alpha, groups, shuffle, block, null, rng),
@@ -125,9 +129,11 @@ def sharing_order(metrics: Sequence[Metric]) -> list[int]:
 def similarity(
     x: Any,
     y: Any,
-    metric: OneMetric = "cka",
+    metric: OneMetric = "cka-unbiased",
     *,
     preprocess: str | None = None,
+    groups: Any = None,
+    shuffle: str | None = None,
     block: int | None = None,
     control: Any = None,
     control_rank: int | None = None,
@@ -139,12 +145,13 @@ def similarity(
     """The raw score alone: a float for two arrays, or else a (layers of x, layers of y) array.
 
     Raw scores grow with width and shrink with the number of rows even for unrelated inputs; `compare`
-    says what they are worth. The arguments are those of `compare`; `rng` breaks ties.
+    says what they are worth. The arguments are those of `compare`; `rng` breaks ties, and `groups` and
+    `shuffle` set the folds of a metric that holds rows out.
 
     The score has no gradient. For a loss, use `repscope.torch.cka`.
     """
     options = Options(
-        chance=Chance(block=block, rng=rng),
+        chance=Chance(groups=groups, shuffle=shuffle, block=block, rng=rng),
         controls=Controls(control, control_rank),
         run=Run(workers, memory, progress),
         preprocess=preprocess,
@@ -153,6 +160,11 @@ def similarity(
     with options.run.started("Scoring"):
         sides = prepare({"x": x, "y": y}, [chosen], options, null=False)
         scores = score(chosen, sides["x"], sides["y"], sides.design)
-    warn([*diagnosis.on_sides(sides, chosen, scores.findings), *diagnosis.on_subjects(sides)])
+    notes = [*diagnosis.on_sides(sides, chosen, scores.findings), *diagnosis.on_subjects(sides)]
+    if chosen._uses_folds and type(sides.design) is Design:  # random folds leak through a shared order
+        notes += diagnosis.on_agreement(
+            sides, [scores.layers_of(Aggregate("max").totals(scores.tables).best)]
+        )
+    warn(notes)
     table = scores.spread(scores.tables.scores[0])
     return float(table[0, 0]) if is_one_layer(x) and is_one_layer(y) else table

@@ -24,7 +24,7 @@ _SMALLEST_SAMPLE = 16
 
 
 def sample_curve(
-    x: Any, y: Any, metric: Any = "cka", sizes: Iterable[int] | None = None, **options: Any
+    x: Any, y: Any, metric: Any = "cka-unbiased", sizes: Iterable[int] | None = None, **options: Any
 ) -> SampleCurve:
     """Raw and calibrated score on nested samples of the rows. A curve that has levelled off had enough.
 
@@ -42,7 +42,7 @@ def sample_curve(
         stream = sides.design.streams.child("sample")
         wanted = _sizes(sizes, sides.n, sides.control.removed)
         for size in wanted:
-            rows = samples.sample(sides.n, size, sides.groups, settings.chance.shuffle, stream)
+            rows = samples.sample(sides.n, size, sides.groups, sides.options.chance.shuffle, stream)
             where = f"On a sample of {len(rows):,} rows"
             try:
                 with step(size / sum(wanted)), in_context(f"{where}: "):

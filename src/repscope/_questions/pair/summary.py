@@ -20,11 +20,18 @@ def summarise(
 ) -> Comparison:
     """Aggregate each draw's table, and set the observed aggregate against those of the other draws."""
     design, level = scores.design, sides.options.interval
-    aggregate.check((len(scores.x.names), len(scores.y.names)))
+    aggregate.check(scores.x.names, scores.y.names)
+    scores, notes = diagnosis.without_shared_layers(scores, aggregate)
     totals = aggregate.totals(scores.tables)
     calibration = totals.calibration(alpha, design.denominator)
     pvalues = family_wise(scores.tables, design.denominator)
-    notes = list(_notes(scores, sides, aggregate, totals, significant=pvalues <= alpha))
+    notes += _notes(scores, sides, aggregate, totals, significant=pvalues <= alpha)
+    notes += diagnosis.on_ties(totals, calibration.pvalue, alpha, "the real pairing")
+    if calibration.pvalue <= alpha:
+        notes += diagnosis.on_agreement(sides, [scores.layers_of(totals.best)])
+    elif pvalues.min() <= alpha:
+        row, column = np.unravel_index(pvalues.argmin(), pvalues.shape)
+        notes += diagnosis.on_agreement(sides, [scores.layers_of((int(row), int(column)))])
     if calibration.pvalue <= alpha:
         notes += diagnosis.on_lookalikes(scores, totals.best, sides)
     return Comparison(
@@ -63,7 +70,6 @@ def _notes(
 ) -> Iterator[Note]:
     yield from diagnosis.on_sides(sides, scores.metric, scores.findings)
     yield from diagnosis.on_subjects(sides)
-    yield from diagnosis.on_rows(scores.x, scores.y, scores.design, halved=sides.options.interval is not None)
     yield from diagnosis.on_aggregate(scores, aggregate, totals.best)
     yield from diagnosis.on_room(scores.metric, totals.bound, float(totals.scores[1:].mean()))
     if aggregate.is_named("max"):

@@ -9,15 +9,15 @@ from repscope import metrics
 from repscope._base import InputError, one_of
 from repscope._base.progress import step
 from repscope._chance.aggregates import Tables
-from repscope._chance.clusters import find_clusters
-from repscope._chance.multiple import family_wise
+from repscope._chance.clusters import find_clusters, pvalues_over_subjects
+from repscope._chance.multiple import family_wise, holm
 from repscope._compute.cache import Content
 from repscope._data.rows.subject_names import times_of
 from repscope._questions.common.named import label_of
 from repscope._questions.common.result import settings_of
 from repscope._questions.subjects.ceilings import ceilings
 from repscope._questions.subjects.fits import AGGREGATES, Fit, differences_of, fit_model
-from repscope._questions.subjects.inputs import by_name, read_group
+from repscope._questions.subjects.inputs import by_name, read_group, refuse_labels_of_subjects, refuse_twins
 from repscope._questions.subjects.notes import no_score_error, on_group
 from repscope._questions.subjects.result import ClusterRow, ScoreRow, SubjectComparison
 from repscope._questions.subjects.scores import Cohort, Region, score_regions
@@ -29,7 +29,7 @@ from repscope._show.result import announced
 def compare_subjects(
     models: Mapping[str, Any],
     subjects: Mapping[str, Any],
-    metric: Any = "rsa",
+    metric: Any = "rsa:corr=rho-a",
     series: bool = False,
     *,
     scans: Any = None,
@@ -62,6 +62,7 @@ def compare_subjects(
     if not isinstance(series, bool | np.bool_):
         raise InputError(f"series is {series!r}, but must be True or False.")
     named, group = by_name(models, "model"), read_group(subjects, scans, series)
+    refuse_labels_of_subjects(settings, [*subjects, *group.subjects])
     model_sides = {label_of(name): model for name, model in named.items()}
     subject_sides = {label_of(name, "subject"): subject for name, subject in group.subjects.items()}
 
@@ -70,6 +71,7 @@ def compare_subjects(
 
     with settings.run.started("Comparing"):
         sides = prepare(model_sides | subject_sides, [chosen], settings, keep=[Content.PRODUCTS])
+        refuse_twins([sides[label] for label in subject_sides])
         cohort = Cohort(
             metric=chosen,
             sides=sides,
@@ -93,6 +95,8 @@ def compare_subjects(
             raise no_score_error(cohort, findings)
         by_model = list(zip(*fits, strict=True))
         all_fits = [fit for model in by_model for fit in model]
+        rows = _with_adjusted_pvalues(cohort, all_fits)
+        clusters = [row for model in by_model for row in _clusters(cohort, model)] if series else []
         notes = (*group.notes, *on_group(cohort, all_fits, scores, findings))
 
     lower, upper = np.array(bounds).T
@@ -104,9 +108,9 @@ def compare_subjects(
         layers={name: tuple(model) for name, model in named.items()},
         scores={name: scores[:, own].copy() for name, own in layers.items()},
         ceiling=None if np.isnan(lower).all() else (lower, None if np.isnan(upper).all() else upper),
-        _rows=_with_adjusted_pvalues(cohort, all_fits),
+        _rows=rows,
         _differences=tuple(differences),
-        _clusters=tuple(row for model in by_model for row in _clusters(cohort, model)) if series else (),
+        _clusters=tuple(clusters),
         n=sides.design.n,
         alpha=float(settings.chance.alpha),
         notes=notes,
@@ -144,14 +148,17 @@ def _ceilings(cohort: Cohort, region: Region, name: str) -> tuple[float, float]:
 
 
 def _with_adjusted_pvalues(cohort: Cohort, fits: Sequence[Fit]) -> tuple[ScoreRow, ...]:
-    """Each model and region against the largest standardised score of all of them."""
+    """Over items, each model and region against the largest standardised score; over subjects, by Holm."""
     tested = [fit for fit in fits if not np.isnan(fit.row.raw)]
     tables = Tables(
         np.column_stack([fit.closeness for fit in tested]), np.array([fit.tolerance for fit in tested])
     )
     pvalues = iter(family_wise(tables, cohort.sides.design.denominator).tolist())
+    over_items = [np.nan if np.isnan(fit.row.raw) else next(pvalues) for fit in fits]
+    over_subjects = holm(np.array([fit.row.pvalue_subjects for fit in fits])).tolist()
     return tuple(
-        fit.row if np.isnan(fit.row.raw) else fit.row._replace(adjusted_pvalue=next(pvalues)) for fit in fits
+        fit.row._replace(adjusted_pvalue=items, pvalue_subjects=subjects)
+        for fit, items, subjects in zip(fits, over_items, over_subjects, strict=True)
     )
 
 
@@ -159,5 +166,12 @@ def _clusters(cohort: Cohort, fits: Sequence[Fit]) -> Iterator[ClusterRow]:
     """The clusters of one model, from its fits at all times."""
     scores = np.column_stack([fit.closeness for fit in fits])
     tolerance = np.array([fit.tolerance for fit in fits])
-    for first, last, mass, pvalue in find_clusters(scores, tolerance, cohort.sides.design.denominator):
-        yield ClusterRow(fits[0].row.model, cohort.regions[first], cohort.regions[last], mass, pvalue)
+    design = cohort.sides.design
+    found = find_clusters(scores, tolerance, design.denominator)
+    over_subjects = pvalues_over_subjects(np.array([fit.excess for fit in fits]), found, design.streams)
+    for (first, last, mass, pvalue), own in zip(found, over_subjects, strict=True):
+        times, adjusted = (
+            (cohort.regions[first], cohort.regions[last]),
+            np.minimum(1.0, own * len(cohort.models)),
+        )
+        yield ClusterRow(fits[0].row.model, *times, mass, pvalue, float(adjusted))

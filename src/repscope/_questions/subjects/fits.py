@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from repscope._base import Note
 from repscope._chance import population
 from repscope._chance.aggregates import Aggregate, Tables, Totals, chance_adjusted
 from repscope._chance.calibration import Calibration
 from repscope._chance.multiple import holm
+from repscope._questions.common.named import label_of
 from repscope._questions.subjects.result import DifferenceRow, ScoreRow
 from repscope._questions.subjects.scores import Cohort, Region
-from repscope._scoring.diagnosis import is_far_below
+from repscope._scoring.diagnosis import is_far_below, on_ties
 from repscope._scoring.halves import within_range
 
 AGGREGATES = ("max", "max-adjusted")
@@ -24,6 +26,8 @@ class Fit(NamedTuple):
     Attributes:
         closeness: The statistic that is tested, under every draw. Higher is closer.
         tolerance: Its rounding.
+        excess: Each layer's score less chance in each subject, with 0 where there is none.
+        notes: On its test.
         hidden: A layer that is far better than the best raw one, once chance is taken off.
         adjusted: The held-out, chance-adjusted scores, if there is an interval.
     """
@@ -31,6 +35,8 @@ class Fit(NamedTuple):
     row: ScoreRow
     closeness: np.ndarray
     tolerance: float
+    excess: np.ndarray
+    notes: tuple[Note, ...] = ()
     hidden: str | None = None
     adjusted: population.Sample | None = None
 
@@ -40,7 +46,7 @@ def fit_model(cohort: Cohort, region: Region, row: ScoreRow, own: slice, names: 
     metric, streams = cohort.metric, cohort.sides.design.streams
     scored = ~np.isnan(region.raw[own])
     if not scored.any():
-        return Fit(row, np.full(len(region.means), np.nan), np.nan)
+        return Fit(row, np.full(len(region.means), np.nan), np.nan, np.zeros(scored.shape))
     places = np.flatnonzero(scored.any(axis=1))
     cells = np.ix_(own.start + places, np.flatnonzero(scored.any(axis=0)))
 
@@ -65,6 +71,10 @@ def fit_model(cohort: Cohort, region: Region, row: ScoreRow, own: slice, names: 
         row=row,
         closeness=-totals.scores if totals.lower_is_closer else totals.scores,
         tolerance=totals.tolerance,
+        excess=np.nan_to_num(tables.sign * (region.raw[own] - region.chance[own])),
+        notes=tuple(
+            on_ties(totals, calibration.pvalue, cohort.sides.options.chance.alpha, label_of(row.model))
+        ),
         hidden=None if hidden is None else names[places[hidden]],
     )
     return _with_interval(cohort, region, fit, cells, tables.sign if by_raw else None)
@@ -96,6 +106,8 @@ def _with_interval(
     if raw_sign is not None:
         raw_picks = population.pick_layers(raw_sign * raw[0], raw_sign * raw[1], streams)
     mean, margin, _ = _estimate(cohort, population.held_out(*raw, raw_picks))
+    if cohort.can_halve:
+        margin = max(margin, cohort.sides.design.least_margin(_level(cohort), mean - fit.row.chance))
     low, high = within_range(mean, margin, metric.bound, cohort.worst, metric.lower_is_closer)
     row = fit.row._replace(
         low=float(low), high=float(high), held_out=mean if cells[0].size > 1 else fit.row.raw
@@ -103,10 +115,13 @@ def _with_interval(
     return fit._replace(row=row, adjusted=population.held_out(*adjusted, picks))
 
 
+def _level(cohort: Cohort) -> float:
+    assert cohort.sides.options.interval is not None
+    return cohort.sides.options.interval
+
+
 def _estimate(cohort: Cohort, sample: population.Sample) -> population.Estimate:
-    level = cohort.sides.options.interval
-    assert level is not None
-    return population.estimate(sample, cohort.units, level)
+    return population.estimate(sample, cohort.units, _level(cohort))
 
 
 def differences_of(cohort: Cohort, fits: Sequence[Fit]) -> list[DifferenceRow]:

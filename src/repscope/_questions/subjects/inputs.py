@@ -11,8 +11,10 @@ import numpy as np
 from repscope._base import AmbiguousInput, Fix, InputError, Note, counted, distinct, listing, one_of
 from repscope._base.fixes import AS_RDM, ONE_PER_LAYER
 from repscope._data import Features, Stored, align
+from repscope._data.controls import as_controls
 from repscope._data.features import one_for_each_layer, take_rows
 from repscope._data.foreign.labelled import is_rdms
+from repscope._data.matching import values_and_names
 from repscope._data.rows.subject_names import (
     are_crossed,
     look_like_subjects,
@@ -21,6 +23,8 @@ from repscope._data.rows.subject_names import (
     times_of,
 )
 from repscope._questions.common.named import labels_by_name, named_features
+from repscope._scoring import Options, Side
+from repscope._scoring.diagnosis import on_twins
 
 SCAN_RULES = ("average", "apart")
 
@@ -255,3 +259,26 @@ def _times(subjects: dict[str, Features]) -> tuple[tuple[str, ...], list[Note]]:
         "by a signed number in one unit, as in '-100ms'."
     )
     return names, [Note("times-in-given-order", text)]
+
+
+def refuse_twins(subjects: Sequence[Side]) -> None:
+    for note in on_twins(subjects):
+        first, second = note.facts["sides"]
+        raise InputError(
+            f"{first} and {second} hold the same numbers. A subject who counts twice makes the tests over "
+            "subjects and the ceilings wrong: leave one out."
+        )
+
+
+def refuse_labels_of_subjects(options: Options, names: Sequence[Any]) -> None:
+    """Groups and controls are of the items, even where there are as many subjects as items."""
+    named = {each.label: each.features.row_names for each in as_controls(options.controls.control)}
+    if options.chance.groups is not None:
+        named["groups"] = values_and_names(options.chance.groups, "groups")[1]
+    for what, rows in named.items():
+        is_numbered = rows is None or all(name.isdigit() for name in rows.values)
+        if rows is not None and not is_numbered and set(rows.values) <= set(map(str, names)):
+            raise InputError(
+                f"{what} has a value for each subject ({listing(rows.values, 3)}), but must have one for "
+                "each item. To compare groups of subjects, run each alone, or use the result's scores."
+            )

@@ -24,15 +24,9 @@ def on_group(cohort: Cohort, fits: Sequence[Fit], scores: np.ndarray, findings: 
     yield from diagnosis.said_once(
         diagnosis.said_once(notes, cohort.models, "model"), cohort.subjects, "subject"
     )
-    twice = " A subject who counts twice makes the tests over subjects and the ceilings wrong."
-    twins = list(diagnosis.on_twins([sides[label] for label in cohort.subjects], twice))
-    yield from twins
-    repeated = {note.facts["sides"][1] for note in twins}
-    yield from diagnosis.on_twins(side for label, side in sides.items() if label not in repeated)
-    # A sign in the rows must show on both sides. The best model and the first subject stand for all.
-    model, subject = sides[label_of(_by_strength(rows)[0].model)], sides[cohort.subjects[0]]
-    halved = sides.options.interval is not None and cohort.can_halve
-    yield from diagnosis.on_rows(model, subject, sides.design, halved)
+    yield from diagnosis.on_twins(sides.values())
+    yield from (note for fit in fits for note in fit.notes)
+    yield from _on_order(cohort, rows)
     yield from _on_control(cohort, rows, scores)
     yield from _on_metric(cohort, rows)
     yield from _on_hidden_layers(cohort, fits)
@@ -47,6 +41,19 @@ def no_score_error(cohort: Cohort, findings: Findings) -> InputError:
 
 def _by_strength(rows: Sequence[ScoreRow]) -> list[ScoreRow]:
     return sorted((row for row in rows if not np.isnan(row.raw)), key=lambda row: -row.calibrated)
+
+
+def _on_order(cohort: Cohort, rows: Sequence[ScoreRow]) -> Iterator[Note]:
+    """Each model that passes, in its best region, against all subjects at once."""
+    sides = cohort.sides
+    passing = [row for row in _by_strength(rows) if row.pvalue <= sides.options.chance.alpha]
+    for model, row in {row.model: row for row in reversed(passing)}.items():
+        x = sides[label_of(model)]
+        layer = x.layers[x.names.index(str(row.best_layer))]
+        subjects = sides.joined("the subjects", cohort.members(row.region)).layers.values()
+        yield from diagnosis.on_agreement(
+            sides, [(layer, y) for y in subjects], f"{x.label} and the subjects"
+        )
 
 
 def _on_control(cohort: Cohort, rows: Sequence[ScoreRow], scores: np.ndarray) -> Iterator[Note]:
@@ -120,7 +127,7 @@ def _on_sample(cohort: Cohort, scores: np.ndarray) -> Iterator[Note]:
             f"With {count} subjects, the tests over subjects and the differences have little power. A "
             "difference that is not shown may still be large: read its interval.",
         )
-    if has_interval and not cohort.can_halve:
+    if has_interval and not cohort.sides.design.can_halve:
         outcome = "Intervals and differences hold for new subjects, but for these items alone."
         if count == 1:
             outcome = "There are no intervals and no differences."

@@ -63,7 +63,7 @@ class Cohort:
 
     @cached_property
     def can_halve(self) -> bool:
-        return self.sides.design.can_halve
+        return self.sides.design.can_halve and self.sides.design.has_interval
 
     @cached_property
     def units(self) -> int:

@@ -18,6 +18,7 @@ from repscope._scoring.side import Side, Slot
 from repscope._scoring.sweep import Sums
 from repscope.metrics._base import Footprint, Metric, Remark, Scorer, Workload
 from repscope.metrics._engines.bilinear import Bilinear
+from repscope.metrics._rsa import RSA
 
 _LEAST_SHARE = 1e-3  # of a matrix's squared norm; of less, float32's rounding would be a large part
 _COLLINEAR = 1e-4  # an eigenvalue of the controls' cosines
@@ -25,7 +26,8 @@ _COLLINEAR = 1e-4  # an eigenvalue of the controls' cosines
 
 def refuse_unless_bilinear(metric: Metric, n: int) -> None:
     workload = Workload(n=n, widths_x=(n,), widths_y=(n,), draws=0, precomputed=True)
-    if not isinstance(metric.engine(workload), Bilinear) or metric.bound != 1:
+    is_rho_a = isinstance(metric, RSA) and metric.corr == "rho-a"  # whose residuals are those of Spearman's
+    if not (is_rho_a or isinstance(metric.engine(workload), Bilinear)) or metric.bound != 1:
         raise InputError(
             f"A control that is an RDM or a kernel gives a partial correlation of matrices, which {metric} "
             "does not have. Use rsa with Spearman's or Pearson's correlation, cka, cka-unbiased, cka-rbf or "

@@ -80,7 +80,7 @@ def refuse_unfit_controls(
             f"{Fix(null='moments')} does not cover a control that is an RDM or a kernel. Give the control as "
             "features, or leave out null."
         )
-    if chance.shuffle is not None:
+    if not chance.is_free:
         raise InputError(
             f"{Fix(shuffle=chance.shuffle)} is not known to be valid with a control that is an RDM or a "
             "kernel. Give the control as features, or add an RDM of the groups to the controls and leave out "

@@ -12,9 +12,8 @@ from repscope._scoring import Findings, Side, Sides
 from repscope.metrics import Metric
 
 LEFT_OUT = ("constant-layer", "explained-layer", "undefined-layer")  # the codes of layers without a score
-_DOMINANT_SHARE = 0.5
+DOMINANT_SHARE = 0.5
 _FEWEST_COLUMNS = 5  # of fewer, one often holds half of the variance by chance
-_NOTABLE_OVERSHOOT = 1e-4
 
 
 def on_sides(
@@ -27,12 +26,6 @@ def on_sides(
         if not metric._ignores_column_scale("x" if label in as_x else "y"):
             yield from _on_dominant_columns(side)
         yield from _on_findings(side, metric, findings)
-    if findings.overshoot > _NOTABLE_OVERSHOOT:
-        yield Note(
-            "score-capped",
-            f"{metric} passed its best possible score by up to {findings.overshoot:.3g}, and was "
-            "capped. It is unstable on these data: use more rows, or a smaller k.",
-        )
 
 
 def said_once(notes: Iterable[Note], labels: Collection[str], what: str) -> list[Note]:
@@ -46,8 +39,8 @@ def on_subjects(sides: Sides) -> Iterator[Note]:
     for label, side in sides.items():
         if look_like_subjects(side.names):
             text = (
-                f": its layers ({listing(side.names, 3)}) look like subjects, but are compared as the layers "
-                "of one model, so this is no result for the group. Use compare_subjects (repscope subjects)."
+                f": its layers ({listing(side.names, 3)}) are named like subjects, and were compared as the "
+                "layers of one model. For a result on the group, use compare_subjects (repscope subjects)."
             )
             yield Note("layers-look-like-subjects", text, label)
 
@@ -64,15 +57,22 @@ def on_twins(sides: Iterable[Side], consequence: str = "") -> Iterator[Note]:
 
 def is_same_model(x: Side, y: Side) -> bool:
     """Whether both have the same layers, in any order."""
-    if len(x.layers) != len(y.layers):
-        return False
+    return len(x.layers) == len(y.layers) and len(shared_places(x, y)) == len(x.layers)
+
+
+def shared_places(x: Side, y: Side) -> list[int]:
+    """The layers of x that y holds too."""
     by_range = defaultdict(list)
     for other in y.layers.values():
         by_range[other.columns.high.tobytes()].append(other)
-    return all(any(map(layer.equals, by_range[layer.columns.high.tobytes()])) for layer in x.layers.values())
+    return [
+        place
+        for place, layer in x.layers.items()
+        if any(map(layer.equals, by_range[layer.columns.high.tobytes()]))
+    ]
 
 
-def _about(code: str, side: Side, places: Sequence[int], text: str) -> Note:
+def about(code: str, side: Side, places: Sequence[int], text: str) -> Note:
     """A note on some layers of one side."""
     names = [side.names[place] for place in places]
     layers = side.describe(places[0]).removeprefix(side.label)
@@ -84,13 +84,13 @@ def _about(code: str, side: Side, places: Sequence[int], text: str) -> Note:
 def _on_layers(side: Side) -> Iterator[Note]:
     given = side.given or side
     if constant := [place for place in range(len(side.names)) if place not in given.layers]:
-        yield _about("constant-layer", side, constant, "constant (every row is the same), so left out.")
+        yield about("constant-layer", side, constant, "constant (every row is the same), so left out.")
     if explained := [place for place in given.layers if place not in side.layers]:
-        yield _about("explained-layer", side, explained, "the control explains it wholly, so left out.")
+        yield about("explained-layer", side, explained, "the control explains it wholly, so left out.")
     if dropped := [place for place, layer in side.layers.items() if layer.dropped]:
         column = side.layers[dropped[0]].dropped[0]
         text = f"a constant column (column {column}) is so large that it hides the others, so it is left out."
-        yield _about("huge-constant-column", side, dropped, text)
+        yield about("huge-constant-column", side, dropped, text)
     if doubt := _first_square_in_doubt(given):
         yield doubt.of(side.label)
 
@@ -110,9 +110,9 @@ def _on_dominant_columns(side: Side) -> Iterator[Note]:
         if layer.kind == "features" and layer.width >= _FEWEST_COLUMNS
     }
     shares = {place: scatter.max() / scatter.sum() for place, scatter in scatters.items()}
-    if dominated := [place for place, share in shares.items() if share > _DOMINANT_SHARE]:
+    if dominated := [place for place, share in shares.items() if share > DOMINANT_SHARE]:
         worst = max(dominated, key=lambda place: shares[place])
-        yield _about(
+        yield about(
             "dominant-column",
             side,
             dominated,
@@ -133,7 +133,7 @@ def _on_findings(side: Side, metric: Metric, findings: Findings) -> Iterator[Not
         if slot.side == side.label:
             remarks[code, text][slot.place] = amount
     for reason, places in sorted(reasons.items()):
-        yield _about("undefined-layer", side, sorted(places), f"left out, as {metric} is undefined: {reason}")
+        yield about("undefined-layer", side, sorted(places), f"left out, as {metric} is undefined: {reason}")
     for (code, text), amounts in sorted(remarks.items()):
         most = " (The largest figure is shown.)" if len(set(amounts.values())) > 1 else ""
-        yield _about(code, side, sorted(amounts), text.format(max(amounts.values())) + most)
+        yield about(code, side, sorted(amounts), text.format(max(amounts.values())) + most)

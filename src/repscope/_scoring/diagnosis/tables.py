@@ -4,50 +4,90 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from repscope._base import Fix, Note, listing
-from repscope._chance.aggregates import Aggregate, chance_adjusted
+from repscope._base import Note
+from repscope._chance.aggregates import Aggregate, Totals, chance_adjusted
+from repscope._compute.cache import Content
+from repscope._compute.pairwise import gram
+from repscope._data.layer import Layer
 from repscope._scoring import Scores
-from repscope._scoring.diagnosis.layers import on_twins
+from repscope._scoring.diagnosis.layers import DOMINANT_SHARE, about, on_twins, shared_places
 from repscope._scoring.scores import Cell
 from repscope.metrics import Metric
 
 _LITTLE_ROOM = 0.05  # between chance and the best possible score, as a share of the metric's range
+_SAMPLED_ROWS, _FEWEST_DIRECTIONS = 96, 32
 _NEARLY_IDENTICAL = 0.995  # a chance-adjusted score
 # Chance levels differ if they are this far apart; or, between layers of unequal widths, the smaller gap.
 _CHANCE_GAP, _SMALL_CHANCE_GAP = 0.01, 0.001
 
 
-def on_aggregate(scores: Scores, aggregate: Aggregate, best: Cell, advice: str = "") -> Iterator[Note]:
-    """A model against itself, a best pair that both models simply share, and a diagonal in doubt."""
+def without_shared_layers(scores: Scores, aggregate: Aggregate) -> tuple[Scores, list[Note]]:
+    """A layer that both sides hold would win any choice of the best, and say nothing of the others."""
+    x, y = scores.x.only(scores.places_x), scores.y.only(scores.places_y)
+    if not aggregate.selects(scores.tables) or not (shared_x := shared_places(x, y)):
+        return scores, []
+    shared_y = shared_places(y, x)
+    own_x = [place for place in scores.places_x if place not in shared_x]
+    own_y = [place for place in scores.places_y if place not in shared_y]
+    if not own_x or not own_y or (aggregate.is_named("top") and aggregate.k > len(own_x) * len(own_y)):
+        return scores, []
+    text = f"the same numbers are in {y.label}, as where training left a layer alone, so left out of both."
+    return scores.only(own_x, own_y), [about("shared-layer", x, shared_x, text)]
+
+
+def on_aggregate(scores: Scores, aggregate: Aggregate, best: Cell) -> Iterator[Note]:
+    """A model against itself, a best pair that is all but one layer, and what dominates that pair."""
     x, y = scores.x, scores.y
     twins = list(on_twins([x, y], " Any layer that is paired with itself scores the best that it can."))
     yield from twins
-    if not twins and aggregate.selects(scores.tables):
-        layer_x, layer_y = scores.layers_of(best)
-        identical = layer_x.equals(layer_y)
-        if identical or (
-            scores.metric.bound is not None and scores.tables.adjusted()[best] >= _NEARLY_IDENTICAL
-        ):
-            first, second = scores.names_of(best)
-            advice = (
-                advice or f"For two states of one model, use compare_models or {Fix(aggregate='diagonal')}"
+    can_be_best = scores.metric.bound is not None and aggregate.selects(scores.tables)
+    if not twins and can_be_best and scores.tables.adjusted()[best] >= _NEARLY_IDENTICAL:
+        first, second = scores.names_of(best)
+        yield Note(
+            "best-pair-identical",
+            f"The best pair, {first!r} of {x.label} with {second!r} of {y.label}, is nearly identical. For "
+            "how the other layers agree, see the table, or use compare_models.",
+        )
+    places = scores.places_x[best[0]], scores.places_y[best[1]]
+    for role, side, place in zip("xy", (x, y), places, strict=True):
+        if not scores.metric._ignores_column_scale(role) and (share := _dominant_share(side.layers[place])):
+            text = (
+                f"one direction holds {share:.0%} of the variance, so scores mostly reflect that direction."
             )
-            yield Note(
-                "best-pair-identical",
-                f"The best pair, {first!r} of {x.label} with {second!r} of {y.label}, is "
-                f"{'identical' if identical else 'nearly identical'}, as a layer is that training left "
-                f"alone, and so says little of the other layers. {advice}.",
-            )
-    if aggregate.is_named("diagonal") and set(x.names) != set(y.names):
-        moved = [
-            name for name, other in zip(x.names, y.names, strict=True) if name != other and name in y.names
-        ]
-        if moved:
-            yield Note(
-                "diagonal-by-position",
-                f"The layers of {x.label} and {y.label} do not all have the same names, so 'diagonal' pairs "
-                f"them by position, and does not pair these with their namesakes: {listing(moved)}.",
-            )
+            yield about("dominant-direction", side, [place], text)
+
+
+def _dominant_share(layer: Layer) -> float:
+    """That of the first principal component in a sample of the rows, if it is over half; or else 0."""
+
+    def measure() -> float:
+        rows = np.linspace(0, layer.n - 1, min(layer.n, _SAMPLED_ROWS)).astype(int)
+        variances = np.linalg.eigvalsh(gram(layer.centred_rows(rows)))
+        return (
+            float(variances[-1] / variances.sum())
+            if variances[-1] > DOMINANT_SHARE * variances.sum()
+            else 0.0
+        )
+
+    scatter = layer.columns.scatter
+    if (
+        layer.kind != "features"
+        or min(layer.shape) < _FEWEST_DIRECTIONS
+        or scatter.max() > DOMINANT_SHARE * scatter.sum()
+    ):
+        return 0.0  # among few directions one often dominates, and a dominant column has a note of its own
+    return layer.cached(Content.FACTS, "dominant direction", measure)
+
+
+def on_ties(totals: Totals, pvalue: float, alpha: float, what: str) -> Iterator[Note]:
+    """A score that no shuffle beats, and that too many equal."""
+    closeness = -totals.scores if totals.lower_is_closer else totals.scores
+    if pvalue > alpha and closeness[1:].max() <= closeness[0] + totals.tolerance:
+        yield Note(
+            "cannot-reach-alpha",
+            f"No shuffle scores better than {what}, but many score the same, so p cannot be under about "
+            f"{pvalue:.2g}. That happens when most rows of a side are alike. Use more distinct items.",
+        )
 
 
 def on_hidden_pair(scores: Scores, best: Cell, significant: np.ndarray, advice: str) -> Iterator[Note]:
@@ -96,5 +136,5 @@ def on_ranking(
             "ranking-by-width",
             f"The chance level of {metric} differs between the models ({low:.3f} to {high:.3f}), as it does "
             f"between unequal widths. Unequal widths {metric._width_effect} {metric} even after chance is "
-            f"taken off, so this ranking may reflect {cause}. Rank models by cka-unbiased.",
+            f"taken off, so {metric} measures {cause} as well as agreement. cka-unbiased does not.",
         )

@@ -1,7 +1,4 @@
-"""The design for time series: Harris's (2020) test, which slides a window of y against the middle of x.
-
-Rotating the series instead would be invalid: the seam gives it away.
-"""
+"""The designs for time series."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -19,8 +16,29 @@ STRETCHES = 12  # of a time series, resampled whole
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Shifts(Design):
-    """`orders` holds the identity alone.
+class Series(Design):
+    """Rows in time order, whose folds and halves are made of stretches of time."""
+
+    def _folds_of_rows(self, count: int) -> np.ndarray:
+        return np.arange(self.n) * count // self.n
+
+    @property
+    def in_stretches(self) -> bool:
+        """Whether halves take stretches of time as independent, since there are few whole series."""
+        return len(self.orders.exchanges.sizes) < MANY_GROUPS
+
+    def units(self) -> np.ndarray:
+        codes = numbered(self.groups, self.n)
+        if not self.in_stretches:
+            return codes
+        return np.argsort(np.argsort(codes, kind="stable")) * STRETCHES // self.n
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Shifts(Series):
+    """Harris's (2020) test, which slides a window of y against the middle of x. `orders` has no draws.
+
+    Rotating the series instead would be invalid: the seam gives it away.
 
     Attributes:
         timeline: All rows, group by group, in time order.
@@ -60,20 +78,6 @@ class Shifts(Design):
     def thinned(self) -> Self:
         """Fewer shifts over the same range. Near ones alone would inflate a chance level."""
         return replace(self.with_draws(HALF_DRAWS), step=max(1, self.max_shift // (HALF_DRAWS // 2)))
-
-    def _folds_of_rows(self, count: int) -> np.ndarray:
-        return np.arange(self.n) * count // self.n
-
-    @property
-    def in_stretches(self) -> bool:
-        """Whether halves take stretches of time as independent, since there are few whole series."""
-        return len(self.orders.exchanges.sizes) < MANY_GROUPS
-
-    def units(self) -> np.ndarray:
-        codes = numbered(self.groups, self.n)
-        if not self.in_stretches:
-            return codes
-        return np.argsort(np.argsort(codes, kind="stable")) * STRETCHES // self.n
 
 
 def shifts(n: int, draws: int, alpha: float, groups: np.ndarray | None, streams: Streams) -> Shifts:

@@ -1,0 +1,1 @@
+"""Rows that are not independent: repeated, in an order, or in time."""

@@ -1,0 +1,45 @@
+"""Items that occur more than once, on both sides. Parting their rows makes unrelated features agree."""
+
+from itertools import islice
+
+import numpy as np
+
+from repscope._chance.designs import Design
+from repscope._compute.cache import Content
+from repscope._data.layer import Layer
+
+_DRAWS = 20  # of the design, to see how many repeats it keeps together
+_EXCESS_Z = 4
+_COARSE = 1.1  # the distinct pairs of rows, over the distinct rows of the finer side
+
+
+def repeated_items(x: Layer, y: Layer, design: Design) -> np.ndarray | None:
+    """A number for the item of each row, if rows repeat on both sides and the design would part them."""
+    n, codes_x = x.n, _row_codes(x)
+    if codes_x.max() == n - 1:
+        return None
+    codes_y = _row_codes(y)
+    items = np.unique(codes_x * n + codes_y, return_inverse=True)[1]
+    # Ratings and classes take few values, and those of one side then do not tell those of the other.
+    if items.max() == n - 1 or items.max() + 1 > _COARSE * (max(codes_x.max(), codes_y.max()) + 1):
+        return None
+    if design.is_free:
+        expected = _pairs(codes_x) * _pairs(codes_y) / (n * (n - 1) / 2)
+        deviation = np.sqrt(expected)
+    else:
+        null = [
+            _pairs(codes_x * n + partners) for partners in islice(design.partners(codes_y), 1, 1 + _DRAWS)
+        ]
+        expected = float(np.mean(null))
+        deviation = max(np.sqrt(expected), np.std(null))
+    return items if _pairs(items) > expected + _EXCESS_Z * deviation else None
+
+
+def _row_codes(layer: Layer) -> np.ndarray:
+    return layer.cached(Content.FACTS, "row codes", layer.row_codes)
+
+
+def _pairs(codes: np.ndarray) -> float:
+    """How many pairs of rows have the same code."""
+    sizes = np.unique(codes, return_counts=True)[1]
+    return float((sizes * (sizes - 1.0)).sum()) / 2

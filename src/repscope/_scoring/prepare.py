@@ -1,0 +1,248 @@
+"""From what the user passed to checked sides and a design. What shapes alone can refuse comes first."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from repscope._base import AmbiguousInput, Aside, Fix, InputError, Note, as_note, counted, in_context
+from repscope._chance.designs import Design
+from repscope._chance.series import Series
+from repscope._chance.streams import Streams
+from repscope._compute.cache import Cache, Content
+from repscope._compute.run import running
+from repscope._data import Features, as_features
+from repscope._data.controls import Control, as_controls
+from repscope._scoring.control.removal import Controlled, refuse_unfit_controls, take_out
+from repscope._scoring.dependence.order import is_indicator, is_serial
+from repscope._scoring.dependence.repeats import repeated_items
+from repscope._scoring.dependence.series import too_slow
+from repscope._scoring.limits import least_memory, refuse_unfit, shortcuts
+from repscope._scoring.matching import Matched, match
+from repscope._scoring.options import Options
+from repscope._scoring.side import Side, check_side
+from repscope._scoring.sides import Sides
+from repscope.metrics._base import Metric
+
+_CACHE_SHARE = 3  # at most one part in this many of the budget is for the cache, and one for held layers
+_MOST_HELD_BYTES = 2**29
+_PREPROCESSED_GROWTH = 4  # from float16 to float64
+
+
+def prepare(
+    given: Mapping[str, Any],
+    metrics: Sequence[Metric],
+    options: Options,
+    *,
+    null: bool = True,
+    tested: bool = True,
+    resampled: bool = False,
+    keep: Collection[Content] | None = None,
+    sample: Callable[[int, np.ndarray | None], np.ndarray] | None = None,
+) -> Sides:
+    """Check sides by label, of which the first will be scored against each of the others.
+
+    Args:
+        null: False for the observed pairing alone.
+        tested: False if the draws give only a chance level, and no p-value.
+        resampled: Whether subsets of the rows will be scored, even with no `options.interval`.
+        keep: What a new cache should keep, if not what is `worth_keeping`.
+        sample: From the number of matched rows and their groups, those to use as if there were no others.
+    """
+    features = {label: as_features(value, label) for label, value in given.items()}
+    controls = as_controls(options.controls.control)
+    everything = features | {control.label: control.features for control in controls}
+    divides_rows = options.interval is not None or any(metric._uses_folds for metric in metrics)
+    needs_design = divides_rows or (null and tested)
+    matched, notes = match(features, everything, options.chance, needs_design and options.chance.is_unnamed)
+    if sample is not None:
+        matched = matched.take(sample(matched.n, matched.groups))
+
+    rows = _Rows(matched, options, Streams.of(options.chance.rng), null)
+    if matched.groups is not None and options.chance.shuffle is None:
+        rows = _in_stored_groups(rows)
+    design, may_be_ordered = rows.design(), rows.options.chance.is_unnamed
+    refuse_unfit_controls(controls, options.controls.control_rank, metrics, options.chance, matched.n)
+    refuse_unfit(features, metrics, options)
+    resampled = resampled or options.interval is not None or design.window_count > 1
+    contents = worth_keeping(len(metrics), len(features) - 1, resampled) if keep is None else set(keep)
+    cache = _cache(contents, controls, least_memory(features, controls, metrics, design, options))
+    running().shortcuts = shortcuts(
+        options, metrics, design.n, design.draws, max(map(len, features.values()))
+    )
+
+    def checked(matched: Matched) -> dict[str, Side]:
+        return {
+            label: check_side(label, side, matched.rows[label], options.preprocess, cache)
+            for label, side in features.items()
+        }
+
+    sides = checked(matched)
+    if needs_design and (items := _parted_repeats(sides, design, options)) is not None:
+        rows, note = _keeping_repeats_together(rows, items, sides)
+        notes.append(note)
+        sides = sides if rows.matched.n == matched.n else checked(rows.matched)
+        design = rows.design()
+
+    matched, ids = rows.matched, rows.matched.ids(everything)
+    by_control = {control: matched.rows[control.label] for control in controls}
+    sides, control = take_out(by_control, sides, matched.groups, options.controls.control_rank, cache)
+    if control.kept is not None:
+        rows, ids = replace(rows, matched=matched.take(control.kept)), None
+        design = _after_control(rows, control)
+    if divides_rows:
+        design = _divided_in_time(design, sides, rows.options, notes)
+    # Thousands of blocks cannot each read the layers anew; a few dozen subsets can, if memory is short.
+    if design.is_blocked or (resampled and _fit_whole(features, options)):
+        sides = {label: side.held() for label, side in sides.items()}
+    return Sides(
+        by_label=sides,
+        n=rows.matched.n,
+        ids=ids,
+        control=control,
+        groups=rows.matched.groups,
+        design=design,
+        options=rows.options,
+        may_be_ordered=may_be_ordered,
+        notes=list(map(as_note, [*notes, *control.notes, *(design.notes() if null else ())])),
+    )
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """All that a design follows from."""
+
+    matched: Matched
+    options: Options
+    streams: Streams
+    null: bool
+
+    def design(self) -> Design:
+        make = self.options.chance.design if self.null else self.options.chance.observed
+        return make(self.matched.n, self.matched.groups, self.streams)
+
+    def between(self, groups: np.ndarray | None) -> "_Rows":
+        """With these groups moving whole, or a refusal if the options or the groups do not allow that."""
+        rows = replace(
+            self,
+            matched=self.matched._replace(groups=groups),
+            options=self.options.changed(shuffle="between"),
+        )
+        rows.design()
+        return rows
+
+
+def _in_stored_groups(rows: _Rows) -> _Rows:
+    assert rows.matched.groups is not None
+    try:
+        return rows.between(rows.matched.groups)
+    except InputError as error:
+        raise AmbiguousInput(
+            f"The {rows.matched.n:,} rows come in {counted(rows.matched.groups.max() + 1, 'stored group')}, "
+            f"as words come in texts, and those cannot be shuffled whole. {error}",
+            {
+                "agreement beyond the groups": Fix(shuffle="within"),
+                "one series in time": Fix(shuffle="shift"),
+                "rows that are independent all the same": Fix(shuffle="free"),
+            },
+        ) from None
+
+
+def _parted_repeats(sides: Mapping[str, Side], design: Design, options: Options) -> np.ndarray | None:
+    """A design that the user wrote out, or vouched for as free or as a series, is left as it is."""
+    if (
+        options.chance.shuffle == "free"
+        or design.shuffle in ("given", "shift")
+        or not (design.draws or design.is_free)
+    ):
+        return None
+    x, *others = sides.values()
+    found = (repeated_items(x.last, y.last, design) for y in reversed(others))
+    return next((items for items in found if items is not None), None)
+
+
+def _keeping_repeats_together(
+    rows: _Rows, items: np.ndarray, sides: Mapping[str, Side]
+) -> tuple[_Rows, Note]:
+    """The rows of an item move as one unit. Where they cannot, each item is used once."""
+    n, count = len(items), int(items.max()) + 1
+    found = f"{n - count:,} of {n:,} rows repeat an earlier row on both sides"
+    are_classes = all(is_indicator(side.last) for side in sides.values())
+    if rows.options.chance.is_unnamed and not are_classes:
+        with suppress(InputError):
+            whole = rows.between(items)
+            if not whole.design().notes():
+                text = f"{found}, so the rows of each of the {count:,} items were shuffled as one."
+                return whole, Aside("repeats-move-together", text, items=count)
+    if not are_classes:
+        with suppress(InputError):
+            once = replace(rows, matched=rows.matched.take(np.sort(np.unique(items, return_index=True)[1])))
+            once.design()
+            return once, Note("repeats-left-out", f"{found}, and were left out.", items=count)
+    raise AmbiguousInput(
+        f"{found}. As repeats of {count:,} items they show nothing, since unrelated features of those items "
+        "would agree as well.",
+        {"independent items that only take the same values, as classes do": Fix(shuffle="free")},
+    )
+
+
+def _after_control(rows: _Rows, control: Controlled) -> Design:
+    groups = rows.matched.groups
+    if groups is not None and np.bincount(groups).max() == 1:
+        raise InputError(
+            "Under a control each group gives up one row, which leaves nothing to shuffle within groups of "
+            "two. Use larger groups, or leave out control."
+        )
+    with in_context(f"The control takes {control.removed:,} rows, and on the {rows.matched.n:,} left: "):
+        return rows.design()
+
+
+def _divided_in_time(
+    design: Design, sides: Mapping[str, Side], options: Options, notes: list[Note]
+) -> Design:
+    """Folds and halves of a series are stretches of time, whether or not the user called it one."""
+    first, *_, last = sides.values()
+    is_plain = options.chance.is_unnamed and type(design) is Design
+    if is_plain and is_serial(first.last) and is_serial(last.last):
+        design = Series(**vars(design))
+        text = "The rows look like a time series, so folds and halves of them are stretches of time."
+        notes.append(Aside("divided-in-time", text))
+    if options.interval is None or not (isinstance(design, Series) and design.in_stretches):
+        return design
+    if withheld := too_slow([first, last], design):
+        notes.append(withheld)
+        return replace(design, has_interval=False)
+    return design
+
+
+def _cache(contents: set[Content], controls: Sequence[Control], least: int) -> Cache:
+    """The run's own cache, or a new one whose room leaves at least `least` bytes of the budget."""
+    run = running()
+    if run.cache is not None:
+        return run.cache
+    if controls:
+        contents = contents | {Content.RESIDUALS}
+    room = min(run.budget // _CACHE_SHARE, run.budget - least) if contents else 0
+    run.budget -= room
+    return Cache(room, contents)
+
+
+def worth_keeping(metrics: int, partners: int, resampled: bool) -> set[Content]:
+    """What is needed more than once, with this many metrics and this many partners for a model."""
+    contents = set()
+    if metrics > 1:
+        contents |= {Content.PRODUCTS, Content.DISTANCES, Content.NEIGHBOURS}
+    if partners > 1:
+        contents.add(Content.PREPARED)
+    if resampled:
+        contents.add(Content.PRODUCTS)
+    return contents
+
+
+def _fit_whole(features: Mapping[str, Features], options: Options) -> bool:
+    size = sum(layer.nbytes for side in features.values() for layer in side.stored.values())
+    if options.preprocess is not None:
+        size *= _PREPROCESSED_GROWTH
+    return size < min(running().budget // _CACHE_SHARE, _MOST_HELD_BYTES)
