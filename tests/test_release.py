@@ -11,7 +11,10 @@ CASES = released.cases()
 ROUNDING = 2e-6  # float32 sums differ this much between kinds of processor
 
 # Defaults that gave a wrong result: the function, the parameter, and the default today.
-CORRECTED_DEFAULTS = {("repscope.difference", "metric"): "'cka-unbiased'"}  # cka favoured one width
+COMPARING = ("compare", "difference", "sample_curve", "similarity")
+CORRECTED_DEFAULTS = {
+    (f"repscope.{name}", "metric"): "'cka-unbiased'" for name in COMPARING
+}  # cka goes by width
 
 # Results that were wrong, none of them among the pinned ones:
 # - pwcca with several canonical correlations of 1, as when the ranks sum to more than the rows. Its weights

@@ -72,7 +72,8 @@ def test_the_control_is_in_the_verdict_the_report_and_the_other_commands(cli, tm
 
 
 @pytest.mark.parametrize(
-    ("cell", "message"), [("", "nan at row 4"), ("NA", "nan at row 4"), ("12 cm", "Line 6, column 'size': '12 cm'")]
+    ("cell", "message"),
+    [("", "nan at row 4"), ("NA", "nan at row 4"), ("12 cm", "Line 6, column 'size': '12 cm'")],
 )
 def test_a_column_of_numbers_with_a_bad_cell_never_becomes_classes(cli, cell, message):
     cells = [str(row % 5) for row in range(N)]

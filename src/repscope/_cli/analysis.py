@@ -24,7 +24,12 @@ class ChanceFlags(Flags):
     groups: Annotated[
         str | None, option("FILE[:COLUMN]", "A label per row; needs --shuffle.  [default: those stored]")
     ] = None
-    shuffle: Annotated[str | None, option("HOW", "within, between, both or shift.")] = None
+    shuffle: Annotated[
+        str | None,
+        option(
+            "HOW", "within, between or both, for groups; shift, for time; or free.  [default: from the rows]"
+        ),
+    ] = None
     block: Annotated[int | None, whole("Rows per block, for a cost linear in the rows.")] = None
 
     def keywords(self) -> dict[str, Any]:

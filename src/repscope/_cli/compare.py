@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from repscope._questions.pair.result import Comparison
 
 _METRICS = (
-    "As in mknn:k=20; repeat for several.  [default: cka and mknn; with --control-rdm or a crossnobis RDM, "
-    "cka and rsa; with --null moments, cka]"
+    "As in mknn:k=20; repeat for several.  [default: cka-unbiased and mknn; rsa in place of mknn with "
+    "--control-rdm or a crossnobis RDM; cka-unbiased alone with --null moments]"
 )
 
 
@@ -60,11 +60,11 @@ def command(
 
 
 def _usual_metrics(analysis: CompareFlags, *sides: "Features") -> list[str]:
-    if analysis.null == "moments":
-        return ["cka"]
+    from repscope.metrics._table import usual_metrics
+
     # mknn has no partial correlation, and cross-validated RDMs often have too few items for it.
     squared = any(layer.squared for side in sides for layer in side.stored.values())
-    return ["cka", "rsa"] if analysis.control_rdm or squared else ["cka", "mknn"]
+    return usual_metrics(analysis.null == "moments", of_matrices=bool(analysis.control_rdm) or squared)
 
 
 def _table_of(result: "Comparison") -> "DataFrame":

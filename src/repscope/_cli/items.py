@@ -10,7 +10,7 @@ def command(
     b: SideB,
     /,
     *,
-    metric: OneMetric = ("cka",),
+    metric: OneMetric = ("cka-unbiased",),
     analysis: ScoringFlags,
     files: PairFlags,
     outputs: NamedOutputs,

@@ -63,7 +63,7 @@ def command(
     *,
     model: Annotated[list[str], _SEVERAL, Parameter(help="A file for each model, or one of all.")],
     subject: Annotated[list[str], _SEVERAL, Parameter(help="A file for each subject, or one of all.")],
-    metric: OneMetric = ("rsa",),
+    metric: OneMetric = ("rsa:corr=rho-a",),
     scans: Annotated[
         str | None, option("average|apart|FILE[:COLUMN]", "Repeated scans; a file says whose each is.")
     ] = None,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from repscope._base import AmbiguousInput, Aside, Fix, InputError, Note, as_note, counted, in_context
+from repscope._base import AmbiguousInput, Aside, Fix, InputError, Note, counted, in_context
 from repscope._chance.designs import Design
 from repscope._chance.series import Series
 from repscope._chance.streams import Streams
@@ -106,7 +106,7 @@ def prepare(
         design=design,
         options=rows.options,
         may_be_ordered=may_be_ordered,
-        notes=list(map(as_note, [*notes, *control.notes, *(design.notes() if null else ())])),
+        notes=[*notes, *control.notes, *(design.notes() if null else ())],
     )
 
 

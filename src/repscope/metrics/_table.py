@@ -96,3 +96,10 @@ def refuse_kind(metric: Metric, kind: str, what: str) -> None:
         raise InputError(
             f"{what} is {found}, from which {metric} cannot be computed. These metrics can: {able}."
         )
+
+
+def usual_metrics(by_moments: bool, of_matrices: bool = False) -> list[str]:
+    """Those of the command and of a study, where none is named. `of_matrices` rules out neighbours."""
+    if by_moments:
+        return ["cka-unbiased"]
+    return ["cka-unbiased", "rsa" if of_matrices else "mknn"]

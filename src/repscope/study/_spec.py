@@ -27,6 +27,7 @@ from repscope._scoring import Options
 from repscope._scoring.moments import refuse_without_moments
 from repscope._scoring.options import KEYWORDS
 from repscope.metrics import Metric
+from repscope.metrics._table import usual_metrics
 from repscope.study._entries import LOADING, ModelEntry, read_side, with_files_located
 from repscope.study._paths import located
 
@@ -117,8 +118,7 @@ def _check(given: Mapping[str, Any], folder: Path, title: str) -> Study:
             "[left.NAME] and a [right.NAME], or at least two [left.NAME]."
         )
     by_moments = given.get("null") == "moments"
-    usual = ["cka"] if by_moments else ["cka", "mknn"]
-    metrics = _named("metrics", given.get("metrics", usual), all_metrics.get)
+    metrics = _named("metrics", given.get("metrics", usual_metrics(by_moments)), all_metrics.get)
     if by_moments:
         for metric in metrics.values():
             refuse_without_moments(metric)

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
 
+from repscope._chance.aggregates import diagonal_of
 from repscope._questions.common.plotted import Plotted
 from repscope._show.figures.labels import (
     depths_of,
@@ -76,7 +77,7 @@ def layout(data: PairPlot) -> Layout:
         "depth": Panel(partial(_draw_depth, data, "y" if rows == 1 < columns else "x")),
         "depth-y": Panel(partial(_draw_depth, data, "y")),
     }
-    if rows == columns:
+    if diagonal_of(*data.layers).any():
         panels["diagonal"] = Panel(partial(_draw_depth, data, "both"))
     null = {"null": Panel(partial(_draw_null, data), Rectangle, options=("bins",))}
     ordered = panels | null if data.scores.size > 1 else null | panels
@@ -149,9 +150,7 @@ def _depth_cells(data: PairPlot, along: str) -> tuple[np.ndarray, np.ndarray]:
     """The rows and columns of a curve: each layer of one side with its best partner, or the diagonal."""
     rows, columns = (np.arange(count) for count in data.scores.shape)
     if along == "both":
-        names_x, names_y = data.layers
-        if set(names_x) == set(names_y):  # as the aggregate "diagonal" pairs them
-            columns = np.array([names_y.index(name) for name in names_x])
+        rows, columns = np.nonzero(diagonal_of(*data.layers))
         return rows, columns
     closeness = -data.scores if data.lower_is_closer else data.scores
     closeness = np.nan_to_num(closeness, nan=-np.inf)
@@ -166,7 +165,7 @@ def _draw_depth(
 ) -> None:
     owner, cells = Owner.on(axes, keywords), _depth_cells(data, along)
     side = int(along == "y")
-    scores, depth = data.scores[cells], depths_of(axes.xaxis, data.layers[side])
+    scores, depth = data.scores[cells], depths_of(axes.xaxis, data.layers[side])[cells[side]]
     failing = data.adjusted_pvalues[cells] > data.alpha
     has_choice = along != "both" and data.scores.shape[1 - side] > 1
 

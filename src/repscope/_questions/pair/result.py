@@ -114,6 +114,17 @@ class Comparison(Answer):
         relation = "closer than" if self._lower_is_closer else "above"
         return f"{relation} shuffled pairing{self._beyond()}"
 
+    def _lowest_of_namesakes(self) -> Lines:
+        """Where the sides are two states of one model, the best pair alone hides what changed."""
+        names, others = self.layers
+        if set(names) != set(others):
+            return []
+        scores = self.scores[np.arange(len(names)), [others.index(name) for name in names]]
+        if np.isnan(scores).all():
+            return []
+        place = int((np.nanargmax if self._lower_is_closer else np.nanargmin)(scores))
+        return [("least alike", f"{names[place]} with its namesake, {scores[place]:.5f}")]
+
     def _lines(self) -> Lines:
         raw, count = f"{self.raw:.5f}", self.settings["denominator"]
         if self.scores.size > 1 or self.settings["aggregate"] == "max-adjusted":
@@ -133,6 +144,7 @@ class Comparison(Answer):
         ]
         if self.scores.size > 1:
             lines.append(("best layers", " with ".join(self.best_layers)))
+            lines += self._lowest_of_namesakes()
         return [*lines, *self._control_lines(), ("null", f"{self.settings['design']}, on {self.n:,} rows")]
 
 

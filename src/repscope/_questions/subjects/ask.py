@@ -169,9 +169,7 @@ def _clusters(cohort: Cohort, fits: Sequence[Fit]) -> Iterator[ClusterRow]:
     design = cohort.sides.design
     found = find_clusters(scores, tolerance, design.denominator)
     over_subjects = pvalues_over_subjects(np.array([fit.excess for fit in fits]), found, design.streams)
-    for (first, last, mass, pvalue), own in zip(found, over_subjects, strict=True):
-        times, adjusted = (
-            (cohort.regions[first], cohort.regions[last]),
-            np.minimum(1.0, own * len(cohort.models)),
-        )
-        yield ClusterRow(fits[0].row.model, *times, mass, pvalue, float(adjusted))
+    for cluster, own in zip(found, over_subjects, strict=True):
+        times = cohort.regions[cluster.first], cohort.regions[cluster.last]
+        pvalues = np.minimum(1, len(cohort.models) * np.array([cluster.pvalue, own])).tolist()  # Bonferroni's
+        yield ClusterRow(fits[0].row.model, *times, cluster.mass, *pvalues)

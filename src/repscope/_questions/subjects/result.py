@@ -9,7 +9,6 @@ import numpy as np
 
 from repscope._base import listing
 from repscope._base.json_values import plain
-from repscope._chance.multiple import holm
 from repscope._questions.common.result import Answer, shortened, under_control
 from repscope._questions.subjects.rows import ClusterRow, DifferenceRow, ScoreRow
 from repscope._show.notebook import frame
@@ -22,6 +21,11 @@ if TYPE_CHECKING:
 
 _MOST_LINES = 40
 _MOST_NAMED = 6
+
+
+def _pvalues(items: float, subjects: float) -> str:
+    text = f"p = {items:.2g} over items"
+    return text if isnan(subjects) else f"{text}, {subjects:.2g} over subjects"
 
 
 def _table(rows: Sequence[tuple[Any, ...]], fields: Sequence[str]) -> "DataFrame":
@@ -70,7 +74,10 @@ class SubjectComparison(Answer):
 
     @property
     def clusters(self) -> "DataFrame":
-        """With `series`, each run of times at which a model scores high, with its p-value over items."""
+        """With `series`, each run of times where a model scores high, tested over items and subjects.
+
+        Both allow for the number of times and of models.
+        """
         return _table(self._clusters, ClusterRow._fields)
 
     def to_frame(self) -> "DataFrame":
@@ -97,7 +104,7 @@ class SubjectComparison(Answer):
             rows=self._rows,
             holds=[self._holds(row) for row in self._rows],
             beaten=self._beaten,
-            runs=[row for row in self._clusters if row.pvalue <= self.alpha],
+            runs=[row for row in self._clusters if self._cluster_holds(row)],
             is_layered=self._is_layered,
             **{name: self.settings[name] for name in ("intervals_over", "zero_chance", "times")},
         )
@@ -145,31 +152,36 @@ class SubjectComparison(Answer):
     def _in_regions(self) -> str:
         holding = [row for row in self._rows if self._holds(row)]
         partly = [row for row in self._rows if row.adjusted_pvalue <= self.alpha and not self._holds(row)]
-        scope = (
-            "over items, in this one subject" if len(self.subjects) == 1 else "over both items and subjects"
-        )
-        verdict = f"no model is shown to be above chance{self._beyond()}, {scope}"
+        verdict = f"no model is shown to be above chance{self._beyond()}, {self._scope}"
         if holding:
-            verdict = f"above chance{self._beyond()}, {scope}: {self._named(holding)}"
+            verdict = f"above chance{self._beyond()}, {self._scope}: {self._named(holding)}"
         if partly:
             verdict += f". Above chance in these subjects, but not shown for others: {self._named(partly)}"
-        adjusted = holm(np.array([row.pvalue_subjects for row in self._rows]))
-        weak = [
-            row for row, p in zip(self._rows, adjusted, strict=True) if self._holds(row) and p > self.alpha
-        ]
-        if weak:
-            which = "all of them" if len(weak) == len(holding) > 1 else self._named(weak)
-            verdict += f". If the tests over subjects were adjusted for their number, {which} would fail"
         return verdict
 
+    def _cluster_holds(self, row: ClusterRow) -> bool:
+        return row.pvalue <= self.alpha and (len(self.subjects) == 1 or row.pvalue_subjects <= self.alpha)
+
     def _in_time(self) -> str:
-        models = list(dict.fromkeys(row.model for row in self._clusters if row.pvalue <= self.alpha))
-        scope = "in this one subject" if len(self.subjects) == 1 else "in these subjects"
-        if not models:
-            return f"no model has a cluster of times above chance{self._beyond()}, {scope}"
+        holding = list(dict.fromkeys(row.model for row in self._clusters if self._cluster_holds(row)))
+        partly = [
+            row.model for row in self._clusters if row.pvalue <= self.alpha and row.model not in holding
+        ]
+        verdict = f"no model is shown to have a cluster of times above chance{self._beyond()}, {self._scope}"
+        if holding:
+            verdict = (
+                f"above chance at some times{self._beyond()}, {self._scope}: "
+                f"{listing(holding, _MOST_NAMED)}. The edges of a cluster do not say when an effect begins or ends"
+            )
+        if partly:
+            named = listing(list(dict.fromkeys(partly)), _MOST_NAMED)
+            verdict += f". Above chance in these subjects, but not shown for others: {named}"
+        return verdict
+
+    @property
+    def _scope(self) -> str:
         return (
-            f"above chance at some times{self._beyond()}, {scope}: {listing(models, _MOST_NAMED)}. Each "
-            "model is tested on its own, and the edges of a cluster do not say when an effect begins or ends"
+            "over items, in this one subject" if len(self.subjects) == 1 else "over both items and subjects"
         )
 
     def _lines(self) -> Lines:
@@ -197,8 +209,7 @@ class SubjectComparison(Answer):
             text += f" ({row.low:z.3f} to {row.high:z.3f})"
         if not self.settings["zero_chance"] or len(self.layers[row.model]) > 1:
             text += f", chance {row.chance:z.3f}"
-        text += f", p = {row.adjusted_pvalue:.2g} over items"
-        return text if isnan(row.pvalue_subjects) else f"{text}, {row.pvalue_subjects:.2g} over subjects"
+        return f"{text}, {_pvalues(row.adjusted_pvalue, row.pvalue_subjects)}"
 
     def _ceiling_text(self, place: int) -> Iterator[str]:
         if self.ceiling is not None and not isnan(self.ceiling[0][place]):
@@ -227,7 +238,7 @@ class SubjectComparison(Answer):
                 continue
             peak = closest(scored, key=lambda row: row.raw)
             clusters = [
-                f"{row.first!r} to {row.last!r} (p = {row.pvalue:.2g})"
+                f"{row.first!r} to {row.last!r} ({_pvalues(row.pvalue, row.pvalue_subjects)})"
                 for row in self._clusters
                 if row.model == model and row.pvalue <= self.alpha
             ]
@@ -237,7 +248,7 @@ class SubjectComparison(Answer):
 
     def _method_lines(self) -> Lines:
         settings = self.settings
-        over = "" if self._is_series or len(self._rows) == 1 else "; p over items is adjusted for all rows"
+        over = "" if self._is_series or len(self._rows) == 1 else "; p is adjusted for all rows"
         lines = [
             ("subjects", f"{len(self.subjects):,} ({listing(self.subjects, 4)}), on {self.n:,} items"),
             ("null", settings["design"] + over),

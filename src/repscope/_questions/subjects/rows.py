@@ -35,3 +35,4 @@ class ClusterRow(NamedTuple):
     last: str
     mass: float
     pvalue: float
+    pvalue_subjects: float

@@ -64,6 +64,7 @@ def _methods(result: SubjectComparison) -> Iterator[str]:
     if several:
         allowing = ", allowing for the choice of layer by random rotations" if result._is_layered else ""
         yield f"P-values over subjects come from a one-sided t-test of the score less chance{allowing}."
+        yield "They were adjusted over models and regions by Holm's method."
     if result.ceiling is not None and result.ceiling[1] is not None:
         yield (
             "The noise ceiling is the mean score of each subject with the mean of the other subjects' "
@@ -83,5 +84,7 @@ def _methods(result: SubjectComparison) -> Iterator[str]:
     if result._is_series:
         yield (
             f"Each time was standardised over the permutations, and the sum of each run above {THRESHOLD} "
-            "was tested against the largest such sum of each permutation."
+            "was tested against the largest such sum of each permutation. Over subjects, its best run of t "
+            "statistics was tested against the best run under random rotations of the subjects. Both "
+            "p-values were multiplied by the number of models."
         )
