@@ -24,7 +24,7 @@ class CKA(Bilinear):
     name = "cka"
     worst = 0.0
     invariant_to = EUCLIDEAN
-    use = "The usual global view; led by the directions of largest variance"
+    use = "The published CKA; its chance level grows with width"
     unbiased = False
     _cancels = False  # whether the self term is always a small difference, for which float32 is not enough
     _sided = False
@@ -68,7 +68,7 @@ class UnbiasedCKA(CKA):
 
     name = "cka-unbiased"
     worst = -1.0
-    use = "As cka, when raw scores must be compared across widths or sample sizes"
+    use = "The usual global view; led by the directions of largest variance"
     unbiased = True
     _sided = False
 

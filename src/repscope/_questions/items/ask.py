@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from repscope import metrics
-from repscope._base import Note
+from repscope._base import Note, one_of
 from repscope._base.progress import advance, step
 from repscope._chance.aggregates import Aggregate
 from repscope._chance.multiple import family_wise
@@ -18,6 +18,7 @@ from repscope._data.rows.ids import is_pandas
 from repscope._data.rows.names import Trust
 from repscope._questions.common.names import names_of
 from repscope._questions.common.result import settings_of
+from repscope._questions.items.related import on_related_rows, stand_out
 from repscope._questions.items.result import ItemComparison
 from repscope._scoring import Options, Scores, Sides, diagnosis, prepare, score
 from repscope._scoring.options import KEYWORDS
@@ -26,7 +27,7 @@ from repscope._scoring.sweep import as_scored
 from repscope._show.result import announced
 from repscope.metrics._profiles import BLOCK_ENTRIES, Fits, fits, refuse_without_profiles
 
-_REFUSED = set(KEYWORDS) - {"preprocess", "rng", "workers", "memory", "progress"}
+_REFUSED = set(KEYWORDS) - {"preprocess", "shuffle", "rng", "workers", "memory", "progress"}
 _CHOOSING_SHARE = 0.4  # of the progress bar
 _FEWEST_BLOCK_ROWS = 32  # of fewer, a matrix product is bound by memory
 _DRAWS = 19  # to see whether chance made the choice of layers
@@ -39,9 +40,12 @@ def compare_items(x: Any, y: Any, metric: Any = "cka-unbiased", **options: Any) 
 
     Args:
         x, y, metric: As in `compare`. The metric must be one of matrices, `mknn` or `jaccard`.
-        options: `preprocess`, `rng`, `workers`, `memory` and `progress`, as in `compare`.
+        options: `preprocess`, `rng`, `workers`, `memory` and `progress`, as in `compare`; and
+            `shuffle="free"`, for rows that are independent whatever they look like.
     """
     chosen, settings = metrics.get(metric), Options.of("compare_items", options, _REFUSED)
+    if settings.chance.shuffle is not None:
+        one_of("The shuffle of compare_items", settings.chance.shuffle, ["free"])
     refuse_without_profiles(chosen)
     given = {"x": as_features(x, "x"), "y": as_features(y, "y")}
     with settings.run.started("Ranking"):
@@ -56,7 +60,9 @@ def compare_items(x: Any, y: Any, metric: Any = "cka-unbiased", **options: Any) 
             fitted = _fits(pairs, best)
         with step(1 - _CHOOSING_SHARE):
             scores, ranks = _ranked(fitted, sides.n)
-        notes = (*shared, *_notes(sides, pairs, best))
+        notes = [*shared, *_notes(sides, pairs, best)]
+        if settings.chance.is_unnamed and stand_out(ranks, settings.chance.alpha):
+            notes += on_related_rows(given, pairs.names_of(best), chosen, settings)
     result = ItemComparison(
         metric=str(chosen),
         layers=pairs.names_of(best),
@@ -67,7 +73,7 @@ def compare_items(x: Any, y: Any, metric: Any = "cka-unbiased", **options: Any) 
         top1=float(np.mean(ranks == 1)),
         top1_chance=1 / sides.n,
         n=sides.n,
-        notes=notes,
+        notes=tuple(notes),
         settings=settings_of(chosen, sides, layer_pairs=pairs.tables.scores[0].size),
         _names=names_of(sides),
     )

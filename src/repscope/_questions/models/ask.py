@@ -41,7 +41,7 @@ def compare_models(
     """Score all pairs of many models, layer by layer, and test whether their conditions differ.
 
     Args:
-        models: By name, anything that `compare` takes as a side. Layers are matched by name.
+        models: By name, anything that `compare` takes as a side. Layers are paired by name and depth.
         conditions: One label per model, such as its training recipe, as a list or a dict by name.
         paired: One label per model, such as its seed, if models of different conditions share one.
         permutations: Of the models' conditions. If there are no more than this, each is used once.

@@ -55,7 +55,8 @@ def common_layers(models: Any) -> tuple[dict[str, Features], tuple[str, ...], li
             "models, use compare."
         )
     chosen = {name: {layer: own[layer] for layer in common} for name, own in counterparts.items()}
-    notes, others = [], {}
+    notes: list[Note] = []
+    others: dict[str, None] = {}
     for name, model in features.items():
         if moved := [f"{layer} is its {own}" for layer, own in chosen[name].items() if layer != own]:
             text = f" has another depth than {label_of(shallowest)}, so {', '.join(moved)}."

@@ -6,6 +6,7 @@ import numpy as np
 
 from repscope._base import Note, Undefined, listing
 from repscope._chance.conditions import ConditionTests
+from repscope._chance.designs import Design
 from repscope._questions.models.layers import Depths, members_at
 from repscope._scoring import Sides, diagnosis
 from repscope.metrics import Metric
@@ -17,6 +18,10 @@ def on_models(metric: Metric, sides: Sides, layers: tuple[str, ...], depths: Dep
     )
     yield from diagnosis.on_twins(sides.values())
     yield from _on_chance(metric, sides, layers, depths)
+    if metric._uses_folds and type(sides.design) is Design:  # random folds leak through a shared order
+        members = members_at(sides, layers[np.flatnonzero(depths.complete)[-1]])
+        first, *others = sides.joined("the models", members).layers.values()
+        yield from diagnosis.on_agreement(sides, [(first, other) for other in others], "models")
     if not metric.symmetric:
         yield Note(
             "asymmetric-metric",

@@ -10,6 +10,7 @@ from repscope._data.layer import Layer
 
 _DRAWS = 20  # of the design, to see how many repeats it keeps together
 _EXCESS_Z = 4
+_LEAST_KEPT = 0.5
 _COARSE = 1.1  # the distinct pairs of rows, over the distinct rows of the finer side
 
 
@@ -33,6 +34,21 @@ def repeated_items(x: Layer, y: Layer, design: Design) -> np.ndarray | None:
         expected = float(np.mean(null))
         deviation = max(np.sqrt(expected), np.std(null))
     return items if _pairs(items) > expected + _EXCESS_Z * deviation else None
+
+
+def each_item_once(items: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """The rows to keep. Where `groups` move whole, the places in those of one size must still correspond."""
+    is_kept = np.zeros(len(items), bool)
+    is_kept[np.unique(items, return_index=True)[1]] = True
+    if groups is not None:
+        order, places = np.argsort(groups, kind="stable"), np.empty(len(items), int)
+        places[order] = np.arange(len(items)) - np.searchsorted(groups[order], groups[order])
+        # A place that repeats in many groups goes from all, and any other repeat takes its group with it.
+        is_common = np.bincount(places, ~is_kept * np.bincount(groups)[groups]) > np.bincount(places)
+        is_aligned = ~is_common[places] & ~np.isin(groups, groups[~is_kept & ~is_common[places]])
+        if is_aligned.sum() >= _LEAST_KEPT * is_kept.sum():  # or else rows repeat whatever their place
+            is_kept = is_aligned
+    return np.flatnonzero(is_kept)
 
 
 def _row_codes(layer: Layer) -> np.ndarray:

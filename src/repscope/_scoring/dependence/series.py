@@ -11,6 +11,7 @@ from repscope._data.layer import Layer
 from repscope._scoring.side import Side
 
 _PROBED_PAIRS = 800
+_DEPENDENT_Z = 2  # of adjacent rows, since a few independent rows correlate at any lag by chance
 # A series is slow if rows half a stretch apart correlate this much. Under much noise it is slow already
 # at the fainter figure, if that is this share of what neighbouring rows have.
 _SLOW_CORRELATION, _FAINT_CORRELATION, _LASTING_SHARE = 0.2, 0.07, 0.55
@@ -24,8 +25,10 @@ def too_slow(sides: Collection[Side], design: Series) -> Withheld | None:
         timeline = design.rows[timeline]
 
     def slowness(layer: Layer) -> float:
-        far = _autocorrelation(layer, timeline, lag)
-        lasts = far > max(_FAINT_CORRELATION, _LASTING_SHARE * _autocorrelation(layer, timeline, 1))
+        near, far = (_autocorrelation(layer, timeline, each) for each in (1, lag))
+        if near < _DEPENDENT_Z / np.sqrt(len(timeline)):
+            return 0.0
+        lasts = far > max(_FAINT_CORRELATION, _LASTING_SHARE * near)
         return far if far > _SLOW_CORRELATION or lasts else 0.0
 
     # A score is slow only as far as both of its layers are.

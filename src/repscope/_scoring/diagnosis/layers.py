@@ -51,7 +51,7 @@ def on_twins(sides: Iterable[Side], consequence: str = "") -> Iterator[Note]:
     for first, second in combinations(sides, 2):
         if second.label not in repeats and is_same_model(first, second):
             repeats.add(second.label)
-            text = f"{first.label} and {second.label} are the same model: every layer is identical."
+            text = f"{first.label} and {second.label} are the same model: every layer compared is identical."
             yield Note("same-model", text + consequence, sides=(first.label, second.label))
 
 

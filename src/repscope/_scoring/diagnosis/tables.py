@@ -40,6 +40,11 @@ def on_aggregate(scores: Scores, aggregate: Aggregate, best: Cell) -> Iterator[N
     x, y = scores.x, scores.y
     twins = list(on_twins([x, y], " Any layer that is paired with itself scores the best that it can."))
     yield from twins
+    if aggregate.is_named("diagonal"):
+        pairs = dict(map(scores.names_of, np.argwhere(scores.tables.diagonal).tolist()))
+        if any(own != other and own in y.names for own, other in pairs.items()):
+            text = f"The diagonal goes by depth, and so pairs {', '.join(map(' with '.join, pairs.items()))}."
+            yield Note("layers-paired-by-depth", text, layers=pairs)
     can_be_best = scores.metric.bound is not None and aggregate.selects(scores.tables)
     if not twins and can_be_best and scores.tables.adjusted()[best] >= _NEARLY_IDENTICAL:
         first, second = scores.names_of(best)
@@ -63,11 +68,8 @@ def _dominant_share(layer: Layer) -> float:
     def measure() -> float:
         rows = np.linspace(0, layer.n - 1, min(layer.n, _SAMPLED_ROWS)).astype(int)
         variances = np.linalg.eigvalsh(gram(layer.centred_rows(rows)))
-        return (
-            float(variances[-1] / variances.sum())
-            if variances[-1] > DOMINANT_SHARE * variances.sum()
-            else 0.0
-        )
+        largest, total = float(variances[-1]), float(variances.sum())
+        return largest / total if largest > DOMINANT_SHARE * total else 0.0
 
     scatter = layer.columns.scatter
     if (
