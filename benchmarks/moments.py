@@ -14,8 +14,8 @@ import repscope as rs
 
 def report(name: str, x: object, y: object, limit: float, repeats: int) -> None:
     calls = {
-        "raw": partial(rs.similarity, x, y, progress=False),
-        "moments": partial(rs.compare, x, y, null="moments", progress=False),
+        "raw": partial(rs.similarity, x, y, "cka", progress=False),
+        "moments": partial(rs.compare, x, y, "cka", null="moments", progress=False),
     }
     if repeats:
         seconds = best_times(calls, repeats)
@@ -33,7 +33,7 @@ if __name__ == "__main__":
     print_machine()
     standard = standard_workload()
     report("The standard workload", *standard, limit=1.2, repeats=7)
-    many = partial(rs.compare, *standard, null="moments", permutations=100_000)
+    many = partial(rs.compare, *standard, "cka", null="moments", permutations=100_000)
     print(f"The same with 100,000 draws: {best_times({'many': many}, 1)['many']:.1f} s")
     report("1,000,000 x 64", *layers(2, 1_000_000, 64, seed=0), limit=1.5, repeats=5)
     if "--large" in sys.argv:

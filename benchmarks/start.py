@@ -52,7 +52,9 @@ def in_order(source: Path, steps: dict[str, list[Path]]) -> dict[str, Seconds]:
     with tempfile.TemporaryDirectory() as cache:
         return {
             name: timed(
-                ["-m", "repscope", "compare", *map(str, files)], PYTHONPATH=str(source), NUMBA_CACHE_DIR=cache
+                ["-m", "repscope", "compare", *map(str, files), "-m", "cka", "-m", "mknn"],
+                PYTHONPATH=str(source),
+                NUMBA_CACHE_DIR=cache,
             )
             for name, files in steps.items()
         }

@@ -36,7 +36,7 @@ if __name__ == "__main__":
     print_machine()
     generator = np.random.default_rng(0)
     models, subjects = study(generator)
-    ours = best_times({"ours": lambda: rs.compare_subjects(named(models), named(subjects))})["ours"]
+    ours = best_times({"ours": lambda: rs.compare_subjects(named(models), named(subjects), "rsa")})["ours"]
     bootstrap_seconds(models, subjects, TIMED_DRAWS[0])  # a warm-up, as ours has
     line = np.polyfit(TIMED_DRAWS, [bootstrap_seconds(models, subjects, each) for each in TIMED_DRAWS], 1)
     theirs = float(np.polyval(line, DRAWS))
@@ -45,5 +45,5 @@ if __name__ == "__main__":
 
     series = {f"s{number}": list(generator.standard_normal((TIMES, ITEMS, 64))) for number in range(SUBJECTS)}
     start = time.perf_counter()
-    rs.compare_subjects(named(models), series, series=True)
+    rs.compare_subjects(named(models), series, "rsa", series=True)
     print(f"The same with {TIMES} times of 64 channels: {time.perf_counter() - start:.1f} s")

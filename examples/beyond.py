@@ -37,5 +37,5 @@ controls = {
 }
 print(f"{'beyond':<32}{'rows':>6}{'raw':>8}{'chance':>8}{'calibrated':>12}{'p':>8}")
 for name, control in controls.items():
-    r = rs.compare(images, captions.select("layer6"), control=control)
+    r = rs.compare(images, captions.select("layer6"), "cka", control=control)
     print(f"{name:<32}{r.n:>6}{r.raw:>8.3f}{r.chance:>8.3f}{r.calibrated:>12.3f}{r.pvalue:>8.3f}")

@@ -1,6 +1,8 @@
 """Data whose truth is known, for the tests and for the figures of `benchmarks/levels.py`."""
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
+from scipy.signal import lfilter
 from scipy.spatial.distance import pdist
 from scipy.stats import ttest_1samp
 
@@ -137,7 +139,7 @@ def moment_levels(x, y, metric, permutations, alphas=(0.05,), aggregates=AGGREGA
     """By aggregate and alpha, the share of real permutations that the null from moments rejects."""
     chosen, tables = rs.metrics.get(metric), {}
     for null, count in (("moments", 20_000), ("permutations", permutations)):
-        settings = Options.from_keywords(null=null, permutations=count, **options)
+        settings = Options.from_keywords(null=null, permutations=count, shuffle="free", **options)
         with settings.run.started("Comparing"):
             sides = prepare({"x": x, "y": y}, [chosen], settings)
             tables[null] = score(chosen, sides["x"], sides["y"], sides.design).tables
@@ -200,3 +202,57 @@ def study_claims(case, count, layers, corr, seed, advantage=0.0):
         "both": max(row.pvalue, row.pvalue_subjects) <= 0.05,
         "t-test": ttest_1samp(scores, 0, alternative="greater").pvalue <= 0.05,
     }
+
+
+def time_course(seed, count, mean, spread):
+    """Subjects follow the model at the last five of eight times, each by a slope of its own."""
+    generator = np.random.default_rng(seed)
+    model = pdist(generator.standard_normal((20, 3)))
+    slopes = mean + spread * generator.standard_normal(count)
+    effects = np.outer(np.arange(8) >= 3, (model - model.mean()) / model.std())
+    subjects = {
+        f"s{number}": [rs.RDM(rdm) for rdm in 20 + slope * effects + generator.standard_normal(effects.shape)]
+        for number, slope in enumerate(slopes)
+    }
+    options = {"series": True, "interval": None, "permutations": 199, "rng": seed, "workers": 1}
+    return rs.compare_subjects({"m": rs.RDM(model)}, subjects, **options)
+
+
+LONG = 200
+UNEQUAL = np.sort(np.random.default_rng(0).integers(0, 20, LONG))
+SCATTERED = np.random.default_rng(1).permutation(LONG)
+
+
+def noise(generator, d, n=LONG):
+    return generator.normal(size=(n, d))
+
+
+def autoregressive(generator, d, rho=0.9):
+    return lfilter([1], [1, -rho], noise(generator, d, LONG + 50), axis=0)[50:]
+
+
+def clustered(generator, d, labels):
+    return noise(generator, d, labels.max() + 1)[labels] + 0.5 * noise(generator, d)
+
+
+DEPENDENT_ROWS = {
+    "weak AR": lambda g, d: autoregressive(g, d, 0.2),
+    "AR": autoregressive,
+    "alternating": lambda g, d: autoregressive(g, d, -0.7),
+    "walk": lambda g, d: noise(g, d).cumsum(axis=0),
+    "smoothed over 3": lambda g, d: gaussian_filter1d(noise(g, d), 3, axis=0),
+    "smoothed over 8": lambda g, d: gaussian_filter1d(noise(g, d), 8, axis=0),
+    "clusters of 5": lambda g, d: clustered(g, d, np.arange(LONG) // 5),
+    "unequal clusters": lambda g, d: clustered(g, d, UNEQUAL),
+    "stored groups": lambda g, d: rs.Features(clustered(g, d, SCATTERED // 5), groups=SCATTERED // 5),
+    "repeated items": lambda g, d: noise(g, d, 50)[SCATTERED // 4],
+    "unequal repeats": lambda g, d: noise(g, d, 20)[UNEQUAL[SCATTERED]],
+}
+
+
+def outcome(x, y, metric="cka-unbiased", **options):
+    try:
+        result = rs.compare(x, y, metric, permutations=39, workers=1, **options)
+    except rs.AmbiguousInput:
+        return "refused"
+    return "significant" if result.pvalue <= 0.05 else "not"

@@ -5,10 +5,13 @@ import re
 import shutil
 import sys
 import types
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 from hub import need_hub
+
+import repscope as rs
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -21,6 +24,10 @@ BLOCK = re.compile(
     r"^(?:<!-- needs: (hub|data) -->\n+)?```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S
 )
 RELEASED = json.loads((ROOT / "tests/fixtures/examples-fcb42b3.json").read_text("utf-8"))
+# Released examples that need a false result, and are now refused.
+FALSE_RESULTS = [
+    "assert free.pvalue < 0.01",  # unrelated clusters were called significant
+]
 
 
 def name(page):
@@ -60,7 +67,9 @@ def test_examples_run_and_print_what_the_page_shows(page, run):
 def test_the_examples_of_the_last_release_still_run(page, run):
     """The words that they print may change, so those are not compared."""
     for block in RELEASED[page]:
-        run(page, block["needs"], block["code"])
+        false_line = next((line for line in FALSE_RESULTS if line in block["code"]), None)
+        with pytest.raises(rs.AmbiguousInput) if false_line else nullcontext():
+            run(page, block["needs"], block["code"])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)

@@ -26,7 +26,9 @@ def test_real_models_agree_and_stop_agreeing_when_rows_are_shuffled(cli, data, t
     vision, language = (
         data / "coco1000/features" / f"{name}.safetensors" for name in ("dinov2-small", "gpt2")
     )
-    cka, mknn = json.loads(cli("compare", vision, language, "--json").out)["results"]
+    cka, mknn = json.loads(cli("compare", vision, language, "-m", "cka", "-m", "mknn", "--json").out)[
+        "results"
+    ]
     assert cka["raw"] == pytest.approx(0.38099, abs=1e-5)
     assert mknn["raw"] == pytest.approx(0.224, abs=1e-3)  # repeated captions tie
     for result in (cka, mknn):
@@ -46,7 +48,7 @@ def test_the_verdict_has_every_figure_and_the_files_are_written(cli, files, tmp_
     expected = rs.compare(*map(rs.load, files))
     assert (run.code, run.err) == (0, "")
     for text in (
-        "cka: above shuffled pairing",
+        "cka-unbiased: above shuffled pairing",
         "mknn:k=10",
         f"{expected.raw:.5f}",
         f"{expected.chance:.5f}",

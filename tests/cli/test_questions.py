@@ -54,7 +54,7 @@ CONTROLS = [
 def test_a_control_from_a_file_gives_what_its_values_give(cli, flags, options):
     done = cli("compare", "x.safetensors", "y.safetensors", "-m", "cka", "-K", 19, "--json", *flags)
     (found,) = json.loads(done.out)["results"]
-    expected = rs.compare(X, Y, permutations=19, **options)
+    expected = rs.compare(X, Y, "cka", permutations=19, **options)
     np.testing.assert_allclose([found["raw"], *found["null"]], [expected.raw, *expected.null], atol=1e-6)
 
 
@@ -63,7 +63,7 @@ def test_the_control_is_in_the_verdict_the_report_and_the_other_commands(cli, tm
     done = cli("compare", "x.safetensors", "y.safetensors", *flags, "--report", "r.html", "--csv", "r.csv")
     assert "beyond the control" in done.out and "size (a cubic spline)" in done.out
     assert "BLUS residuals" in (tmp_path / "r.html").read_text("utf-8")
-    assert pd.read_csv("r.csv").metric.tolist() == ["cka", "mknn:k=10"]
+    assert pd.read_csv("r.csv").metric.tolist() == ["cka-unbiased", "mknn:k=10"]
     done = cli("difference", "x.safetensors", "y.safetensors", "model.safetensors:layer1", *flags, "--json")
     assert json.loads(done.out)["n"] == N - 7
     done = cli("models", "x.safetensors", "y.safetensors", *flags[:2], "--json")
@@ -101,7 +101,7 @@ def test_a_study_takes_a_control(control, expected):
         "left": {"x": "x.safetensors"},
         "right": {"y": "y.safetensors"},
     }
-    row, result = rs.run_study(study, "out").iloc[0], rs.compare(X, Y, control=expected)
+    row, result = rs.run_study(study, "out").iloc[0], rs.compare(X, Y, "cka", control=expected)
     assert (row.n, row.raw, row.threshold) == pytest.approx(
         (result.n, result.raw, result.threshold), abs=1e-6
     )
@@ -157,9 +157,9 @@ def test_ids_and_pieces_reach_every_command_and_studies(cli, tmp_path):
         == 0
     )
     right = {"y": {"path": "pieces", "stack": "batches", "ids": "names.txt"}}
-    assert rs.run_study({"metrics": "cka", "left": {"x": "x.safetensors"}, "right": right}, "out").raw[
-        0
-    ] == pytest.approx(expected)
+    assert rs.run_study(
+        {"metrics": "cka-unbiased", "left": {"x": "x.safetensors"}, "right": right}, "out"
+    ).raw[0] == pytest.approx(expected)
 
 
 def test_groups_whose_names_cannot_be_used_are_noted():
@@ -243,7 +243,7 @@ def test_what_is_said_of_a_control_file_can_be_followed(cli, tmp_path):
     sides = ["compare", "x.safetensors", "y.safetensors", "-K", 19]
     done = cli(*sides, "--control-rdm", "arrays.npz:pairs", "--json")
     assert [result["metric"] for result in json.loads(done.out)["results"]] == [
-        "cka",
+        "cka-unbiased",
         str(rs.metrics.get("rsa")),
     ]
     pd.DataFrame({"image_id": np.arange(N) * 7, "size": Z[:, 0]}).to_csv("coded.csv", index=False)

@@ -51,7 +51,7 @@ def test_preprocessing_does_not_blow_rounding_up_into_a_signal(preprocess):
 
 def test_one_huge_constant_column_does_not_make_a_layer_constant():
     x = np.column_stack([np.full(60, 1e9), X]).astype(np.float32)
-    assert rs.similarity(x, Y) == pytest.approx(reference.cka(X, Y), abs=1e-6)
+    assert rs.similarity(x, Y, "cka") == pytest.approx(reference.cka(X, Y), abs=1e-6)
 
 
 @every_metric
@@ -125,7 +125,9 @@ def test_tensors_with_gradients_and_bfloat16():
     torch = pytest.importorskip("torch")
     x = torch.tensor(X, dtype=torch.bfloat16, requires_grad=True)
     expected = reference.cka(x.detach().double().numpy(), Y)
-    assert rs.similarity(x * 1, torch.tensor(Y, requires_grad=True)) == pytest.approx(expected, abs=1e-6)
+    assert rs.similarity(x * 1, torch.tensor(Y, requires_grad=True), "cka") == pytest.approx(
+        expected, abs=1e-6
+    )
 
 
 @pytest.mark.parametrize(
@@ -185,7 +187,7 @@ def test_equidistant_rows_have_nothing_to_correlate(metric):
 def test_repeated_items_are_noted_but_coarse_features_are_not():
     x, y = rs.testing.signal_pair(40, 6)
     rows = np.random.default_rng(0).permutation(np.r_[0:40, 0:15])
-    assert noted(rs.compare(x[rows], y[rows]), "15 of 55 rows repeat", "groups")
+    assert noted(rs.compare(x[rows], y[rows]), "15 of 55 rows repeat", "shuffled as one")
     coarse = np.eye(4)[np.random.default_rng(0).integers(0, 4, (2, 96))]
     assert not noted(rs.compare(*coarse), "repeat")
 
@@ -254,7 +256,7 @@ def test_linear_cka_of_many_rows_is_exact_in_memory_linear_in_the_rows():
     x, y = (layer.astype(np.float32) for layer in related(200_000, [64, 64], seed=1))
     rs.compare(x[:40_000], y[:40_000], "cka-unbiased", permutations=1, alpha=0.5)  # compiled before measuring
     tracemalloc.start()
-    result = rs.compare(x, y, permutations=19)
+    result = rs.compare(x, y, "cka", permutations=19)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     a, b = reference.centre(x.astype(float)), reference.centre(y.astype(float))
@@ -268,9 +270,9 @@ def test_linear_cka_of_many_rows_is_exact_in_memory_linear_in_the_rows():
 def test_features_that_are_changed_in_place_are_not_answered_from_a_cache():
     x = X.copy()
     features = rs.Features(x)
-    rs.compare(features, Y)
+    rs.compare(features, Y, "cka")
     x[:] = x[::-1].copy()
-    assert rs.compare(features, Y).raw == pytest.approx(reference.cka(x, Y), abs=1e-6)
+    assert rs.compare(features, Y, "cka").raw == pytest.approx(reference.cka(x, Y), abs=1e-6)
 
 
 def test_an_rdm_passed_as_features_is_noted():
@@ -306,11 +308,10 @@ def test_ids_and_groups_are_compared_by_value_however_they_are_boxed_or_spelt():
     assert "between 30 groups" in str(result)
 
 
-def test_a_score_that_had_to_be_capped_says_so():
+def test_a_score_beyond_its_bound_is_refused():
     class Overshoots(rs.metrics.CKA):
         def finish(self, cosines):
             return 1.5 * cosines
 
-    result = rs.compare(X, X, Overshoots())
-    assert result.raw == 1
-    assert noted(result, "by up to 0.5", "capped")
+    with pytest.raises(rs.InputError, match=r"best possible score of 1 by 0\.5"):
+        rs.compare(X, X, Overshoots())

@@ -5,6 +5,7 @@ The outcome is a finite result or an `InputError`, and every kind of input gives
 
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -212,6 +213,8 @@ def cross(function, seed, folder):
     assert isinstance(found, rs.InputError) == isinstance(expected, rs.InputError), (case, found, expected)
     if isinstance(found, rs.InputError):
         return []
+    if kinds[-1] == "kernel" and getattr(expected, "channel_scores", None) is not None:
+        expected = replace(expected, channel_scores=None)  # a kernel has no channels
     np.testing.assert_allclose(numbers(found), numbers(expected), atol=1e-4, err_msg=str(case))
     return kinds
 

@@ -3,64 +3,27 @@
 import numpy as np
 import pytest
 from bounds import at_most
-from scipy.ndimage import gaussian_filter1d
-from scipy.signal import lfilter
 from scipy.spatial.distance import pdist
+from simulations import DEPENDENT_ROWS, SCATTERED, autoregressive, clustered, noise, outcome
+from simulations import LONG as N
 from sklearn.datasets import load_digits, load_iris
 
 import repscope as rs
 
-N = 200
 FEW = {"permutations": 39}
-UNEQUAL = np.sort(np.random.default_rng(0).integers(0, 20, N))
-SCATTERED = np.random.default_rng(1).permutation(N)
-
-
-def noise(generator, d, n=N):
-    return generator.normal(size=(n, d))
-
-
-def autoregressive(generator, d, rho=0.9):
-    return lfilter([1], [1, -rho], noise(generator, d, N + 50), axis=0)[50:]
-
-
-def clustered(generator, d, labels):
-    return noise(generator, d, labels.max() + 1)[labels] + 0.5 * noise(generator, d)
-
-
-KINDS = {
-    "weak AR": lambda g, d: autoregressive(g, d, 0.2),
-    "AR": autoregressive,
-    "alternating": lambda g, d: autoregressive(g, d, -0.7),
-    "walk": lambda g, d: noise(g, d).cumsum(axis=0),
-    "smoothed over 3": lambda g, d: gaussian_filter1d(noise(g, d), 3, axis=0),
-    "smoothed over 8": lambda g, d: gaussian_filter1d(noise(g, d), 8, axis=0),
-    "clusters of 5": lambda g, d: clustered(g, d, np.arange(N) // 5),
-    "unequal clusters": lambda g, d: clustered(g, d, UNEQUAL),
-    "stored groups": lambda g, d: rs.Features(clustered(g, d, SCATTERED // 5), groups=SCATTERED // 5),
-    "repeated items": lambda g, d: noise(g, d, 50)[SCATTERED // 4],
-    "unequal repeats": lambda g, d: noise(g, d, 20)[UNEQUAL[SCATTERED]],
-}
 
 
 def codes(result):
     return [note.code for note in result.notes]
 
 
-def outcome(x, y, metric="cka-unbiased", **options):
-    try:
-        return "significant" if rs.compare(x, y, metric, **FEW, **options).pvalue <= 0.05 else "not"
-    except rs.AmbiguousInput:
-        return "refused"
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("metric", ["cka-unbiased", "mknn"])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", DEPENDENT_ROWS)
 def test_unrelated_dependent_rows_are_significant_at_most_alpha_of_the_time(kind, metric):
     generator, widths = np.random.default_rng(0), [2, 10, 100] * 30
     found = [
-        outcome(KINDS[kind](generator, d), KINDS[kind](generator, d), metric, rng=seed)
+        outcome(DEPENDENT_ROWS[kind](generator, d), DEPENDENT_ROWS[kind](generator, d), metric, rng=seed)
         for seed, d in enumerate(widths)
     ]
     assert found.count("significant") <= at_most(len(widths), 0.05)
@@ -176,3 +139,37 @@ def test_held_out_scores_do_not_leak_through_time_or_stored_groups():
     x, y = (clustered(generator, d, SCATTERED // 5) for d in (300, 50))
     assert rs.similarity(x, y, "predictivity") > 0.3
     assert rs.similarity(rs.Features(x, groups=SCATTERED // 5), y, "predictivity") < 0.05
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["AR", "alternating", "smoothed over 3", "clusters of 5"])
+def test_a_control_neither_hides_the_order_nor_a_real_agreement(kind):
+    generator, found = np.random.default_rng(0), []
+    for _ in range(40):
+        z = noise(generator, 4)
+        x, y = (DEPENDENT_ROWS[kind](generator, 60) + z @ noise(generator, 60, 4) for _ in "xy")
+        found.append(outcome(x, y, control=z))
+    assert found.count("significant") <= at_most(len(found), 0.05)
+    assert outcome(x, x + y, control=z) == "significant"
+
+
+def test_blocks_of_one_condition_do_not_agree_with_an_unrelated_series():
+    generator, blocks = np.random.default_rng(0), np.eye(2)[np.arange(N) // 20 % 2]
+    found = [outcome(blocks, autoregressive(generator, 20)) for _ in range(20)]
+    assert found.count("significant") <= at_most(len(found), 0.05)
+
+
+def test_repeated_first_words_do_not_put_the_places_of_texts_out_of_line():
+    """Both sides know a word's place and nothing else, and a quarter of the texts begin as another does."""
+    generator, found = np.random.default_rng(0), []
+
+    def words(texts, places, openings):
+        values = noise(generator, 20, len(texts))
+        values[places == 0] = noise(generator, 20, 40)[openings]
+        return rs.Features(values + 2 * noise(generator, 20, 9)[places], groups=texts)
+
+    for _ in range(20):
+        sizes, openings = generator.integers(6, 10, 40), np.r_[np.arange(30), np.arange(10)]
+        texts, places = np.repeat(np.arange(40), sizes), np.concatenate([np.arange(size) for size in sizes])
+        found.append(outcome(words(texts, places, openings), words(texts, places, openings)))
+    assert found.count("not") >= len(found) - at_most(len(found), 0.05)

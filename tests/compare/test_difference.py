@@ -122,18 +122,20 @@ def test_held_out_scores_match_their_definition(aggregate):
     assert result.interval == pytest.approx((gaps.mean() - margin, gaps.mean() + margin), abs=1e-6)
 
 
-def test_nothing_is_held_out_where_nothing_is_picked_and_a_function_is_noted():
+def test_nothing_is_held_out_where_nothing_is_picked_and_a_function_needs_equal_depths():
     x, y1, y2 = equally_close(0, (8, 3), (8, 1))
-    for aggregate, held_out in [("mean", False), ("column-max", False), ("row-max", True), (np.max, False)]:
+    for aggregate, held_out in [("mean", False), ("column-max", False), ("row-max", True)]:
         result = rs.difference(x, y1, y2, aggregate=aggregate, **QUICK)
         assert result.settings["held_out"] == held_out
-        assert noted(result, "cannot be held out") == callable(aggregate)
+    assert not rs.difference(x, y1, y1[::-1], aggregate=np.max, **QUICK).settings["held_out"]
+    with pytest.raises(rs.InputError, match="cannot be held out"):
+        rs.difference(x, y1, y2, aggregate=np.max, **QUICK)
 
 
 def test_it_is_not_fooled_by_width_at_chance_and_reads_the_same_way_for_a_distance():
     x, wide = signal_pair(80, (100, 600))
     narrow = signal_pair(80, 3, rng=1)[0]
-    assert rs.similarity(x, wide) > rs.similarity(x, narrow) + 0.4
+    assert rs.similarity(x, wide, "cka") > rs.similarity(x, narrow, "cka") + 0.4
     result = rs.difference(x, wide, narrow, "cka")
     assert abs(result.estimate) < 0.03
     assert "no clear difference" in str(result)

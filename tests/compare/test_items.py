@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
+import simulations
 from bounds import POOL, assert_level, at_most, pooled
 from reference import related
 from scipy import stats
@@ -86,7 +87,7 @@ def test_the_best_layer_pair_is_used_and_items_keep_their_ids():
 def test_a_row_with_no_profile_has_the_last_rank():
     x = np.r_[X[:34], -X[:34], np.zeros((2, 6))]
     for side in (x, rs.Kernel(x @ x.T)):
-        result = rs.compare_items(side, Y)
+        result = rs.compare_items(side, Y, "cka")
         assert (result.scores[-2:].tolist(), result.pvalues[-2:].tolist()) == ([0, 0], [1, 1])
 
 
@@ -113,7 +114,9 @@ def test_a_partner_has_no_advantage_over_its_copies_or_its_class(metric):
 
 def test_a_layer_pair_that_chance_made_the_best_is_noted():
     wide = np.random.default_rng(0).standard_normal((2, 70, 2000))
-    result = rs.compare_items({"wide": wide[0], "good": X}, {"wide": wide[1], "good": Y})
+    x, y = {"wide": wide[0], "good": X}, {"wide": wide[1], "good": Y}
+    assert rs.compare_items(x, y).layers == ("good", "good")
+    result = rs.compare_items(x, y, "cka")
     assert result.layers == ("wide", "wide") and "'good' with 'good'" in " ".join(result.notes)
 
 
@@ -155,7 +158,7 @@ def test_known_values_on_images_and_captions(data):
         rs.load(folder / "dinov2-small.safetensors")["layer12"],
         rs.load(folder / "gpt2.safetensors")["layer1"],
     )
-    result = rs.compare_items(x, y)
+    result = rs.compare_items(x, y, "cka")
     assert result.scores[:3] == pytest.approx([0.24865, 0.22137, 0.45633], abs=1e-5)
     assert result.scores.mean() == pytest.approx(0.33103, abs=1e-5)
     # From a float64 version of the definition. Without the rival's last term they are 95, 92, 48 and 0.084.
@@ -168,3 +171,32 @@ def test_known_values_on_images_and_captions(data):
         pvalues = rs.compare_items(x, y[order], metric).pvalues
         assert np.sum(pvalues[swapped] <= 0.05) <= at_most(50, 0.05)
         assert roc_auc_score(order != np.arange(1000), pvalues) == pytest.approx(area, abs=0.05)
+
+
+@pytest.mark.parametrize("metric", ["cka-unbiased", "mknn"])
+@pytest.mark.parametrize("kind", ["AR", "clusters of 5", "stored groups", "repeated items"])
+def test_ranks_that_related_rows_explain_are_refused_and_others_are_those_of_free_rows(kind, metric):
+    generator = np.random.default_rng(0)
+    x, y = (simulations.DEPENDENT_ROWS[kind](generator, 50) for _ in "xy")
+    assert np.mean(rs.compare_items(x, y, metric, shuffle="free").pvalues <= 0.05) > 0.3
+    with pytest.raises(rs.AmbiguousInput, match="stand out") as refusal:
+        rs.compare_items(x, y, metric)
+    assert [fix.options for fix in refusal.value.readings.values()] == [{"shuffle": "free"}]
+    y = sum(side["layer0"] if isinstance(side, rs.Features) else side for side in (x, y))
+    found, free = (rs.compare_items(x, y, metric, shuffle=shuffle) for shuffle in (None, "free"))
+    np.testing.assert_array_equal(found.ranks, free.ranks)
+
+
+def test_the_command_takes_the_option_that_its_refusal_names(cli, tmp_path):
+    paths = [tmp_path / "x.npy", tmp_path / "y.npy"]
+    for path, values in zip(paths, rs.testing.clustered_rows(12, 8, 50), strict=False):
+        np.save(path, values)
+    assert "--shuffle free" in cli("items", *paths).err
+    assert cli("items", *paths, "--shuffle", "free").code == 0
+    assert "free" in cli("items", *paths, "--shuffle", "shift").err
+
+
+def test_a_lack_of_memory_advises_no_option_that_is_refused():
+    with pytest.raises(rs.InputError, match="memory") as refusal:
+        rs.compare_items(*rs.testing.signal_pair(3000, 4), "rsa", memory="50MB")
+    assert "block" not in str(refusal.value)

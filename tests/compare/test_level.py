@@ -105,8 +105,8 @@ def significant(test):
 
 def clustered(metric, d, shuffle, seed, strength=0.0):
     x, y, groups = clustered_rows(12, 8, d, correlation=0.7, strength=strength, rng=seed)
-    options = {"groups": groups, "shuffle": shuffle} if shuffle else {}
-    return rs.compare(x, y, metric, permutations=39, rng=seed, workers=1, **options)
+    design = {"groups": None if shuffle == "free" else groups, "shuffle": shuffle}
+    return rs.compare(x, y, metric, permutations=39, rng=seed, workers=1, **design)
 
 
 def test_designs_hold_the_level_on_clustered_rows():
@@ -116,7 +116,7 @@ def test_designs_hold_the_level_on_clustered_rows():
 @both_metrics
 @both_widths
 def test_clustered_rows_break_free_permutation_and_their_designs_find_a_signal(metric, d):
-    assert rejections(20, lambda seed: clustered(metric, d, None, seed)) >= at_least(20, 0.9)
+    assert rejections(20, lambda seed: clustered(metric, d, "free", seed)) >= at_least(20, 0.9)
     for shuffle in SHUFFLES:
         found = [clustered(metric, d, shuffle, seed, np.sqrt(d)).pvalue <= 0.05 for seed in range(20)]
         assert sum(found) >= at_least(20, 0.9)
@@ -134,7 +134,7 @@ def test_the_shift_test_holds_the_level():
 @both_metrics
 @both_widths
 def test_time_series_break_free_permutation_and_the_shift_test_finds_a_signal(metric, d):
-    assert rejections(20, lambda seed: series(metric, d, seed, shuffle=None)) >= at_least(20, 0.9)
+    assert rejections(20, lambda seed: series(metric, d, seed, shuffle="free")) >= at_least(20, 0.9)
     assert rejections(15, lambda seed: series(metric, d, seed, strength=np.sqrt(d))) >= at_least(15, 0.9)
 
 
@@ -145,10 +145,10 @@ def test_models_that_share_only_their_classes_agree_freely_but_not_within_classe
             generator.standard_normal((4, 10))[classes] + generator.standard_normal((80, 10))
             for _ in range(2)
         )
-        options = {"groups": classes, "shuffle": shuffle} if shuffle else {}
+        options = {"groups": None if shuffle == "free" else classes, "shuffle": shuffle}
         return rs.compare(x, y, metric, permutations=39, rng=seed, workers=1, **options).pvalue <= 0.05
 
-    assert all(trial(metric, None, seed) for metric in METRICS for seed in range(20))
+    assert all(trial(metric, "free", seed) for metric in METRICS for seed in range(20))
     assert_level(pooled(product(METRICS, ["within"]), trial))
 
 
@@ -163,18 +163,3 @@ def test_blocks_hold_the_level_and_find_a_signal():
     cases = list(product(["cka", "mknn:k=3", "cca"], [False, True]))
     assert_level(pooled(cases, trial))
     assert all(trial(*case, seed, strength=3) for case in cases for seed in range(10))
-
-
-@both_widths
-def test_dependent_rows_are_noted_only_without_a_design_and_only_on_both_sides(d):
-    def noted(x, y, **options):
-        return any("look dependent" in note for note in rs.compare(x, y, permutations=39, **options).notes)
-
-    x, y, groups = clustered_rows(12, 8, d)
-    assert noted(x, y)
-    assert noted(*time_series(96, d))
-    assert not noted(x, y, groups=groups, shuffle="between")
-    assert not noted(x, signal_pair(96, d)[0])
-    assert sum(noted(*signal_pair(96, d, strength=3, rank=2, rng=seed)) for seed in range(100)) <= at_most(
-        100, 0.001
-    )

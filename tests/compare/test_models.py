@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
+import simulations
 from bounds import assert_level, at_least, at_most, pooled
 from reference import related
 from scipy.optimize import fsolve
@@ -43,7 +44,13 @@ def test_scores_match_the_definition_and_are_exactly_symmetric_if_the_metric_is(
 
 def test_chance_is_the_mean_under_shuffling_and_intervals_are_those_of_compare():
     result = rs.compare_models(THREE, "cka", interval=0.9)
-    pair = rs.compare(THREE["a"]["late"], THREE["c"]["late"], interval=0.9, permutations=20)
+    pair = rs.compare(
+        THREE["a"]["late"],
+        THREE["c"]["late"],
+        "cka",
+        interval=0.9,
+        permutations=result.settings["permutations"],
+    )
     assert result.chance_scores[1, 0, 2] == pytest.approx(pair.chance, abs=1e-6)
     assert tuple(result.intervals[1, 2, 0]) == pytest.approx(pair.interval, abs=1e-6)
     assert not rs.compare_models(THREE).chance_scores.any()
@@ -299,3 +306,18 @@ def test_cka_over_unequal_widths_and_a_model_given_twice_are_noted():
 def test_refusals(models, options, message):
     with pytest.raises(rs.InputError, match=message):
         rs.compare_models(models, **options)
+
+
+@pytest.mark.slow
+def test_the_seed_of_the_chance_level_hardly_moves_the_test_on_few_rows():
+    models, labels = simulations.conditions(0, (5, 5))
+    pvalues = [rs.compare_models(models, "mknn", labels, rng=seed).shift_pvalues[0] for seed in range(8)]
+    assert np.ptp(pvalues) < 0.05
+
+
+def test_held_out_scores_that_leak_through_the_order_are_refused():
+    x, y, groups = rs.testing.clustered_rows(15, 6, 40, correlation=0.95)
+    with pytest.raises(rs.AmbiguousInput, match="Adjacent rows"):
+        rs.compare_models({"a": x, "b": y}, "predictivity")
+    grouped = rs.compare_models({"a": x, "b": y}, "predictivity", groups=groups, shuffle="between")
+    assert grouped.scores[0, 0, 1] < 0.05

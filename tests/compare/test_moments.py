@@ -59,7 +59,7 @@ def test_the_route_without_a_gram_matrix_gives_the_same_law(metric, sampled, mon
 def test_one_column_gives_the_p_value_of_pearsons_correlation():
     x, noise = np.random.default_rng(0).standard_normal((2, 5000))
     y = 0.04 * x + noise
-    result = rs.compare(x, y, permutations=200_000, **MOMENTS)
+    result = rs.compare(x, y, "cka", permutations=200_000, **MOMENTS)
     expected = stats.pearsonr(x, y).pvalue
     # Wilson and Hilferty's cube has too heavy a tail at this skew, by under a factor of 2 at 1e-4.
     assert expected > 1e-4 and 0.75 * expected < result.pvalue < 2 * expected
@@ -113,9 +113,9 @@ def test_repeated_rows_that_all_layers_share_are_refused_although_each_pair_woul
     generator = np.random.default_rng(0)
     x, y = generator.standard_normal((2, 8, 200, 200))
     x[:, :20], y[:, :20] = x[:, 20:40], y[:, 20:40]
-    assert rs.compare(x[0], y[0], **MOMENTS).n == 200
+    assert rs.compare(x[0], y[0], "cka", shuffle="free", **MOMENTS).n == 200
     with pytest.raises(rs.InputError, match="layers of x and y together"):
-        rs.compare(list(x), list(y), **MOMENTS)
+        rs.compare(list(x), list(y), "cka", shuffle="free", **MOMENTS)
 
 
 def test_scores_are_the_same_and_neither_threads_nor_memory_change_the_null():

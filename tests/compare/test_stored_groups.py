@@ -69,15 +69,14 @@ def test_labels_by_text_go_to_each_of_its_words():
         null(words(X), words(Y), groups=documents, shuffle="within")
 
 
-def test_a_free_shuffle_ignores_them_and_names_the_design():
+def test_they_set_the_design_unless_the_shuffle_is_free():
+    assert_array_equal(null(words(X, None), words(Y), shuffle=None), null(words(X), words(Y)))
     for options in ({}, {"null": "moments"}, {"control": Z[:, 0]}):
-        found = rs.compare(words(X, None), words(Y), **options)
+        found = rs.compare(words(X, None), words(Y), shuffle="free", **options)
         assert_array_equal(found.null, rs.compare(X, Y, **options).null)
-        fix = "shuffle='within'" if "control" in options else "shuffle='between'"
-        assert any("12 stored groups" in note and fix in note for note in found.notes)
-    assert not rs.compare(words(X), words(Y), shuffle="between").notes
+    assert not rs.compare(words(X), words(Y)).notes
     one_of_each = words(X).take(np.cumsum(SIZES) - 1)
-    assert not rs.compare(one_of_each, words(Y).take(one_of_each.ids)).notes
+    assert rs.compare(one_of_each, words(Y).take(one_of_each.ids)).settings["shuffle"] == "free"
 
 
 def test_a_shift_takes_all_groups_as_one_series():
@@ -123,7 +122,7 @@ def test_the_command_and_a_study_use_them_and_a_study_sees_them_change(tmp_path,
     study = {"metrics": ["cka"], "shuffle": "between", "left": dict(zip("xy", paths, strict=True))}
     for groups in (GROUPS, np.arange(50) // 5):
         words(X, groups).save(paths[0])
-        expected = rs.compare(X, Y, groups=groups, shuffle="between")
+        expected = rs.compare(X, Y, "cka", groups=groups, shuffle="between")
         (found,) = run(study, tmp_path / "out").study.results.values()
         assert found.chance == pytest.approx(expected.chance, rel=1e-6)
     assert "between 10 groups" in cli("compare", *paths, "--metric", "cka", "--shuffle", "between").out
@@ -145,9 +144,9 @@ def test_between_holds_its_level_for_texts_of_unequal_length_with_effects_of_pla
             for _ in "xy"
         )
         x = rs.Features(x, groups=texts)
-        rejected["between"] += rs.compare(x, y, shuffle="between", permutations=19, rng=trial).pvalue <= 0.05
+        rejected["between"] += rs.compare(x, y, permutations=19, rng=trial).pvalue <= 0.05
         if trial < 20:
-            rejected["free"] += rs.compare(x, y, permutations=19, rng=trial).pvalue <= 0.05
+            rejected["free"] += rs.compare(x, y, shuffle="free", permutations=19, rng=trial).pvalue <= 0.05
     assert rejected["free"] >= 15
     assert rejected["between"] <= at_most(trials, LEVEL)
 
@@ -207,11 +206,6 @@ def test_a_probe_never_trains_on_a_stored_group_that_it_is_tested_on():
 @pytest.mark.parametrize(
     ("call", "fix"),
     [
-        (lambda x: rs.similarity(x, CLUSTERED[1], "predictivity"), "whose folds keep groups whole"),
-        (
-            lambda x: rs.compare(x, CLUSTERED[1], control=np.arange(240.0), permutations=19),
-            "only shuffle='within'",
-        ),
         (rs.geometry.spectrum, "one row of each group"),
         (rs.geometry.intrinsic_dimension, "one row of each group"),
         (rs.geometry.profile, "one row of each group"),
@@ -222,12 +216,12 @@ def test_what_cannot_use_stored_groups_says_so(call, fix):
         call(rs.Features(CLUSTERED[0], groups=CLUSTERS))
 
 
-@pytest.mark.parametrize(("sizes", "is_noted"), [(np.arange(16) % 6 + 2, True), ([4] * 16, False)])
-def test_a_difference_on_halves_notes_groups_that_stay_in_place(sizes, is_noted):
-    groups = np.repeat(np.arange(16), sizes)
-    x, y1, y2 = np.random.default_rng(0).normal(size=(3, len(groups), 3))
-    gap = rs.difference([x, x], y1, y2, groups=groups, shuffle="between", permutations=19)
-    assert any("rows in place" in note for note in gap.notes) == is_noted
+def test_a_difference_does_not_shrink_where_few_groups_of_a_half_share_a_size():
+    groups = np.repeat(np.arange(16), np.arange(16) // 2 + 4)
+    x, *noise = np.random.default_rng(0).normal(size=(4, len(groups), 3))
+    sides, design = (x + 0.3 * noise[0], x + noise[1]), {"groups": groups, "shuffle": "between"}
+    alone, layered = (rs.difference(given, *sides, **design) for given in (x, [x, noise[2]]))
+    assert layered.settings["held_out"] and layered.scores == pytest.approx(alone.scores, abs=0.02)
 
 
 def test_values_by_text_that_cannot_reach_the_words_name_the_fix():

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+import simulations
 from reference import related
 from scipy import stats
 from scipy.spatial.distance import pdist, squareform
@@ -63,7 +64,7 @@ def test_known_scores_and_ceilings_of_human_it(rsa92, corr):
 
 
 def test_known_tests_and_intervals_of_human_it(rsa92):
-    result = rs.compare_subjects(*rsa92)
+    result = rs.compare_subjects(*rsa92, "rsa")
     table, quantile = result.to_frame().set_index("model"), stats.t.ppf(0.975, 3)
     np.testing.assert_allclose(
         result.scores["monkeyIT"].ravel(), [0.34451, 0.2198, 0.40901, 0.21197], atol=1e-5
@@ -75,7 +76,7 @@ def test_known_tests_and_intervals_of_human_it(rsa92):
     assert pair.estimate == pytest.approx(0.08990, abs=1e-5)
     assert (pair.high - pair.estimate) / quantile == pytest.approx(0.037, rel=0.15)
 
-    beyond = rs.compare_subjects(*rsa92, control=rsa92[0]["animacy"], interval=None, **QUICK)
+    beyond = rs.compare_subjects(*rsa92, "rsa", control=rsa92[0]["animacy"], interval=None, **QUICK)
     raw = beyond.to_frame().set_index("model").raw
     np.testing.assert_allclose(raw[["monkeyIT", "HMAX", "animacy"]], [0.15182, 0.13537, np.nan], atol=1e-5)
     apart = rs.compare_subjects(*rsa92, scans="apart", interval=None, **QUICK)
@@ -154,7 +155,7 @@ def test_the_test_over_subjects_takes_chance_off():
     wide = rs.compare_subjects({"m": model, "narrow": model[:, :2]}, subjects, "cka")
     assert wide.to_frame().raw[0] > 0.85 and wide.to_frame().pvalue_subjects[0] > 1e-4
     assert wide.differences.pvalue[0] > 1e-4  # although the raw scores differ by 0.6
-    between = [rs.similarity(a, b) for a in brains for b in brains if a is not b]
+    between = [rs.similarity(a, b, "cka") for a in brains for b in brains if a is not b]
     assert wide.ceiling[0][0] == pytest.approx(np.mean(between), abs=1e-5) and wide.ceiling[1] is None
     assert "mean score between two subjects" in " ".join(wide.notes)
 
@@ -240,9 +241,11 @@ def test_a_subject_never_counts_once_for_each_region():
     }
     assert_same(rs.compare_subjects(models, flat, **QUICK), rs.compare_subjects(models, subjects, **QUICK))
     unmarked = {name.replace("sub", "x"): layer for name, layer in flat.items()}
-    assert "names combine two things" in " ".join(rs.compare_subjects(models, unmarked, **QUICK).notes)
-    twice = rs.compare_subjects(models, subjects | {"again": subjects["s0"]}, **QUICK)
-    assert "counts twice" in " ".join(twice.notes)
+    with pytest.raises(rs.AmbiguousInput, match="combine two things"):
+        rs.compare_subjects(models, unmarked, **QUICK)
+    assert len(rs.compare_subjects(models, unmarked, scans="apart", **QUICK).subjects) == 8
+    with pytest.raises(rs.InputError, match=r"'s0' and .*'again' hold the same numbers"):
+        rs.compare_subjects(models, subjects | {"again": subjects["s0"]}, **QUICK)
 
 
 def test_clusters_find_the_times_of_an_effect_in_any_order_of_the_layers():
@@ -287,7 +290,7 @@ def test_the_result_is_frozen_and_strict_json():
     stored = json.loads(json.dumps(result.to_dict(), allow_nan=False))
     pd.testing.assert_frame_equal(pd.DataFrame(stored["table"]), result.to_frame())
     pd.testing.assert_frame_equal(pd.DataFrame(stored["differences"]), result.differences)
-    assert list(result.clusters) == ["model", "first", "last", "mass", "pvalue"]
+    assert list(result.clusters) == ["model", "first", "last", "mass", "pvalue", "pvalue_subjects"]
 
 
 MODELS, SUBJECTS = study()
@@ -396,7 +399,7 @@ def test_lone_regions_of_different_names_are_not_pooled_unseen():
     assert result.regions == ("IT", "V4") and result.differences.region.tolist() == ["IT"]
     assert result.to_frame().low.isna().tolist() == [False, True, False, True]
     pooled = rs.compare_subjects(MODELS, {number: subjects[number] for number in (2, 3)}, **QUICK)
-    assert "taken to be the same region" in " ".join(pooled.notes)
+    assert "compared as one region" in " ".join(pooled.notes)
 
 
 def test_a_region_that_one_scan_lacks_is_the_mean_of_the_others():
@@ -438,3 +441,63 @@ def test_a_series_of_rdms_and_kernels_gives_what_compare_gives_under_each_design
         row = found.to_frame().iloc[place]
         assert (row.pvalue, row.best_layer) == (expected.pvalue, expected.best_layers[0])
     np.testing.assert_allclose(found.ceiling, 1, atol=1e-5)  # both subjects are the same points
+
+
+def test_pvalues_over_subjects_are_adjusted_by_holms_method_over_models_and_regions():
+    generator = np.random.default_rng(0)
+    models = dict(zip("abc", generator.normal(size=(3, N, 4)), strict=True))
+    subjects = {
+        f"s{number}": {
+            region: models[own] + 2 * generator.normal(size=(N, 4)) for region, own in ("va", "wb")
+        }
+        for number in range(6)
+    }
+    result = rs.compare_subjects(models, subjects, interval=None, **QUICK)
+    scores = np.hstack([result.scores[model][:, 0] for model in models])
+    alone = stats.ttest_1samp(scores, 0, alternative="greater").pvalue
+    expected = [min(1, max(p * np.sum(alone >= p) for p in alone[alone <= own])) for own in alone]
+    np.testing.assert_allclose(result.to_frame().pvalue_subjects, expected, rtol=1e-4)
+
+
+def test_a_time_course_holds_over_subjects_only_if_they_share_its_effect():
+    shared = simulations.time_course(0, 12, mean=0.3, spread=0.1)
+    best = shared.clusters.nlargest(1, "mass").iloc[0]
+    assert max(best.pvalue, best.pvalue_subjects) <= 0.01 and "above chance at some times" in shared.verdict
+    two = simulations.time_course(0, 12, mean=np.r_[1.5, 1.5, np.zeros(10)], spread=0)
+    best = two.clusters.nlargest(1, "mass").iloc[0]
+    assert best.pvalue <= 0.05 < best.pvalue_subjects and "not shown for others: 'm'" in two.verdict
+    assert simulations.time_course(0, 1, mean=0.5, spread=0).clusters.pvalue_subjects.isna().all()
+
+
+def categories(labels):
+    return rs.RDM(pdist(labels[:, None], "hamming"))
+
+
+def test_nested_category_models_are_no_repeated_items_and_ties_gain_nothing():
+    generator, fine = np.random.default_rng(0), np.arange(40) // 10
+    truth = np.c_[4 * (fine // 2), 0.3 * generator.normal(size=(40, 4))]
+    subjects = {
+        n: truth @ generator.normal(size=(5, 80)) + 4 * generator.normal(size=(40, 80)) for n in range(10)
+    }
+    models = {"coarse": categories(fine // 2), "fine": categories(fine), "true": truth}
+    result = rs.compare_subjects(models, subjects, interval=None, **QUICK)
+    raw = result.to_frame().set_index("model").raw
+    assert (result.n, result.settings["shuffle"], raw.idxmax()) == (40, "free", "true")
+    assert raw["coarse"] < result.ceiling[1][0]
+    assert rs.compare_subjects(models, subjects, "rsa", interval=None, **QUICK).to_frame().raw.idxmax() == 0
+
+
+def test_a_model_whose_symmetry_keeps_it_from_alpha_is_noted():
+    generator, odd = np.random.default_rng(0), np.arange(8) == 0
+    subjects = {n: generator.normal(size=(8, 30)) + 5 * odd[:, None] for n in range(5)}
+    result = rs.compare_subjects({"odd": categories(odd * 1)}, subjects, interval=None)
+    assert result.to_frame().pvalue[0] == pytest.approx(1 / 8, abs=0.04)
+    assert "cannot-reach-alpha" in [note.code for note in result.notes]
+
+
+def test_a_label_for_each_subject_is_not_applied_to_as_many_items():
+    models, subjects = study(subjects=N, regions=["IT"])
+    ages, kinds = (dict(zip(subjects, values, strict=True)) for values in (range(20, 20 + N), "ab" * 12))
+    for options in ({"control": {"age": ages}}, {"groups": kinds, "shuffle": "within"}):
+        with pytest.raises(rs.InputError, match="a value for each subject"):
+            rs.compare_subjects(models, subjects, **options)

@@ -6,6 +6,8 @@ from bounds import LEVEL, at_least, at_most
 from simulations import STUDY_CASES, STUDY_ITEMS, STUDY_LAYERS, study_claims
 
 import repscope as rs
+from repscope._chance.clusters import Cluster, pvalues_over_subjects
+from repscope._chance.streams import Streams
 
 pytestmark = pytest.mark.slow
 
@@ -39,3 +41,14 @@ def test_clusters_of_a_random_model_hold_their_level_when_subjects_share_slow_st
         return any(row.pvalue <= LEVEL for row in result._clusters)
 
     assert sum(map(rejects, range(STUDIES))) <= at_most(STUDIES, LEVEL)
+
+
+@pytest.mark.parametrize("subjects", [3, 12])
+def test_the_test_of_a_time_course_over_subjects_holds_the_level(subjects):
+    """Alone, for clusters that cover all times; the subjects' effects last, and vary about 0."""
+    generator, trials, whole = np.random.default_rng(0), 600, [Cluster(0, 9, 0, 0)]
+    pvalues = []
+    for seed in range(trials):
+        excess = generator.normal(size=(1, 2, subjects)) + generator.normal(size=(10, 2, subjects))
+        pvalues += pvalues_over_subjects(excess, whole, Streams.of(seed))
+    assert at_least(trials, 0.05) <= np.sum(np.array(pvalues) <= 0.05) <= at_most(trials, 0.05)

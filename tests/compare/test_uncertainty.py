@@ -63,5 +63,19 @@ def test_the_sample_curve_keeps_groups_whole_and_series_in_order():
     x, y, groups = clustered_rows(30, 7, 5)
     assert rs.sample_curve(x, y, sizes=[50, 100], groups=groups, shuffle="between").sizes.tolist() == [49, 98]
     x, y = time_series(400, 5, strength=1)
-    curve = rs.sample_curve(x, y, sizes=[100], shuffle="shift")
+    curve = rs.sample_curve(x, y, "cka", sizes=[100], shuffle="shift")
     assert curve.raw[0] == pytest.approx(reference.cka(x[25:75], y[25:75]), abs=1e-6)
+
+
+def test_an_interval_allows_for_broken_items_that_the_sample_lacks():
+    """With 1% of 300 items broken, one sample in twenty has none, and the mean score is 0.99² of its own."""
+    x, noise = np.random.default_rng(0).normal(size=(2, 300, 20))
+    y = x + 0.02 * noise
+    result = rs.compare(x, y, interval=0.95, permutations=19)
+    assert result.interval[0] == pytest.approx(0.99**2 * result.raw, abs=1e-3)
+    models = rs.compare_models({"a": x, "b": y}, interval=0.95)
+    assert models.intervals[0, 0, 1, 0] == pytest.approx(result.interval[0], abs=1e-3)
+    low, high = rs.difference(x, y, x + 0.01 * noise, permutations=19).interval
+    assert low < 0 < high
+    subjects = rs.compare_subjects({"m": x}, {"a": y, "b": x - 0.02 * noise}, permutations=19)
+    assert subjects.to_frame().low[0] < 0.981

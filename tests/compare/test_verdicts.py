@@ -25,18 +25,18 @@ def test_the_diagonal_pairs_layers_by_name_when_both_sides_have_the_same_names()
     a, b, c = related(60, [5, 6, 7], seed=1, noise=3)
     x, y = {"early": a, "middle": b, "late": c}, {"late": c + 1, "early": 2 * a, "middle": -b}
     result = rs.compare(x, y, aggregate="diagonal", interval=0.9)
-    assert (result.raw, result.interval) == (1, (1, 1))
+    assert result.raw == result.interval[1] == 1
     assert result.best_layers[0] == result.best_layers[1]
     assert rs.difference(x, y, dict(sorted(y.items())), aggregate="diagonal").estimate == pytest.approx(
         0, abs=1e-6
     )
 
 
-def test_the_diagonal_pairs_other_names_by_position_and_says_if_that_parts_namesakes():
-    assert not noted(rs.compare({"a": X, "b": Y}, {"c": 2 * X, "d": 2 * Y}, aggregate="diagonal"), "position")
-    result = rs.compare({"a": X, "b": Y}, {"b": 2 * X, "c": 2 * Y}, aggregate="diagonal")
-    assert result.raw == 1
-    assert noted(result, "by position", "'b'")
+def test_the_diagonal_pairs_other_names_by_position_but_never_parts_namesakes():
+    assert rs.compare({"a": X, "b": Y}, {"c": 2 * X, "d": 2 * Y}, aggregate="diagonal").raw == 1
+    for x in ({"a": X, "b": Y}, {"a": X, "b": Y, "extra": -X}):
+        result = rs.compare(x, {"b": 2 * X, "c": 2 * Y}, aggregate="diagonal")
+        assert result.raw == pytest.approx(rs.similarity(Y, X), abs=1e-6)
 
 
 def test_a_model_against_itself_is_noted():
@@ -45,17 +45,25 @@ def test_a_model_against_itself_is_noted():
     assert not noted(rs.compare([X, Y], [X, Y[::-1]]), "same model")
 
 
-@pytest.mark.parametrize(("noise", "word"), [(0, "is identical"), (1e-3, "nearly identical")])
-def test_a_best_pair_that_training_left_alone_is_noted(noise, word):
-    base, tuned = {"embedding": X, "top": Y}, {"embedding": X + noise * Y[:, :8], "top": Y[::-1]}
-    assert noted(rs.compare(base, tuned), "'embedding' of x", word, "diagonal")
+def test_a_best_pair_that_training_hardly_changed_is_noted():
+    base, tuned = {"embedding": X, "top": Y}, {"embedding": X + 1e-3 * Y[:, :8], "top": Y[::-1]}
+    assert noted(rs.compare(base, tuned), "'embedding' of x", "nearly identical")
+    assert "top with its namesake" in str(rs.compare(base, tuned))
     assert not noted(rs.compare(base, tuned, aggregate="diagonal"), "identical")
     result = rs.difference(base, base, tuned)
     assert result.best_layers[1] == ("embedding", "embedding")
     assert noted(result, "x and y1 are the same model")
-    assert noted(result, "'embedding' of y2", word)
+    assert noted(result, "'embedding' of y2", "nearly identical")
     assert "max over layer pairs" in str(result)
     assert "embedding with embedding of y2" in str(result)
+
+
+def test_a_dominant_direction_is_noted_as_a_dominant_column_is():
+    generator = np.random.default_rng(0)
+    x, turn = generator.normal(size=(100, 40)), np.linalg.qr(generator.normal(size=(40, 40))).Q
+    loud = x * np.r_[12, np.ones(39)]
+    found = [[note.code for note in rs.compare(x, y).notes] for y in (loud, loud @ turn, x + x @ turn)]
+    assert found == [["dominant-column"], ["dominant-direction"], []]
 
 
 @pytest.mark.parametrize("metric", rs.metrics.names())
@@ -75,22 +83,21 @@ def repeated_items(seed):
     return *generator.standard_normal((2, 40, 30))[:, items], items
 
 
-def test_repeats_are_noted_under_every_design_that_parts_them_and_under_no_other():
+def test_repeats_stay_together_or_are_left_out_unless_the_user_vouches_for_the_design():
     x, y, items = repeated_items(0)
     orders = np.random.default_rng(0).permuted(np.tile(np.arange(60), (39, 1)), axis=1)
-    parting = [
-        {"groups": items % 3, "shuffle": "within"},
-        {"groups": np.arange(60) // 3, "shuffle": "between"},
-        {"groups": np.arange(60) // 3, "shuffle": "both"},
-        {"permutations": orders},
-        {"block": 30},
-        {"shuffle": "shift", "alpha": 0.1},
-    ]
-    for options in parting:
+    within = {"groups": items % 3, "shuffle": "within"}
+    for options in (within, {"groups": np.arange(60) // 2, "shuffle": "both"}, {"block": 30}):
         assert noted(rs.compare(x, y, **options), "20 of 60 rows repeat"), options
-    assert noted(rs.difference(x, y, y[:, :9], groups=items % 3, shuffle="within"), "rows repeat")
-    for shuffle in ("between", "both"):
-        assert not noted(rs.compare(x, y, groups=items, shuffle=shuffle), "repeat")
+    assert rs.compare(x, y, **within).n == rs.difference(x, y, y[:, :9], **within).n == 40
+    for options in (
+        {"permutations": orders},
+        {"shuffle": "free"},
+        {"groups": items, "shuffle": "between"},
+        {"groups": items, "shuffle": "both"},
+    ):
+        result = rs.compare(x, y, **options)
+        assert result.n == 60 and not noted(result, "repeat")
 
 
 @pytest.mark.parametrize("shuffle", ["within", "between"])
@@ -139,11 +146,11 @@ def slow_pair(seed, memory, white):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("memory", "white"), [(0.98, 0), (0.98, 1.5)])
-def test_an_interval_of_a_slow_series_covers_or_says_that_it_may_not(memory, white):
+def test_an_interval_of_a_slow_series_covers_or_is_withheld(memory, white):
     options = {"shuffle": "shift", "interval": 0.95, "permutations": 2, "alpha": 0.5, "workers": 1}
     results = [rs.compare(*slow_pair(seed, memory, white), rng=seed, **options) for seed in range(100)]
     mean = np.mean([result.raw for result in results])
-    sound = [r.interval[0] <= mean <= r.interval[1] or noted(r, "too slow", "interval") for r in results]
+    sound = [r.interval[0] <= mean <= r.interval[1] or np.isnan(r.interval).all() for r in results]
     assert sum(sound) >= at_least(100, 0.98)
 
 
@@ -165,7 +172,7 @@ def test_a_vast_constant_column_is_left_out(metric, constant, unit):
 
 def test_one_vast_value_does_not_break_the_halves_that_lack_it():
     x = np.c_[X, np.r_[1e300, np.zeros(59)]]
-    assert np.isfinite(rs.compare(x, Y, interval=0.9).interval).all()
+    assert np.isfinite(rs.compare(x, Y, "cka", interval=0.9).interval).all()
 
 
 @pytest.mark.parametrize(
@@ -192,7 +199,7 @@ def test_the_unit_of_one_row_does_not_matter_where_rows_are_directions(metric, p
 def test_large_constant_columns_do_not_make_a_varying_layer_constant(dtype, constant):
     small = (0.002 * X).astype(dtype)
     x = np.c_[small, np.full((60, 20), constant)].astype(dtype)
-    assert rs.similarity(x, Y) == pytest.approx(reference.cka(small.astype(float), Y), abs=1e-6)
+    assert rs.similarity(x, Y, "cka") == pytest.approx(reference.cka(small.astype(float), Y), abs=1e-6)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])

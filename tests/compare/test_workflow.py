@@ -59,7 +59,7 @@ def test_another_alpha_needs_no_new_permutations(options):
 
 def test_layer_names_stay_text_in_a_notebook_and_in_a_figure():
     name = r"<b>$\oops{$"
-    result = rs.compare({name: YS[0], "other": XS[0]}, YS)
+    result = rs.compare({name: 2 * YS[0], "other": XS[0]}, YS)
     assert name in str(result)
     assert "&lt;b&gt;" in result._repr_html_()
     figure = result.plot()
@@ -86,7 +86,7 @@ def test_an_exact_test_agrees_with_scipy():
     expected = stats.permutation_test(
         (np.arange(6),), lambda p: reference.cka(x, y[p]), permutation_type="pairings", alternative="greater"
     )
-    result = rs.compare(x, y, permutations=1000)
+    result = rs.compare(x, y, "cka", permutations=1000)
     assert result.pvalue == pytest.approx(expected.pvalue)
     assert "all 719 other permutations" in str(result)
 
@@ -291,7 +291,7 @@ def test_the_deeper_side_goes_in_chunks_even_with_memory_to_spare_and_is_still_p
     x, y = layers[: depths[0]], layers[depths[0] :]
     scores = rs.similarity(x, y, Large(), workers=1)
     assert (held, calls["gram"]) == ([18, 18, 10], 42)
-    np.testing.assert_array_equal(scores, rs.similarity(x, y))
+    np.testing.assert_array_equal(scores, rs.similarity(x, y, "cka"))
 
 
 def test_linear_cka_takes_its_slower_route_when_no_gram_matrix_fits(calls):

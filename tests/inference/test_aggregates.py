@@ -61,7 +61,7 @@ def test_a_function_is_calibrated_against_its_own_best_value():
 
 
 def test_the_diagonal_keeps_layer_numbers_when_a_layer_is_left_out():
-    result = rs.compare([np.ones((24, 2)), *XS[1:]], YS, aggregate="diagonal")
+    result = rs.compare([np.ones((24, 2)), *XS[1:]], YS, "cka", aggregate="diagonal")
     assert result.raw == pytest.approx(np.diag(tables("cka")[0])[1:].mean(), abs=1e-6)
 
 
@@ -78,4 +78,4 @@ def test_the_diagonal_keeps_layer_numbers_when_a_layer_is_left_out():
 )
 def test_refusals(aggregate, message):
     with pytest.raises(rs.InputError, match=message):
-        rs.compare(XS, YS[:2], aggregate=aggregate)
+        rs.compare(XS, {"a": YS[0], "b": YS[1]}, aggregate=aggregate)

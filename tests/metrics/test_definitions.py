@@ -94,7 +94,9 @@ def test_predictivity_is_ridge_regression_with_a_penalty_chosen_inside_each_fold
 
 def test_predictivity_does_not_train_on_the_group_that_it_tests():
     x, y, groups = rs.testing.clustered_rows(15, 6, 40, correlation=0.95)
-    assert rs.compare(x, y, "predictivity", permutations=19).raw > 0.5  # it recognises the group
+    assert (
+        rs.compare(x, y, "predictivity", shuffle="free", permutations=19).raw > 0.5
+    )  # it recognises the group
     assert rs.compare(x, y, "predictivity", permutations=19, groups=groups, shuffle="between").raw < 0.05
 
 

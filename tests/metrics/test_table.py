@@ -113,7 +113,7 @@ def test_a_custom_distance_is_mirrored_and_an_unbounded_score_is_an_excess():
         x, y, rs.metrics.Custom(lambda a, b: 1 - DEFINITIONS["cka"](a, b), lower_is_closer=True)
     )
     scaled = rs.compare(x, y, rs.metrics.Custom(lambda a, b: 10 * DEFINITIONS["cka"](a, b), bound=None))
-    plain = rs.compare(x, y)
+    plain = rs.compare(x, y, "cka")
     assert distance.calibrated == pytest.approx(plain.calibrated, abs=1e-6)
     assert scaled.calibrated == pytest.approx(10 * (plain.raw - plain.threshold), abs=1e-5)
     assert distance.pvalue == scaled.pvalue == plain.pvalue == 1 / 201

@@ -21,13 +21,13 @@ def test_the_command_writes_the_verdict_and_the_notes(cli, tmp_path):
     np.save(tmp_path / "y.npy", X + NOISE)
     assert cli("compare", tmp_path / "x.npz", tmp_path / "y.npy", "--report", tmp_path / "r.html").code == 0
     page, result = (tmp_path / "r.html").read_text("utf-8"), rs.compare(X, X + NOISE)
-    assert re.search(r"cka:\s+above shuffled pairing", page)
+    assert re.search(r"cka-unbiased:\s+above shuffled pairing", page)
     assert f"<b>{result.calibrated:.3f}</b>" in page and "constant (every row is the same)" in page
 
 
 def test_unrelated_inputs_are_called_not_significant(tmp_path):
     write_comparison_report([rs.compare(X, NOISE, permutations=999, alpha=0.001)], tmp_path / "r.html")
-    assert re.search(r"cka:\s+not significant", (tmp_path / "r.html").read_text("utf-8"))
+    assert re.search(r"cka-unbiased:\s+not significant", (tmp_path / "r.html").read_text("utf-8"))
 
 
 def test_the_methods_state_the_settings_that_were_used():

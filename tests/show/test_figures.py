@@ -168,7 +168,7 @@ def test_the_panels_of_a_comparison_show_its_numbers(metric, best):
     assert hollow.get_xdata().tolist() == [3]
     of_y = scores[best(scores[:, 1:], axis=0), [1, 2, 3]]
     np.testing.assert_array_equal(drawn("depth-y").lines[0].get_ydata(), [np.nan, *of_y])
-    np.testing.assert_array_equal(drawn("diagonal").lines[0].get_ydata(), scores.diagonal())
+    np.testing.assert_array_equal(drawn("diagonal").lines[0].get_ydata(), scores.diagonal(1))  # namesakes
 
 
 @pytest.mark.parametrize(

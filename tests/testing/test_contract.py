@@ -25,7 +25,7 @@ def test_a_users_function_can_be_checked_with_or_without_declarations():
         ({"invariant_to": frozenset({"spin"})}, "known maps"),
         ({"symmetric": False}, "symmetric is False"),
         ({"lower_is_closer": True, "bound": None, "worst": None}, "lower_is_closer is True"),
-        ({"bound": 0.9}, "bound is 0.9"),
+        ({"bound": 0.9}, "best possible score of 0.9"),
         ({"worst": 0.5}, "worst is 0.5"),
     ],
 )
