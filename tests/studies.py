@@ -28,6 +28,7 @@ def make_study(folder, left=2, right=2, shape=None, **options):
                     folder / f"{letter}{i}.safetensors", ord(letter) * 100 + i, 1 + i, **(shape or {})
                 ),
                 "size": 10**i,
+                "family": letter,
             }
             for i in range(count)
         }

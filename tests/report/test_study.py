@@ -55,7 +55,7 @@ def test_whether_a_trend_survives_calibration_is_said_in_words(tmp_path, raw, ca
 def test_a_layer_map_marks_the_significant_pair_where_it_is(metric):
     rng = np.random.default_rng(0)
     x, y = list(rng.normal(size=(3, 50, 4))), list(rng.normal(size=(4, 50, 4)))
-    y[3], x[2] = x[0], np.ones((50, 4))
+    y[3], x[2] = x[0] + 0.01 * y[3], np.ones((50, 4))
     drawn = charts.layer_map(rs.compare(x, y, metric, permutations=999, alpha=0.001))
     pixels = np.asarray(Image.open(BytesIO(base64.b64decode(drawn.uri.split(",")[1]))).convert("RGB"))
     cells = pixels.reshape(3, len(pixels) // 3, 4, -1, 3)

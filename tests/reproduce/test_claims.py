@@ -69,6 +69,18 @@ def test_the_claim_holds(name):
     assert failed(found(name)) == []
 
 
+@pytest.mark.parametrize("name", CLAIMS)
+def test_no_claim_leaves_its_metric_or_its_design_to_the_defaults(monkeypatch, name):
+    real, cell = rs.compare, SMALL[name][0]
+
+    def compare(x, y, metric, *, shuffle, **options):
+        assert shuffle is not None and "cka-unbiased" not in metric
+        return real(x, y, metric, shuffle=shuffle, **options)
+
+    monkeypatch.setattr(rs, "compare", compare)
+    assert list(CLAIMS[name].trial(np.random.default_rng(0), **cell.settings))
+
+
 @pytest.mark.parametrize("claim", CLAIMS.values(), ids=CLAIMS)
 def test_every_cell_of_the_full_grid_fits_its_trial(claim):
     for cell in claim.full:
@@ -129,7 +141,9 @@ def test_a_normal_approximation_of_the_null_breaks_monotone(monkeypatch):
 
 def test_ignoring_the_groups_breaks_groups(monkeypatch):
     real = rs.compare
-    monkeypatch.setattr(rs, "compare", lambda *given, groups=None, shuffle=None, **rest: real(*given, **rest))
+    monkeypatch.setattr(
+        rs, "compare", lambda *given, groups=None, shuffle=None, **rest: real(*given, shuffle="free", **rest)
+    )
     assert failed(run("groups")) == ["false positives, restricted"]
 
 

@@ -26,6 +26,7 @@ FOLDER = Path(__file__).parents[2] / "examples" / "convergence"
 def test_each_study_file_pairs_pictures_with_text(name, pairs):
     study = read_study(FOLDER / f"{name}.toml")
     assert len(study.pairs) == pairs
+    assert "cka" in study.metrics and {right.origin["skip_first"] for _, right in study.pairs} == {False}
     assert {(left.origin["column"], right.origin["column"]) for left, right in study.pairs} == {
         ("video" if "video" in name else "image", "text")
     }

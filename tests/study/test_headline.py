@@ -18,6 +18,7 @@ def study(folder, layers, options=None, **keys):
     for size, layer in zip(SIZES, layers, strict=False):
         np.save(folder / f"{size}.npy", layer)
         right[f"m{size}"] = {"path": folder / f"{size}.npy", "size": size, "family": "one", **keys}
+        right[f"m{size}"] = {key: value for key, value in right[f"m{size}"].items() if value is not None}
     np.save(folder / "control.npy", np.random.default_rng(1).normal(size=(N, 4)))
     right["control"] = {"path": folder / "control.npy", "untrained": True}
     given = {"metrics": ["cka"], "permutations": 99, "left": {"left": folder / "left.npy"}, "right": right}
@@ -40,14 +41,13 @@ def test_a_real_rise_survives_at_every_alpha_and_for_a_distance_too(converging):
     assert sorted(set(table.alpha)) == [0.01, 0.05, 0.1]
     assert list(table.verdict) == ["survives calibration"] * 6
     assert list(table.pairs) == [6] * 6  # the control is not counted
-    # It does count in the q-values, which are 1/100 times 7/6.
-    assert list(table.significant) == [0, 0, 6, 6, 6, 6]
+    assert list(table.significant) == [6] * 6  # nor does it raise the q-values from 1/100
     assert table.calibrated_pvalue.to_numpy() == pytest.approx(2 / 720)
 
 
 def test_slopes_are_those_of_separate_comparisons_at_that_alpha(converging):
     row = headline(converging, [0.2]).iloc[0]
-    results = [rs.compare(SHARED, layer, permutations=99, alpha=0.2) for layer in closer()]
+    results = [rs.compare(SHARED, layer, "cka", permutations=99, alpha=0.2) for layer in closer()]
     for score in ("raw", "calibrated"):
         line = stats.linregress(np.log10(SIZES), [getattr(result, score) for result in results])
         assert row[f"{score}_slope"] == pytest.approx(line.slope)
@@ -67,9 +67,10 @@ def test_a_fall_is_no_rise(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("count", "keys", "note"), [(4, {}, "too few"), (6, {"checkpoint": True}, "Checkpoints")]
+    ("count", "keys", "note"),
+    [(4, {}, "too few"), (6, {"family": None}, "no family"), (6, {"checkpoint": True}, "Checkpoints")],
 )
-def test_too_few_models_or_checkpoints_cannot_tell(cli, tmp_path, count, keys, note):
+def test_too_few_models_no_families_or_checkpoints_cannot_tell(cli, tmp_path, count, keys, note):
     folder = study(tmp_path, closer()[:count], **keys)
     with pytest.warns(rs.DataWarning, match=note):
         assert set(headline(folder).verdict) == {"cannot tell"}

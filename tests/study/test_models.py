@@ -47,6 +47,7 @@ def controlled(**more):
         models[f"m{size}"] = {
             "features": noisy(1.1 - 0.2 * size),
             "size": size,
+            "family": "m",
             "untrained_control": f"u{size}",
         }
         models[f"u{size}"] = {"features": noisy([9, 1.7, 1.0, 0.5, 0.1][size - 1])}
@@ -76,6 +77,41 @@ def test_with_one_side_a_control_is_averaged_over_the_partners_of_its_model(tmp_
     assert outcome.trends[0].points[1].untrained == pytest.approx(expected)
     table = pd.read_csv(tmp_path / "results.csv").set_index(["left", "right"])
     assert table.untrained_left["m2", "m3"] == pytest.approx(found[frozenset(("u2", "m3"))])
+
+
+@pytest.mark.parametrize("way", [{"metrics": ["cka", "cycle-knn:k=5"]}, {"aggregate": ["max", "row-max"]}])
+def test_with_one_side_what_is_not_symmetric_is_scored_both_ways_and_never_swapped(tmp_path, way):
+    sides = {name: rs.Features([noisy(1), noisy(2)]) for name in ("u0", "m1", "m2", "m3", "u4")}
+    left = {name: {"features": side, "size": int(name[1])} for name, side in sides.items()}
+    for name, control in (("m1", "u4"), ("m2", "u0"), ("m3", "u0")):
+        left[name] |= {"untrained_control": control, "family": "m"}
+    outcome = run({"metrics": "cka", "permutations": 19, "left": left, **way}, tmp_path)
+    symmetric, directed = outcome.study.views
+    assert [len(outcome.study.of(view)) for view in (symmetric, directed)] == [10, 20]
+
+    def score(x, y):
+        options = {"aggregate": directed.aggregate, "permutations": 19}
+        return rs.compare(sides[x], sides[y], directed.metric, **options).calibrated
+
+    table = pd.read_csv(tmp_path / "results.csv").set_index(["metric", "aggregate", "left", "right"])
+    row = table.loc[(*directed[:2], "m1", "m2")]
+    assert len(table) == 30 and score("u4", "m2") != score("m2", "u4")
+    assert (row.untrained_left, row.untrained_right) == pytest.approx((score("u4", "m2"), score("m1", "u0")))
+    middle = outcome.trends[1].points[1]
+    assert middle.gain == pytest.approx(np.mean([score("m2", y) - score("u0", y) for y in ("m1", "m3")]))
+    assert "failed" not in (tmp_path / "report.html").read_text("utf-8").partition("</style>")[2]
+
+
+def test_controls_change_no_qvalue_of_the_trained_models(tmp_path):
+    rng = np.random.default_rng(1)
+    trained = {f"m{noise}": rs.Features(SCENE + noise * rng.normal(size=SCENE.shape)) for noise in (1, 5, 9)}
+    controls = {f"u{i}": {"features": rng.normal(size=SCENE.shape), "untrained": True} for i in range(3)}
+    study = {"metrics": "cka", "right": {"scene": rs.Features(SCENE)}}
+    alone, apart, both = (
+        rs.run_study(study | {"left": left}, tmp_path).qvalue.tolist()
+        for left in (trained, controls, trained | controls)
+    )
+    assert both == alone + apart
 
 
 def test_a_control_with_trained_weights_fails_and_leaves_no_trend_of_the_gain(tmp_path):

@@ -155,6 +155,8 @@ def test_every_setting_and_the_version_are_in_the_key(tmp_path, out, monkeypatch
     assert [run(study | change, out).computed for change in changes] == [1] * len(changes)
     monkeypatch.setattr(keys, "__version__", "99")
     assert run(study, out).computed == 1
+    monkeypatch.setattr(keys, "RULES", 1)
+    assert run(study, out).computed == 1
 
 
 def test_another_alpha_computes_nothing_and_equals_a_fresh_run(study, out, tmp_path):
@@ -318,7 +320,7 @@ def test_nothing_is_stored_from_a_file_that_was_overwritten_during_its_compariso
         rs.run_study(study, out)
     assert stored(out) == {}
     overwrite(x)
-    assert rs.run_study(study, out).raw[0] == rs.similarity(x, y, block=30)
+    assert rs.run_study(study, out).raw[0] == rs.similarity(x, y, "cka", block=30)
 
 
 def test_a_note_on_one_model_names_it_whatever_its_words(tmp_path, out):

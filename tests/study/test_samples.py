@@ -32,7 +32,9 @@ def singly(size, groups=None, control=None, x=X, y=Y, **options):
     for rows, own in draw_samples(size, Options.from_keywords(groups=groups, **options), len(x[0]), groups):
         cut = {name: v[rows] for name, v in (("groups", groups), ("control", control)) if v is not None}
         results.append(
-            rs.compare([a[rows] for a in x], [b[rows] for b in y], rng=own.chance.rng, **cut, **options)
+            rs.compare(
+                [a[rows] for a in x], [b[rows] for b in y], "cka", rng=own.chance.rng, **cut, **options
+            )
         )
     return results
 
@@ -64,7 +66,7 @@ def test_a_size_is_the_mean_of_compare_on_its_samples(tmp_path, options):
 def test_all_rows_give_the_plain_result_and_too_many_fail_alone(tmp_path):
     with pytest.warns(rs.DataWarning, match="at 121 rows.*only 120 rows in common"):
         table = rs.run_study(study_of(rows=[N + 1, N]), tmp_path).set_index("rows")
-    plain = rs.compare(X, Y)
+    plain = rs.compare(X, Y, "cka")
     assert (table.calibrated[N], table.pvalue[N], table.samples[N]) == (plain.calibrated, plain.pvalue, 1)
     assert pd.isna(table.raw[N + 1])
 

@@ -20,7 +20,7 @@ from repscope.study._trends import find_trends
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "study-v1"
 
 
-@pytest.mark.parametrize("folder", [VERSION_1.with_name(f"study-v{n}") for n in "123"], ids=list("123"))
+@pytest.mark.parametrize("folder", [VERSION_1.with_name(f"study-v{n}") for n in "1234"], ids=list("1234"))
 def test_a_folder_of_each_format_still_opens(tmp_path, folder):
     study, written = open_study(folder), pd.read_csv(folder / "results.csv")
     columns = ["left", "right", "metric", "raw", "calibrated", "pvalue", "qvalue", "threshold", "error"]
@@ -37,9 +37,9 @@ def test_a_folder_of_each_format_still_opens(tmp_path, folder):
 
 def test_a_newer_format_is_refused_and_left_alone(tmp_path):
     manifest = shutil.copytree(VERSION_1, tmp_path / "out") / "manifest.json"
-    manifest.write_text(text := json.dumps(json.loads(manifest.read_text()) | {"format": 4}))
+    manifest.write_text(text := json.dumps(json.loads(manifest.read_text()) | {"format": 5}))
     for use in (open_study, lambda out: rs.run_study(make_study(tmp_path), out)):
-        with pytest.raises(rs.InputError, match=r"format 4.*Upgrade"):
+        with pytest.raises(rs.InputError, match=r"format 5.*Upgrade"):
             use(manifest.parent)
     assert manifest.read_text() == text
 
@@ -68,7 +68,7 @@ def test_any_changed_digit_or_key_in_a_stored_result_counts_as_damage(tmp_path):
     for place in [place for place in range(start, len(good)) if good[place].isalnum()]:
         changed = good[:place] + ("2" if good[place] != "2" else "3") + good[place + 1 :]
         path.write_text(changed)
-        assert not store.has(path.stem) or json.loads(changed) == json.loads(good), changed
+        assert not store.has(path.stem, 0.05) or json.loads(changed) == json.loads(good), changed
     path.write_text(other.read_text())
     assert run(study, out).computed == 1
     assert path.read_text() == good

@@ -67,6 +67,16 @@ def test_checkpoints_get_a_curve_and_no_pvalue(study, tmp_path, how):
     assert all(math.isnan(test.pvalue) for test in trend.tests.values())
 
 
+def test_models_with_no_family_get_a_curve_and_no_pvalue(study, tmp_path):
+    del study["left"]["a0"]["family"]
+    assert left_trend(study, tmp_path).tests["raw"].pvalue == pytest.approx(2 / 120)
+    del study["left"]["a1"]["family"]
+    trend = left_trend(study, tmp_path)
+    assert [note.code for note in trend.notes] == ["withheld"] and trend.tests["raw"].rho == 1
+    assert pd.read_csv(tmp_path / "out" / "trends.csv").query("side == 'left'").pvalue.isna().all()
+    assert "Some models have no family" in (tmp_path / "out" / "report.html").read_text("utf-8")
+
+
 def test_a_model_that_missed_a_partner_is_left_out_and_not_averaged_over_the_rest(study, tmp_path):
     ids = [f"item{row}" for row in range(200)]
     write_model(study["right"]["b0"]["path"], 60, n=200, ids=ids)

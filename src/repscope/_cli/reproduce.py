@@ -59,7 +59,7 @@ def _claims(
     from repscope._compute.pool import threads
     from repscope._reproduce.claims import CLAIMS
     from repscope._reproduce.run import run_claim
-    from repscope._reproduce.store import check_folder, write_finding
+    from repscope._reproduce.store import check_folder, write_claims_report, write_finding
 
     claims = [CLAIMS[one_of("NAME", name, CLAIMS)] for name in dict.fromkeys(names or CLAIMS)]
     if outputs.plot is not None and len(claims) > 1:
@@ -82,17 +82,12 @@ def _claims(
             if folder is not None:
                 write_finding(findings[-1], folder, seed, full)
 
-    def report(path: Path) -> None:
-        from repscope._reproduce.report import write_claims_report
-
-        write_claims_report(findings, path, seed, full)
-
     outputs.deliver(
         show=lambda: _tally(findings, folder, outputs),
         content=lambda: {"claims": [finding.to_dict() for finding in findings]},
         tables=lambda: [finding.to_frame() for finding in findings],
         figure=findings[0].plot,
-        report=report,
+        report=lambda path: write_claims_report(findings, path, seed, full),
     )
 
 

@@ -104,6 +104,11 @@ def equals(what: str, table: pd.DataFrame, column: str, by: Sequence[str], targe
     return means(what, table, column, by, value, value, sampled=True)
 
 
+def is_zero(what: str, table: pd.DataFrame, column: str, by: Sequence[str]) -> Check:
+    """The mean over trials is at most `ZERO`, to within sampling error."""
+    return means(what, table, column, by, high=ZERO, sampled=True)
+
+
 def rises(what: str, table: pd.DataFrame, column: str, along: str, by: Sequence[str]) -> Check:
     """The mean over trials goes up at every step along one setting. The value is the smallest step."""
     steps = [

@@ -1,13 +1,14 @@
 """What a claim is made of, and what running it gives."""
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
+import repscope as rs
 from repscope._base.json_values import plain
 from repscope._reproduce.checks import Check
 from repscope._show.notebook import as_html
@@ -15,6 +16,18 @@ from repscope._show.notebook import as_html
 PAPER_METRICS = ("cka", "cka-rbf", "mknn", "rsa")  # mknn has k = 10
 
 Row = dict[str, Any]
+Rows = Iterator[Row]  # the measurements of one trial
+
+
+def compare(x: Any, y: Any, metric: Any, **options: Any) -> Any:
+    """The published test, which shuffles the rows freely whatever they look like, unless told otherwise."""
+    return rs.compare(x, y, metric, **{"shuffle": "free", "progress": False, **options})
+
+
+def simulated(rng: Any, n: int, d: int, metrics: Sequence[str], draws: int, **signal: Any) -> Iterator[Any]:
+    """Each metric with its result, on one pair from `signal_pair`."""
+    x, y = rs.testing.signal_pair(n, d, rng=rng, **signal)
+    return zip(metrics, compare(x, y, metrics, permutations=draws, rng=rng), strict=True)
 
 
 @dataclass(frozen=True)
@@ -44,7 +57,7 @@ class Claim:
 
     name: str
     expected: str
-    trial: Callable[..., Iterable[Row]]
+    trial: Callable[..., Rows]
     judge: Callable[[pd.DataFrame], Sequence[Check]]
     draw: Callable[[pd.DataFrame], Figure]
     default: Sequence[GridCell]
@@ -68,15 +81,10 @@ class Finding:
         return "holds" if self.holds else "does not hold"
 
     def to_dict(self) -> dict[str, Any]:
-        return plain(
-            {
-                "name": self.claim.name,
-                "expected": self.claim.expected,
-                "measured": {check.what: check.value for check in self.checks},
-                "holds": self.holds,
-                "checks": [{**plain(check), "holds": check.holds} for check in self.checks],
-            }
-        )
+        values = {"name": self.claim.name, "expected": self.claim.expected}
+        measured = {check.what: check.value for check in self.checks}
+        checks = [{**plain(check), "holds": check.holds} for check in self.checks]
+        return plain({**values, "measured": measured, "holds": self.holds, "checks": checks})
 
     def to_frame(self) -> pd.DataFrame:
         """One row per check. A limit that does not exist is NaN, and `holds` is None if there is neither."""

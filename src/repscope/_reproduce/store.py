@@ -1,9 +1,9 @@
-"""What a run leaves on disk: each finding, and the finished trials from which a long run resumes."""
+"""What a run leaves on disk: each finding, a report, and the trials from which a long run resumes."""
 
 import hashlib
 import json
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from repscope._base.files import write_text
 from repscope._base.json_values import plain
 from repscope._reproduce.claim import Finding, Row
 from repscope._show.figures.style import save_figure
+from repscope._show.page import embed, write_page
 from repscope._version import __version__
 
 FORMAT = 1
@@ -74,3 +75,8 @@ def write_finding(finding: Finding, folder: Path, seed: int, full: bool) -> None
     content["table"] = plain(finding.table.to_dict("list"))
     write_text(folder / f"{finding.claim.name}.json", json.dumps(content, allow_nan=False))
     save_figure(finding.plot(), folder / f"{finding.claim.name}.png", dpi=110)
+
+
+def write_claims_report(findings: Sequence[Finding], path: Path, seed: int, full: bool) -> None:
+    pictures = [embed(finding.plot(), f"The measurements of {finding.claim.name}") for finding in findings]
+    write_page("reproduce.html", path, findings=findings, pictures=pictures, seed=seed, full=full)

@@ -168,18 +168,13 @@ def _amount(side: str, name: str, key: Any, value: Any) -> float:
             f'It holds the table {key!r}. A name with a dot needs quotes: [{side}."{name}.{key}"].'
         )
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    is_quoted = isinstance(value, str) and value.strip().lstrip("+-.")[:1].isdigit()
     is_slip = not isinstance(key, str) or bool(get_close_matches(key.lower(), _KEYS, cutoff=0.89))
-    if not is_number and not is_slip and (key == "size" or _begins_as_a_number(value)):
+    if not is_number and not is_slip and (key == "size" or is_quoted):
         raise InputError(f"{key} is {value!r}, but must be a number without quotes, such as {key} = 86e6.")
     if not is_number or is_slip:
-        try:
+        with in_context(after=" Any other key must hold a number, such as size = 86e6."):
             one_of("A key", key, _KEYS)
-        except InputError as error:
-            raise InputError(f"{error} Any other key must hold a number, such as size = 86e6.") from None
     if not math.isfinite(value):
         raise InputError(f"{key} is {value}, but must be finite. Leave it out where it is not known.")
     return float(value)
-
-
-def _begins_as_a_number(value: Any) -> bool:
-    return isinstance(value, str) and value.strip().lstrip("+-.")[:1].isdigit()

@@ -1,6 +1,7 @@
 """A finished study: its models, each pair's comparison, and what follows from all of them together."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -8,11 +9,20 @@ from typing import Any, NamedTuple
 
 from scipy.stats import false_discovery_control
 
+from repscope import metrics as all_metrics
 from repscope._base import InputError, Note, fraction
 from repscope._base.files import PathLike, will_read
 from repscope._chance.calibration import draws_needed
 from repscope._questions.pair.result import Comparison
 from repscope.study._store import DamagedError, StudyStore
+
+
+def is_directed(metric: Any, aggregate: Any) -> bool:
+    """Whether it may matter which model is x."""
+    with suppress(InputError):  # the name of a user's own metric, of which nothing is known
+        if not all_metrics.get(metric).symmetric:
+            return True
+    return callable(aggregate) or aggregate in ("row-max", "column-max")
 
 
 class View(NamedTuple):
@@ -55,7 +65,7 @@ class Model:
 
 @dataclass(frozen=True, eq=False)
 class Finished:
-    """Every cell is in `results` or in `failures`. With no right models, both of a pair are left ones."""
+    """With no right models, both of a pair are left ones, and only a directed view has it in both orders."""
 
     title: str
     alpha: float
@@ -100,13 +110,18 @@ class Finished:
         if control is None:
             return None
         left, right = (control, cell.right) if side == "left" else (cell.left, control)
-        found = self.results.get(PairView(left, right, *cell.view))
-        if found is None and not self.side("right"):  # such a study has each pair in one order only
-            return self.results.get(PairView(right, left, *cell.view))
-        return found
+        return self.result(left, right, cell.view)
 
-    def cells(self) -> Iterator[PairView]:
-        return (PairView(left, right, *view) for left, right in self.pairs for view in self.views)
+    def result(self, left: str, right: str, view: View) -> Comparison | None:
+        """With these as x and y, or the other way round where that is the same."""
+        cell = PairView(left, right, *view)
+        if cell in self.results or cell in self.failures or self.side("right") or is_directed(*view[:2]):
+            return self.results.get(cell)
+        return self.results.get(PairView(right, left, *view))
+
+    def cells(self) -> list[PairView]:
+        cells = (PairView(left, right, *view) for left, right in self.pairs for view in self.views)
+        return [cell for cell in cells if cell in self.results or cell in self.failures]
 
     def of(self, view: View) -> dict[PairView, Comparison]:
         """The results of one view, in the order of the pairs."""
@@ -123,14 +138,20 @@ class Finished:
                 failures[cell] = str(error)
         return replace(self, alpha=alpha, results=results, failures=failures)
 
+    def adjusted_together(self) -> Iterator[list[PairView]]:
+        """In each view, the pairs of trained models, and apart from them the pairs with a control."""
+        controls = self.control_pairs()
+        for view, is_control in product(self.views, (False, True)):
+            if cells := [cell for cell in self.of(view) if (cell[:2] in controls) == is_control]:
+                yield cells
+
     @cached_property
     def qvalues(self) -> dict[PairView, float]:
-        """Benjamini–Hochberg over the pairs of each view."""
+        """By Benjamini and Hochberg."""
         found: dict[PairView, float] = {}
-        for view in self.views:
-            if results := self.of(view):
-                adjusted = false_discovery_control([result.pvalue for result in results.values()])
-                found |= zip(results, adjusted.tolist(), strict=True)
+        for cells in self.adjusted_together():
+            adjusted = false_discovery_control([self.results[cell].pvalue for cell in cells])
+            found |= zip(cells, adjusted.tolist(), strict=True)
         return found
 
     def passes(self, cell: PairView) -> bool:
@@ -139,14 +160,12 @@ class Finished:
 
     def notes(self) -> list[Note]:
         """What concerns the study as a whole."""
-        limited = [
-            cell
-            for cell, result in self.results.items()
-            if round(result.pvalue * result.settings["denominator"]) == 1 and not self.passes(cell)
-        ]
+        least = [cell for cell, r in self.results.items() if round(r.pvalue * r.settings["denominator"]) == 1]
+        limited = [cell for cell in least if not self.passes(cell)]
         if not limited:
             return []
-        settings, count = self.results[limited[0]].settings, len(self.pairs)
+        settings = self.results[limited[0]].settings
+        count = max(len(cells) for cells in self.adjusted_together() if set(cells).intersection(limited))
         needed = draws_needed(self.alpha / count)
         fix = f"Use permutations = {needed}, with which one pair can pass alone."
         if settings["exact"] or settings["shuffle"] == "shift":

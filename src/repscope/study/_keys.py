@@ -23,6 +23,8 @@ from repscope._scoring import Options
 from repscope._version import __version__
 from repscope.metrics import Metric
 
+# Raised whenever the same settings come to mean other features or results, so that no older one is reused.
+RULES = 2
 # Alpha is applied to the stored null. The aggregate has a place of its own in a result's key.
 _WITHOUT_EFFECT = ("alpha", "aggregate", "workers", "memory", "progress")
 
@@ -55,7 +57,7 @@ def options_key(options: Options) -> str:
         [control.name, features_key(control.features), control.values, control.categorical]
         for control in as_controls(options.controls.control)
     ]
-    return key_of(plain(values), __version__)
+    return key_of(plain(values), __version__, RULES)
 
 
 def is_users_code(metric: Metric) -> bool:
@@ -78,11 +80,6 @@ def stamp(paths: Iterable[Path], skipped: Callable[[Path], bool], strict: bool =
     What is `skipped` does not count in a folder. A `strict` stamp also changes if a write puts the old time
     back, and if a file is only copied or moved.
     """
-    found = []
-    for path in paths:
-        for file in sorted(filterfalse(skipped, path.rglob("*"))) if os.path.isdir(path) else [path]:
-            if os.path.isfile(file):
-                status = file.stat()
-                changed = status.st_ctime_ns if strict else None
-                found.append((file.name, status.st_size, status.st_mtime_ns, changed))
-    return key_of(found)
+    listed = (sorted(filterfalse(skipped, p.rglob("*"))) if os.path.isdir(p) else [p] for p in paths)
+    found = [(file.name, file.stat()) for files in listed for file in files if os.path.isfile(file)]
+    return key_of([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns if strict else None) for name, s in found])

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from repscope._base import InputError, Note
+from repscope._base import Aside, InputError, Note
 from repscope._io.paths import split_key
 
 _START = r"(?<![\w.:~/\\)\]*<-])"  # not inside a word, an address, a fraction or a relative path
@@ -40,7 +40,7 @@ class Shortener:
     def __call__(self, value: Any) -> Any:
         """A note or a JSON value, with all the paths in it shortened."""
         if isinstance(value, Note):
-            return Note(value.code, self(value[len(value.about or "") :]), value.about)
+            return (Note if value._warns else Aside)(value.code, self(value._rest), value.about)
         if isinstance(value, str):
             return self._pattern.sub(lambda found: self._known.get(found[0], ""), value)
         if isinstance(value, dict):

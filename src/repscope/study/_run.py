@@ -64,7 +64,7 @@ def run_study(study: PathLike | Mapping[str, Any], out: PathLike, executor: Any 
     for why, cells in finished.problems().items():
         warn([Note("study-no-result", f"No result for {finished.where(cells)}: {why}")])
     warn([*finished.notes(), *distinct(note for trend in outcome.trends for note in trend.notes)])
-    notes = list(finished.pair_notes().items())
+    notes = [(note, cells) for note, cells in finished.pair_notes().items() if note._warns]
     warn(Note(note.code, f"{note} ({finished.where(cells)})") for note, cells in notes[:_MOST_WARNINGS])
     if more := notes[_MOST_WARNINGS:]:
         warn([Note("study-more-notes", f"The column 'notes' has {counted(len(more), 'more note')}.")])
@@ -83,9 +83,7 @@ def run(
     """Run a study, or the shard "I/N" of it. `tell` hears of what should not wait for the end."""
     study, store = read_study(given), StudyStore(out)
     places = {entry: place for place, entry in enumerate(study.entries)}
-    whole = StudyJob(
-        tuple((places[left], places[right]) for left, right in study.pairs), tuple(study.metrics)
-    )
+    whole = StudyJob(tuple((places[x], places[y]) for x, y in study.pairs), tuple(study.metrics))
     job = whole if shard is None else _shard(whole, shard)
     store.claim()
     models = _Models(study, store, tell)
@@ -94,9 +92,8 @@ def run(
         work = Work(study, models.files, store)
         missing = {pair: work.missing(pair, job.metrics) for pair in job.pairs if models.ready(pair)}
         wanted = {view.metric for views in missing.values() for view in views}
-        todo = StudyJob(
-            tuple(pair for pair in missing if missing[pair]), tuple(m for m in job.metrics if m in wanted)
-        )
+        pairs = tuple(pair for pair in missing if missing[pair])
+        todo = StudyJob(pairs, tuple(metric for metric in job.metrics if metric in wanted))
         failed: Failures = {}
         if todo.pairs:
             with study.options.run.started("Comparing") as state:
@@ -142,15 +139,14 @@ class _Models:
 
     def find(self, job: StudyJob, extract: bool) -> None:
         entries, options = self.study.entries, self.study.options
+        tell = self._tell if extract else None
         for place in sorted(job.last_uses().keys() - self.files.keys() - self.errors.keys()):
             entry = entries[place]
             # Extraction runs a model's own code, which may raise anything.
             caught = (Exception,) if entry.is_extracted else EXPECTED_ERRORS
             try:
                 with threads(None if entry.is_extracted else options.run.workers):
-                    file = find_file(
-                        entry, self._store, options.run.progress, self._tell if extract else None
-                    )
+                    file = find_file(entry, self._store, options.run.progress, tell)
                 if file is not None:
                     self._refuse_trained_control(entry, file)
                     self.files[place] = file
@@ -179,7 +175,7 @@ def _rows(job: StudyJob, work: Work, models: _Models, failed: Failures) -> dict[
     for pair in job.pairs:
         left, right = (models.study.entries[place].name for place in pair)
         unread = next((models.errors[place] for place in pair if place in models.errors), None)
-        for view in work.views(job.metrics):
+        for view in work.views(pair, job.metrics):
             error = unread or failed.get(work.key(pair, view))
             rows[PairView(left, right, *view)] = {"error": error} if error else {"key": work.key(pair, view)}
     return rows

@@ -7,22 +7,72 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from repscope._base import InputError, Note
+from repscope._base import InputError, Note, Withheld
 from repscope._chance.samples import disjoint_samples
 from repscope._chance.streams import Streams
+from repscope._compute.cache import Cache
+from repscope._data import Features
+from repscope._data.controls import as_controls
 from repscope._questions.pair.result import Comparison, comparison_from_dict
 from repscope._scoring import Options
+from repscope._scoring.dependence.order import _share_an_order, check_order, is_serial
+from repscope._scoring.dependence.repeats import repeated_items
+from repscope._scoring.matching import match
+from repscope._scoring.side import Side, check_side
 
 MOST_SAMPLES = 32  # of one size; their mean has a sixth of one sample's error
 _MOST_DEPARTURE = 0.2  # of a sample of whole groups from the size asked for, as a share of it
+ONLY_ALPHA = "order_tested_at"  # a setting of results on ordered rows, whose second test depends on alpha
 
 
 class RowSample(NamedTuple):
     rows: np.ndarray
     options: Options
 
-    def chosen(self, n: int, groups: np.ndarray | None) -> np.ndarray:
+    def __call__(self, n: int, groups: np.ndarray | None) -> np.ndarray:
         return self.rows
+
+
+def is_ordered(x: Side, y: Side) -> bool:
+    return any(_share_an_order(first, second) for first in x.layers.values() for second in y.layers.values())
+
+
+class AllRows:
+    """How all the matched rows depend on each other. Small samples hide that, and all share its effect.
+
+    `groups` are those that no sample may part: given, stored, or of repeated items.
+    """
+
+    def __init__(self, sides: dict[str, Features], options: Options, cache: Cache | None) -> None:
+        self.alpha, chance = options.chance.alpha, options.chance
+        controls = {control.label: control.features for control in as_controls(options.controls.control)}
+        matched, _ = match(sides, sides | controls, chance, chance.is_unnamed)
+        self.n, self.groups = matched.n, matched.groups
+        self.may_be_ordered = chance.is_unnamed and self.groups is None
+        self.x, self.y = (
+            check_side(label, side, matched.rows[label], options.preprocess, cache or Cache())
+            for label, side in sides.items()
+        )
+        if self.may_be_ordered:
+            free = chance.observed(self.n, None, Streams.of(0))
+            self.groups = repeated_items(self.x.last, self.y.last, free)
+
+    def mean(self, samples: Sequence[Comparison]) -> Comparison:
+        """The mean over samples, unless its verdict rests on the order of the rows."""
+        mean = mean_of(samples)
+        if not self.may_be_ordered or not is_ordered(self.x, self.y):
+            return mean
+        best = zip((self.x, self.y), mean.best_layers, strict=True)
+        x, y = (side.layers[side.names.index(name)] for side, name in best)
+        if self.groups is not None:
+            once = np.sort(np.unique(self.groups, return_index=True)[1])
+            x, y = x.subset(once, share=False), y.subset(once, share=False)
+        notes = check_order([(x, y)], self.alpha, "x and y") if mean.pvalue <= self.alpha else []
+        if mean.interval is not None and mean.n < self.n and is_serial(x) and is_serial(y):
+            mean = replace(mean, interval=(np.nan, np.nan))
+            notes.append(Withheld("interval", "Samples of a time series are too alike for an interval."))
+        settings = {**mean.settings, ONLY_ALPHA: self.alpha}
+        return replace(mean, notes=(*mean.notes, *notes), settings=settings)
 
 
 def draw_samples(size: int, options: Options, n: int, groups: np.ndarray | None) -> list[RowSample]:

@@ -1,8 +1,10 @@
 """From a model of the study file to a file of features that any worker can open."""
 
+import json
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,8 +21,11 @@ from repscope._io.tables import read_column
 from repscope._scoring import Options
 from repscope._version import __version__
 from repscope.study._entries import ModelEntry
-from repscope.study._keys import features_key, key_of, stamp
+from repscope.study._keys import RULES, features_key, key_of, stamp
 from repscope.study._store import StudyStore
+
+_ADAPTER = "adapter_config.json"
+_DESCRIPTIONS = (_ADAPTER, "config.json", "modules.json")  # every model on the hub has one of them
 
 
 class OpenFile(NamedTuple):
@@ -121,7 +126,24 @@ def _extracted_file(options: dict[str, Any], store: StudyStore) -> Path:
     beside = Path(options["table"]).parent
     named = (beside / os.path.expanduser(str(value).strip()) for value in cells.values)
     media = stamp(filter(os.path.isfile, named), store.holds)
-    weights = stamp([Path(model)], store.holds) if os.path.isdir(model) else model
+    weights, description = _weights(model, options.get("revision"), store)
+    if description.name == _ADAPTER:
+        with suppress(OSError, ValueError, KeyError, TypeError):  # extraction says what is wrong with it
+            adapter = json.loads(description.read_bytes())
+            base = os.path.expanduser(adapter["base_model_name_or_path"])
+            weights += _weights(base, adapter.get("revision"), store)[0]
     settings = {k: v for k, v in options.items() if k not in ("model", "table", "batch_size", "device")}
-    key = key_of(weights, settings, list(cells.values), cells.ids, media, __version__)
+    key = key_of(weights, settings, list(cells.values), cells.ids, media, __version__, RULES)
     return _named(Path(model).name, key, store)
+
+
+def _weights(model: str, revision: str | None, store: StudyStore) -> tuple[str, Path]:
+    """A key of a folder's files, or of the commit that a name on the hub has now; and what describes it."""
+    if os.path.isdir(model):
+        return stamp([Path(model)], store.holds), Path(model, _ADAPTER)
+    hub = require("huggingface_hub")
+    for name in _DESCRIPTIONS:
+        with suppress(hub.errors.EntryNotFoundError, OSError, ValueError):
+            file = Path(hub.hf_hub_download(model, name, revision=revision))  # from the cache, when offline
+            return key_of(model, file.parent.name), file
+    return model, Path()  # extraction says why it cannot be had

@@ -29,11 +29,12 @@ from repscope._scoring.options import KEYWORDS
 from repscope.metrics import Metric
 from repscope.metrics._table import usual_metrics
 from repscope.study._entries import LOADING, ModelEntry, read_side, with_files_located
+from repscope.study._finished import is_directed
 from repscope.study._paths import located
 
 FORMAT = 1
 MAX_BYTES = 20_000_000
-_SHARED = ("table", "column", "batch_size", "device", "dtype")
+_SHARED = ("table", "column", "batch_size", "device", "dtype", "skip_first")
 _KEYS = ("format", "title", "metrics", "pairs", "rows", "left", "right", *KEYWORDS, *_SHARED)
 
 
@@ -108,22 +109,27 @@ def _check(given: Mapping[str, Any], folder: Path, title: str) -> Study:
             'pairs = "consecutive" compares each left model with the next, which leaves no place for an '
             "untrained_control. Put an untrained model first instead."
         )
+    options = _options(given, folder)
+    controls = [control.features.stored for control in options.controls.control or ()]
+    has_rdm = any(layer.kind == "rdm" for layers in controls for layer in layers.values())
+    usual = usual_metrics(options.chance.by_moments, of_matrices=has_rdm)
+    metrics = _named("metrics", given.get("metrics", usual), all_metrics.get)
+    if options.chance.by_moments:
+        for metric in metrics.values():
+            refuse_without_moments(metric)
+    chosen = _named("aggregate", given.get("aggregate", "max"), Aggregate.of)
+    aggregates = {name: aggregate.function or name for name, aggregate in chosen.items()}
+    ways = itertools.product(metrics.values(), aggregates.values())
+    among = itertools.permutations if any(is_directed(*way) for way in ways) else itertools.combinations
     if right:
         pairs = list(itertools.product(left, right))
     else:
-        pairs = list(itertools.pairwise(left) if consecutive else itertools.combinations(left, 2))
+        pairs = list(itertools.pairwise(left) if consecutive else among(left, 2))
     if not pairs:
         raise InputError(
             f"There are {len(left)} left and {len(right)} right models, which make no pair. Give a "
             "[left.NAME] and a [right.NAME], or at least two [left.NAME]."
         )
-    by_moments = given.get("null") == "moments"
-    metrics = _named("metrics", given.get("metrics", usual_metrics(by_moments)), all_metrics.get)
-    if by_moments:
-        for metric in metrics.values():
-            refuse_without_moments(metric)
-    aggregates = _named("aggregate", given.get("aggregate", "max"), Aggregate.of)
-    options = _options(given, folder)
     return Study(
         title=str(given.get("title", title)),
         folder=folder,
@@ -131,7 +137,7 @@ def _check(given: Mapping[str, Any], folder: Path, title: str) -> Study:
         pairs=pairs,
         consecutive=consecutive,
         metrics=metrics,
-        aggregates={name: aggregate.function or name for name, aggregate in aggregates.items()},
+        aggregates=aggregates,
         sizes=[None] if given.get("rows") is None else [*_sizes(given["rows"], options)],
         options=options,
     )

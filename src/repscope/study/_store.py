@@ -10,14 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from repscope._base import InputError, Note, refuse_newer
+from repscope._base import Aside, InputError, Note, refuse_newer
 from repscope._base.files import PathLike, will_write, write_text
 from repscope._questions.pair.result import Comparison
-from repscope.study._samples import result_from_dict
+from repscope.study._samples import ONLY_ALPHA, result_from_dict
 
 # Format 1 has no checksum, and does not say which side a note is about. Format 2 has no sizes of samples, and
-# does not say whose control an untrained model is.
-FORMAT = 3
+# does not say whose control an untrained model is. Format 3 has no pair in both orders, and no asides.
+FORMAT = 4
 # Each output, with what it has near its start in every format. A user's own file may have the same name.
 _MARKS = {
     "results.csv": rb"^left,right,metric,raw,calibrated,pvalue,qvalue,threshold,",
@@ -73,7 +73,8 @@ class StudyStore:
 
     def put(self, key: str, result: Comparison) -> None:
         sides = [note.about for note in result.notes]
-        self._write(self._path(key), {**result.to_dict(), "note_sides": sides})
+        asides = [str(note) for note in result.notes if not note._warns]
+        self._write(self._path(key), {**result.to_dict(), "note_sides": sides, "asides": asides})
 
     def get(self, key: str) -> Comparison:
         path = self._path(key)
@@ -81,20 +82,21 @@ class StudyStore:
         try:
             result = result_from_dict(values)
             sides = values["note_sides"] if values["format"] > 1 else map(_side_in_format_1, result.notes)
+            asides = values.get("asides", ())
             notes = (
-                Note(note.code, note.removeprefix(side or ""), side)
+                (Aside if note in asides else Note)(note.code, note.removeprefix(side or ""), side)
                 for note, side in zip(result.notes, sides, strict=True)
             )
             return replace(result, notes=tuple(notes))
         except (KeyError, TypeError, ValueError):
             raise DamagedError(f"{path} is damaged. Run the study again.") from None
 
-    def has(self, key: str) -> bool:
+    def has(self, key: str, alpha: float) -> bool:
+        """Whether a sound result is stored, that serves for this alpha."""
         try:
-            self.get(key)
+            return bool(self.get(key).settings.get(ONLY_ALPHA, alpha) == alpha)
         except DamagedError:
             return False
-        return True
 
     def put_manifest(self, values: Mapping[str, Any]) -> None:
         self._write(self.folder / "manifest.json", values)

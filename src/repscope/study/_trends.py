@@ -4,12 +4,14 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from statistics import fmean
 
 import numpy as np
 
 from repscope import metrics
 from repscope._base import InputError, Note, listing
+from repscope._base.notes import Undefined
 from repscope._chance.trends import RankTrend, rank_trend
 from repscope._questions.pair.result import Comparison
 from repscope._scoring.diagnosis import on_ranking
@@ -49,7 +51,7 @@ class Trend:
     Attributes:
         points: The trained models, by rising number.
         controls: The untrained ones that take no part in the statistics.
-        tests: For `SCORES`, and for `LEARNING` if every point has those. P-values are NaN for checkpoints.
+        tests: For `SCORES`, and for `LEARNING` if every point has those. See `is_tested`.
         logarithmic: Whether the numbers are best seen, and slopes are given, per tenfold.
         lower_is_closer: Whether the raw score is a distance. A calibrated one never is.
     """
@@ -65,16 +67,19 @@ class Trend:
     lower_is_closer: bool
     notes: list[Note]
 
+    @property
+    def is_tested(self) -> bool:
+        """False for checkpoints and for models with no family, whose p-values are NaN."""
+        return not math.isnan(self.tests["raw"].pvalue)
+
     def families(self) -> dict[str | None, list[TrendPoint]]:
-        families: dict[str | None, list[TrendPoint]] = {}
-        for point in self.points:
-            families.setdefault(point.family, []).append(point)
-        return families
+        names = dict.fromkeys(point.family for point in self.points)
+        return {name: [point for point in self.points if point.family == name] for name in names}
 
     def direction(self, score: str, alpha: float) -> str:
         """Of agreement, so that a falling distance "rises"."""
         test = self.tests[score]
-        if self.checkpoints:
+        if not self.is_tested:
             return "not tested"
         if _is_constant_within_families(self.points):
             return "constant within families"
@@ -129,10 +134,10 @@ def _trend(study: Finished, side: str, number: str, view: View) -> Trend | None:
     # Sums in another order differ in their last bits, which must not rank one model above its equal.
     tests = {s: rank_trend(values, np.round([getattr(p, s) for p in points], 12), families) for s in scores}
     timed = study.consecutive or number.lower() in _TRAINING_TIME
-    if checkpoints := timed or _has_checkpoints([models[point.name] for point in points]):
+    checkpoints = timed or _has_checkpoints([models[point.name] for point in points])
+    if untestable := _why_untestable(points, checkpoints):
         tests = {score: RankTrend(t.rho, t.rho_within, math.nan, math.nan) for score, t in tests.items()}
-        text = "Checkpoints of one run are not exchangeable, so the curve has no p-value."
-        notes.append(Note("trend-of-checkpoints", text))
+        notes.append(untestable)
     else:
         notes += _on_families(points, number, tests["raw"].least_pvalue, study.alpha)
     notes += _on_widths(view.metric, [models[point.name] for point in points], met)
@@ -161,40 +166,30 @@ def _point(model: Model, number: str, met: Meetings) -> TrendPoint:
             return math.nan
         return float(np.mean([getattr(results[partner], score) for partner in partners]))
 
-    return TrendPoint(
-        name=model.name,
-        family=model.family,
-        value=model.numbers.get(number, math.nan),
-        raw=mean("raw", partners),
-        calibrated=mean("calibrated", partners),
-        chance=mean("chance", partners),
-        untrained=mean("calibrated", met.get(model.untrained_control or "", {})),
-    )
+    means = {score: mean(score, partners) for score in (*SCORES, "chance")}
+    untrained = mean("calibrated", met.get(model.untrained_control or "", {}))
+    value = model.numbers.get(number, math.nan)
+    return TrendPoint(model.name, model.family, value, **means, untrained=untrained)
 
 
 def _meetings(study: Finished, side: str, view: View) -> tuple[Meetings, list[Note]]:
-    """The results to average for each model of a side, and notes."""
-    results = study.of(view)
+    """The results to average for each model of a side, and notes. A left model is always x."""
     if study.consecutive:
-        return {cell.right: {cell.left: result} for cell, result in results.items()}, []
+        return {cell.right: {cell.left: result} for cell, result in study.of(view).items()}, []
     two_sided = bool(study.side("right"))
     others = study.side("right" if two_sided and side == "left" else "left")
-    found: Meetings = {name: {} for name in study.side(side)}
-    for cell, result in results.items():
-        if side == "left":
-            found[cell.left][cell.right] = result
-        if side == "right" or not two_sided:
-            found[cell.right][cell.left] = result
-    found = {name: met for name, met in found.items() if met}
+    found: Meetings = {}
+    for name, other in product(study.side(side), others):
+        left, right = (name, other) if side == "left" else (other, name)
+        if (result := study.result(left, right, view)) is not None:
+            found.setdefault(name, {})[other] = result
     partners = [name for name in others if any(name in met for met in found.values())]
     partners = [name for name in partners if not others[name].untrained] or partners
     # Means over different partners would differ for that reason alone.
     wanted = {name: [other for other in partners if two_sided or other != name] for name in found}
     whole = [name for name in found if wanted[name] and all(other in found[name] for other in wanted[name])]
-    broken = [name for name in study.side(side) if name not in whole]
-    notes = []
-    if broken and study.failures:
-        notes.append(Note("trend-pair-failed", f"Left out, as a pair failed: {listing(broken)}."))
+    broken = [name for name in study.side(side) if name not in whole and study.failures]
+    notes = [Note("trend-pair-failed", f"Left out, as a pair failed: {listing(broken)}.")] if broken else []
     return {name: {other: found[name][other] for other in wanted[name]} for name in whole}, notes
 
 
@@ -224,13 +219,19 @@ def _is_constant_within_families(points: list[TrendPoint]) -> bool:
     return len({(point.family, point.value) for point in points}) == len(families) < len(points)
 
 
+def _why_untestable(points: list[TrendPoint], checkpoints: bool) -> Note | None:
+    if checkpoints:
+        return Undefined("pvalue", "Checkpoints of one run are not exchangeable, so there is no p-value.")
+    if len(unplaced := [point.name for point in points if point.family is None]) < 2:
+        return None
+    return Undefined(
+        "pvalue",
+        f"The trend has no p-value, as these have no family: {listing(unplaced)}. Related models share an "
+        "offset, which can pass for a trend. Give each a family, and unrelated models all the same one.",
+    )
+
+
 def _on_families(points: list[TrendPoint], number: str, least: float, alpha: float) -> Iterator[Note]:
-    if len(unplaced := [point.name for point in points if point.family is None]) > 1:
-        yield Note(
-            "trend-without-families",
-            f"Models with no family are taken as unrelated to each other: {listing(unplaced)}. Related "
-            "models share an offset, which can pass for a trend, so give them a family.",
-        )
     if _is_constant_within_families(points):
         yield Note(
             "trend-constant-in-families",

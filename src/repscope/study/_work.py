@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache as remembered
 from functools import partial
 from itertools import product
 from typing import NamedTuple, TypeVar
-
-import numpy as np
 
 from repscope._base import InputError, in_context
 from repscope._base.fixes import spelled
@@ -28,9 +27,9 @@ from repscope._scoring.limits import shortcuts
 from repscope._scoring.prepare import worth_keeping
 from repscope.metrics import Metric
 from repscope.metrics._base import Workload
-from repscope.study._finished import View
+from repscope.study._finished import View, is_directed
 from repscope.study._keys import is_users_code, key_of, method_key, options_key
-from repscope.study._samples import MOST_SAMPLES, RowSample, draw_samples, mean_of
+from repscope.study._samples import MOST_SAMPLES, ONLY_ALPHA, AllRows, RowSample, draw_samples, is_ordered
 from repscope.study._schedule import Pair, StudyJob, within
 from repscope.study._sources import FeatureFile, OpenFile
 from repscope.study._spec import Study, as_toml
@@ -63,11 +62,16 @@ class Work:
     def key(self, pair: Pair, view: View) -> str:
         return key_of(*(self.files[model].key for model in pair), self.method_keys[view])
 
-    def views(self, metrics: Sequence[str]) -> list[View]:
-        return [view for view in self.method_keys if view.metric in metrics]
+    def views(self, pair: Pair, metrics: Sequence[str]) -> list[View]:
+        """A pair that runs against the order of the models is scored only where the direction matters."""
+        views = [view for view in self.method_keys if view.metric in metrics]
+        if pair[0] < pair[1]:
+            return views
+        return [v for v in views if is_directed(self.metrics[v.metric], self.aggregates[v.aggregate])]
 
     def missing(self, pair: Pair, metrics: Sequence[str]) -> list[View]:
-        return [view for view in self.views(metrics) if not self.store.has(self.key(pair, view))]
+        alpha = self.options.chance.alpha
+        return [view for view in self.views(pair, metrics) if not self.store.has(self.key(pair, view), alpha)]
 
     def shortcuts(self) -> list[str]:
         n = max(file.n for file in self.files.values())
@@ -138,9 +142,7 @@ def _outcomes(
         aggregates = [Aggregate.of(work.aggregates[view.aggregate]) for view in wanted]
         task = _Request(x, y, work.metrics[name], aggregates, size)
         found = _attempt(partial(compare, task), is_users_code(task.metric))
-        outcomes |= (
-            dict.fromkeys(wanted, found) if isinstance(found, str) else zip(wanted, found, strict=True)
-        )
+        outcomes |= zip(wanted, [found] * len(wanted) if isinstance(found, str) else found, strict=True)
 
     # A file that is mapped is read while it is scored, so scores made during a change could be of anything.
     for model in pair:
@@ -172,50 +174,48 @@ def _compare_within_memory(
 
 def _compare_samples(task: _Request, options: Options, cache: Cache | None) -> list[Attempt]:
     """By each aggregate, the mean over the samples, or why the first that failed did."""
-    samples: list[RowSample] = []
-
-    def first(n: int, groups: np.ndarray | None) -> np.ndarray:
-        """The samples can be drawn only once the first comparison has matched the rows."""
-        assert task.size is not None
-        samples.extend(draw_samples(task.size, options, n, groups))
-        return samples[0].rows
-
-    with in_context(f"With rows = {task.size}: "):
-        by_sample = [_compare(task, options, cache, first)]
-        for sample in samples[1:]:
-            by_sample.append(_compare(task, sample.options, cache, sample.chosen))
-        averaged: list[Attempt] = []
-        for outcomes in zip(*by_sample, strict=True):
-            reasons = [outcome for outcome in outcomes if isinstance(outcome, str)]
-            averaged.append(reasons[0] if reasons else mean_of(outcomes))
+    assert task.size is not None
+    context = f"With rows = {task.size}: "
+    with in_context(context):
+        rows = AllRows({"x": task.x, "y": task.y}, options, cache)
+        samples = draw_samples(task.size, options, rows.n, rows.groups)
+        by_sample = [_compare(task, sample.options, cache, sample) for sample in samples]
+    averaged: list[Attempt] = []
+    for outcomes in zip(*by_sample, strict=True):
+        reasons = [outcome for outcome in outcomes if isinstance(outcome, str)]
+        mean = reasons[0] if reasons else _attempt(partial(rows.mean, outcomes))
+        averaged.append(context + mean if isinstance(mean, str) else mean)
     return averaged
 
 
 def _compare(
-    task: _Request, options: Options, cache: Cache | None, sample: Callable[..., np.ndarray] | None = None
+    task: _Request, options: Options, cache: Cache | None, sample: RowSample | None = None
 ) -> list[Attempt]:
     """Score once, and summarise by each aggregate."""
     x, y, metric, aggregates, _ = task
-    options = options.changed(alpha=max(options.chance.alpha, STORED_ALPHA), progress=False)
+    asked = options.chance.alpha
+    options = options.changed(alpha=max(asked, STORED_ALPHA), progress=False)
     with options.run.started("Comparing", cache):
         sides = prepare({"x": x, "y": y}, [metric], options, sample=sample)
         scores = score(metric, sides["x"], sides["y"], sides.design)
-        alpha = STORED_ALPHA if 1 / sides.design.denominator <= STORED_ALPHA else options.chance.alpha
+        ordered = sample is None and sides.may_be_ordered and is_ordered(sides["x"], sides["y"])
+        alpha = asked if ordered or 1 / sides.design.denominator > STORED_ALPHA else STORED_ALPHA
+        sides = replace(sides, options=sides.options.changed(alpha=alpha))
+        if sample is not None:  # the order of its rows is for `AllRows` to judge
+            sides = replace(sides, may_be_ordered=False)
 
         @remembered
         def halves(draws: int) -> list[Scores]:
             return [] if options.interval is None else list(score_halves(scores, sides.design.halves(draws)))
 
-        outcomes = []
-        for aggregate in aggregates:
-            summary = partial(
-                summarise, scores, halves(aggregate.half_draws), sides, aggregate=aggregate, alpha=alpha
-            )
-            outcomes.append(_attempt(summary, users_code=aggregate.function is not None))
-    return outcomes
+        def summary(aggregate: Aggregate) -> Comparison:
+            result = summarise(scores, halves(aggregate.half_draws), sides, aggregate=aggregate, alpha=alpha)
+            return replace(result, settings={**result.settings, ONLY_ALPHA: alpha}) if ordered else result
+
+        return [_attempt(partial(summary, each), each.function is not None) for each in aggregates]
 
 
-def _attempt(step: Callable[[], Value], users_code: bool) -> Value | str:
+def _attempt(step: Callable[[], Value], users_code: bool = False) -> Value | str:
     """What the step returns, or why it failed."""
     caught = (Exception,) if users_code else EXPECTED_ERRORS
     try:

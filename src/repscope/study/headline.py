@@ -43,10 +43,10 @@ def headline(folder: PathLike, alphas: Sequence[float] | None = None) -> pd.Data
         are `_rho` (within families), `_pvalue` and `_slope` (the mean over families, per tenfold if
         `logarithmic`), and `_rho_all`, which ignores families. `verdict` is "survives calibration", "not
         shown after calibration", "shown only after calibration", "no rise shown", or "cannot tell" if
-        the models are too few for any p-value to pass, are checkpoints, or differ in the number only
-        between families. `notes` holds every warning. A study with `rows` has one row for each of them too,
-        and a column of that name. Where each model has an untrained control, `untrained` and `gain` have the
-        same four columns as `raw`.
+        the models are too few for any p-value to pass, are checkpoints, lack a family, or differ in the
+        number only between families. `notes` holds every warning. A study with `rows` has a row for each, and
+        a column of that name. Where each model has an untrained control, `untrained` and `gain` have the same
+        four columns as `raw`.
 
     Raises:
         InputError: If the folder holds no finished study, or its models have no number that varies.
@@ -97,7 +97,7 @@ def _row(study: Finished, trend: Trend, level: float) -> dict[str, Any]:
 
 
 def _verdict(trend: Trend, level: float) -> str:
-    if trend.checkpoints or trend.tests["raw"].least_pvalue > level:
+    if not trend.is_tested or trend.tests["raw"].least_pvalue > level:
         return "cannot tell"
     raw, calibrated = (trend.direction(score, level) == "rises" for score in SCORES)
     return _VERDICTS[raw, calibrated]

@@ -1,15 +1,12 @@
 """How many permutations are enough."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 import repscope as rs
 from repscope._reproduce import checks, drawing
-from repscope._reproduce.checks import Check
-from repscope._reproduce.claim import PAPER_METRICS, Row, grid
+from repscope._reproduce.claim import PAPER_METRICS, Rows, grid, simulated
 
 BUDGETS = (20, 50, 100, 200, 500)
 # "Stable" is read as: the mean is this close to that of the largest budget.
@@ -17,10 +14,8 @@ THRESHOLD_GAP = 0.25  # in deviations of the null; at 1.645 deviations, it moves
 SCORE_GAP = 0.01
 
 
-def trial(rng: np.random.Generator, n: int, d: int, strength: float) -> Iterator[Row]:
-    x, y = rs.testing.signal_pair(n, d, strength=strength, rng=rng)
-    results = rs.compare(x, y, PAPER_METRICS, permutations=BUDGETS[-1], rng=rng, progress=False)
-    for metric, result in zip(PAPER_METRICS, results, strict=True):
+def trial(rng: np.random.Generator, n: int, d: int, strength: float) -> Rows:
+    for metric, result in simulated(rng, n, d, PAPER_METRICS, BUDGETS[-1], strength=strength):
         for budget in BUDGETS:
             fewer = rs.calibrate(result.raw, result.null[:budget])
             yield {
@@ -31,26 +26,13 @@ def trial(rng: np.random.Generator, n: int, d: int, strength: float) -> Iterator
             }
 
 
-def judge(table: pd.DataFrame) -> list[Check]:
-    unrelated, cell = table[(table.strength == 0) & (table.K >= 50)], ["metric", "K"]
-    against = f"less that at K = {BUDGETS[-1]}"
+def judge(table: pd.DataFrame) -> list[checks.Check]:
+    unrelated, many = table[(table.strength == 0) & (table.K >= 50)], table[table.K >= 100]
+    cell, against = ["metric", "K"], f"less that at K = {BUDGETS[-1]}"
+    threshold, score = f"threshold {against}, in null deviations", f"calibrated score {against}"
     return [
-        checks.means(
-            f"threshold {against}, in null deviations",
-            unrelated,
-            "threshold_gap",
-            cell,
-            -THRESHOLD_GAP,
-            THRESHOLD_GAP,
-        ),
-        checks.means(
-            f"calibrated score {against}",
-            table[table.K >= 100],
-            "score_gap",
-            [*cell, "strength"],
-            -SCORE_GAP,
-            SCORE_GAP,
-        ),
+        checks.means(threshold, unrelated, "threshold_gap", cell, -THRESHOLD_GAP, THRESHOLD_GAP),
+        checks.means(score, many, "score_gap", [*cell, "strength"], -SCORE_GAP, SCORE_GAP),
     ]
 
 

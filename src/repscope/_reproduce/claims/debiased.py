@@ -1,7 +1,5 @@
 """Calibration beside the two analytic corrections of CKA."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -9,12 +7,12 @@ from matplotlib.figure import Figure
 import repscope as rs
 from repscope._reproduce import checks, drawing
 from repscope._reproduce.checks import TRACKS, Check
-from repscope._reproduce.claim import Row, grid
+from repscope._reproduce.claim import Rows, compare, grid
 
 
-def trial(rng: np.random.Generator, n: int, d: int, strength: float, permutations: int) -> Iterator[Row]:
+def trial(rng: np.random.Generator, n: int, d: int, strength: float, permutations: int) -> Rows:
     x, y = rs.testing.signal_pair(n, d, strength=strength, rng=rng)
-    result = rs.compare(x, y, "cka", permutations=permutations, rng=rng, progress=False)
+    result = compare(x, y, "cka", permutations=permutations, rng=rng)
     unbiased = rs.similarity(x, y, "cka-unbiased", progress=False)
     try:
         depcols = rs.similarity(x, y, "cka-depcols", progress=False)
@@ -41,15 +39,10 @@ def judge(table: pd.DataFrame) -> list[Check]:
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    names = {
-        "raw": "raw",
-        "calibrated": "calibrated",
-        "unbiased": "unbiased",
-        "depcols": "depcols, if defined",
-    }
+    table = table.rename(columns={"depcols": "depcols, if defined"})
     figure, axes = drawing.panels(table.d.nunique(), sharey=True)
     for panel, (where, rows) in zip(axes, checks.groups(table, ["n", "d"]), strict=True):
-        scores = rows.rename(columns=names).melt("strength", list(names.values()))
+        scores = rows.melt("strength", ["raw", "calibrated", "unbiased", "depcols, if defined"])
         drawing.curves(panel, scores, "strength", "value", "variable")
         drawing.level(panel, 0, None)
         panel.set(title=where, ylim=(-0.1, 2.2))

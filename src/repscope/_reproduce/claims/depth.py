@@ -1,23 +1,20 @@
 """The best of many layer pairs is high by chance."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 import repscope as rs
 from repscope._reproduce import checks, drawing
-from repscope._reproduce.checks import ZERO, Check
-from repscope._reproduce.claim import Row, grid
+from repscope._reproduce.claim import Rows, compare, grid
 
 
-def trial(rng: np.random.Generator, n: int, d: int, layers: int, permutations: int) -> Iterator[Row]:
+def trial(rng: np.random.Generator, n: int, d: int, layers: int, permutations: int) -> Rows:
     x, y = rs.testing.layer_stacks(n, d, layers, rng=rng)
-    whole = rs.compare(x, y, "cka", permutations=permutations, rng=rng, progress=False)
+    whole = compare(x, y, "cka", permutations=permutations, rng=rng)
     # The best pair, calibrated alone, is a lower bound on the maximum of all pairs calibrated alone.
     row, column = np.unravel_index(whole.scores.argmax(), whole.scores.shape)
-    alone = rs.compare(x[row], y[column], "cka", permutations=permutations, rng=rng, progress=False)
+    alone = compare(x[row], y[column], "cka", permutations=permutations, rng=rng)
     yield {
         "raw": whole.raw,
         "aggregate": whole.calibrated,
@@ -43,28 +40,19 @@ def _with_theory(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def judge(table: pd.DataFrame) -> list[Check]:
+def judge(table: pd.DataFrame) -> list[checks.Check]:
     table = _with_theory(table)
     deepest = table[table.layers == table.layers.max()]
+    by = ["layers"]
+    near = (lambda rows: (rows.formula - rows.slack).mean(), lambda rows: (rows.formula + rows.slack).mean())
+    z = "(maximum − μ)/σ"
     return [
         checks.rises("step in the raw maximum as layers grow", table, "raw", "layers", ["n"]),
-        checks.means(
-            "(maximum − μ)/σ, against 3√ln M", table, "z", ["layers"], high=lambda rows: rows.bound.mean()
-        ),
-        checks.means(
-            "(maximum − μ)/σ, against the extreme-value formula",
-            table,
-            "z",
-            ["layers"],
-            lambda rows: (rows.formula - rows.slack).mean(),
-            lambda rows: (rows.formula + rows.slack).mean(),
-            sampled=True,
-        ),
-        checks.keeps_level("false positives, calibrating the aggregate", table, "significant", ["layers"]),
-        checks.means("calibrated aggregate", table, "aggregate", ["layers"], high=ZERO, sampled=True),
-        checks.breaks_level(
-            "false positives, calibrating each cell", deepest, "significant_alone", ["layers"]
-        ),
+        checks.means(f"{z}, against 3√ln M", table, "z", by, high=lambda rows: rows.bound.mean()),
+        checks.means(f"{z}, against the extreme-value formula", table, "z", by, *near, sampled=True),
+        checks.keeps_level("false positives, calibrating the aggregate", table, "significant", by),
+        checks.is_zero("calibrated aggregate", table, "aggregate", by),
+        checks.breaks_level("false positives, calibrating each cell", deepest, "significant_alone", by),
     ]
 
 

@@ -1,15 +1,12 @@
 """Rows that come in clusters."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 import repscope as rs
 from repscope._reproduce import checks, drawing
-from repscope._reproduce.checks import ALPHA, Check
-from repscope._reproduce.claim import Row, grid
+from repscope._reproduce.claim import Rows, compare, grid
 
 METRICS = ("cka", "mknn")
 SHUFFLES = ("free", "within", "between")
@@ -17,16 +14,16 @@ SHUFFLES = ("free", "within", "between")
 
 def trial(
     rng: np.random.Generator, clusters: int, size: int, d: int, strength: float, permutations: int
-) -> Iterator[Row]:
+) -> Rows:
     x, y, labels = rs.testing.clustered_rows(clusters, size, d, strength=strength, rng=rng)
     for shuffle in SHUFFLES:
-        design = {} if shuffle == "free" else {"groups": labels, "shuffle": shuffle}
-        results = rs.compare(x, y, METRICS, permutations=permutations, rng=rng, progress=False, **design)
+        design = {"shuffle": shuffle, "groups": None if shuffle == "free" else labels}
+        results = compare(x, y, METRICS, permutations=permutations, rng=rng, **design)
         for metric, result in zip(METRICS, results, strict=True):
-            yield {"metric": metric, "shuffle": shuffle, "significant": result.pvalue <= ALPHA}
+            yield {"metric": metric, "shuffle": shuffle, "significant": result.pvalue <= checks.ALPHA}
 
 
-def judge(table: pd.DataFrame) -> list[Check]:
+def judge(table: pd.DataFrame) -> list[checks.Check]:
     free, unrelated, cell = table.shuffle == "free", table.strength == 0, ["shuffle", "metric"]
     return [
         checks.breaks_level(
@@ -42,7 +39,7 @@ def draw(table: pd.DataFrame) -> Figure:
     figure, axes = drawing.panels(2, sharey=True)
     for panel, (related, rows) in zip(axes, table.groupby(table.strength > 0), strict=True):
         drawing.curves(panel, rows, "shuffle", "significant", "metric", line="")
-        drawing.level(panel, ALPHA, "alpha")
+        drawing.level(panel, checks.ALPHA, "alpha")
         panel.set_title("a shared signal" if related else "unrelated inputs")
         panel.margins(x=0.2)
         drawing.finish(panel, "permutation", "share significant")

@@ -1,6 +1,5 @@
 """What nearest neighbours share by chance."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +10,7 @@ from scipy.stats import hypergeom
 import repscope as rs
 from repscope._reproduce import checks, drawing
 from repscope._reproduce.checks import Check
-from repscope._reproduce.claim import Row, grid
+from repscope._reproduce.claim import Rows, compare, grid
 
 
 @dataclass(frozen=True)
@@ -35,12 +34,12 @@ class AtLeast(rs.metrics.Overlap):
         return shared >= self.count
 
 
-def trial(rng: np.random.Generator, n: int, d: int, k: int) -> Iterator[Row]:
+def trial(rng: np.random.Generator, n: int, d: int, k: int) -> Rows:
     x, y = rs.testing.signal_pair(n, d, rng=rng)
     mean = k**2 / (n - 1)
     above = int(mean) + 1
     metrics = [f"mknn:k={k}", Squared(k), AtLeast(k, count=above)]
-    score, squared, tail = (r.raw for r in rs.compare(x, y, metrics, permutations=19, progress=False))
+    score, squared, tail = (r.raw for r in compare(x, y, metrics, permutations=19))
     yield {
         "score": score,
         "variance": k**2 * squared - 2 * mean * k * score + mean**2,  # about the true mean, so unbiased

@@ -1,7 +1,6 @@
 """A p-value depends on the order of the scores alone."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ from matplotlib.figure import Figure
 import repscope as rs
 from repscope._reproduce import drawing
 from repscope._reproduce.checks import Check
-from repscope._reproduce.claim import Row, grid
+from repscope._reproduce.claim import Rows, compare, grid
 
 TRANSFORMS: dict[str, Callable[[float], float]] = {
     "cube": lambda score: score**3,
@@ -20,17 +19,13 @@ TRANSFORMS: dict[str, Callable[[float], float]] = {
 METRICS = ("cka", "mknn")  # the null of mknn is full of ties, which a transform must keep
 
 
-def _applied(transform: Callable[[float], float], scores: np.ndarray) -> float:
-    return transform(scores.item())
-
-
-def trial(rng: np.random.Generator, n: int, d: int, strength: float, permutations: int) -> Iterator[Row]:
+def trial(rng: np.random.Generator, n: int, d: int, strength: float, permutations: int) -> Rows:
     x, y = rs.testing.signal_pair(n, d, strength=strength, rng=rng)
     seed = int(rng.integers(2**32))
-    options = {"permutations": permutations, "rng": seed, "progress": False}
-    plain = rs.compare(x, y, METRICS, **options)
+    options = {"permutations": permutations, "rng": seed}
+    plain = compare(x, y, METRICS, **options)
     for name, transform in TRANSFORMS.items():
-        changed = rs.compare(x, y, METRICS, aggregate=partial(_applied, transform), **options)
+        changed = compare(x, y, METRICS, aggregate=lambda scores, f=transform: f(scores.item()), **options)
         for before, after in zip(plain, changed, strict=True):
             yield {
                 "transform": name,

@@ -1,15 +1,11 @@
 """What is left of a score when noise drowns the signal."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-import repscope as rs
 from repscope._reproduce import checks, drawing
-from repscope._reproduce.checks import ZERO, Check
-from repscope._reproduce.claim import Row, grid
+from repscope._reproduce.claim import Rows, grid, simulated
 from repscope.testing._generators import NOISE_TYPES
 
 METRICS = ("cka", "cka-rbf", "procrustes", "cca")
@@ -24,28 +20,20 @@ def trial(
     noise_type: str,
     permutations: int,
     metrics: tuple[str, ...] = METRICS,
-) -> Iterator[Row]:
-    x, y = rs.testing.signal_pair(n, d, strength=1.0, noise=noise, noise_type=noise_type, rng=rng)
-    results = rs.compare(x, y, metrics, permutations=permutations, rng=rng, progress=False)
-    for metric, result in zip(metrics, results, strict=True):
+) -> Rows:
+    signal = {"strength": 1.0, "noise": noise, "noise_type": noise_type}
+    for metric, result in simulated(rng, n, d, metrics, permutations, **signal):
         yield {"metric": metric, "raw": result.raw, "calibrated": result.calibrated}
 
 
-def judge(table: pd.DataFrame) -> list[Check]:
+def judge(table: pd.DataFrame) -> list[checks.Check]:
     heavy = table[table.noise == table.noise.max()]
     return [
         *(
             checks.means(f"raw {metric} under heavy noise", rows, "raw", ["noise_type"], *NEAR)
             for metric, rows in checks.groups(heavy, ["metric"])
         ),
-        checks.means(
-            "calibrated score under heavy noise",
-            heavy,
-            "calibrated",
-            ["metric", "noise_type"],
-            high=ZERO,
-            sampled=True,
-        ),
+        checks.is_zero("calibrated score under heavy noise", heavy, "calibrated", ["metric", "noise_type"]),
     ]
 
 

@@ -1,18 +1,15 @@
 """The sample cross-covariance of unrelated inputs is not small."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 import repscope as rs
 from repscope._reproduce import checks, drawing
-from repscope._reproduce.checks import Check
-from repscope._reproduce.claim import Row, grid
+from repscope._reproduce.claim import Rows, grid
 
 
-def trial(rng: np.random.Generator, n: int, dx: int, dy: int) -> Iterator[Row]:
+def trial(rng: np.random.Generator, n: int, dx: int, dy: int) -> Rows:
     x, y = rs.testing.signal_pair(n, (dx, dy), rng=rng)
     # The squared norm is CKA's numerator. Taking it from there puts the engine to the test as well.
     norms = [np.linalg.norm(np.cov(side, rowvar=False)) for side in (x, y)]
@@ -20,7 +17,7 @@ def trial(rng: np.random.Generator, n: int, dx: int, dy: int) -> Iterator[Row]:
     yield {"energy": energy, "formula": dx * dy / (n - 1)}
 
 
-def judge(table: pd.DataFrame) -> list[Check]:
+def judge(table: pd.DataFrame) -> list[checks.Check]:
     table = table.assign(ratio=table.energy / table.formula, one=1.0)
     return [checks.equals("squared norm over dx·dy/(n−1)", table, "ratio", ["n", "dx", "dy"], "one")]
 

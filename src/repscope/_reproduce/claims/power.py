@@ -1,6 +1,5 @@
 """The rate of detection."""
 
-from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -8,18 +7,15 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.stats import hypergeom
 
-import repscope as rs
 from repscope._reproduce import checks, drawing
 from repscope._reproduce.checks import ALPHA, RISK, Check
-from repscope._reproduce.claim import PAPER_METRICS, Row, grid
+from repscope._reproduce.claim import PAPER_METRICS, Rows, grid, simulated
 
 STRENGTHS = [0.25, 0.5, 0.71, 1.0, 1.41, 2.0, 4.0]
 
 
-def trial(rng: np.random.Generator, n: int, d: int, strength: float, permutations: int) -> Iterator[Row]:
-    x, y = rs.testing.signal_pair(n, d, strength=strength, rng=rng)
-    results = rs.compare(x, y, PAPER_METRICS, permutations=permutations, rng=rng, progress=False)
-    for metric, result in zip(PAPER_METRICS, results, strict=True):
+def trial(rng: np.random.Generator, n: int, d: int, strength: float, permutations: int) -> Rows:
+    for metric, result in simulated(rng, n, d, PAPER_METRICS, permutations, strength=strength):
         yield {"metric": metric, "significant": result.pvalue <= ALPHA}
 
 

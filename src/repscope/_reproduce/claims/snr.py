@@ -1,6 +1,5 @@
 """Where a signal stops being seen, and how that depends on its rank."""
 
-from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -10,17 +9,17 @@ from scipy.optimize import isotonic_regression
 
 import repscope as rs
 from repscope._reproduce import checks, drawing
-from repscope._reproduce.checks import ZERO, Check
-from repscope._reproduce.claim import Row, grid
+from repscope._reproduce.checks import Check
+from repscope._reproduce.claim import Rows, compare, grid
 
 LEVEL = 0.1  # the boundary is where the mean calibrated score passes this
 
 
 def trial(
     rng: np.random.Generator, n: int, d: int, rank: int, strength: float, noise: float, permutations: int
-) -> Iterator[Row]:
+) -> Rows:
     x, y = rs.testing.signal_pair(n, d, strength=strength, noise=noise, rank=rank, rng=rng)
-    yield {"calibrated": rs.compare(x, y, permutations=permutations, rng=rng, progress=False).calibrated}
+    yield {"calibrated": compare(x, y, "cka", permutations=permutations, rng=rng).calibrated}
 
 
 def boundary(rows: pd.DataFrame) -> float:
@@ -40,9 +39,7 @@ def judge(table: pd.DataFrame) -> list[Check]:
         for a, b in pairwise(edges)
     ]
     return [
-        checks.means(
-            "calibrated CKA in the noisiest corner", faint, "calibrated", ["rank"], high=ZERO, sampled=True
-        ),
+        checks.is_zero("calibrated CKA in the noisiest corner", faint, "calibrated", ["rank"]),
         checks.means("calibrated CKA in the clearest corner", clear, "calibrated", ["rank"], low=0.9),
         checks.worst(moves),
         *(Check(f"strength over noise at the boundary, rank {rank}", edge) for rank, edge in edges.items()),

@@ -1,7 +1,5 @@
 """The rate of false positives."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -9,7 +7,7 @@ from matplotlib.figure import Figure
 import repscope as rs
 from repscope._reproduce import checks, drawing
 from repscope._reproduce.checks import ALPHA, Check
-from repscope._reproduce.claim import PAPER_METRICS, Row, grid
+from repscope._reproduce.claim import PAPER_METRICS, Rows, grid, simulated
 from repscope.testing._generators import NOISE_TYPES
 
 # A p-value without its +1 passes 2 pairings in 21 here, twice alpha. At K = 200 its error is hard to see.
@@ -23,10 +21,8 @@ def trial(
     noise_type: str,
     permutations: int,
     metrics: tuple[str, ...] = PAPER_METRICS,
-) -> Iterator[Row]:
-    x, y = rs.testing.signal_pair(n, d, noise_type=noise_type, rng=rng)
-    results = rs.compare(x, y, metrics, permutations=permutations, rng=rng, progress=False)
-    for metric, result in zip(metrics, results, strict=True):
+) -> Rows:
+    for metric, result in simulated(rng, n, d, metrics, permutations, noise_type=noise_type):
         few = rs.calibrate(result.raw, result.null[:FEW])
         yield {"metric": metric, "significant": result.pvalue <= ALPHA, "with_few": few.pvalue <= ALPHA}
 

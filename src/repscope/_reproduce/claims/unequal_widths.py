@@ -1,7 +1,5 @@
 """Calibration beside the analytic correction of CKA, where one side is wider than the other."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -9,7 +7,7 @@ from matplotlib.figure import Figure
 import repscope as rs
 from repscope._reproduce import checks, drawing
 from repscope._reproduce.checks import TRACKS, Check
-from repscope._reproduce.claim import Row, grid
+from repscope._reproduce.claim import Rows, compare, grid
 
 SHARED = 8  # columns of variance 1 that both sides have
 POPULATION = 0.5  # the CKA on infinitely many rows, at every width
@@ -31,10 +29,10 @@ def predicted(n: int, dx: int, dy: int) -> float:
     return POPULATION * ((1 - x) * (1 - y)) ** 0.5 / (1 - (x * y) ** 0.5)
 
 
-def trial(rng: np.random.Generator, n: int, dx: int, dy: int, permutations: int) -> Iterator[Row]:
+def trial(rng: np.random.Generator, n: int, dx: int, dy: int, permutations: int) -> Rows:
     shared = rng.normal(size=(n, SHARED))
     x, y = (np.hstack([shared, noise_deviation(d) * rng.normal(size=(n, d))]) for d in (dx, dy))
-    result = rs.compare(x, y, "cka", permutations=permutations, rng=rng, progress=False)
+    result = compare(x, y, "cka", permutations=permutations, rng=rng)
     yield {
         "raw": result.raw,
         "calibrated": result.calibrated,
@@ -47,6 +45,7 @@ def trial(rng: np.random.Generator, n: int, dx: int, dy: int, permutations: int)
 def judge(table: pd.DataFrame) -> list[Check]:
     table = table.assign(gap=table.calibrated - table.unbiased, error=table.calibrated - table.predicted)
     equal, cell = table.dx == table.dy, ["n", "dx", "dy"]
+    largest_error = table.groupby(cell).error.mean().abs().max()
 
     def tracks(what: str, rows: pd.DataFrame, column: str, target: float = 0.0) -> Check:
         return checks.means(what, rows, column, cell, target - TRACKS, target + TRACKS, sampled=True)
@@ -55,10 +54,7 @@ def judge(table: pd.DataFrame) -> list[Check]:
         tracks("unbiased CKA, against the population's 0.5", table, "unbiased", POPULATION),
         tracks("calibrated less unbiased CKA, at equal widths", table[equal], "gap"),
         tracks("calibrated less unbiased CKA, at unequal widths", table[~equal], "gap"),
-        Check(
-            "calibrated CKA, largest gap to what the widths predict",
-            table.groupby(cell).error.mean().abs().max(),
-        ),
+        Check("calibrated CKA, largest gap to what the widths predict", largest_error),
         Check("share of trials that are significant", table.significant.mean()),
     ]
 

@@ -1,32 +1,26 @@
 """Raw scores of unrelated inputs grow with their width."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-import repscope as rs
 from repscope._reproduce import checks, drawing
-from repscope._reproduce.checks import ZERO, Check
-from repscope._reproduce.claim import PAPER_METRICS, Row, grid
+from repscope._reproduce.claim import PAPER_METRICS, Rows, grid, simulated
 
 
-def trial(rng: np.random.Generator, n: int, d: int, permutations: int) -> Iterator[Row]:
-    x, y = rs.testing.signal_pair(n, d, rng=rng)
-    results = rs.compare(x, y, PAPER_METRICS, permutations=permutations, rng=rng, progress=False)
-    for metric, result in zip(PAPER_METRICS, results, strict=True):
+def trial(rng: np.random.Generator, n: int, d: int, permutations: int) -> Rows:
+    for metric, result in simulated(rng, n, d, PAPER_METRICS, permutations):
         yield {"metric": metric, "raw": result.raw, "calibrated": result.calibrated}
 
 
-def judge(table: pd.DataFrame) -> list[Check]:
+def judge(table: pd.DataFrame) -> list[checks.Check]:
     table = table.assign(formula=table.d / (table.n + table.d), positive=table.calibrated > 0)
     kernels, cell = table.metric.isin(["cka", "cka-rbf"]), ["metric", "n", "d"]
     return [
         checks.rises("step in raw CKA as d grows", table[kernels], "raw", "d", ["metric", "n"]),
         checks.equals("raw CKA, against d/(n+d)", table[table.metric == "cka"], "raw", ["n", "d"], "formula"),
         checks.means("raw RSA and mKNN", table[~kernels], "raw", cell, high=0.1),
-        checks.means("calibrated score", table, "calibrated", cell, high=ZERO, sampled=True),
+        checks.is_zero("calibrated score", table, "calibrated", cell),
         checks.keeps_level("share of calibrated scores above 0", table, "positive", ["metric"]),
     ]
 

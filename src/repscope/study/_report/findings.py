@@ -36,21 +36,14 @@ def summaries(study: Finished) -> Iterator[Summary]:
         raw, chance, calibrated = (
             fmean(getattr(results[cell], name) for cell in cells) for name in ("raw", "chance", "calibrated")
         )
-        yield Summary(
-            study.label(view),
-            len(cells),
-            sum(map(study.passes, cells)),
-            raw,
-            chance,
-            calibrated,
-            fmean(untrained) if untrained else None,
-            (best.left, best.right) if study.passes(best) else None,
-        )
+        passed, control = sum(map(study.passes, cells)), fmean(untrained) if untrained else None
+        closest = (best.left, best.right) if study.passes(best) else None
+        yield Summary(study.label(view), len(cells), passed, raw, chance, calibrated, control, closest)
 
 
 def trend_verdict(trend: Trend, score: str, alpha: float) -> str:
     test = trend.tests[score]
-    figures = [("rho", test.rho if trend.checkpoints else test.rho_within), ("p", test.pvalue)]
+    figures = [("rho", test.rho_within if trend.is_tested else test.rho), ("p", test.pvalue)]
     shown = ", ".join(f"{name} {value:.2g}" for name, value in figures if not math.isnan(value))
     found = trend.direction(score, alpha)
     return f"{found} ({shown})" if shown else found
@@ -93,7 +86,8 @@ def trend_findings(study: Finished, trends: Sequence[Trend]) -> Iterator[str]:
     for (raw, calibrated), labels in outcomes.items():
         under = _under(study, labels, len(trends))
         if raw == "not tested":
-            yield "These are checkpoints, so the curves are drawn and not tested."
+            cause = "These are checkpoints" if trends[0].checkpoints else "Some models have no family"
+            yield f"{cause}, so the curves are drawn and not tested."
         elif raw == "constant within families":
             yield "The number is constant within each family, so there is no trend to test."
         elif raw == "too few models":

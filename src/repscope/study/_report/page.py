@@ -27,6 +27,7 @@ def write_study_report(study: Finished, trends: Sequence[Trend], path: PathLike)
         summaries=list(findings.summaries(study)),
         trends=by_axis,
         drawn_metrics=drawn,
+        scored={(*cell[:3], cell.rows) for cell in study.cells()},
         drawn_pairs={pair: place for place, pair in enumerate(study.pairs[:MOST_CARDS])},
         numbers=list(dict.fromkeys(key for model in study.models for key in model.numbers)),
         methods=" ".join(_methods(study, trends)),
@@ -48,11 +49,12 @@ def _methods(study: Finished, trends: Sequence[Trend]) -> Iterator[str]:
             "with the items permuted inside each sample."
         )
     if len(study.pairs) > 1:
+        apart = ", and those with an untrained model apart from the others" if study.control_pairs() else ""
         yield (
-            f"The p-values of the {len(study.pairs):,} pairs of models were adjusted for each metric and "
-            "aggregate by the method of Benjamini and Hochberg (1995)."
+            "The p-values of the pairs of models were adjusted for each metric and aggregate by the method "
+            f"of Benjamini and Hochberg (1995){apart}."
         )
-    if any(not trend.checkpoints for trend in trends):
+    if any(trend.is_tested for trend in trends):
         yield (
             "For trends, each trained model's score was averaged over its trained partners. The correlation "
             "of ranks taken within families was tested, two-sided, by permuting models within their family "
