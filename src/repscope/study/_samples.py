@@ -29,7 +29,7 @@ class RowSample(NamedTuple):
     rows: np.ndarray
     options: Options
 
-    def __call__(self, n: int, groups: np.ndarray | None) -> np.ndarray:
+    def chosen(self, n: int, groups: np.ndarray | None) -> np.ndarray:
         return self.rows
 
 

@@ -141,9 +141,9 @@ def _weights(model: str, revision: str | None, store: StudyStore) -> tuple[str, 
     """A key of a folder's files, or of the commit that a name on the hub has now; and what describes it."""
     if os.path.isdir(model):
         return stamp([Path(model)], store.holds), Path(model, _ADAPTER)
-    hub = require("huggingface_hub")
+    hub, errors = require("huggingface_hub"), require("huggingface_hub.errors")
     for name in _DESCRIPTIONS:
-        with suppress(hub.errors.EntryNotFoundError, OSError, ValueError):
+        with suppress(errors.EntryNotFoundError, OSError, ValueError):
             file = Path(hub.hf_hub_download(model, name, revision=revision))  # from the cache, when offline
             return key_of(model, file.parent.name), file
     return model, Path()  # extraction says why it cannot be had

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache as remembered
 from functools import partial
 from itertools import product
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from repscope._base import InputError, in_context
 from repscope._base.fixes import spelled
@@ -29,7 +29,7 @@ from repscope.metrics import Metric
 from repscope.metrics._base import Workload
 from repscope.study._finished import View, is_directed
 from repscope.study._keys import is_users_code, key_of, method_key, options_key
-from repscope.study._samples import MOST_SAMPLES, ONLY_ALPHA, AllRows, RowSample, draw_samples, is_ordered
+from repscope.study._samples import MOST_SAMPLES, ONLY_ALPHA, AllRows, draw_samples, is_ordered
 from repscope.study._schedule import Pair, StudyJob, within
 from repscope.study._sources import FeatureFile, OpenFile
 from repscope.study._spec import Study, as_toml
@@ -179,7 +179,7 @@ def _compare_samples(task: _Request, options: Options, cache: Cache | None) -> l
     with in_context(context):
         rows = AllRows({"x": task.x, "y": task.y}, options, cache)
         samples = draw_samples(task.size, options, rows.n, rows.groups)
-        by_sample = [_compare(task, sample.options, cache, sample) for sample in samples]
+        by_sample = [_compare(task, sample.options, cache, sample.chosen) for sample in samples]
     averaged: list[Attempt] = []
     for outcomes in zip(*by_sample, strict=True):
         reasons = [outcome for outcome in outcomes if isinstance(outcome, str)]
@@ -189,7 +189,7 @@ def _compare_samples(task: _Request, options: Options, cache: Cache | None) -> l
 
 
 def _compare(
-    task: _Request, options: Options, cache: Cache | None, sample: RowSample | None = None
+    task: _Request, options: Options, cache: Cache | None, sample: Callable[..., Any] | None = None
 ) -> list[Attempt]:
     """Score once, and summarise by each aggregate."""
     x, y, metric, aggregates, _ = task
