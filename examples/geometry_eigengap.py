@@ -1,22 +1,20 @@
-"""The same small change barely turns an eigenvector that has a gap, and turns one without it by 45°.
+"""The same small change barely turns an eigenvector that has a gap, and turns one with almost none by 45°.
 
 python examples/geometry_eigengap.py [PICTURE.png]
 """
 
 import sys
-import warnings
 
 import numpy as np
 from matplotlib.figure import Figure
 
 import repscope as rs
 
-warnings.simplefilter("ignore", rs.DataWarning)  # the vacuous bounds are the point here
 change = np.array([[0, 0.1], [0.1, 0]])
-for a in (np.diag([3.0, 1]), np.eye(2)):
+for a in (np.diag([3.0, 1]), np.diag([1.0001, 1])):
     print(rs.geometry.perturbation(a, a + change), end="\n\n")
 
-gaps = np.linspace(0, 2, 201)
+gaps = np.linspace(0.01, 2, 200)
 results = [rs.geometry.perturbation(a, a + change) for a in (np.diag([1 + gap, 1]) for gap in gaps)]
 
 figure = Figure(figsize=(8, 3), layout="constrained")

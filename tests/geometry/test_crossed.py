@@ -120,6 +120,8 @@ def may_be_undefined(result, field):
         if field == "angle_error":
             return "angle_error is undefined" in notes or "All classes" in notes
         return "same mean" in notes or (field in ("nc3", "nc4") and "need the classifier" in notes)
+    if isinstance(result, geometry.Perturbation):
+        return field == "sin_theta" and "no gap" in notes
     if isinstance(result, geometry.Recovery):
         return {
             "pvalue": result.recovered is None,

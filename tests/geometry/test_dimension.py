@@ -57,14 +57,20 @@ def test_duplicate_rows_change_nothing_and_are_counted(method):
     assert result.dimension == approx(intrinsic_dimension(points, method).dimension)
 
 
-@pytest.mark.parametrize(("method", "expected"), [("twonn", 1.3), ("mle", 1.75)])
-def test_near_duplicates_pull_the_estimate_down_with_a_warning(method, expected):
+@both_methods
+@pytest.mark.parametrize(("count", "gap"), [(100, 2e-5), (2000, 2e-5), (100, 1e-4)])
+def test_near_duplicates_do_not_pull_the_estimate_down(method, count, gap):
     points = sphere(2)
-    with pytest.warns(rs.DataWarning, match="near-duplicates"):
-        result = intrinsic_dimension(
-            np.vstack([points, points[:100] + 2e-5 * np.sign(gaussian(3, 100))]), method
-        )
-    assert result.dimension == approx(expected, abs=0.25)
+    result = intrinsic_dimension(
+        np.vstack([points, points[:count] + gap * np.sign(gaussian(3, count))]), method
+    )
+    assert result.dimension == approx(2, abs=0.15) and not result.at_least
+
+
+def test_coarse_values_have_a_dimension_only_at_larger_scales():
+    coarse = np.round(6 * gaussian(3))
+    assert np.isnan(intrinsic_dimension(coarse).dimension)
+    assert intrinsic_dimension(coarse, "gride", k=8).dimension == approx(3, abs=0.3)
 
 
 def flat(dtype, n=200):
@@ -121,8 +127,8 @@ def test_rows_that_are_merely_dense_are_all_kept(points):
 
 def test_a_curved_surface_reads_under_its_gaussian_baseline_and_a_gaussian_does_not():
     assert intrinsic_dimension(sphere(2), "mle").gaussian_baseline == approx(3, abs=0.15)
-    with pytest.warns(rs.DataWarning, match="lower bound"):
-        flat = intrinsic_dimension(gaussian(50), "mle")
+    flat = intrinsic_dimension(gaussian(50), "mle")
+    assert flat.at_least and "dimension at least" in flat.verdict
     assert flat.dimension == approx(flat.gaussian_baseline, rel=0.04)
 
 

@@ -78,10 +78,11 @@ def test_distances_that_no_points_have_still_give_an_intrinsic_dimension():
         geometry.spectrum(blocks)
 
 
-def test_squared_distances_halve_the_dimension_as_the_warning_allows():
-    with pytest.warns(rs.DataWarning, match="square roots"):
-        found = geometry.intrinsic_dimension(rs.RDM(pdist(points(), "sqeuclidean")))
-    assert found.dimension == approx(geometry.intrinsic_dimension(points()).dimension / 2)
+def test_squares_that_pass_for_distances_are_refused():
+    squares = pdist(np.random.default_rng(0).random((300, 3)), "sqeuclidean")
+    with pytest.raises(rs.InputError, match=r"triangle inequality.*square roots"):
+        geometry.intrinsic_dimension(rs.RDM(squares))
+    assert geometry.intrinsic_dimension(rs.RDM(squares, squared=True)).dimension == approx(3, abs=0.6)
 
 
 def test_negative_distances_are_refused():

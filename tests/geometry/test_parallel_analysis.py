@@ -37,6 +37,11 @@ def test_uncorrelated_columns_have_no_components(kind, spread):
     assert np.count_nonzero(counts(kind, (100, 16), 100, spread)) <= at_most(100, 0.05)
 
 
+@pytest.mark.slow
+def test_skewed_wide_rows_of_unequal_length_have_no_components():
+    assert np.count_nonzero(counts("Very skewed", (30, 300), 100, spread=1)) <= at_most(100, 0.05)
+
+
 def test_a_few_long_rows_among_many_columns_are_no_component():
     assert np.count_nonzero(counts("Gaussian", (30, 80), 100, spread=1)) <= at_most(100, 0.05)
 

@@ -25,7 +25,7 @@ def test_the_2_by_2_case_with_a_gap():
 def test_the_2_by_2_case_without_a_gap():
     with pytest.warns(rs.DataWarning, match="no gap"):
         result = perturbation(np.eye(2), np.eye(2) + 0.1 * SWAP)
-    assert result.after == approx([1.1, 0.9]) and result.sin_theta == approx(0.5**0.5)
+    assert result.after == approx([1.1, 0.9]) and np.isnan(result.sin_theta)
     assert (
         result.vacuous and result.davis_kahan_bound == 1 and result.gap == 0 and "vacuous" in result.verdict
     )
@@ -112,10 +112,12 @@ def test_wide_noise_has_no_stable_subspace_and_a_planted_axis_is_one():
     ).stable == (1,)
 
 
-def test_repeated_rows_fake_stability_unless_resampled_as_groups():
+def test_repeated_rows_are_resampled_as_one():
     x = np.random.default_rng(0).normal(size=(30, 8)).repeat(100, axis=0)
-    rows, groups = (stable_subspaces(x, resamples=40, groups=g) for g in (None, np.arange(3000) // 100))
+    rows, groups = (stable_subspaces(x, resamples=40, groups=g) for g in (np.arange(3000), None))
     assert rows.stable and not groups.stable
+    with pytest.raises(rs.InputError, match="10 groups"):
+        stable_subspaces(x, groups=np.arange(3000) // 300)
 
 
 def test_no_rank_beyond_that_of_the_data_is_reported():

@@ -39,7 +39,8 @@ def test_wide_noise_is_not_decoded():
 def test_groups_stop_the_leak_from_repeated_items():
     groups = np.arange(400) // 4
     x, labels = np.random.default_rng(0).normal(size=(100, 150))[groups], groups % 2
-    assert probe_curve(x, labels).errors[-1] < 0.3
+    assert probe_curve(x, labels, groups=np.arange(400)).errors[-1] < 0.3
+    assert probe_curve(x, labels).errors[-1] >= at_least(50, 0.5) / 50
     assert probe_curve(x, labels, groups=groups).errors[-1] >= at_least(50, 0.5) / 50
 
 

@@ -87,10 +87,10 @@ def test_numbers_are_never_silently_taken_for_the_wrong_kind():
         with pytest.raises(rs.InputError, match="pass continuous=True"):
             probe_curve(X, measurements)
     for repeated in (np.arange(400) % 4 / 2, 20 + np.arange(400) % 40):
-        with pytest.warns(rs.DataWarning, match="taken as .* classes.*continuous=True"):
-            doubted = probe_curve(X, repeated)
+        with pytest.raises(rs.AmbiguousInput, match=r"continuous=True.*continuous=False"):
+            probe_curve(X, repeated)
         meant = probe_curve(X, repeated, continuous=False)
-        assert not meant.notes and meant.measure == "accuracy" and (meant.errors == doubted.errors).all()
+        assert not meant.notes and meant.measure == "accuracy"
     assert not probe_curve(X, np.arange(400.0) % 40).notes
 
 

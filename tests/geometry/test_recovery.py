@@ -99,8 +99,9 @@ def test_sequences_fool_the_free_null_and_not_the_shift():
     trials, free, shifted = 30, 0, 0
     for seed in range(trials):
         h, z = lfilter([1], [1, -0.95], normal(2, 201, 3, seed=seed), axis=1)
-        with pytest.warns(rs.DataWarning, match="shuffle='shift'"):
-            free += recovery(h, z, "affine", permutations=40, rng=seed).pvalue <= 0.05
+        with pytest.raises(rs.AmbiguousInput, match="shuffle='shift'"):
+            recovery(h, z, "affine")
+        free += recovery(h, z, "affine", permutations=40, shuffle="free", rng=seed).pvalue <= 0.05
         shifted += recovery(h, z, "affine", permutations=40, shuffle="shift").pvalue <= 0.05
     assert shifted <= at_most(trials, 0.05) < free
     assert recovery(z + 1, z, "affine", shuffle="shift").pvalue == 1 / 26
@@ -109,8 +110,17 @@ def test_sequences_fool_the_free_null_and_not_the_shift():
 def test_repeated_items_stay_in_one_half():
     groups = np.arange(240) // 4
     h, z = normal(60, 80)[groups], normal(60, 2, seed=1)[groups]
-    assert score(h, z, "affine") > 0.6
+    assert recovery(h, z, "affine", permutations=0, shuffle="free").score > 0.6 > 0 > score(h, z, "affine")
     assert recovery(h, z, "affine", groups=groups, shuffle="between", permutations=19).score < 0
+
+
+@pytest.mark.parametrize("group", ["orthogonal", "linear", "affine"])
+def test_an_exact_map_of_too_many_columns_is_undetermined_and_never_denied(group):
+    z, turn = normal(200, 45), np.linalg.qr(normal(45, 45, seed=1))[0]
+    few = recovery(z[:50] @ turn, z[:50], group, permutations=19)
+    assert few.recovered is None and few.at_least and "Undetermined" in few.verdict
+    assert recovery(z @ turn, z, group, permutations=19).recovered
+    assert recovery(z @ turn + normal(200, 45, seed=2), z, group, permutations=19).recovered is False
 
 
 def test_rows_are_matched_by_id():

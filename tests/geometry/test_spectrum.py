@@ -1,4 +1,3 @@
-import ctypes
 import itertools
 import json
 import tracemalloc
@@ -13,7 +12,7 @@ from scipy.linalg import helmert
 from scipy.stats import entropy
 
 import repscope as rs
-from repscope.geometry import _singular, class_mean_spectrum, jacobian_spectrum, spectrum
+from repscope.geometry import class_mean_spectrum, jacobian_spectrum, spectrum
 
 shapes = st.tuples(st.integers(2, 60), st.integers(1, 40), st.integers(0, 2**32))
 
@@ -84,8 +83,10 @@ def test_the_corrected_ratio_is_nan_with_a_reason_where_undefined(x):
 
 
 def test_a_thousand_dimensions_read_as_166_until_corrected():
-    with pytest.warns(rs.DataWarning, match="read low"):
-        result = spectrum(normal(200, 1000))
+    result = spectrum(normal(200, 1000))
+    assert (
+        result.at_least and "ratio at least 166" in result.verdict and not spectrum(normal(200, 9)).at_least
+    )
     assert 164 < result.participation_ratio < 168 and 950 < result.participation_ratio_corrected < 1050
     assert result.decay_exponent == approx(0.2, abs=0.03)
 
@@ -193,14 +194,16 @@ def test_bad_input_is_refused(x, options, message):
         spectrum(x, **options)
 
 
-def test_lapack_gets_integers_as_wide_as_scipy_was_built_with(monkeypatch):
-    build = {"Build Dependencies": {"blas": {"cython blas ilp64": True}}}
-    monkeypatch.setattr("scipy.show_config", lambda mode: build)
-    monkeypatch.setattr(_singular, "_lapack_integer", _singular._lapack_integer.__wrapped__)
+def test_a_dead_layer_is_not_blamed_on_its_rows():
+    x = np.zeros((300, 20))
+    x[11] = normal(1, 20)
+    assert "one row holds all the variance" in spectrum(x).verdict and "more rows" not in repr(spectrum(x))
 
-    def routine(size, status):  # as a LAPACK of 64-bit integers reads and writes them
-        ctypes.c_int64.from_address(status).value = ctypes.c_int64.from_address(size).value + 1
 
-    monkeypatch.setattr(_singular, "_routine", lambda name, count: routine)
-    with pytest.raises(np.linalg.LinAlgError, match=f"status {2**40 + 1}"):
-        _singular._lapack("dlasq1", 2**40)
+@pytest.mark.parametrize("form", [np.asarray, lambda x: rs.Kernel(x @ x.T)])
+def test_rows_that_shrink_to_a_point_are_called_so(form):
+    x = 3 + 0.003 * normal(200, 16)
+    radius = np.linalg.norm(x - x.mean(axis=0)) / np.linalg.norm(x)
+    assert spectrum(form(x)).relative_radius == approx(radius, rel=1e-3)
+    assert "nearly a single point" in rs.geometry.profile(form(x)).verdict
+    assert "single point" not in spectrum(form(x - 3)).verdict

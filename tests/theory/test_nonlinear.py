@@ -45,7 +45,7 @@ def test_the_factors_are_recovered_where_the_linear_method_fails(model):
     result = held_out(model)
     assert result.recovered and result.score > 0.98 and list(result.matches) == [0, 1, 2]
     assert model.ratios == approx(1 / 0.19, rel=0.25) and list(model.pvalues) == [0.025] * 3
-    assert cautions(model.notes) == []
+    assert cautions(model.notes) == [] and all(model.identified)
     assert not held_out(fit(mixing="linear", updates=None)).recovered
 
 
@@ -132,9 +132,10 @@ def test_targets_that_mean_nothing_pass_at_most_alpha_of_the_time():
     assert_level({"noise": rejected})
 
 
-@pytest.mark.parametrize(("updates", "message"), [(10, "not converged"), (40, "not fully separated")])
+@pytest.mark.parametrize(("updates", "message"), [(10, "not converged"), (40, "not identified")])
 def test_too_little_training_is_noted(updates, message):
-    assert any(message in note for note in cautions(fit(updates=updates).notes))
+    model = fit(updates=updates)
+    assert any(message in note for note in cautions(model.notes)) and not any(model.identified)
 
 
 def test_a_fit_that_is_worse_on_held_out_steps_is_noted():

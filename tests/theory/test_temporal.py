@@ -45,15 +45,17 @@ def test_factors_that_are_intervened_on_together_form_a_block(columns, sizes):
     assert result.scores.min() > 0.993 and result.off_diagonal < 0.01
 
 
-def test_nonlinear_mixing_breaks_it_with_a_warning():
+def test_nonlinear_mixing_breaks_it_and_nothing_is_called_identified():
     with pytest.warns(rs.DataWarning, match="nonlinearly"):
         model = fit(np.sinh(X / 2))
+    assert not any(model.identified) and "None is identified" in model.verdict
     assert held_out(model.transform(np.sinh(X / 2))).score < 0.95
 
 
 def test_constant_and_complementary_targets_are_flagged():
     with pytest.warns(rs.DataWarning, match=r"\[3\] are constant"):
         model = fit(targets=TARGETS * [1, 1, 1, 0])
+    assert model.identified == (True, True, True, False)
     assert np.isnan(model.pvalues[3]) and held_out(model.transform(X)).score > 0.99
     with pytest.warns(rs.DataWarning, match="complementary"):
         assert fit(targets=np.column_stack([TARGETS[:, :3], ~TARGETS[:, 0]])).blocks == ((0, 3), (1,), (2,))

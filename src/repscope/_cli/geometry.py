@@ -16,7 +16,7 @@ class GeometryFlags(Flags):
         str | None, option("FILE[:COLUMN]", "One class per row: adds collapse and a probe.")
     ] = None
     groups: Annotated[str | None, option("FILE[:COLUMN]", "One group per row, if rows are dependent.")] = None
-    shuffle: Annotated[str | None, option("HOW", "Move labels within or between groups, or both.")] = None
+    shuffle: Annotated[str | None, option("HOW", "How labels move: within, between, both or free.")] = None
     permutations: Annotated[int, whole("Shuffles for each test.", "--permutations", "-K")] = 200
     parallel_analysis: Annotated[bool, switch("Count the components that beat chance. Slow.")] = False
     stability: Annotated[bool, switch("Find the subspaces that survive resampling. Slow.")] = False

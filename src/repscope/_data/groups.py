@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from repscope._base import Fix, InputError, Note, counted
+from repscope._base import Fix, InputError
 from repscope._data.features import Features
 from repscope._data.matching import label_codes
 
@@ -31,20 +31,6 @@ def stored_groups(sides: Mapping[str, Features], rows: Rows) -> np.ndarray | Non
                 f"is in {two!r}. Check that they hold the same items, or choose with {Fix(groups=...)}."
             )
     return codes[first]
-
-
-def ignored_groups(sides: Mapping[str, Features], rows: Rows, consequence: str) -> list[Note]:
-    """A note, for a method that takes the rows as independent, if some share a stored group."""
-    for label, side in sides.items():
-        n = len(rows[label])
-        count = _codes(side, rows[label]).max() + 1 if side.groups else n
-        if count < n:
-            text = (
-                f"The {n:,} rows come in {counted(count, 'stored group')}, as words come in texts, but were "
-                f"taken as independent. {consequence}"
-            )
-            return [Note("groups-ignored", text)]
-    return []
 
 
 def _codes(side: Features, rows: np.ndarray) -> np.ndarray:

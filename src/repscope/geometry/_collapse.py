@@ -22,9 +22,10 @@ from repscope._show.text import figure
 from repscope.geometry._classes import Classes
 from repscope.geometry._cloud import Cloud
 from repscope.geometry._collapse_scores import NAMES, Classifier, Relabelled, observe
+from repscope.geometry._dependence import label_units
 from repscope.geometry._layers import one_or_all
 from repscope.geometry._matrices import read_matrix, read_vector
-from repscope.geometry._sampling import ALPHA, group_codes, held_out_mask, label_shuffles, split_rows
+from repscope.geometry._sampling import ALPHA, held_out_mask, label_shuffles, split_rows
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -147,7 +148,8 @@ def collapse(
         weights, bias: The classifier on top of x, with one row per class in sorted order of label.
         permutations: Shuffles of the labels; 0 for no test.
         groups, shuffle: For rows that come in groups: one group per row, and whether labels move
-            "within" groups, or "between" them with whole groups, or "both".
+            "within" groups, or "between" them with whole groups, or "both". Stored groups and repeated
+            items move whole, unless shuffle is "free".
         held_out: True for each row that the network was not trained on. These are measured apart,
             as `unseen`: a network can collapse its training rows by memorising them.
         rng: An int, a Generator, or None.
@@ -156,16 +158,15 @@ def collapse(
     classes, classifier = Classes.read(labels, features), None
     if weights is not None or bias is not None:
         classifier = _classifier(weights, bias, len(classes.names), [*features.stored.values()])
-    units = group_codes(groups, features)
+    units = label_units(features, classes.codes, groups, shuffle)
     if held_out is None:
-        design = label_shuffles(classes.codes, permutations, units, shuffle, streams)
+        design = label_shuffles(classes.codes, permutations, units, streams)
         return one_or_all(features, lambda layer: measure_collapse(layer, classes, design, classifier))
 
     mask, sides = held_out_mask(held_out, features.n), []
     for what, rows in {"The training side": ~mask, "The held-out side": mask}.items():
         own = Classes.of(classes.codes[rows], classes.names, what)
-        own_units = None if units is None else units[rows]
-        sides.append((rows, own, label_shuffles(own.codes, permutations, own_units, shuffle, streams)))
+        sides.append((rows, own, label_shuffles(own.codes, permutations, units.among(rows), streams)))
 
     def measure(layer: Cloud) -> Collapse:
         seen, unseen = (
@@ -281,11 +282,8 @@ def _notes(layer: Cloud, classes: Classes, found: dict[str, float], floor: float
         yield Note("no-room-for-simplex", f"{text}, so NC2 is at least {floor:.3g}.", floor=floor)
     # Points from an RDM or a kernel span n - 1 dimensions at most, however wide their features were.
     if layer.d >= (layer.n if layer.pairs is None else layer.n - 1):
-        yield Note(
-            "noise-collapses-when-wide",
-            "With as many columns as rows or more, even noise has a small NC1 and NC2. Read them only "
-            "beside their values under shuffled labels.",
-        )
+        text = "With no more rows than columns even noise has a small NC1 and NC2, so the test is of CDNV."
+        yield Note("noise-collapses-when-wide", text)
     if len(counts) == 2:
         yield Aside("two-classes", "With two classes NC2 is always 0.")
     if math.isnan(found["nc3"]):

@@ -5,7 +5,10 @@ from typing import Any, NamedTuple
 
 
 class Shown(NamedTuple):
-    """A column of the table. It is there if some layer has the `part` that it reads."""
+    """A column of the table. It is there if some layer has the `part` that it reads.
+
+    One without a heading marks another's value as a lower bound, and is printed as a sign before that.
+    """
 
     key: str
     heading: str
@@ -19,6 +22,7 @@ COLUMNS = (
     Shown("width", "width", "", "spectrum", lambda s: s.d),
     Shown("participation_ratio", "PR", "participation ratio, the effective number of directions", "spectrum",
           lambda s: s.participation_ratio),
+    Shown("participation_ratio_at_least", "", "", "spectrum", lambda s: s.at_least),
     Shown("participation_ratio_corrected", "corrected", "PR without the bias of a small sample", "spectrum",
           lambda s: s.participation_ratio_corrected),
     Shown("participation_ratio_noise", "noise", "PR of white noise of the same shape", "spectrum",
@@ -29,6 +33,7 @@ COLUMNS = (
           "spectrum", lambda s: s.components_above_chance),
     Shown("intrinsic_dimension", "ID", "intrinsic dimension, by TwoNN", "intrinsic_dimension",
           lambda i: i.dimension),
+    Shown("intrinsic_dimension_at_least", "", "", "intrinsic_dimension", lambda i: i.at_least),
     Shown("intrinsic_dimension_gaussian", "Gaussian", "ID of Gaussian points with the same covariance",
           "intrinsic_dimension", lambda i: i.gaussian_baseline),
     Shown("cka_chance", "CKA chance", "CKA with an unrelated layer of equal PR; for two layers, take the "

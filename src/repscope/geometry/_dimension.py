@@ -1,7 +1,7 @@
 """The intrinsic dimension of a cloud of points, from the distances to their nearest neighbours."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -15,14 +15,16 @@ from repscope._chance.streams import Streams
 from repscope._compute.search import nearest
 from repscope._data import Stored, as_features
 from repscope.geometry._cloud import Cloud
-from repscope.geometry._dimension_result import METHODS, DimensionCurve, IntrinsicDimension
+from repscope.geometry._dimension_result import METHODS, DimensionCurve, IntrinsicDimension, is_unfilled
 from repscope.geometry._layers import one_or_all
 from repscope.geometry._neighbours import Among, AmongFeatures, AmongPairs
-from repscope.geometry._pairs import Pairs, with_note_on_groups
+from repscope.geometry._pairs import Pairs
 from repscope.geometry._sampling import ALPHA
 
 MAX_ROWS = 10_000
 _TIE = 1e-5  # log ratios under this are equal distances, rounded differently
+_MOST_TIED, _MOST_NEAR = 0.05, 0.01  # the shares of rows with tied neighbours, and with a near-duplicate
+_NEAR = 0.01  # of the distance to the second neighbour
 _MOST_BY_CHANCE = 0.005  # the share of rows that may be left out as duplicates when they are not
 
 
@@ -43,7 +45,7 @@ def intrinsic_dimension(
     k = 2 if method == "twonn" else whole_number("k", k, 2 if method == "mle" else 1)
     most = None if max_rows is None else whole_number("max_rows", max_rows, _neighbours_for(method, k) + 1)
     streams = Streams.of(rng)
-    features = with_note_on_groups(as_features(x, "x"))
+    features = as_features(x, "x")
     return one_or_all(features, lambda layer: measure_dimension(layer, streams, method, k, most), read=_read)
 
 
@@ -53,7 +55,9 @@ def _neighbours_for(method: str, k: int) -> int:
 
 def _read(stored: Stored, name: str, what: str) -> Cloud | Pairs:
     """Distances stay distances, since the estimate needs no points."""
-    return Cloud.read(stored, name, what) if stored.kind == "features" else Pairs.read(stored, what)
+    if stored.kind == "features":
+        return Cloud.read(stored, name, what)
+    return Pairs.read(stored, what).as_metric()
 
 
 def measure_dimension(
@@ -78,8 +82,12 @@ def measure_dimension(
     if n + duplicates < layer.n:
         text = f"The intrinsic dimension is that of {n:,} random rows of the {layer.n:,} (max_rows)."
         notes.append(Note("dimension-of-a-sample", text, rows=n))
-    dimension = _estimate(distances, method)
-    notes += _doubts(distances, dimension)
+    dimension = math.nan if _near_duplicates(distances).any() else _sound_estimate(distances, method)
+    if math.isnan(dimension):
+        why = "distances to neighbours tie, as on a lattice or with coarsely rounded values"
+        if _near_duplicates(distances).any():
+            why = "many rows nearly repeat another, and cannot be told from those that are close by chance"
+        notes.append(Undefined("dimension", f"The intrinsic dimension is undefined: {why}."))
 
     singular = among.singular_values(rows)
     if singular is None:
@@ -91,7 +99,8 @@ def measure_dimension(
         gaussian *= singular / singular[0]
         of_gaussian = nearest(gaussian, count)[1]
     baseline = _estimate(of_gaussian, method)
-    result = IntrinsicDimension(dimension, baseline, method, k, n, duplicates, notes=tuple(notes))
+    at_least = is_unfilled(dimension, n)
+    result = IntrinsicDimension(dimension, baseline, method, k, n, duplicates, at_least, notes=tuple(notes))
     if method != "gride":
         return result
     return _with_curve(result, distances, of_gaussian, unit=layer.size if isinstance(layer, Pairs) else 1.0)
@@ -102,7 +111,7 @@ def _with_curve(
 ) -> DimensionCurve:
     """GRIDE's result at its largest scale, with all the smaller ones."""
     ks = np.unique([*2 ** np.arange(largest.k.bit_length()), largest.k])
-    dimensions = np.array([_estimate(distances[:, : 2 * k], "gride") for k in ks])
+    dimensions = np.array([_sound_estimate(distances[:, : 2 * k], "gride") for k in ks])
     fields = dict(vars(largest))
     if np.isnan(dimensions).any() and not math.isnan(largest.dimension):
         cause = "The intrinsic dimension is undefined at some scales, where distances to neighbours tie."
@@ -128,11 +137,13 @@ def _distinct_rows(among: Among, most: int | None, streams: Streams) -> tuple[np
 
 
 def _without_twins(among: Among, rows: np.ndarray, method: str, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows less those that repeat another but for rounding, and their distances to k neighbours."""
+    """The rows less those that repeat another, or nearly so, and their distances to k neighbours."""
     places, all_distances = among.nearest(rows, k)
     kept, distances, gaps = rows, all_distances, []
     # A row may have more copies than k, so merge nearest neighbours until none is a twin.
-    while (twins := distances[:, 0] <= among.rounding(kept, kept[places[:, 0]])).any():
+    while (
+        twins := _near_duplicates(distances) | (distances[:, 0] <= among.rounding(kept, kept[places[:, 0]]))
+    ).any():
         gaps.append(distances[twins, 0])
         links = coo_array((np.ones(twins.sum()), (np.flatnonzero(twins), places[twins, 0])), (len(kept),) * 2)
         groups = connected_components(links, directed=False)[1]
@@ -183,26 +194,17 @@ def _gride(logs: np.ndarray, k: int) -> float:
     return float(brentq(slope, (n - 1) / (2 * k * total), 2 * n / total))
 
 
-def _doubts(distances: np.ndarray, dimension: float) -> Iterator[Note]:
+def _sound_estimate(distances: np.ndarray, method: str) -> float:
+    """NaN if the distances that it compares often tie, as the estimators take them to be continuous."""
+    k = distances.shape[1] // 2 if method == "gride" else 1
+    tied = np.sum(distances[:, 2 * k - 1] <= distances[:, k - 1] * (1 + _TIE / 10))
+    return math.nan if tied > max(2, _MOST_TIED * len(distances)) else _estimate(distances, method)
+
+
+def _near_duplicates(distances: np.ndarray) -> np.ndarray:
+    """The rows whose nearest is far nearer than their second, if chance does not explain so many."""
     first, second = distances[:, 0], distances[:, 1]
-    if math.isnan(dimension):
-        cause = "The intrinsic dimension is undefined: distances to neighbours tie, as on a lattice."
-        yield Undefined("dimension", cause)
-    elif np.sum(second <= first * (1 + _TIE / 10)) > max(2, 0.05 * len(first)):
-        yield Note(
-            "dimension-with-ties",
-            "Many rows have two neighbours at the same distance, as on a lattice or with coarsely rounded "
-            "values, so the intrinsic dimension is unreliable.",
-        )
-    elif dimension > math.log2(len(first)):
-        yield Note(
-            "dimension-reads-low",
-            f"{len(first):,} rows cannot fill so many dimensions, so the intrinsic dimension reads low. Take "
-            "it as a lower bound, and compare it only at equal n.",
-        )
-    if np.mean((first < 1e-4 * np.median(second)) | (first < 1e-3 * second)) > 0.01:
-        yield Note(
-            "dimension-with-near-duplicates",
-            "Over 1% of the rows are near-duplicates of another, which pulls the intrinsic dimension down. "
-            "Remove them.",
-        )
+    near = (first < _NEAR**2 * np.median(second)) | (first < _NEAR * second)
+    # In m dimensions chance gives a share of _NEAR**m, and such rows come in pairs.
+    expected = len(near) * _NEAR ** max(1, np.fmin(_estimate(distances[:, :2], "twonn"), 2))
+    return near & (near.sum() > max(_MOST_NEAR * len(near), expected + 8 * math.sqrt(expected)))

@@ -1,5 +1,6 @@
 """An intrinsic dimension at one scale, and at many."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,10 @@ if TYPE_CHECKING:
 METHODS = {"twonn": "TwoNN", "mle": "maximum likelihood", "gride": "GRIDE"}
 
 
+def is_unfilled(dimension: float, n: int) -> bool:
+    return dimension > math.log2(n)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class IntrinsicDimension(Result):
     """The dimension of the surface that the rows lie on, at the scale of their nearest neighbours.
@@ -28,7 +33,8 @@ class IntrinsicDimension(Result):
             distances that no points in a Euclidean space have.
         method, k: The estimator, and the neighbours that it used.
         n: The distinct rows that were used.
-        duplicates: The rows that repeat another, exactly or but for rounding, and were left out.
+        duplicates: The rows that repeat another, exactly or nearly, and were left out.
+        at_least: Whether the rows are too few to fill so many dimensions, which makes it a lower bound.
     """
 
     dimension: float
@@ -37,9 +43,13 @@ class IntrinsicDimension(Result):
     k: int
     n: int
     duplicates: int
+    at_least: bool
+
+    def _bounded(self, dimension: float) -> str:
+        return f"at least {figure(dimension)}" if is_unfilled(dimension, self.n) else figure(dimension)
 
     def _readings(self) -> tuple[str, str]:
-        return figure(self.dimension), figure(self.gaussian_baseline)
+        return self._bounded(self.dimension), figure(self.gaussian_baseline)
 
     def _verdict(self) -> str:
         found, baseline = self._readings()
@@ -69,7 +79,7 @@ class DimensionCurve(Drawn, IntrinsicDimension):
 
     def _readings(self) -> tuple[str, str]:
         ends = [0, -1] if len(self.ks) > 1 else [0]
-        found = " and ".join(f"{figure(self.dimensions[end])} at k = {self.ks[end]:,}" for end in ends)
+        found = " and ".join(f"{self._bounded(self.dimensions[end])} at k = {self.ks[end]:,}" for end in ends)
         return found, " and ".join(figure(self.gaussian_baselines[end]) for end in ends)
 
     def to_frame(self) -> "DataFrame":

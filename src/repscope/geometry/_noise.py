@@ -29,11 +29,12 @@ def white_noise_spectrum(n: int, d: int) -> np.ndarray:
 
 
 def components_above_chance(layer: Cloud, permutations: int, streams: Streams, notes: list[Note]) -> int:
-    """Parallel analysis: the leading eigenvalues of the correlations that beat two nulls.
+    """Parallel analysis: the leading eigenvalues of the correlations that beat three nulls.
 
     Shuffling each column (Horn) is exact for independent columns of any distribution, but evens out the
-    rows' lengths. Flipping each entry's sign keeps the lengths, but assumes symmetry. A component must beat
-    both, so the level holds if either null is right.
+    rows' lengths. Flipping each entry's sign keeps the lengths, but assumes symmetry, and fails on skewed
+    values where a few long rows make the leading eigenvalue. So it is done again with long rows cut to the
+    median length. A component must beat all three, so the level holds if any of them is right.
     """
     if layer.pairs is not None:
         raise InputError(
@@ -41,9 +42,11 @@ def components_above_chance(layer: Cloud, permutations: int, streams: Streams, n
             "which has none. Pass the features, or leave it out."
         )
     columns = _unit_columns(layer)
-    observed = _eigenvalues(columns)
+    plain = _eigenvalues(columns)
 
-    def count(name: str, randomised: Callable[[np.random.Generator], np.ndarray]) -> int:
+    def count(
+        name: str, observed: np.ndarray, randomised: Callable[[np.random.Generator], np.ndarray]
+    ) -> int:
         def draw(number: int) -> np.ndarray:
             advance(1)
             return _eigenvalues(randomised(streams.child(name).child(number).generator()))
@@ -57,19 +60,23 @@ def components_above_chance(layer: Cloud, permutations: int, streams: Streams, n
         signs = 2 * generator.integers(2, size=columns.shape, dtype=np.int8) - 1
         return _standardise(columns * signs)
 
-    with progress_bar("Parallel analysis", 2 * permutations) as advance:
-        above_shuffles = count("columns", lambda generator: generator.permuted(columns, axis=1))
+    with progress_bar("Parallel analysis", 3 * permutations) as advance:
+        above_shuffles = count("columns", plain, lambda generator: generator.permuted(columns, axis=1))
         if above_shuffles == 0:
             return 0
         columns -= _quiet_centre(columns)[:, None]
-        above_both = min(above_shuffles, count("signs", flipped))
-    if above_both < above_shuffles:
+        above_flips = count("signs", plain, flipped)
+        lengths = np.sqrt(np.einsum("ij,ij->j", columns, columns))
+        columns /= np.maximum(lengths, np.median(lengths[lengths > 0]))
+        cut = _eigenvalues(_standardise(columns.copy()))
+        above_all = min(above_shuffles, above_flips, count("cut signs", cut, flipped))
+    if above_all < above_shuffles:
         text = (
             f"Components that beat shuffled columns: {above_shuffles}. Those that also beat flipped signs: "
-            f"{above_both}. The rest could come from rows of unequal length."
+            f"{above_all}. The rest could come from rows of unequal length."
         )
         notes.append(Aside("components-from-lengths", text, above_shuffles=above_shuffles))
-    return above_both
+    return above_all
 
 
 def _unit_columns(layer: Cloud) -> np.ndarray:

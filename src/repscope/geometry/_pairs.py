@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from repscope._base import Note, UndefinedError
+from repscope._base import Aside, Note, UndefinedError
 from repscope._compute import memory
 from repscope._compute.pairwise import double_centre
 from repscope._data import Features, Stored
 from repscope._data.checks import check_layer
-from repscope._data.groups import ignored_groups
 from repscope._data.precomputed import features_of, kernel_distances
 
 KINDS = {"rdm": "RDM", "kernel": "kernel"}
+_SLACK, _MOST_BROKEN = 1e-3, 0.01  # of the largest distance, for rounding; and of the triangles
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +50,20 @@ class Pairs:
     def distances(self) -> np.ndarray:
         return self.matrix if self.kind == "RDM" else np.sqrt(kernel_distances(self.matrix, "euclidean"))
 
+    def as_metric(self) -> "Pairs":
+        """Itself, unless some row's two nearest are farther apart than by way of that row."""
+        nearest = np.argsort(self.distances, axis=1)[:, 1:3]
+        detours = np.take_along_axis(self.distances, nearest, axis=1).sum(axis=1)
+        is_longer = self.distances[nearest[:, 0], nearest[:, -1]] > detours + _SLACK
+        if self.kind == "RDM" and is_longer.mean() > _MOST_BROKEN:
+            raise UndefinedError(f"{self.what} breaks the triangle inequality of distances.{self._hint}")
+        return self
+
+    @property
+    def _hint(self) -> str:
+        squared = " If its entries are squares, as 1 - correlation is, pass their square roots."
+        return squared if self.kind == "RDM" and not self.was_squared else ""
+
     def among(self, rows: np.ndarray) -> "Pairs":
         return replace(self, matrix=self.matrix[np.ix_(rows, rows)])
 
@@ -58,11 +72,9 @@ class Pairs:
         try:
             return features_of(double_centre(self.matrix**2 / -2 if self.kind == "RDM" else self.matrix))
         except UndefinedError:
-            squared = " If its entries are squares, as 1 - correlation is, pass their square roots."
-            hint = squared if self.kind == "RDM" and not self.was_squared else ""
             raise UndefinedError(
                 f"{self.what} is not the {self.kind} of any points in a Euclidean space, so only "
-                f"intrinsic_dimension can measure it.{hint}"
+                f"intrinsic_dimension can measure it.{self._hint}"
             ) from None
 
     def uncentred_singular_values(self) -> np.ndarray | None:
@@ -79,16 +91,5 @@ def input_notes(features: Features) -> list[Note]:
     """The features' own notes, and how an RDM among them is read."""
     notes = list(features.notes)
     if any(stored.kind == "rdm" and not stored.squared for stored in features.stored.values()):
-        squares = "If they are squares, as 1 - correlation is, pass their square roots."
-        notes.append(Note("rdm-as-distances", f"An RDM's entries are read as distances. {squares}"))
+        notes.append(Aside("rdm-as-distances", "An RDM's entries are distances, unless it is squared."))
     return notes
-
-
-def with_note_on_groups(features: Features) -> Features:
-    """For a measure whose baseline takes no groups."""
-    consequence = (
-        "Baselines, corrections for the sample and parallel analysis then read the groups as structure. To "
-        "see without them, take one row of each group."
-    )
-    notes = ignored_groups({"x": features}, {"x": np.arange(features.n)}, consequence)
-    return Features(features, notes=notes) if notes else features

@@ -1,12 +1,13 @@
 """What moved between two matrices, beside what Weyl's and Davis and Kahan's theorems allow."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from repscope._base import InputError, Note, whole_number
+from repscope._base import InputError, Note, Undefined, whole_number
 from repscope._compute import memory
 from repscope._data import RDM, Kernel
 from repscope._data.checks import one_matrix
@@ -35,7 +36,7 @@ class Perturbation(Drawn, Result):
         weyl_bound: The spectral norm of E, which no shift exceeds in size.
         gap: The distance from a's value number `rank` down to its next.
         sin_theta: The sine of the largest angle between the two leading subspaces. With singular
-            values, the larger of those on the left and on the right.
+            values, the larger of those on the left and on the right. NaN if either matrix has no gap there.
         davis_kahan_bound: `2 * weyl_bound / gap`, which `sin_theta` never exceeds; 1 if vacuous.
         vacuous: Whether the change is half the gap or more, so that the bound rules nothing out.
     """
@@ -57,10 +58,11 @@ class Perturbation(Drawn, Result):
             if self.vacuous
             else f"Davis–Kahan allows {figure(self.davis_kahan_bound)}"
         )
+        turn = "has no angle" if math.isnan(self.sin_theta) else f"turned by sin θ = {figure(self.sin_theta)}"
         return (
             f"{'Eigenvalues' if self.symmetric else 'Singular values'} moved by at most "
             f"{figure(np.abs(self.shifts).max())}; Weyl allows {figure(self.weyl_bound)}. The "
-            f"top-{self.rank} subspace turned by sin θ = {figure(self.sin_theta)}; with a gap of "
+            f"top-{self.rank} subspace {turn}; with a gap of "
             f"{figure(self.gap)}, {allowed}."
         )
 
@@ -142,9 +144,9 @@ def _compare(a: np.ndarray, b: np.ndarray, rank: int, symmetric: bool) -> Pertur
         a, b = (a + a.T) / 2, (b + b.T) / 2
     (before, old), (after, new) = _decompose(a, symmetric), _decompose(b, symmetric)
     change = float(np.linalg.norm(b - a, 2))
-    gap = float(before[rank - 1] - np.append(before, 0)[rank])
-    if gap <= np.abs(before).max() * max(a.shape) * 2.0**-50:
-        gap = 0.0
+    gap, gap_after = (_gap(values, rank, max(a.shape)) for values in (before, after))
+    is_unique = min(gap, gap_after) > 0
+    turn = max(largest_sine(u[:, :rank], v[:, :rank]) for u, v in zip(old, new, strict=True))
     vacuous = change >= gap / 2
     return Perturbation(
         symmetric=symmetric,
@@ -154,29 +156,25 @@ def _compare(a: np.ndarray, b: np.ndarray, rank: int, symmetric: bool) -> Pertur
         shifts=after - before,
         weyl_bound=change,
         gap=gap,
-        sin_theta=max(largest_sine(u[:, :rank], v[:, :rank]) for u, v in zip(old, new, strict=True)),
+        sin_theta=turn if is_unique else math.nan,
         davis_kahan_bound=1.0 if vacuous else 2 * change / gap,
         vacuous=vacuous,
-        notes=tuple(_notes(symmetric, rank, change, gap)),
+        notes=tuple(_notes(symmetric, rank, is_unique)),
     )
 
 
-def _notes(symmetric: bool, rank: int, change: float, gap: float) -> Iterator[Note]:
+def _gap(values: np.ndarray, rank: int, size: int) -> float:
+    gap = float(values[rank - 1] - np.append(values, 0)[rank])
+    return gap if gap > np.abs(values).max() * size * 2.0**-50 else 0.0
+
+
+def _notes(symmetric: bool, rank: int, is_unique: bool) -> Iterator[Note]:
     if not symmetric:
         yield Note(
             "not-symmetric",
             "The matrices are not both symmetric, so singular values are compared: eigenvalues of such "
             "matrices can move far more than the entries do.",
         )
-    if gap == 0:
-        yield Note(
-            "no-gap",
-            f"There is no gap after rank {rank}, so the top-{rank} subspace is not unique: sin_theta is "
-            "arbitrary and the Davis–Kahan bound is vacuous. Choose a rank at which the spectrum drops.",
-        )
-    elif change >= gap / 2:
-        yield Note(
-            "vacuous-bound",
-            f"The change ({figure(change)}) is at least half the gap after rank {rank} ({figure(gap)}), so "
-            "the Davis–Kahan bound is vacuous: it rules nothing out.",
-        )
+    if not is_unique:
+        cause = f"There is no gap after rank {rank}, so no one subspace leads. Choose a rank with a gap."
+        yield Undefined("sin_theta", cause)

@@ -1,7 +1,7 @@
 """How many principal components a linear probe needs."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -9,16 +9,18 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from repscope._base import Fix, InputError, Note, whole_number
+from repscope._chance.orders import numbered
 from repscope._chance.streams import Streams
 from repscope._data import Features, Labels, as_features
 from repscope._show.notebook import frame
 from repscope._show.result import Drawn, Result
 from repscope.geometry._classes import Classes
 from repscope.geometry._cloud import Cloud
+from repscope.geometry._dependence import find_units, group_codes
 from repscope.geometry._layers import one_or_all
 from repscope.geometry._ridge import RidgePath, by_cross_validation, by_likelihood
-from repscope.geometry._sampling import group_codes, held_out_mask, split_rows
-from repscope.geometry._targets import doubts_as_classes, read_classes, read_targets, standardised
+from repscope.geometry._sampling import held_out_mask, split_rows
+from repscope.geometry._targets import read_classes, read_targets, refuse_measurements, standardised
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -26,6 +28,10 @@ if TYPE_CHECKING:
     from repscope._show.figures.panels import Layout
 
 _CLEARLY = 3  # standard errors
+_FOR_A_SERIES = {
+    "a test on a later stretch of time": Fix(held_out=...),
+    "dependent groups, or independent rows with a group each": Fix(groups=...),
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,11 +115,12 @@ def probe_curve(
     Args:
         x: An (n, d) array, a Euclidean `RDM` or a `Kernel`; a list or dict of them, or `Features`.
         labels: One class per row. With `continuous=True`, one number per row, or a column for each target.
-        continuous: True to predict measurements by ridge regression. Otherwise labels are classes, with a
-            note if they look like measurements, unless this is False.
+        continuous: True to predict measurements by ridge regression. Otherwise labels are classes. Numbers
+            that could be either need True or False.
         ranks: The ranks to try. By default 1 to 32, then ever wider steps up to the full rank.
         held_out: True for each row to test on. By default a random half of the rows, and of each class.
-        groups: One label per row, to keep each group on one side of the default split.
+        groups: One label per row, to keep each group on one side of the default split. Stored groups and
+            repeated items are kept so. A time series needs this or `held_out`.
         rng: An int, a Generator, or None.
     """
     if continuous is not None and not isinstance(continuous, bool | np.bool_):
@@ -129,49 +136,54 @@ def probe_curve(
             raise InputError(f"ranks is {ranks!r}, but must be a list of ranks, such as [1, 2, 4, 8].")
         ranks = np.unique([whole_number("A rank", rank) for rank in ranks])
 
-    def split(codes: np.ndarray) -> np.ndarray:
+    def split(y: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Which rows are held out, and the group of each row."""
         if held_out is None:
-            return split_rows(codes, units, Streams.of(rng))
+            whole = units if groups is not None else find_units(features, y, units, _FOR_A_SERIES).groups
+            return split_rows(codes, whole, Streams.of(rng)), whole
         mask = held_out_mask(held_out, features.n)
         if units is not None and (shared := len(np.intersect1d(units[mask], units[~mask]))):
             raise InputError(
                 f"held_out splits {shared:,} of the stored groups, so the probe would be tested on rows that "
                 "depend on its training rows. Hold out whole groups, or leave out held_out."
             )
-        return mask
+        return mask, units
 
     if continuous:
         values = read_targets(labels, features)
-        test = split(np.zeros(features.n, np.int64))
-        targets, test_units = standardised(values, test), _held_out_units(units, test)
+        test, whole = split(values, np.zeros(features.n, np.int64))
+        targets, test_units = standardised(values, test), _held_out_units(whole, test)
+        if test_units.max() == 0:
+            raise InputError(
+                "groups leaves one group to test on, from which R² gets no standard error. Give at least 4 "
+                f"groups, or mark that group with {Fix(held_out=...)}, which takes its rows as independent."
+            )
         return one_or_all(features, lambda layer: _regress(layer, targets, test, test_units, ranks))
 
     classes = read_classes(labels, features)
-    test = split(classes.codes)
-    doubts = doubts_as_classes(classes.names) if continuous is None else []
-
-    def classify(layer: Cloud) -> ProbeCurve:
-        curve = measure_probe(layer, classes, test, ranks)
-        return replace(curve, notes=(*doubts, *curve.notes))
-
-    return one_or_all(features, classify)
+    if continuous is None:
+        refuse_measurements(classes.names)
+    test, whole = split(classes.codes, classes.codes)
+    return one_or_all(features, lambda layer: measure_probe(layer, classes, test, whole, ranks))
 
 
 def _held_out_units(groups: np.ndarray | None, held_out: np.ndarray) -> np.ndarray:
     """For each held-out row, a code from 0 that it shares with the rows that it depends on."""
-    if groups is None:
-        return np.arange(held_out.sum())
-    codes = np.unique(groups[held_out], return_inverse=True)[1]
-    if codes.max() == 0:
-        raise InputError(
-            "groups leaves one group to test on, from which R² gets no standard error. Give at least 4 "
-            f"groups, or mark that group with {Fix(held_out=...)}, which takes its rows as independent."
-        )
-    return codes
+    return np.arange(held_out.sum()) if groups is None else numbered(groups[held_out])
+
+
+def _standard_errors(influences: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """Of sums over rows, from what each row adds to each sum beyond its share."""
+    by_unit, count = np.array([np.bincount(units, row) for row in influences]), units.max() + 1
+    return np.sqrt(np.sum(by_unit**2, axis=1) * count / max(1, count - 1))
 
 
 def measure_probe(
-    layer: Cloud, classes: Classes, held_out: np.ndarray, ranks: np.ndarray | None = None
+    layer: Cloud,
+    classes: Classes,
+    held_out: np.ndarray,
+    groups: np.ndarray | None,
+    ranks: np.ndarray | None = None,
 ) -> ProbeCurve:
     layer, codes, notes = layer.narrowed(), classes.codes, []
     train, test = np.flatnonzero(~held_out), np.flatnonzero(held_out)
@@ -184,14 +196,18 @@ def measure_probe(
     ranks = path.usual_ranks() if ranks is None else ranks
     notes += _on_ranks(ranks, path)
 
-    mistakes = np.zeros(len(ranks))
+    wrong = np.empty((len(ranks), len(test)), bool)
     for place, block in layer.blocks(test):
         for index, predicted in enumerate(path.predictions(block, ranks)):
-            mistakes[index] += np.sum(predicted.argmax(axis=1) != codes[test[place]])
+            wrong[index, place] = predicted.argmax(axis=1) != codes[test[place]]
 
-    errors, chance = mistakes / len(test), float(np.mean(codes[test] != counts.argmax()))
+    errors, chance = wrong.mean(axis=1), float(np.mean(codes[test] != counts.argmax()))
     spread = np.sqrt(errors * (1 - errors) / len(test))
-    is_clear = errors.min() < chance - _CLEARLY * math.sqrt(chance * (1 - chance) / len(test))
+    if groups is not None:  # rows of one group err together
+        by_group = _standard_errors((wrong - errors[:, None]) / len(test), _held_out_units(groups, held_out))
+        spread = np.maximum(spread, by_group)
+    of_guess = math.sqrt(chance * (1 - chance) / len(test))
+    is_clear = errors.min() < chance - _CLEARLY * max(of_guess, spread[errors.argmin()])
     sufficient = _least_rank(ranks, errors, spread) if is_clear else None
     return ProbeCurve(ranks, errors, chance, spread, sufficient, len(train), len(test), notes=tuple(notes))
 
@@ -217,11 +233,9 @@ def _regress(
 
     # The error is a ratio of sums over rows, and each row moves both (the delta method).
     influences = by_row - by_target @ (deviations / totals).T / count
-    by_unit = np.array([np.bincount(units, influence) for influence in influences])
-    freedom = by_unit.shape[1] - 1
-    spread = np.sqrt(np.sum(by_unit**2, axis=1) * (freedom + 1) / freedom)
+    spread = _standard_errors(influences, units)
     errors = by_target.mean(axis=1)
-    is_clear = 1 - errors.min() > stdtrit(freedom, ndtr(_CLEARLY)) * spread[errors.argmin()]
+    is_clear = 1 - errors.min() > stdtrit(units.max(), ndtr(_CLEARLY)) * spread[errors.argmin()]
     return ProbeCurve(
         ranks=ranks,
         errors=errors,

@@ -22,11 +22,11 @@ from repscope.geometry._classes import Classes
 from repscope.geometry._cloud import Cloud
 from repscope.geometry._collapse import COLLAPSED, Collapse, finding, measure_collapse
 from repscope.geometry._columns import COLUMNS
+from repscope.geometry._dependence import label_units, own_units
 from repscope.geometry._dimension import IntrinsicDimension, measure_dimension
 from repscope.geometry._layers import gathered, measure_layers
-from repscope.geometry._pairs import with_note_on_groups
 from repscope.geometry._probe import ProbeCurve, measure_probe
-from repscope.geometry._sampling import ALPHA, draw_count, group_codes, label_shuffles, split_rows
+from repscope.geometry._sampling import ALPHA, draw_count, label_shuffles, split_rows
 from repscope.geometry._spectrum import Spectrum, measure_spectrum
 from repscope.geometry._subspaces import StableSubspaces, measure_subspaces, resampling_units
 
@@ -61,6 +61,8 @@ class LayerProfile(Result):
     @property
     def _shape(self) -> str:
         spectrum = self.spectrum
+        if spectrum._as_point:
+            return spectrum._as_point
         share, noise = 1 / spectrum.stable_rank, spectrum.white_noise
         if (
             noise
@@ -70,7 +72,8 @@ class LayerProfile(Result):
             return "about as spread out as white noise"
         if share > 0.5:
             return f"one direction has {'over 99%' if share > 0.99 else f'{share:.0%}'} of the variance"
-        return f"variance in about {spectrum.participation_ratio:.0f} of {spectrum.d:,} directions"
+        bound = "at least" if spectrum.at_least else "about"
+        return f"variance in {bound} {spectrum.participation_ratio:.0f} of {spectrum.d:,} directions"
 
     @property
     def _classes(self) -> str:
@@ -180,18 +183,18 @@ def profile(
         groups, shuffle: For rows that come in groups, as in `collapse`.
         rng: An int, a Generator, or None.
     """
-    given = with_note_on_groups(as_features(x, "x"))
-    features, streams = preprocessed(given, preprocess), Streams.of(rng)
-    draws, units = draw_count(permutations), group_codes(groups, features)
+    features, streams = preprocessed(as_features(x, "x"), preprocess), Streams.of(rng)
+    draws, units = draw_count(permutations), own_units(features, groups, shuffle)
     if parallel_analysis and not draws:
         raise InputError("Parallel analysis shuffles the columns, so permutations cannot be 0.")
-    if labels is None and (shuffle is not None or (groups is not None and not stability)):
-        raise InputError("groups and shuffle say how labels are shuffled, but no labels were given.")
+    if labels is None and shuffle not in (None, "free"):
+        raise InputError("shuffle says how labels are shuffled, but no labels were given.")
     resampled = resampling_units(units, features.n) if stability else None
     if labels is not None:
         classes = Classes.read(labels, features)
-        design = label_shuffles(classes.codes, draws, units, shuffle, streams)
-        held_out = split_rows(classes.codes, units, streams)
+        by_label = label_units(features, classes.codes, groups, shuffle)
+        design = label_shuffles(classes.codes, draws, by_label, streams)
+        held_out = split_rows(classes.codes, design.groups, streams)
 
     def measure(layer: Cloud) -> LayerProfile:
         notes: list[Note] = []
@@ -205,7 +208,7 @@ def profile(
             notes.extend(result.notes)
             return result
 
-        spectrum = measure_spectrum(layer, draws if parallel_analysis else 0, streams)
+        spectrum = measure_spectrum(layer, units, draws if parallel_analysis else 0, streams)
         notes.extend(spectrum.notes)
         result = LayerProfile(
             layer.name,
@@ -213,7 +216,7 @@ def profile(
             attempt(measure_dimension, streams),
             attempt(measure_subspaces, resampled, streams) if stability else None,
             None if labels is None else attempt(measure_collapse, classes, design),
-            None if labels is None else attempt(measure_probe, classes, held_out),
+            None if labels is None else attempt(measure_probe, classes, held_out, design.groups),
             notes=tuple(map(_on_a_part, notes)),
         )
         advance(1)

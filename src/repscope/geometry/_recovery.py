@@ -1,7 +1,6 @@
 """Whether an estimate recovers known factors, up to a stated group of symmetries."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,13 +11,14 @@ from repscope._base import Fix, InputError, Note, one_of
 from repscope._chance.calibration import pvalue
 from repscope._chance.chance import check_shuffle
 from repscope._chance.streams import Streams
-from repscope._data import align, as_features, label_codes
+from repscope._data import Features, align, as_features, label_codes
 from repscope._data.checks import one_matrix
 from repscope._data.groups import stored_groups
 from repscope._show.notebook import frame
 from repscope._show.result import Drawn, Result, announced
 from repscope._show.text import figure
 from repscope.geometry import _fits
+from repscope.geometry._dependence import AS_FREE, BY_GROUPS, Units, find_units
 from repscope.geometry._fits import GROUPS
 from repscope.geometry._matrices import near_one, unit_exponents
 from repscope.geometry._recovery_chance import halves, rotated_scores, shuffled_test
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 RECOVERED = 0.9  # the least score that is called a recovery
 LEAST_ROWS = 4  # in each half
+_MOST_LOAD = 0.5  # at which fitting doubles the error of the best map
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,7 +48,8 @@ class Recovery(Drawn, Result):
             what an estimate gets for having all the information on arbitrary axes.
         rotation_pvalue: The share of rotations that score as well. NaN if the group allows them.
         recovered: Whether the score is at least 0.9 and passes both tests at 0.05. None without
-            permutations.
+            permutations, and where the rows are too few for the best map to have shown itself.
+        at_least: Whether the map has so many columns for its rows that the score is a lower bound.
         matches: The estimate's column or block for each true one, or -1. None if nothing is matched.
         table: The held-out |correlation| or R² of every true factor or block (rows) with every
             estimated one. `off_diagonal` is the largest that is not a match.
@@ -64,6 +66,7 @@ class Recovery(Drawn, Result):
     matches: np.ndarray | None
     table: np.ndarray | None
     off_diagonal: float
+    at_least: bool
 
     @property
     def _unit(self) -> str:
@@ -71,8 +74,11 @@ class Recovery(Drawn, Result):
 
     def _verdict(self) -> str:
         group = GROUPS[self.group]
-        if self.recovered is None:
+        is_tested = not math.isnan(self.pvalue)
+        if not is_tested:
             finding = "Not tested against shuffled rows"
+        elif self.recovered is None:
+            finding = f"Undetermined: half of the rows are too few to fit {group.up_to} of so many columns"
         elif self.recovered:
             finding = f"Recovered up to {group.up_to}"
             finding += "" if group.keeps_axes else ", which says nothing of single factors"
@@ -82,11 +88,10 @@ class Recovery(Drawn, Result):
             finding = "Related to the truth, but no closer to its axes than a random rotation"
         else:
             finding = f"Related to the truth, but short of recovery up to {group.up_to}"
-        tested = (
-            "" if self.recovered is None else f"shuffled {figure(self.chance)}, p = {figure(self.pvalue)}; "
-        )
+        tested = f"shuffled {figure(self.chance)}, p = {figure(self.pvalue)}; " if is_tested else ""
+        score = f"at least {self.score:.3f}" if self.at_least else f"{self.score:.3f}"
         return (
-            f"{finding}. Held-out {group.score} {self.score:.3f} ({tested}a random rotation of the truth "
+            f"{finding}. Held-out {group.score} {score} ({tested}a random rotation of the truth "
             f"scores {self.rotation_baseline:.3f})."
         )
 
@@ -126,31 +131,42 @@ def recovery(
         estimate_blocks: The estimate's, if they differ from those.
         permutations: Shuffles of the truth's rows; 0 for no test.
         groups, shuffle: For dependent rows, as in `rs.compare`. A sequence needs shuffle="shift", and
-            is then cut in the middle. Groups stay whole in one half.
+            is then cut in the middle. Groups and repeated items stay whole in one half.
         rng: An int, a Generator, or None.
     """
     spec, draws, streams = GROUPS[one_of("group", group, GROUPS)], draw_count(permutations), Streams.of(rng)
     sides = {"estimate": as_features(estimate, "estimate"), "truth": as_features(truth, "truth")}
     rows, notes = align(sides)
     h, z = (one_matrix(side, name)[kept] for (name, side), kept in zip(sides.items(), rows, strict=True))
-    units = None
     if groups is not None:
-        units = label_codes(groups, "groups", sides["estimate"], rows[0], sides["truth"].ids)[0]
-    elif shuffle != "shift":
-        units = stored_groups(sides, dict(zip(sides, rows, strict=True)))
-    check_shuffle(units is not None, shuffle)
-    if shuffle == "shift" and units is None:
+        units = Units(
+            label_codes(groups, "groups", sides["estimate"], rows[0], sides["truth"].ids)[0], shuffle
+        )
+    elif shuffle in ("free", "shift"):
+        units = Units(None, shuffle)
+    else:
+        units = Units(stored_groups(sides, dict(zip(sides, rows, strict=True))), shuffle)
+        if shuffle is None:
+            ways = {"a time series": Fix(shuffle="shift")} | BY_GROUPS | AS_FREE
+            units = find_units(Features(h), z, units.groups, ways)
+    check_shuffle(units.groups is not None, units.shuffle)
+    if shuffle == "shift" and units.groups is None:
         test = np.arange(len(z)) >= len(z) // 2
     else:
-        test = split_rows(np.zeros(len(z), np.int64), units, streams)
+        test = split_rows(np.zeros(len(z), np.int64), units.groups, streams)
     _check(h, z, test, group)
-    fit = spec.fit
+    fit, own = (
+        spec.fit,
+        [] if spec.keeps_axes else [np.arange(h.shape[1])],
+    )  # columns that are fitted together
     if group == "blocks":
         own = _blocks(blocks if estimate_blocks is None else estimate_blocks, h.shape[1], "estimate")
         fit = partial(fit, own=own, true=_blocks(blocks, z.shape[1], "truth"))
     elif blocks is not None or estimate_blocks is not None:
         raise InputError(f"Blocks were given, but group is {group!r}. Pass {Fix(group='blocks')}.")
-    notes += _doubts(h, z, group, int(np.sum(~test)), independent=shuffle is None)
+    if h.shape[1] < z.shape[1] and group in ("permutation", "monotone"):
+        text = f"estimate has {h.shape[1]} columns for {z.shape[1]} factors; the unmatched ones score 0."
+        notes.append(Note("unmatched-factors", text))
 
     # Squares of the values must neither overflow nor vanish. Only a rotation sees the columns' units, and
     # so does the baseline of a linear map that keeps fewer axes than the truth has.
@@ -164,14 +180,17 @@ def recovery(
     found = fit(hs)(zs)
     p = chance = rotation_p = math.nan
     if draws:
-        halves_units = (None, None) if units is None else (units[~test], units[test])
-        p, chance = shuffled_test(fit, hs, zs, draws, halves_units, shuffle, streams)
+        p, chance = shuffled_test(fit, hs, zs, draws, units, test, streams)
     rotated = list(rotated_scores(fit, spec, turned, h.shape[1], test, streams))
     if spec.keeps_axes and len(found.scores) > 1:
         rotation_p = float(pvalue(found.score, np.array(rotated), 1e-12))
     off_diagonal = math.nan
     if found.table is not None and found.matches is not None and found.table.size > 1:
         off_diagonal = float(found.table[found.matches[:, None] != np.arange(found.table.shape[1])].max())
+    # Fitting divides the share that the best map leaves unexplained by about 1 - load.
+    load = max((_load(hs[0][:, part]) for part in own), default=0.0)
+    is_open = found.score < RECOVERED <= 1 - (1 - found.score) * (1 - load)
+    is_recovered = found.score >= RECOVERED and p <= ALPHA and not rotation_p > ALPHA
     result = Recovery(
         group=group,
         score=found.score,
@@ -180,10 +199,11 @@ def recovery(
         chance=chance,
         rotation_baseline=float(np.mean(rotated)),
         rotation_pvalue=rotation_p,
-        recovered=(found.score >= RECOVERED and p <= ALPHA and not rotation_p > ALPHA) if draws else None,
+        recovered=is_recovered if draws and not is_open else None,
         matches=found.matches,
         table=found.table,
         off_diagonal=off_diagonal,
+        at_least=is_open or load > _MOST_LOAD,
         notes=tuple(notes),
     )
     return announced(result)
@@ -228,22 +248,7 @@ def _blocks(given: Any, width: int, side: str) -> _fits.Blocks:
     )
 
 
-def _doubts(h: np.ndarray, z: np.ndarray, group: str, training: int, independent: bool) -> Iterator[Note]:
-    if h.shape[1] < z.shape[1] and group in ("permutation", "monotone"):
-        text = f"estimate has {h.shape[1]} columns for {z.shape[1]} factors; the unmatched ones score 0."
-        yield Note("unmatched-factors", text)
-    if h.shape[1] > training / 2 and group in ("linear", "affine"):
-        text = f"{h.shape[1]:,} columns are fitted on {training:,} rows, so overfitting lowers the score."
-        yield Note("recovery-overfits", text)
-    if independent and _in_sequence(h) and _in_sequence(z):
-        yield Note(
-            "recovery-of-a-sequence",
-            "Rows depend on the row before in both inputs, so the score and the p-value may be too good. For "
-            f"a sequence pass {Fix(shuffle='shift')}.",
-        )
-
-
-def _in_sequence(matrix: np.ndarray) -> bool:
-    """Whether the correlations between one row and the next are over four standard errors, on average."""
-    columns = _fits.unit_columns(near_one(matrix[:, :32], axis=0))
-    return bool(len(columns) * np.sum((columns[1:].T @ columns[:-1]) ** 2) > 16 * columns.shape[1] ** 2)
+def _load(training: np.ndarray) -> float:
+    """The share of the distinct training rows that a linear map of these columns uses up."""
+    rank = np.linalg.matrix_rank(_fits.unit_columns(training))
+    return float(rank / max(LEAST_ROWS - 1, len(np.unique(training, axis=0)) - 1))

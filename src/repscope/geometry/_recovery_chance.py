@@ -8,10 +8,10 @@ from scipy.stats import rankdata
 from repscope._base import in_context
 from repscope._base.progress import progress_bar
 from repscope._chance.calibration import pvalue
-from repscope._chance.chance import make_design
 from repscope._chance.streams import Streams
+from repscope.geometry._dependence import Units
 from repscope.geometry._fits import Scorer, Split, Symmetries, unit_columns
-from repscope.geometry._sampling import ALPHA
+from repscope.geometry._sampling import design_of
 
 ROTATIONS = 200
 
@@ -26,17 +26,14 @@ def shuffled_test(
     h: Split,
     z: Split,
     draws: int,
-    units: tuple[np.ndarray | None, np.ndarray | None],
-    shuffle: str | None,
+    units: Units,
+    test: np.ndarray,
     streams: Streams,
 ) -> tuple[float, float]:
     """The p-value and the null's mean. The truth moves inside each half, and the map is fitted anew."""
     with in_context("In one half of the rows: "):
-        designs = [
-            make_design(len(half), draws, ALPHA, streams, own, shuffle)
-            for half, own in zip(z, units, strict=True)
-        ]
-    if shuffle == "shift":
+        designs = [design_of(units.among(half), int(half.sum()), draws, streams) for half in (~test, test)]
+    if units.shuffle == "shift":
         draws = min(design.draws for design in designs)
     designs = [
         design.part(np.arange(design.n), streams.child(half), draws) for half, design in enumerate(designs)

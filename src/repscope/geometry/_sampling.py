@@ -1,20 +1,22 @@
 """Which rows to shuffle, and which to hold out."""
 
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from repscope._base import Fix, InputError, whole_number
+from repscope._base import AmbiguousInput, Fix, InputError, whole_number
 from repscope._chance.calibration import refuse_unreachable
 from repscope._chance.chance import check_count, check_shuffle, make_design
 from repscope._chance.designs import Design, observed_only
 from repscope._chance.orders import numbered
 from repscope._chance.streams import Streams
-from repscope._data import Features, label_codes
 from repscope._data.arrays import as_array
+from repscope.geometry._dependence import AS_FREE, STORED, Units
 
 ALPHA = 0.05  # the level behind every verdict; the p-values are there for any other
+_PROBED_DRAWS = 20
 
 
 def draw_count(permutations: Any) -> int:
@@ -25,10 +27,26 @@ def draw_count(permutations: Any) -> int:
     return draws
 
 
-def label_shuffles(
-    classes: np.ndarray, permutations: Any, groups: np.ndarray | None, shuffle: str | None, streams: Streams
-) -> Design:
+def design_of(units: Units, n: int, draws: int, streams: Streams) -> Design:
+    """Where groups that nobody named cannot move whole, the refusal names the other designs."""
+    try:
+        return make_design(n, draws, ALPHA, streams, units.groups, units.shuffle)
+    except InputError as error:
+        if not units.found:
+            raise
+        raise _immovable(units, str(error)) from None
+
+
+def _immovable(units: Units, cause: str) -> AmbiguousInput:
+    within = {"agreement beyond the groups": Fix(shuffle="within")} if units.found == STORED else {}
+    return AmbiguousInput(
+        f"The rows are {units.found} that cannot be shuffled whole. {cause}", within | AS_FREE
+    )
+
+
+def label_shuffles(classes: np.ndarray, permutations: Any, units: Units, streams: Streams) -> Design:
     """How labels are shuffled. Without permutations, the design still has the groups and the streams."""
+    groups, shuffle = units.groups, units.shuffle
     if shuffle == "shift":
         raise InputError(
             f"Labels cannot be shifted in time. Pass each stretch as a group, and {Fix(shuffle='between')}."
@@ -36,27 +54,15 @@ def label_shuffles(
     check_shuffle(groups is not None, shuffle)
     if not draw_count(permutations):
         return replace(observed_only(len(classes), streams), groups=groups)
-    design = make_design(len(classes), permutations, ALPHA, streams, groups, shuffle)
-    if shuffle == "within" and groups is not None and _class_of_each(groups, classes) is not None:
-        raise InputError(
-            f"Each group holds a single class, so {Fix(shuffle='within')} would never move a label. Use "
-            f"{Fix(shuffle='between')}."
-        )
-    return design
-
-
-def group_codes(groups: Any, features: Features) -> np.ndarray | None:
-    """Of the groups given, or else of those that the features store."""
-    if groups is None:
-        groups = features.groups
-    return None if groups is None else label_codes(groups, "groups", features)[0]
-
-
-def _class_of_each(groups: np.ndarray, classes: np.ndarray) -> np.ndarray | None:
-    """The one class of each group, or None if some group spans classes."""
-    kinds = np.zeros(groups.max() + 1, np.int64)
-    kinds[groups] = classes
-    return kinds if np.array_equal(kinds[groups], classes) else None
+    design = design_of(units, len(classes), permutations, streams)
+    if groups is None or any(
+        (moved != classes).any() for moved in islice(design.partners(classes), _PROBED_DRAWS)
+    ):
+        return design
+    cause = f"With these groups, {Fix(shuffle=shuffle)} would never move a label."
+    if units.found:
+        raise _immovable(units, cause)
+    raise InputError(f"{cause} Use {Fix(shuffle='between' if shuffle == 'within' else 'within')}.")
 
 
 def split_rows(classes: np.ndarray, groups: np.ndarray | None, streams: Streams) -> np.ndarray:
@@ -64,9 +70,10 @@ def split_rows(classes: np.ndarray, groups: np.ndarray | None, streams: Streams)
     groups = np.arange(len(classes)) if groups is None else numbered(groups)
     if groups.max() == 0:
         raise InputError("groups has only one group, so none can be held out. Give at least 2.")
-    kinds = _class_of_each(groups, classes)
-    if kinds is None:  # groups that span classes cannot be dealt by class
-        kinds = np.zeros(groups.max() + 1, np.int64)
+    kinds = np.zeros(groups.max() + 1, np.int64)
+    kinds[groups] = classes
+    if not np.array_equal(kinds[groups], classes):  # groups that span classes cannot be dealt by class
+        kinds[:] = 0
     order = streams.child("split").generator().permutation(len(kinds))
     held_out = np.zeros(len(kinds), bool)
     held_out[order[np.argsort(kinds[order], kind="stable")][1::2]] = True

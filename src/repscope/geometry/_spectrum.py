@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from repscope._base import Aside, InputError, Note, Undefined, UndefinedError, Withheld, whole_number
+from repscope._base import Aside, InputError, Note, Undefined, UndefinedError, Withheld, counted, whole_number
+from repscope._chance.orders import places_in_group
 from repscope._chance.streams import Streams
 from repscope._data import RDM, Kernel, as_features
 from repscope._show.notebook import frame
@@ -15,12 +16,12 @@ from repscope._show.result import Drawn, Result, announced
 from repscope._show.text import figure
 from repscope.geometry._classes import Classes, class_means
 from repscope.geometry._cloud import Cloud
+from repscope.geometry._dependence import FEW_UNITS, own_units
 from repscope.geometry._layers import one_or_all
 from repscope.geometry._matrices import read_matrix
 from repscope.geometry._noise import components_above_chance, white_noise_spectrum
-from repscope.geometry._pairs import with_note_on_groups
 from repscope.geometry._sampling import draw_count
-from repscope.geometry._singular import above_rounding, singular_values
+from repscope.geometry._singular import Singular, above_rounding, singular_values
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -28,6 +29,9 @@ if TYPE_CHECKING:
     from repscope._show.figures.panels import Layout
 
 WINDOW = (10, 50)
+_CORRECTED = "participation_ratio_corrected"
+_MOST_BIAS = 1.25  # the corrected participation ratio over the plain one, beyond which ranks are lower bounds
+_POINT = 0.1  # a relative radius under which rows have a mean cosine of over 0.99
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +47,8 @@ class Spectrum(Drawn, Result):
         singular_values: s, largest first, without those that float64 cannot tell from zero.
         eigenvalues: l = s²/(n − 1) for features, s²/n for n class means, s² for a Jacobian.
         participation_ratio: (Σl)²/Σl². It reads low unless n is far above it.
-        participation_ratio_corrected: The same without that bias, for independent rows. May exceed d.
+        participation_ratio_corrected: The same without that bias. May exceed d. Like parallel analysis, it
+            takes one random row of each stored group or repeated item.
         effective_rank: exp of the entropy of l/Σl.
         rankme: exp of the entropy of s/Σs, without centring the features. NaN for an RDM.
         stable_rank: Σl/l₁.
@@ -52,6 +57,9 @@ class Spectrum(Drawn, Result):
         cka_chance: The mean linear CKA under shuffled pairing with a layer of the same participation
             ratio. Against another layer it is the geometric mean of the two layers' values.
         components_above_chance: The count by parallel analysis, or None without permutations.
+        at_least: Whether the rows are so few that the uncorrected ratio and ranks are lower bounds.
+        relative_radius: The rows' distance from their mean over that from the origin, in root mean squares.
+            Near 0 they are nearly one point. None where the origin is not known.
     """
 
     kind: str
@@ -71,6 +79,8 @@ class Spectrum(Drawn, Result):
     white_noise: dict[str, float] | None = None
     cka_chance: float = math.nan
     components_above_chance: int | None = None
+    at_least: bool = False
+    relative_radius: float | None = None
 
     def low_rank_error(self, rank: int) -> float:
         """The relative Frobenius error of the best approximation of this rank (Eckart and Young)."""
@@ -93,21 +103,30 @@ class Spectrum(Drawn, Result):
         tails = np.cumsum((self.singular_values[::-1] / self.singular_values[0]) ** 2)[::-1]
         return np.sqrt(np.append(tails, 0) / tails[0])
 
+    @property
+    def _as_point(self) -> str:
+        """What no figure of the centred rows shows, if it is so."""
+        if self.relative_radius is None or self.relative_radius >= _POINT:
+            return ""
+        return f"nearly a single point, as rows differ by {self.relative_radius:.2g} of their length"
+
     def _verdict(self) -> str:
-        text = f"Participation ratio {figure(self.participation_ratio)} of at most {self.ceiling:,}"
+        ratio, baselines = figure(self.participation_ratio), []
+        text = "Participation ratio "
+        text += f"at least {ratio}" if self.at_least else f"{ratio} of at most {self.ceiling:,}"
+        if not math.isnan(self.participation_ratio_corrected):
+            baselines.append(f"{figure(self.participation_ratio_corrected)} corrected for sample size")
         if self.white_noise is None:
             text += f" for the {self.kind}"
-            if not math.isnan(self.participation_ratio_corrected):
-                text += f" ({figure(self.participation_ratio_corrected)} corrected for sample size)"
         else:
-            text += (
-                f" ({figure(self.participation_ratio_corrected)} corrected for sample size; white noise of "
-                f"this shape reads {figure(self.white_noise['participation_ratio'])})"
+            baselines.append(
+                f"white noise of this shape reads {figure(self.white_noise['participation_ratio'])}"
             )
+        text += f" ({'; '.join(baselines)})" if baselines else ""
         text += f". Rank {self.rank_for(0.1):,} keeps 99% of the sum of squares."
         if self.components_above_chance is not None:
             text += f" Components above chance: {self.components_above_chance}."
-        return text
+        return f"{self._as_point.capitalize()}. {text}" if self._as_point else text
 
     def to_frame(self) -> "DataFrame":
         """One row per rank. `share` is of the sum of squares, and `noise_share` is that of white noise."""
@@ -129,13 +148,14 @@ def spectrum(x: Any, permutations: int = 0, *, window: tuple[int, int] = WINDOW,
 
     Args:
         x: An (n, d) array, a Euclidean `RDM` or a `Kernel`; a list or dict of them, or `Features`.
-        permutations: Draws for parallel analysis, which costs two decompositions each. 0 skips it.
+        permutations: Draws for parallel analysis, which costs three decompositions each. 0 skips it.
         window: The first and last rank, from 1, over which the decay exponent is fitted.
         rng: An int, a Generator, or None.
     """
     draws, ranks, streams = draw_count(permutations), _window(window), Streams.of(rng)
-    features = with_note_on_groups(as_features(x, "x"))
-    return one_or_all(features, lambda layer: measure_spectrum(layer, draws, streams, ranks))
+    features = as_features(x, "x")
+    units = own_units(features)
+    return one_or_all(features, lambda layer: measure_spectrum(layer, units, draws, streams, ranks))
 
 
 def class_mean_spectrum(x: Any, labels: Any, *, window: tuple[int, int] = WINDOW) -> Any:
@@ -172,41 +192,42 @@ def jacobian_spectrum(jacobian: Any, *, window: tuple[int, int] = WINDOW) -> Spe
 
 
 def measure_spectrum(
-    layer: Cloud, permutations: int, streams: Streams, window: tuple[int, int] = WINDOW
+    layer: Cloud, units: np.ndarray | None, draws: int, streams: Streams, window: tuple[int, int] = WINDOW
 ) -> Spectrum:
-    n, d, notes = layer.n, layer.d, list[Note]()
-    values, uncentred, fourth = singular_values(layer)
+    """`units` join the rows that depend on each other."""
+    n, d, notes, whole = layer.n, layer.d, list[Note](), singular_values(layer)
     # Rounding to the source's type adds a floor of noise, whose slope says nothing of the features.
-    resolved = int(np.sum(values > layer.grain * (math.sqrt(n) + math.sqrt(d))))
-    decay = _decay(values[:resolved], window, notes)
-    dimensions = _dimensions(values)
-    corrected = _corrected_ratio(values**2, fourth, n, notes)
-    if corrected > 1.25 * dimensions["participation_ratio"]:
-        text = (
-            f"With {n:,} rows the participation ratio and the other effective ranks read low. Use "
-            "participation_ratio_corrected, and compare the others only at equal n."
-        )
-        notes.append(Note("ranks-read-low", text))
-    components = components_above_chance(layer, permutations, streams, notes) if permutations else None
-    white_noise, rankme = _white_noise(layer, window, notes), _rankme(layer, uncentred, notes)
+    resolved = whole.centred > layer.grain * (math.sqrt(n) + math.sqrt(d))
+    fields = _dimensions(whole.centred) | _decay(whole.centred[resolved], window, notes)
+    if units is None or units.max() + 1 >= FEW_UNITS:
+        sample = layer if units is None else _one_of_each(layer, units, streams)
+        corrected = _corrected_ratio(whole if units is None else singular_values(sample), sample.n, notes)
+        components = components_above_chance(sample, draws, streams, notes) if draws else None
+    else:
+        cause = f"it needs {FEW_UNITS} independent rows, and these are {counted(units.max() + 1, 'group')}."
+        if draws:
+            raise InputError(f"Parallel analysis is undefined: {cause} Pass independent rows without groups.")
+        notes.append(Withheld(_CORRECTED, f"{_CORRECTED} is undefined: {cause}"))
+        corrected, components = math.nan, None
+    white_noise, (rankme, radius) = _white_noise(layer, window, notes), _about_origin(layer, whole, notes)
     with np.errstate(over="ignore"):
-        singular = values * layer.size
-    eigenvalues = _eigenvalues(singular, n - 1, notes)
+        singular = whole.centred * layer.size
     return Spectrum(
         kind="features" if layer.pairs is None else layer.pairs.kind,
         n=n,
         d=d,
         ceiling=min(n - 1, d),
         singular_values=singular,
-        eigenvalues=eigenvalues,
+        eigenvalues=_eigenvalues(singular, n - 1, notes),
         participation_ratio_corrected=corrected,
         rankme=rankme,
         white_noise=white_noise,
-        cka_chance=dimensions["participation_ratio"] / (n - 1),
+        cka_chance=fields["participation_ratio"] / (n - 1),
         components_above_chance=components,
+        at_least=corrected > _MOST_BIAS * fields["participation_ratio"],
+        relative_radius=radius,
         notes=tuple(notes),
-        **dimensions,
-        **decay,
+        **fields,
     )
 
 
@@ -222,37 +243,31 @@ def _white_noise(layer: Cloud, window: tuple[int, int], notes: list[Note]) -> di
     return {**_dimensions(noise), "decay_exponent": _decay(noise, window, [])["decay_exponent"]}
 
 
-def _rankme(layer: Cloud, uncentred: np.ndarray, notes: list[Note]) -> float:
-    if layer.pairs is None:
-        # An offset is taken off only where it dwarfs all the rest.
-        return _entropy_rank(uncentred) if layer.offset is None else 1.0
-    values = layer.pairs.uncentred_singular_values()
+def _one_of_each(layer: Cloud, units: np.ndarray, streams: Streams) -> Cloud:
+    return layer.of(layer.values[places_in_group(units, streams.child("one of each").generator()) == 0])
+
+
+def _about_origin(layer: Cloud, singular: Singular, notes: list[Note]) -> tuple[float, float | None]:
+    """RankMe and the relative radius."""
+    if layer.offset is not None:  # it is taken off only where it dwarfs all the rest
+        return 1.0, 0.0
+    values = singular.uncentred if layer.pairs is None else layer.pairs.uncentred_singular_values()
     if values is None:
-        cause = f"rankme is undefined: the {layer.pairs.kind} does not tell where the origin is."
-        notes.append(Withheld("rankme", cause))
-        return math.nan
-    return _entropy_rank(values)
+        notes.append(Withheld("rankme", "rankme is undefined: distances do not tell where the origin is."))
+        return math.nan, None
+    unit = 1.0 if layer.pairs is None else layer.size / layer.pairs.size
+    return _entropy_rank(values), float(unit * np.linalg.norm(singular.centred) / np.linalg.norm(values))
 
 
 def _of_matrix(
     kind: str, shape: tuple[int, ...], ceiling: int, values: np.ndarray, divisor: int, window: tuple[int, int]
 ) -> Spectrum:
-    cause = f"The rows of the {kind} are no sample, so no figure is corrected."
-    notes: list[Note] = [Withheld("participation_ratio_corrected", cause)]
-    decay = _decay(values, window, notes)
+    notes: list[Note] = [
+        Withheld(_CORRECTED, f"The rows of the {kind} are no sample, so no figure is corrected.")
+    ]
+    fields = _dimensions(values) | _decay(values, window, notes) | {"rankme": _entropy_rank(values)}
     eigenvalues = _eigenvalues(values, divisor, notes)
-    return Spectrum(
-        kind=kind,
-        n=shape[0],
-        d=shape[1],
-        ceiling=ceiling,
-        singular_values=values,
-        eigenvalues=eigenvalues,
-        rankme=_entropy_rank(values),
-        notes=tuple(notes),
-        **_dimensions(values),
-        **decay,
-    )
+    return Spectrum(kind, shape[0], shape[1], ceiling, values, eigenvalues, notes=tuple(notes), **fields)
 
 
 def _window(window: Any) -> tuple[int, int]:
@@ -285,18 +300,19 @@ def _entropy_rank(values: np.ndarray) -> float:
     return float(np.exp(-shares @ np.log(shares)))
 
 
-def _corrected_ratio(gram: np.ndarray, fourth: float, n: int, notes: list[Note]) -> float:
+def _corrected_ratio(singular: Singular, n: int, notes: list[Note]) -> float:
     """The ratio of the U-statistics for (tr Σ)² and tr Σ², from the centred Gram's eigenvalues."""
+    gram, fourth = singular.centred**2, singular.fourth
     trace, frobenius = float(gram.sum()), float(gram @ gram)
     top = 2 * frobenius + (n * n - 3 * n + 1) * trace**2 - n * (n - 1) * fourth
     bottom = (n - 1) * (n - 2) * frobenius + trace**2 - n * (n - 1) * fourth
     if n >= 4 and min(top, bottom) > 1e-12 * n * n * frobenius:
         return top / bottom
-    cause = (
-        f"participation_ratio_corrected is undefined: {n:,} rows are too few, or overlap too little, to "
-        "estimate it. Use more rows."
-    )
-    notes.append(Undefined("participation_ratio_corrected", cause))
+    if n < 4:
+        why = f"{n} rows are too few to estimate it. Use more rows"
+    else:
+        why = "one row holds all the variance" if fourth > trace**2 / 2 else "the rows share no direction"
+    notes.append(Undefined(_CORRECTED, f"{_CORRECTED} is undefined: {why}."))
     return math.nan
 
 

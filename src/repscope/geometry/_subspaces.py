@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.linalg import eigh
 
-from repscope._base import InputError, Note, UndefinedError, whole_number
+from repscope._base import InputError, UndefinedError, whole_number
 from repscope._base.progress import progress_bar
 from repscope._chance.streams import Streams
 from repscope._compute.pool import parallel_map
@@ -14,9 +14,9 @@ from repscope._data import as_features
 from repscope._show.notebook import frame
 from repscope._show.result import Drawn, Result
 from repscope.geometry._cloud import Cloud
+from repscope.geometry._dependence import FEW_UNITS, own_units
 from repscope.geometry._layers import one_or_all
 from repscope.geometry._matrices import largest_sine
-from repscope.geometry._sampling import group_codes
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from repscope._show.figures.panels import Layout
 
 STABLE = 0.3  # a turn of 17 degrees
-FEW_UNITS = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,20 +75,21 @@ def stable_subspaces(
         x: An (n, d) array, a Euclidean `RDM` or a `Kernel`; a list or dict of them, or `Features`.
         max_rank: The largest subspace to try.
         resamples: Bootstrap samples, each of which costs one decomposition.
-        groups: One label per row, where rows depend on each other. Whole groups are resampled.
+        groups: One label per row, where rows depend on each other. Whole groups are resampled, as stored
+            groups and repeated items are.
         rng: An int, a Generator, or None.
     """
     features, streams = as_features(x, "x"), Streams.of(rng)
     most, draws = whole_number("max_rank", max_rank), whole_number("resamples", resamples, 20)
-    units = resampling_units(group_codes(groups, features), features.n)
+    units = resampling_units(own_units(features, groups), features.n)
     return one_or_all(features, lambda layer: measure_subspaces(layer, units, streams, most, draws))
 
 
 def resampling_units(groups: np.ndarray | None, n: int) -> np.ndarray:
     units = np.arange(n) if groups is None else groups
-    if units.max() < 3:
+    if units.max() + 1 < FEW_UNITS:
         kind = "rows" if groups is None else "groups"
-        raise InputError(f"There are {units.max() + 1} {kind}, but resampling needs at least 4.")
+        raise InputError(f"There are {units.max() + 1} {kind}, but resampling needs at least {FEW_UNITS}.")
     return units
 
 
@@ -119,9 +119,7 @@ def measure_subspaces(
     sines, ranks = np.quantile(turns, 0.95, axis=0), np.arange(1, most + 1)
     stable = tuple(ranks[sines < STABLE].tolist())
     blocks = tuple((start + 1, end) for start, end in zip((0, *stable), stable, strict=False))
-    few = f"Only {count} rows or groups were resampled, which understates how far a subspace can turn."
-    notes = (Note("few-resampled", few, units=count),) if count < FEW_UNITS else ()
-    return StableSubspaces(ranks, sines, STABLE, stable, blocks, notes=notes)
+    return StableSubspaces(ranks, sines, STABLE, stable, blocks)
 
 
 def _leading(layer: Cloud, repeats: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from repscope._base import Fix, InputError, Note, in_context, listing
+from repscope._base import AmbiguousInput, Fix, InputError, in_context, listing
 from repscope._compute.columns import column_stats
 from repscope._data import Features, Labels, as_features, label_codes
 from repscope._data.checks import check_layer, constant_columns
@@ -60,19 +60,16 @@ def standardised(targets: np.ndarray, held_out: np.ndarray) -> np.ndarray:
     return scaled / scaled[~held_out].std(axis=0)
 
 
-def doubts_as_classes(names: Sequence[Any]) -> list[Note]:
-    """A note if the names of these classes look like measurements, and not like codes."""
+def refuse_measurements(names: Sequence[Any]) -> None:
+    """Refuse classes whose names look like measurements, and not like codes."""
     if len(names) <= 2 or not all(isinstance(name, numbers.Real) for name in names):
-        return []
-    are_whole = all(name % 1 == 0 for name in names)
+        return
     count_up = min(names) in (0, 1) and max(names) - min(names) == len(names) - 1
-    if are_whole and (count_up or len(names) <= _FEW_CLASSES):
-        return []
-    text = (
-        f"The numbers in labels ({listing(names, 3)}) are taken as {len(names):,} classes in no order. "
-        f"{_advice()} If they are classes, {Fix(continuous=False)} drops this note."
-    )
-    return [Note("numbers-as-classes", text, classes=len(names))]
+    if not (all(name % 1 == 0 for name in names) and (count_up or len(names) <= _FEW_CLASSES)):
+        raise AmbiguousInput(
+            f"labels holds {len(names):,} different numbers ({listing(names, 3)}).",
+            {"measurements": Fix(continuous=True), "classes in no order": Fix(continuous=False)},
+        )
 
 
 def read_classes(labels: Any, features: Features) -> Classes:
@@ -84,9 +81,5 @@ def read_classes(labels: Any, features: Features) -> Classes:
             varies = np.ptp(read_targets(labels, features)) > 0
         except InputError:
             varies = False
-        with in_context(after=f" {_advice()}" if varies else ""):
+        with in_context(after=f" If they are measurements, pass {Fix(continuous=True)}." if varies else ""):
             raise
-
-
-def _advice() -> str:
-    return f"If they are measurements, pass {Fix(continuous=True)}."

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from repscope._base import InputError, Note, warn, whole_number
+from repscope._base import InputError, Note, Undefined, warn, whole_number
 from repscope._compute import memory
 from repscope._data import Features, label_codes
 from repscope._show.notebook import frame
@@ -52,7 +52,7 @@ class Shortfall(Result):
         rescaled_excess: The excess once the features are multiplied by the best single number.
         baseline_excess: The excess of the best constant features, which ignore the input.
         sin_theta: The sine of the largest angle from the optimal span to theirs. At 0, every linear
-            probe does as well on them as on the optimum.
+            probe does as well on them as on the optimum. NaN if that span is not unique.
     """
 
     loss: float
@@ -123,14 +123,15 @@ class AugmentationGraph(Drawn, Result):
         attraction, repulsion = self._terms(near_one(features))
         weighted = near_one(np.sqrt(self.degrees)[:, None] * features, axis=0)
         span, spread, _ = np.linalg.svd(weighted, full_matrices=False)
+        turn, ties = largest_sine(span[:, spread > TIE * spread[0]], self._vectors[:, :k]), self._ties(k)
         result = Shortfall(
             loss=loss,
             optimum=optimum,
             excess=max(0.0, loss - optimum),
             rescaled_excess=max(0.0, -(attraction**2 / repulsion if repulsion else 0.0) - optimum),
             baseline_excess=max(0.0, -1 - optimum),
-            sin_theta=largest_sine(span[:, spread > TIE * spread[0]], self._vectors[:, :k]),
-            notes=self._ties(k),
+            sin_theta=math.nan if ties else turn,
+            notes=tuple(Undefined("sin_theta", tie) for tie in ties),
         )
         return announced(result)
 

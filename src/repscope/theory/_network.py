@@ -62,7 +62,7 @@ class ReluNetwork(Drawn, Result):
         """A network from (W, b) pairs that approximates the function `truth`, which `target` names."""
         pairs = tuple((_stored(weights), np.array(bias, np.float64)) for weights, bias in layers)
         shapes = [weights.shape for weights, _ in pairs]
-        tiny = "The error bound is under float64's rounding, which will be the larger error in practice."
+        tiny = "The error bound is that of exact arithmetic, and is smaller than float64's rounding."
         return cls(
             target=target,
             inputs=shapes[0][1],

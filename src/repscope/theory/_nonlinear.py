@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from repscope._base import Aside, Fix, InputError, Note
 from repscope._chance.calibration import pvalue
 from repscope._chance.streams import Streams
+from repscope.geometry._dependence import Units
 from repscope.geometry._matrices import near_one
 from repscope.geometry._sampling import label_shuffles
 
@@ -62,7 +63,7 @@ def projection_notes(centred: np.ndarray, white: np.ndarray) -> list[Note]:
         return [Aside("curved-surface", text, share=outside)]
     text = (
         f"{dropped} It does not follow from those components: x is noisy, has more factors, or lies on a "
-        f"surface that folds over them. The factors may be wrong. Reduce x to {k} columns first, as with an "
+        f"surface that folds over them. No factor is identified. Reduce x to {k} columns first, as with an "
         "autoencoder."
     )
     return [Note("variance-dropped", text, share=outside)]
@@ -73,7 +74,7 @@ def held_out_pvalues(gains: np.ndarray, hits: np.ndarray, permutations: int, str
 
     `gains` is the log density of each step and factor with an intervention, less that without.
     """
-    design = label_shuffles(np.arange(len(hits)), permutations, None, None, streams)
+    design = label_shuffles(np.arange(len(hits)), permutations, Units(), streams)
     null = [np.mean(gains * shuffled, axis=0) for shuffled in islice(design.partners(hits), 1, None)]
     if not null:
         return np.full(hits.shape[1], math.nan)
@@ -96,9 +97,9 @@ def fit_notes(
     ]
     if unexplained:
         text = (
-            f"Targets {unexplained} have effects that the fit does not explain, so the factors are not fully "
-            "separated. Raise updates or try another rng. If that does not help, a factor is larger than its "
-            "size, or the assumptions do not hold."
+            f"Targets {unexplained} have effects that the fit does not explain, so the factors are not "
+            "identified. Raise updates or try another rng. If that does not help, a factor is larger than "
+            "its size, or the assumptions do not hold."
         )
         notes.append(Note("effects-unexplained", text, targets=unexplained))
     each_step = squares.mean(axis=1)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import compress, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from repscope._data import Features, label_codes
 from repscope._data.checks import one_matrix
 from repscope._show.notebook import frame
 from repscope._show.result import Result, announced
+from repscope.geometry._dependence import Units
 from repscope.geometry._matrices import read_matrix, unit_exponents
 from repscope.geometry._sampling import ALPHA, draw_count, label_shuffles
 from repscope.theory import _nonlinear
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from repscope.theory._flow import Unmixer
 
 UPDATES = 4000
+# Any other note that warns says that the model does not hold or was not fitted, and so concerns all blocks.
+_ON_BLOCKS = ("constant-targets", "inseparable-targets", "factors-not-identified")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +48,7 @@ class TemporalFactors(Result):
         mean, unmixing: `transform(x)` is `(x - mean) @ unmixing`. Under nonlinear mixing no matrix does
             that, and `unmixing` is None.
         mixing: "linear" or "nonlinear".
+        identified: For each block, whether it passes its test at 0.05 in a fit that failed no check.
     """
 
     blocks: tuple[tuple[int, ...], ...]
@@ -53,7 +57,13 @@ class TemporalFactors(Result):
     mean: np.ndarray
     unmixing: np.ndarray | None
     mixing: str = "linear"
+    identified: tuple[bool, ...] = field(default=(), init=False)
     _network: "Unmixer | None" = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        holds = all(isinstance(note, Aside) or note.code in _ON_BLOCKS for note in self.notes)
+        object.__setattr__(self, "identified", tuple(holds and bool(p <= ALPHA) for p in self.pvalues))
 
     def transform(self, x: Any) -> np.ndarray:
         """The factors of (n, d) observations, in the order of the targets and with variance 1."""
@@ -67,7 +77,7 @@ class TemporalFactors(Result):
         return (values - self.mean) @ self.unmixing
 
     def to_frame(self) -> "DataFrame":
-        """One row per factor, with its `ratio`, its `block` and that block's `pvalue`."""
+        """One row per factor, with its `ratio`, its `block` and that block's `pvalue` and `identified`."""
         factors = [factor for block in self.blocks for factor in block]
         blocks = [number for number, block in enumerate(self.blocks) for _ in block]
         return frame(
@@ -76,15 +86,18 @@ class TemporalFactors(Result):
                 "ratio": self.ratios[factors],
                 "block": blocks,
                 "pvalue": self.pvalues[blocks],
+                "identified": np.array(self.identified)[blocks],
             }
         )
 
     def _verdict(self) -> str:
-        passed = [list(block) for block, p in zip(self.blocks, self.pvalues, strict=True) if p <= ALPHA]
+        passed = [str(list(block)) for block in compress(self.blocks, self.identified)]
+        found = f"{len(self.ratios)} factors in {len(self.blocks)} blocks."
+        if not passed:
+            return f"{found} None is identified."
         return (
-            f"{len(self.ratios)} factors in {len(self.blocks)} blocks, if the mixing is "
-            f"{'linear' if self.mixing == 'linear' else 'invertible'}. Above shuffled targets: "
-            f"{', '.join(map(str, passed)) or 'none'}. Factors inside a block cannot be separated."
+            f"{found} Identified, if the mixing is {'linear' if self.mixing == 'linear' else 'invertible'}: "
+            f"{', '.join(passed)}. Factors inside a block cannot be separated."
         )
 
 
@@ -160,7 +173,7 @@ def _linear_fit(
 ) -> TemporalFactors:
     notes = [_assumptions("linear")]
     mean, whitening = _whitening(values, len(transitions.owners), notes)
-    notes += _target_notes(transitions, "linear")
+    notes += _target_notes(transitions)
     axes, ratios, found = _axes((values - mean) @ whitening, transitions, permutations, streams, notes)
     if np.linalg.svd(axes, compute_uv=False)[-1] < 0.1:
         text = "Different targets gave nearly the same direction, so their factors are not separated."
@@ -187,7 +200,7 @@ def _nonlinear_fit(
     white, hits = (values - mean) @ whitening, flags[:, owners]
     notes = [_assumptions("smooth and one-to-one, without noise")]
     notes += _nonlinear.projection_notes(values - mean, white)
-    notes += _target_notes(transitions, "nonlinear")
+    notes += _target_notes(transitions)
 
     # Training starts from the rotation nearest to the linear answer. Neither sees a held-out target.
     training = transitions._replace(steps=steps[~held_out], flags=flags[~held_out])
@@ -232,7 +245,7 @@ def _axes(
     """The direction of each factor under linear mixing, its ratio, and the p-value of each block."""
     steps, k = transitions.steps, len(transitions.owners)
     joint = np.column_stack([white[steps - 1], np.ones(len(steps)), white[steps]])
-    design = label_shuffles(steps, permutations, None, None, streams)
+    design = label_shuffles(steps, permutations, Units(), streams)
 
     total, axes, ratios = joint.T @ joint, np.zeros((k, k)), np.full(k, math.nan)
     found: dict[tuple[int, ...], float] = {}
@@ -291,13 +304,9 @@ def _assumptions(mixture: str) -> Note:
     )
 
 
-def _target_notes(transitions: _Transitions, mixing: str) -> Iterator[Note]:
+def _target_notes(transitions: _Transitions) -> Iterator[Note]:
     if idle := transitions.idle:
-        rest = "independent of the other factors, given the step before"
-        if mixing == "linear":
-            caveat = "which is right only if the true factors are uncorrelated"
-            rest = f"uncorrelated with the other factors, {caveat}"
-        text = f"Targets {idle} are constant, so they identify nothing. Their block is what is {rest}."
+        text = f"Targets {idle} are constant, so they identify nothing. Their block is what the others leave."
         yield Note("constant-targets", text, targets=idle)
     for group in (group for group in transitions.groups if len(group) > 1):
         are_equal = len(set(transitions.flags[0, group])) == 1

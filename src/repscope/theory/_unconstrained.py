@@ -10,7 +10,7 @@ from scipy.linalg import helmert
 from scipy.optimize import minimize
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from repscope._base import InputError, Note, positive, warn, whole_number
+from repscope._base import InputError, Note, positive, whole_number
 from repscope._chance.streams import Streams
 from repscope._compute import memory
 from repscope._show.result import Result, announced
@@ -106,8 +106,7 @@ class UnconstrainedFeatures(Result):
         options = {"maxiter": 50_000, "maxfun": 100_000, "ftol": 0, "gtol": 1e-13}
         found = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
         if found.fun > self.optimum * (1 + 1e-6):
-            text = f"The fit stopped {found.fun - self.optimum:.3g} above the optimum. solution() is exact."
-            warn([Note("fit-above-optimum", text)])
+            raise InputError(f"The fit ended {found.fun - self.optimum:.3g} too high. Use solution().")
         return self._split(found.x * units)
 
     def least_curvature(self, W: Any, H: Any, b: Any) -> float:
