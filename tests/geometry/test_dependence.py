@@ -1,4 +1,4 @@
-"""Stored groups and repeated items set the design, a series needs a named one, and sorted classes need none."""
+"""Stored groups and repeated items set the design. A series needs a named one, and sorted classes do not."""
 
 import numpy as np
 import pytest

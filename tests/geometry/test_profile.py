@@ -75,7 +75,9 @@ def test_options_that_would_do_nothing_are_refused():
 )
 def test_every_result_prints_serialises_and_draws_with_labelled_axes(make):
     result = make()
-    assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["verdict"] in repr(result)
+    assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["verdict"] in " ".join(
+        repr(result).split()
+    )
     figure = result.plot()
     figure.savefig(io.BytesIO(), dpi=20)
     assert figure.axes[0].get_xlabel() and figure.axes[0].get_ylabel()

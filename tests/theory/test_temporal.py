@@ -52,6 +52,13 @@ def test_nonlinear_mixing_breaks_it_and_nothing_is_called_identified():
     assert held_out(model.transform(np.sinh(X / 2))).score < 0.95
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_nonlinear_mixture_with_no_spare_column_is_not_called_identified(seed):
+    for mixing in ("linear", "nonlinear"):
+        x, targets, _ = intervened_sequence(3000, dim=4, mixing=mixing, rng=seed)
+        assert fit(x, targets).identified == (mixing == "linear",) * 4
+
+
 def test_constant_and_complementary_targets_are_flagged():
     with pytest.warns(rs.DataWarning, match=r"\[3\] are constant"):
         model = fit(targets=TARGETS * [1, 1, 1, 0])

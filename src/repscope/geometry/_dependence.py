@@ -82,7 +82,7 @@ def own_units(features: Features, groups: Any = None, shuffle: str | None = None
         are_strata = shuffle == "within" and count < FEW_UNITS  # inside which the rows were sampled
         return None if are_strata or count == features.n else codes
     x = _last_layer(features)
-    if x is None or not FEW_UNITS <= x.row_codes().max() + 1 < x.n:
+    if x is None or x.width == 1 or not FEW_UNITS <= x.row_codes().max() + 1 < x.n:
         return None
     # Coarse values also repeat by coincidence, but then half of the columns do not tell the other half.
     left, right = (_layer(Stored.of(x.source()[:, start::2])) for start in (0, 1))

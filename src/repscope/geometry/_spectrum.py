@@ -265,7 +265,8 @@ def _of_matrix(
     notes: list[Note] = [
         Withheld(_CORRECTED, f"The rows of the {kind} are no sample, so no figure is corrected.")
     ]
-    fields = _dimensions(values) | _decay(values, window, notes) | {"rankme": _entropy_rank(values)}
+    fields = _dimensions(values) | _decay(values, window, notes)
+    fields["rankme"] = _entropy_rank(values)
     eigenvalues = _eigenvalues(values, divisor, notes)
     return Spectrum(kind, shape[0], shape[1], ceiling, values, eigenvalues, notes=tuple(notes), **fields)
 

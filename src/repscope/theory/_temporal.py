@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh, null_space, polar
+from scipy.stats import rankdata
 
 from repscope._base import Aside, Fix, InputError, Note, counted, one_of, whole_number
 from repscope._base.optional import require
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from repscope.theory._flow import Unmixer
 
 UPDATES = 4000
+_MOST_ENTANGLED = 0.05  # the rank correlation of the sizes of two blocks' errors
 # Any other note that warns says that the model does not hold or was not fitted, and so concerns all blocks.
 _ON_BLOCKS = ("constant-targets", "inseparable-targets", "factors-not-identified")
 
@@ -174,13 +176,30 @@ def _linear_fit(
     notes = [_assumptions("linear")]
     mean, whitening = _whitening(values, len(transitions.owners), notes)
     notes += _target_notes(transitions)
-    axes, ratios, found = _axes((values - mean) @ whitening, transitions, permutations, streams, notes)
+    white = (values - mean) @ whitening
+    axes, ratios, found = _axes(white, transitions, permutations, streams, notes)
     if np.linalg.svd(axes, compute_uv=False)[-1] < 0.1:
         text = "Different targets gave nearly the same direction, so their factors are not separated."
         notes.append(Note("targets-share-direction", text))
+    elif _are_entangled(white @ axes, transitions):
+        text = f"The factors' errors grow together, as under nonlinear mixing. Try {Fix(mixing='nonlinear')}."
+        notes.append(Note("errors-grow-together", text))
     blocks = tuple(sorted(found))
     pvalues = np.array([found[block] for block in blocks])
     return TemporalFactors(blocks, ratios, pvalues, mean, whitening @ axes, notes=tuple(notes))
+
+
+def _are_entangled(factors: np.ndarray, transitions: _Transitions) -> bool:
+    """Whether the size of one block's errors, given the past and its target, tells that of another's."""
+    steps, sizes = transitions.steps, np.empty((len(transitions.groups), len(transitions.steps)))
+    past = np.column_stack([factors[steps - 1], np.ones(len(steps))])
+    for size, group in zip(sizes, transitions.groups, strict=True):
+        present, hit = factors[steps][:, transitions.block(group)], transitions.flags[:, group[0]]
+        for rows in (hit, ~hit):
+            errors = present[rows] - past[rows] @ np.linalg.lstsq(past[rows], present[rows])[0]
+            size[rows] = rankdata(np.linalg.norm(errors, axis=1)) / (rows.sum() + 1)
+    correlations = np.triu(np.atleast_2d(np.corrcoef(sizes)), 1)
+    return bool(correlations.max() > max(_MOST_ENTANGLED, _nonlinear.STANDARD_ERRORS / math.sqrt(len(steps))))
 
 
 def _nonlinear_fit(
