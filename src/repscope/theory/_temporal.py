@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import compress, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh, null_space, polar
+from scipy.stats import rankdata
 
 from repscope._base import Aside, Fix, InputError, Note, counted, one_of, whole_number
 from repscope._base.optional import require
@@ -18,6 +19,7 @@ from repscope._data import Features, label_codes
 from repscope._data.checks import one_matrix
 from repscope._show.notebook import frame
 from repscope._show.result import Result, announced
+from repscope.geometry._dependence import Units
 from repscope.geometry._matrices import read_matrix, unit_exponents
 from repscope.geometry._sampling import ALPHA, draw_count, label_shuffles
 from repscope.theory import _nonlinear
@@ -29,6 +31,9 @@ if TYPE_CHECKING:
     from repscope.theory._flow import Unmixer
 
 UPDATES = 4000
+_MOST_ENTANGLED = 0.05  # the rank correlation of the sizes of two blocks' errors
+# Any other note that warns says that the model does not hold or was not fitted, and so concerns all blocks.
+_ON_BLOCKS = ("constant-targets", "inseparable-targets", "factors-not-identified")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +50,7 @@ class TemporalFactors(Result):
         mean, unmixing: `transform(x)` is `(x - mean) @ unmixing`. Under nonlinear mixing no matrix does
             that, and `unmixing` is None.
         mixing: "linear" or "nonlinear".
+        identified: For each block, whether it passes its test at 0.05 in a fit that failed no check.
     """
 
     blocks: tuple[tuple[int, ...], ...]
@@ -53,7 +59,13 @@ class TemporalFactors(Result):
     mean: np.ndarray
     unmixing: np.ndarray | None
     mixing: str = "linear"
+    identified: tuple[bool, ...] = field(default=(), init=False)
     _network: "Unmixer | None" = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        holds = all(isinstance(note, Aside) or note.code in _ON_BLOCKS for note in self.notes)
+        object.__setattr__(self, "identified", tuple(holds and bool(p <= ALPHA) for p in self.pvalues))
 
     def transform(self, x: Any) -> np.ndarray:
         """The factors of (n, d) observations, in the order of the targets and with variance 1."""
@@ -67,7 +79,7 @@ class TemporalFactors(Result):
         return (values - self.mean) @ self.unmixing
 
     def to_frame(self) -> "DataFrame":
-        """One row per factor, with its `ratio`, its `block` and that block's `pvalue`."""
+        """One row per factor, with its `ratio`, its `block` and that block's `pvalue` and `identified`."""
         factors = [factor for block in self.blocks for factor in block]
         blocks = [number for number, block in enumerate(self.blocks) for _ in block]
         return frame(
@@ -76,15 +88,18 @@ class TemporalFactors(Result):
                 "ratio": self.ratios[factors],
                 "block": blocks,
                 "pvalue": self.pvalues[blocks],
+                "identified": np.array(self.identified)[blocks],
             }
         )
 
     def _verdict(self) -> str:
-        passed = [list(block) for block, p in zip(self.blocks, self.pvalues, strict=True) if p <= ALPHA]
+        passed = [str(list(block)) for block in compress(self.blocks, self.identified)]
+        found = f"{len(self.ratios)} factors in {len(self.blocks)} blocks."
+        if not passed:
+            return f"{found} None is identified."
         return (
-            f"{len(self.ratios)} factors in {len(self.blocks)} blocks, if the mixing is "
-            f"{'linear' if self.mixing == 'linear' else 'invertible'}. Above shuffled targets: "
-            f"{', '.join(map(str, passed)) or 'none'}. Factors inside a block cannot be separated."
+            f"{found} Identified, if the mixing is {'linear' if self.mixing == 'linear' else 'invertible'}: "
+            f"{', '.join(passed)}. Factors inside a block cannot be separated."
         )
 
 
@@ -160,14 +175,31 @@ def _linear_fit(
 ) -> TemporalFactors:
     notes = [_assumptions("linear")]
     mean, whitening = _whitening(values, len(transitions.owners), notes)
-    notes += _target_notes(transitions, "linear")
-    axes, ratios, found = _axes((values - mean) @ whitening, transitions, permutations, streams, notes)
+    notes += _target_notes(transitions)
+    white = (values - mean) @ whitening
+    axes, ratios, found = _axes(white, transitions, permutations, streams, notes)
     if np.linalg.svd(axes, compute_uv=False)[-1] < 0.1:
         text = "Different targets gave nearly the same direction, so their factors are not separated."
         notes.append(Note("targets-share-direction", text))
+    elif _are_entangled(white @ axes, transitions):
+        text = f"The factors' errors grow together, as under nonlinear mixing. Try {Fix(mixing='nonlinear')}."
+        notes.append(Note("errors-grow-together", text))
     blocks = tuple(sorted(found))
     pvalues = np.array([found[block] for block in blocks])
     return TemporalFactors(blocks, ratios, pvalues, mean, whitening @ axes, notes=tuple(notes))
+
+
+def _are_entangled(factors: np.ndarray, transitions: _Transitions) -> bool:
+    """Whether the size of one block's errors, given the past and its target, tells that of another's."""
+    steps, sizes = transitions.steps, np.empty((len(transitions.groups), len(transitions.steps)))
+    past = np.column_stack([factors[steps - 1], np.ones(len(steps))])
+    for size, group in zip(sizes, transitions.groups, strict=True):
+        present, hit = factors[steps][:, transitions.block(group)], transitions.flags[:, group[0]]
+        for rows in (hit, ~hit):
+            errors = present[rows] - past[rows] @ np.linalg.lstsq(past[rows], present[rows])[0]
+            size[rows] = rankdata(np.linalg.norm(errors, axis=1)) / (rows.sum() + 1)
+    correlations = np.triu(np.atleast_2d(np.corrcoef(sizes)), 1)
+    return bool(correlations.max() > max(_MOST_ENTANGLED, _nonlinear.STANDARD_ERRORS / math.sqrt(len(steps))))
 
 
 def _nonlinear_fit(
@@ -187,7 +219,7 @@ def _nonlinear_fit(
     white, hits = (values - mean) @ whitening, flags[:, owners]
     notes = [_assumptions("smooth and one-to-one, without noise")]
     notes += _nonlinear.projection_notes(values - mean, white)
-    notes += _target_notes(transitions, "nonlinear")
+    notes += _target_notes(transitions)
 
     # Training starts from the rotation nearest to the linear answer. Neither sees a held-out target.
     training = transitions._replace(steps=steps[~held_out], flags=flags[~held_out])
@@ -232,7 +264,7 @@ def _axes(
     """The direction of each factor under linear mixing, its ratio, and the p-value of each block."""
     steps, k = transitions.steps, len(transitions.owners)
     joint = np.column_stack([white[steps - 1], np.ones(len(steps)), white[steps]])
-    design = label_shuffles(steps, permutations, None, None, streams)
+    design = label_shuffles(steps, permutations, Units(), streams)
 
     total, axes, ratios = joint.T @ joint, np.zeros((k, k)), np.full(k, math.nan)
     found: dict[tuple[int, ...], float] = {}
@@ -291,13 +323,9 @@ def _assumptions(mixture: str) -> Note:
     )
 
 
-def _target_notes(transitions: _Transitions, mixing: str) -> Iterator[Note]:
+def _target_notes(transitions: _Transitions) -> Iterator[Note]:
     if idle := transitions.idle:
-        rest = "independent of the other factors, given the step before"
-        if mixing == "linear":
-            caveat = "which is right only if the true factors are uncorrelated"
-            rest = f"uncorrelated with the other factors, {caveat}"
-        text = f"Targets {idle} are constant, so they identify nothing. Their block is what is {rest}."
+        text = f"Targets {idle} are constant, so they identify nothing. Their block is what the others leave."
         yield Note("constant-targets", text, targets=idle)
     for group in (group for group in transitions.groups if len(group) > 1):
         are_equal = len(set(transitions.flags[0, group])) == 1
