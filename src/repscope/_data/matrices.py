@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from repscope._base import Fix, InputError, Note
+from repscope._base import AmbiguousInput, Fix, InputError, Note
 from repscope._base.fixes import AS_RDM
 from repscope._data.arrays import Kind, Stored, as_stored
 from repscope._data.foreign.labelled import unlabel
@@ -116,6 +116,16 @@ def rdm_doubt(name: str, values: np.ndarray) -> Note | None:
         return None
     found = f"Layer {name!r} is symmetric with a zero diagonal, like an RDM, but is read as features."
     return Note("like-an-rdm", f"{found} If it is one, {rdm_fix()}.")
+
+
+def refuse_like_rdm(what: str, layer: Stored) -> None:
+    """For a layer of which nobody has said whether it holds features or dissimilarities."""
+    is_square = layer.kind == "features" and layer.shape == layer.shape[:1] * 2
+    if is_square and rdm_doubt(what, layer.read()):
+        raise AmbiguousInput(
+            f"{what} is symmetric with a zero diagonal, like an RDM, whose rows are no features.",
+            {"an RDM": Fix(rdm=True), "features all the same": Fix(rdm=False)},
+        )
 
 
 def is_condensed(length: int) -> bool:
