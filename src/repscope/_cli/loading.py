@@ -18,6 +18,12 @@ LayerAxis = Annotated[int | None, whole("The axis that counts layers in a stacke
 Pool = Annotated[str | None, option("HOW", "flatten or mean, for layers with tokens or pixels.")]
 Ids = Annotated[str | None, option("FILE[:COLUMN]", "One id per row, from a second file.")]
 Stack = Annotated[str | None, option("HOW", "batches or items, for pieces of one layer's rows.")]
+NoRdm = Annotated[bool, switch("Read as features what looks like a dissimilarity matrix.")]
+
+
+def _as_rdm(rdm: bool, no_rdm: bool) -> bool | None:
+    """The option `rdm` of `load`, which is None if neither flag says."""
+    return rdm if rdm or no_rdm else None
 
 
 class FilesFlags(Flags):
@@ -27,12 +33,15 @@ class FilesFlags(Flags):
     layer_axis: LayerAxis = None
     pool: Pool = None
     rdm: Annotated[bool, switch("Read each array as a dissimilarity matrix.")] = False
+    no_rdm: NoRdm = False
     stack: Stack = None
 
     def source(self, path: str) -> "Source":
         from repscope._io import Source
 
-        return Source(path, **self.keywords())
+        options = self.keywords()
+        options["rdm"] = _as_rdm(self.rdm, options.pop("no_rdm"))
+        return Source(path, **options)
 
 
 class OneFileFlags(FilesFlags):
@@ -42,6 +51,8 @@ class OneFileFlags(FilesFlags):
 class SidesFlags(Flags):
     """For sides that are read each in its own way. The field `layers_a` is the option `layers` of side a."""
 
+    no_rdm: NoRdm = False
+
     def is_rdm(self, side: str) -> bool:
         raise NotImplementedError
 
@@ -50,7 +61,7 @@ class SidesFlags(Flags):
 
         given = {name.removesuffix(f"_{side}"): value for name, value in self.keywords().items()}
         options = {name: given[name] for name in LOAD_OPTIONS if name in given}
-        options["rdm"] = self.is_rdm(side)
+        options["rdm"] = _as_rdm(self.is_rdm(side), self.no_rdm)
         with reading(side):
             return Source(path, **options).load()
 

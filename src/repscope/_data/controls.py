@@ -3,7 +3,6 @@
 import datetime
 import numbers
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,12 +13,11 @@ from repscope._base import InputError
 from repscope._data.features import Features, as_features
 from repscope._data.foreign.gradients import warn_of_lost_gradients
 from repscope._data.foreign.labelled import holds_rdm
-from repscope._data.foreign.tables import split_names
+from repscope._data.foreign.tables import split_labels
 from repscope._data.matching import Labels, values_and_names
 from repscope._data.matrices import Pairwise
-from repscope._data.rows.ids import is_missing, is_pandas
-
-_ENDS_IN_ID = re.compile(r"(?i:.*[\W_]ids?)|.*[a-z]I[dD]")
+from repscope._data.rows.ids import Category, is_missing, is_pandas
+from repscope._data.rows.labels import refuse_alike
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +75,8 @@ def _controls(value: Any, name: str | None) -> list[Control]:
     if isinstance(value, Features | Pairwise) or holds_rdm(value):
         return [Control(name, as_features(value, what))]
     if is_pandas(value, "DataFrame"):
-        frame, columns, ids = split_names(value)
-        for place, column in enumerate(columns):
-            refuse_ids_as_variable(column.name, frame.iloc[:, place].tolist())
-        return [_variable(column.name, frame.iloc[:, place], ids) for place, column in enumerate(columns)]
+        frame, ids = split_labels(value)
+        return [_variable(str(header), column, ids) for header, column in frame.items()]
     if isinstance(value, Mapping) and not _holds_single_values(value.values()):
         return [control for key, each in value.items() for control in _controls(each, str(key))]
     if isinstance(value, list | tuple) and not _holds_single_values(value):
@@ -94,18 +90,6 @@ def _controls(value: Any, name: str | None) -> list[Control]:
         warn_of_lost_gradients(value, what)
         return [_variable(name, value, None)]
     return [Control(name, as_features(value, what))]
-
-
-def refuse_ids_as_variable(name: str, values: Sequence[Any]) -> None:
-    """For a column that came with a whole table, and was not picked."""
-    whole = all(
-        isinstance(value, str) or (isinstance(value, numbers.Real) and value % 1 == 0) for value in values
-    )
-    if _ENDS_IN_ID.fullmatch(name) and whole and len(set(values)) == len(values):
-        raise InputError(
-            f"The control's column {name!r} looks like ids, and would be taken for a variable. Name it 'id' "
-            "to match rows by it, or pick the other columns."
-        )
 
 
 def _holds_single_values(values: Any) -> bool:
@@ -141,7 +125,8 @@ def _variable(name: str | None, given: Any, ids: Any) -> Control:
             "first, or as text if they are classes."
         )
     rows = Features(np.zeros((len(values), 1), np.int8), ids=own_ids if ids is None else ids)
-    return Control(name, rows, values, categorical=str(getattr(given, "dtype", "")) == "category")
+    categorical = str(getattr(given, "dtype", "")) == "category" or isinstance(values[0], Category)
+    return Control(name, rows, values, categorical)
 
 
 def _path_error(what: str, path: Any) -> InputError:
@@ -152,7 +137,9 @@ def _path_error(what: str, path: Any) -> InputError:
 
 
 def refuse_missing(control: Control, rows: np.ndarray) -> None:
+    """Refuse these rows of a variable if they have a gap, or one class that is typed in two ways."""
     assert control.values is not None
+    refuse_alike((control.values[row] for row in rows.tolist()), control.label)
     for row in rows.tolist():
         value = control.values[row]
         if is_missing(value) or (isinstance(value, numbers.Real) and not np.isfinite(float(value))):

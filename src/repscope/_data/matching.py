@@ -7,11 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from repscope._base import Fix, InputError, Note, listing
+from repscope._base import AmbiguousInput, Fix, InputError, Note, listing
 from repscope._data.features import Features
+from repscope._data.foreign.labelled import unlabel
+from repscope._data.foreign.tables import split_labels
 from repscope._data.matrices import condensed_doubt, is_condensed, items_of, rdm_fix
-from repscope._data.rows.ids import is_missing, is_pandas, positions, unboxed
-from repscope._data.rows.names import INDEX, RowNames, Trust, can_match, index_names, judge
+from repscope._data.rows.ids import Category, id_text, is_missing, is_pandas, positions, unboxed
+from repscope._data.rows.labels import one_spelling, refuse_alike
+from repscope._data.rows.names import BY_POSITION, INDEX, RowNames, Trust
+from repscope._data.rows.pairing import Named, described, paired, refuse_disagreement
+
+Ids = Sequence[str] | None
+
+_FEATURES = "the features"
 
 
 @dataclass(frozen=True)
@@ -20,25 +28,34 @@ class Labels:
 
     values: Sequence[Any]
     ids: tuple[str, ...] | None = None
-    row_names: RowNames | None = field(default=None, compare=False)  # what else could name the rows
+    row_names: RowNames | None = field(
+        default=None, compare=False
+    )  # the ids and their rivals, or other names
 
 
 def align(sides: Mapping[str, Features]) -> tuple[list[np.ndarray], list[Note]]:
     """For each side, the rows that put the same item at the same place in all; and notes.
 
     Rows are matched by id, in the order of the first side, if the names of all sides' rows allow it.
-    Otherwise they are matched by position, and a note lists the names that were passed over.
+    Otherwise they are matched by position, unless some names say that this is wrong.
     """
-    named = {label: side.row_names for label, side in sides.items() if side.row_names is not None}
-    if len(named) == len(sides) and can_match(list(named.values())):
+    named = {label: names for label, side in sides.items() if (names := _names_of(side))}
+    if len(named) == len(sides) and (matching := paired(named)):
         _refuse_words_of_other_texts(sides)
-        return _by_id(named)
+        return _by_id(matching)
     _refuse_different_orders(named, list(sides))
     (first, reference), *others = sides.items()
     for label, side in others:
         if side.n != reference.n:
-            raise _row_count_error(first, label, sides)
-    return [np.arange(reference.n)] * len(sides), [*_passed_over(named, list(sides)), *_condensed(sides)]
+            raise _row_count_error(first, label, sides, named)
+    refuse_disagreement(named)
+    _refuse_condensed(sides)
+    return [np.arange(reference.n)] * len(sides), _passed_over(named, list(sides))
+
+
+def _names_of(features: Features) -> RowNames | None:
+    names = features.row_names
+    return None if names is None or names.source == BY_POSITION else names
 
 
 def _refuse_words_of_other_texts(sides: Mapping[str, Features]) -> None:
@@ -60,65 +77,48 @@ def _refuse_words_of_other_texts(sides: Mapping[str, Features]) -> None:
             )
 
 
-def _by_id(named: dict[str, RowNames]) -> tuple[list[np.ndarray], list[Note]]:
+def _by_id(named: Named) -> tuple[list[np.ndarray], list[Note]]:
     places = {label: positions(names.values, label) for label, names in named.items()}
     first = next(iter(named.values()))
     common = [item for item in first.values if all(item in rows for rows in places.values())]
     if not common:
         examples = "; ".join(f"{label} has {listing(names.values, 3)}" for label, names in named.items())
         raise InputError(
-            f"The inputs have no id in common: {examples}. Use the same ids, or leave them out to match "
-            "rows by position."
+            f"The inputs have no id in common: {examples}. Use the same ids, or match rows by position "
+            f"with {Fix(ids=BY_POSITION)}."
         )
     notes = []
     unsure = [f"{names.source} of {label}" for label, names in named.items() if names.ids is None]
     if unsure and any(names.values != first.values for names in named.values()):
-        found = f"Rows were matched by {' and '.join(unsure)}, taken as ids."
-        notes.append(Note("names-taken-as-ids", f"{found} To match them by position, pass plain arrays."))
+        notes.append(
+            Note("names-taken-as-ids", f"Rows were matched by {' and '.join(unsure)}, taken as ids.")
+        )
     dropped = [
         f"{len(rows) - len(common):,} of {label}" for label, rows in places.items() if len(rows) > len(common)
     ]
     if dropped:
         found = f"Rows were matched by id, and {len(common):,} are used."
         notes.append(Note("unmatched-rows", f"{found} Dropped, having no match: {' and '.join(dropped)}."))
-    matched = [np.array([rows[item] for item in common]) for rows in places.values()]
-    return matched, [*notes, *_contradicted(named, matched)]
+    return [np.array([rows[item] for item in common]) for rows in places.values()], notes
 
 
-def _contradicted(named: dict[str, RowNames], matched: list[np.ndarray]) -> list[Note]:
-    """A note if names that were passed over say that the matched rows are different items."""
-    if not any(names.rivals for names in named.values()):
-        return []
-    paired = {label: named[label].take(rows) for label, rows in zip(named, matched, strict=True)}
-    for (first, a), (second, b) in combinations(paired.items(), 2):
-        for own, other in product((a, *a.rivals), (b, *b.rivals)):
-            same_name = own.source == other.source and not own.distinct.isdisjoint(other.distinct)
-            if (same_name or own.distinct == other.distinct) and own.values != other.values:
-                text = (
-                    f"Rows were matched by {a.source} of {first} and {b.source} of {second}. Passed over, "
-                    f"although they disagree with that: {_described({first: own, second: other})}. If those "
-                    f"name the items, give them with {Fix(ids=...)}."
-                )
-                return [Note("names-disagree", text)]
-    return []
-
-
-def _refuse_different_orders(named: dict[str, RowNames], labels: list[str]) -> None:
+def _refuse_different_orders(named: Named, labels: list[str]) -> None:
     """Positions are wrong for at least one of two inputs whose ids say so."""
     for (first, a), (second, b) in combinations(named.items(), 2):
-        if a.values != b.values and can_match([a, b]):
-            others = [label for label in labels if label not in (first, second)]
-            lacking = [label for label in others if label not in named or not can_match([a, b, named[label]])]
-            label = (lacking or others)[0]
-            found = f" Passed over: {_described({label: named[label]})}." if label in named else ""
+        pair = None if a.values and a.values == b.values else paired({first: a, second: b})
+        if pair and pair[first].values != pair[second].values:
+            others = [label for label in labels if label not in pair]
+            lacking = [
+                each for each in others if each not in named or not paired({**pair, each: named[each]})
+            ]
             raise InputError(
-                f"{first} and {second} have different ids or orders, and {label} has none that match, so "
-                f"its rows cannot be placed.{found} Put all the inputs in one order, or "
+                f"{first} and {second} have different ids or orders, and {(lacking or others)[0]} has none "
+                "that match, so its rows cannot be placed. Put all the inputs in one order, or "
                 f"{_give_ids(lacking or others, named)}."
             )
 
 
-def _give_ids(lacking: list[str], named: Mapping[str, RowNames]) -> str:
+def _give_ids(lacking: list[str], named: Named) -> str:
     """How these inputs can get ids."""
     by_fix: dict[str, list[str]] = {}
     for label in lacking:
@@ -135,41 +135,39 @@ def _give_ids(lacking: list[str], named: Mapping[str, RowNames]) -> str:
     return "; and ".join(fix.format(" and ".join(group)) for fix, group in by_fix.items())
 
 
-def _without_ids(named: Mapping[str, RowNames], labels: list[str]) -> list[str]:
+def _without_ids(named: Named, labels: list[str]) -> list[str]:
     """The inputs that have no ids, or else all, since their ids do not match."""
     return [label for label in labels if label not in named or named[label].ids is None] or labels
 
 
-def _passed_over(named: dict[str, RowNames], labels: list[str]) -> list[Note]:
-    if all(names.in_order for names in named.values()):
-        return []
+def _passed_over(named: Named, labels: list[str]) -> list[Note]:
+    unused = {label: names for label, names in named.items() if _says_more_than_positions(names)}
     lists = {names.values for names in named.values()}
-    if len(named) == len(labels) and len(lists) == 1 and () not in lists:
-        return []  # the names confirm the positions
-    bare = [label for label in labels if label not in named]
-    reason = f"nothing names the rows of {' and '.join(bare)}" if bare else "their names cannot match them"
-    fix = f"Check that the items are in the same order, or {_give_ids(_without_ids(named, labels), named)}."
-    found = f"Rows were matched by position, as {reason}. Passed over: {_described(named)}."
-    return [Note("rows-by-position", f"{found} {fix}")]
-
-
-def _described(named: Mapping[str, RowNames]) -> str:
-    def sample(names: RowNames) -> str:
-        repeats = ", with repeats" if len(names.distinct) < len(names.values) else ""
-        return listing(names.values, 3) + repeats if names.values else "not read"
-
-    return " and ".join(f"{names.source} of {label} ({sample(names)})" for label, names in named.items())
-
-
-def _condensed(sides: Mapping[str, Features]) -> list[Note]:
-    """A column with as many rows as a matrix of features is no RDM, so all sides must be in doubt."""
-    if any(layer.shape[1] > 1 for side in sides.values() for layer in side.stored.values()):
+    if not unused or (len(named) == len(labels) and len(lists) == 1 and () not in lists):
         return []
-    doubts = {label: condensed_doubt(side.stored.values()) for label, side in sides.items()}
-    return [doubt.of(label) for label, doubt in doubts.items() if doubt]
+    found = f"Rows were matched by position, as nothing else has the names in {described(unused)}."
+    return [
+        Note("rows-by-position", f"{found} To use names, {_give_ids(_without_ids(named, labels), named)}.")
+    ]
 
 
-def _row_count_error(first: str, second: str, sides: Mapping[str, Features]) -> InputError:
+def _says_more_than_positions(names: RowNames) -> bool:
+    """A table that has only rivals has no column that is meant as names."""
+    return not names.in_order and bool(names.values or not names.rivals)
+
+
+def _refuse_condensed(sides: Mapping[str, Features]) -> None:
+    """A column with as many rows as a matrix of features is no RDM, so all sides must be in doubt."""
+    if any(side.ids or side.provenance.get("rdm") is False for side in sides.values()):
+        return
+    if doubt := condensed_doubt([layer for side in sides.values() for layer in side.stored.values()]):
+        raise AmbiguousInput(
+            f"{' and '.join(sides)}: {doubt} In Python, rs.Features and rs.load take these options.",
+            {"condensed RDMs": Fix(rdm=True), "items of one value each": Fix(rdm=False)},
+        )
+
+
+def _row_count_error(first: str, second: str, sides: Mapping[str, Features], named: Named) -> InputError:
     a, b = sides[first], sides[second]
     shapes = [next(iter(side.stored.values())).shape for side in (a, b)]
     message = (
@@ -179,9 +177,8 @@ def _row_count_error(first: str, second: str, sides: Mapping[str, Features]) -> 
     pairs, items = (first, second) if a.n > b.n else (second, first)
     if is_condensed(max(a.n, b.n)) and items_of(max(a.n, b.n)) == min(a.n, b.n):
         message += f" If {pairs} is a condensed RDM of the items of {items}, {rdm_fix()}."
-    elif a.row_names is not None and b.row_names is not None:
-        named = {label: side.row_names for label, side in sides.items() if side.row_names is not None}
-        found = _described({first: a.row_names, second: b.row_names})
+    elif first in named and second in named and named[first].values and named[second].values:
+        found = described({first: named[first], second: named[second]})
         fix = _give_ids(_without_ids(named, list(sides)), named)
         message += f" They cannot be matched by {found}. To use the items in common, {fix}."
     if shapes[1][1] == a.n:
@@ -205,7 +202,7 @@ def label_codes(
     what: str,
     features: Features,
     rows: np.ndarray | None = None,
-    ids: Sequence[str] | None = None,
+    ids: Ids = None,
 ) -> tuple[np.ndarray, list[Any]]:
     """A code from 0 for each row of `features` (or for its `rows`), and the label of each code.
 
@@ -213,22 +210,12 @@ def label_codes(
     when it and the features have ids, else by position. `ids` stands in where the features have none.
     Labels whose ids name no row, but the features' stored groups, go to every row of their group.
     """
-    values, own_names = values_and_names(labels, what)
-    ids = _ids_for(own_names, features.row_names, ids)
+    values, names = values_and_names(labels, what)
     rows = np.arange(features.n) if rows is None else rows
-    if _name_the_groups(own_names, features):
-        ids = features.groups
-    if own_names is not None and ids is not None and own_names.values != tuple(ids):
-        own_ids = own_names.values
-        places = positions(own_ids, what)
-        absent = [ids[row] for row in rows.tolist() if ids[row] not in places]
-        if absent:
-            raise InputError(
-                f"{what} has no entry for {len(absent):,} of the {len(rows):,} ids: {listing(absent, 3)}. "
-                f"Its own ids are {listing(own_ids, 3)}. Give every row a label."
-            )
-        rows = np.array([places[ids[row]] for row in rows.tolist()])
-    elif isinstance(labels, Mapping) and ids is None:
+    pair = _pair_with(names, what, features, ids)
+    if pair and pair[_FEATURES].values != pair[what].values:
+        rows = rows_named([pair[_FEATURES].values[row] for row in rows.tolist()], pair[what], what)
+    elif isinstance(labels, Mapping) and not pair:
         raise InputError(
             f"{what} is a dict by id, but the features have no ids that match. Give one label per row."
         )
@@ -242,75 +229,90 @@ def label_codes(
             f"{what} has shape ({len(values)},) but the features have {features.n:,} rows (shape "
             f"{next(iter(features.stored.values())).shape}). Give one label per row."
         )
+    elif names and not pair:
+        for own in _names_to_match(features, ids):
+            refuse_disagreement({_FEATURES: own, what: names})
     picked = [values[row] for row in rows.tolist()]
     distinct = list(dict.fromkeys(picked))
     if any(map(is_missing, distinct)):
         row = rows[next(place for place, value in enumerate(picked) if is_missing(value))]
         raise InputError(f"{what} has no value at row {row} (counting from 0). Give every row a label.")
-    code = {label: place for place, label in enumerate(distinct)}
-    return np.array([code[label] for label in picked], dtype=np.int64), distinct
+    refuse_alike(distinct, what)
+    first: dict[str, tuple[int, Any]] = {}  # as in ids, 7 and "7" are one
+    code = {label: first.setdefault(id_text(label), (len(first), label))[0] for label in distinct}
+    return np.array([code[label] for label in picked], np.int64), [label for _, label in first.values()]
 
 
-def _name_the_groups(labels: RowNames | None, features: Features) -> bool:
-    """Whether labels are by stored group and not by row, as a table of texts is for their words."""
-    if labels is None or labels.ids is None or features.groups is None or features.ids is None:
-        return False
-    return labels.distinct.isdisjoint(features.ids) and not labels.distinct.isdisjoint(features.groups)
+def rows_named(wanted: Sequence[str], names: RowNames, what: str) -> np.ndarray:
+    """The row of a table of labels for each of these ids."""
+    places = positions(names.values, what)
+    if absent := [item for item in wanted if item not in places]:
+        raise InputError(
+            f"{what} has no entry for {len(absent):,} of the {len(wanted):,} ids: {listing(absent, 3)}. "
+            f"Its own ids are {listing(names.values, 3)}. Give every row a label."
+        )
+    return np.array([places[item] for item in wanted])
 
 
-def _ids_for(
-    labels: RowNames | None, features: RowNames | None, stand_in: Sequence[str] | None
-) -> Sequence[str] | None:
-    """The ids of the features' rows by which to look their labels up, or None to go by position."""
-    options = [] if features is None else [features]
-    if stand_in is not None:
-        other = RowNames(tuple(stand_in))
-        if features is not None and can_match([features, other]):
-            # The other side has the same ids, but in an order of its own.
-            options = [replace(features, trust=max(features.trust, Trust.FOUND))]
-        else:
-            options.append(other)
-    return next((names.values for names in options if labels and can_match([names, labels])), None)
+def _pair_with(names: RowNames | None, what: str, features: Features, ids: Ids) -> Named | None:
+    """The names of the features' rows by which to look their labels up, and those of the labels."""
+    if names is None:
+        return None
+    options = _names_to_match(features, ids)
+    # A table of texts labels their words by group.
+    groups = (
+        features.groups if names.ids and features.ids and names.distinct.isdisjoint(features.ids) else None
+    )
+    if groups and not names.distinct.isdisjoint(groups):
+        options = [RowNames(groups)]
+    return next(filter(None, (paired({_FEATURES: own, what: names}) for own in options)), None)
 
 
-def labels_match_by_id(labels: Any, what: str, features: Features, ids: Sequence[str] | None) -> bool:
+def _names_to_match(features: Features, stand_in: Ids) -> list[RowNames]:
+    own, other = _names_of(features), None if stand_in is None else RowNames(tuple(stand_in))
+    if own and other and (pair := paired({_FEATURES: own, "the other side": other})):
+        # The other side has the same ids, but in an order of its own.
+        return [replace(pair[_FEATURES], trust=max(pair[_FEATURES].trust, Trust.FOUND))]
+    return [names for names in (own, other) if names]
+
+
+def labels_match_by_id(labels: Any, what: str, features: Features, ids: Ids) -> bool:
+    return _pair_with(values_and_names(labels, what)[1], what, features, ids) is not None
+
+
+def labels_passed_over(labels: Any, what: str, features: Features, ids: Ids) -> list[Note]:
+    """A note if `label_codes` goes by position although the labels give each row a name of its own."""
     names = values_and_names(labels, what)[1]
-    return _name_the_groups(names, features) or _ids_for(names, features.row_names, ids) is not None
-
-
-def labels_passed_over(labels: Any, what: str, features: Features, ids: Sequence[str] | None) -> list[Note]:
-    """A note if `label_codes` goes by position although the labels name their rows."""
-    names = values_and_names(labels, what)[1]
-    if names is None or names.in_order or labels_match_by_id(labels, what, features, ids):
+    if names is None or not _says_more_than_positions(names) or len(names.distinct) < len(names.values):
         return []
-    if features.row_names is not None and features.row_names.values == names.values:
+    if _pair_with(names, what, features, ids) or getattr(features.row_names, "values", None) == names.values:
         return []
-    found = f"{what} was matched to the rows by position, as the features have no names that match its own."
-    fix = "Check that the items are in the same order."
-    return [Note("labels-by-position", f"{found} Passed over: {_described({what: names})}. {fix}")]
+    found = f"{what} was matched to the rows by position, as the features lack the names in"
+    return [Note("labels-by-position", f"{found} {described({what: names})}.")]
 
 
 def values_and_names(labels: Any, what: str) -> tuple[Sequence[Any], RowNames | None]:
-    """One value per row, from any container of them, and the names that it has for the rows."""
+    """One value per row in its usual spelling, from any container, and the names that it has for the rows."""
     ids: Any = None
-    names = None
     if isinstance(labels, Labels):
         labels, ids, names = labels.values, labels.ids, labels.row_names
     elif isinstance(labels, Mapping):
-        labels, ids = list(labels.values()), list(labels)
-    elif is_pandas(labels, "Series"):
-        names = index_names(labels.index)
+        labels, ids, names = list(labels.values()), list(labels), None
     elif is_pandas(labels, "DataFrame"):
-        names = judge(str(labels.index.name or ""), labels.index, "index", "" if labels.index.name else INDEX)
-        labels = labels.to_numpy()
+        frame, names = split_labels(labels)
+        labels = frame.iloc[:, 0] if frame.shape[1] == 1 else frame
+    else:
+        labels, names, *_ = unlabel(labels, what)
     shape = tuple(getattr(labels, "shape", ()))
-    if len(shape) == 2 and shape[1] == 1:
-        labels = labels[:, 0]
-    values = unboxed(labels)
+    values = unboxed(labels[:, 0] if shape[1:] == (1,) else labels)
     if isinstance(values, str | bytes) or not isinstance(values, Sequence):
         raise InputError(f"{what} is {labels!r}, but must be a sequence with one label per row.")
     if any(isinstance(value, list | dict | set | np.ndarray) for value in values):
         raise InputError(
             f"{what} has several values per row (shape {shape or 'nested'}). Give one label per row."
         )
-    return values, names if ids is None else RowNames.given(ids, len(values), f"The ids of {what}")
+    if str(getattr(labels, "dtype", "")) == "category":
+        values = [Category(value) if isinstance(value, str) else value for value in values]
+    if names is None and ids is not None:
+        names = RowNames.given(ids, len(values), f"The ids of {what}")
+    return one_spelling(values), names

@@ -13,6 +13,8 @@ from repscope._data.foreign.labelled import unlabel
 from repscope._data.rows.ids import id_text, is_pandas, positions
 from repscope._data.rows.names import RowNames, index_names
 
+_MOST_NEGATIVE = 0.25  # even cross-validated distances are mostly positive
+
 
 class Pairwise:
     """A symmetric matrix with one row and one column per item."""
@@ -123,8 +125,8 @@ def refuse_like_rdm(what: str, layer: Stored) -> None:
     is_square = layer.kind == "features" and layer.shape == layer.shape[:1] * 2
     if is_square and rdm_doubt(what, layer.read()):
         raise AmbiguousInput(
-            f"{what} is symmetric with a zero diagonal, like an RDM, whose rows are no features.",
-            {"an RDM": Fix(rdm=True), "features all the same": Fix(rdm=False)},
+            f"{what} is symmetric with a zero diagonal, like an RDM (rs.RDM in Python).",
+            {"an RDM": Fix(rdm=True), "features, in rs.Features or rs.load": Fix(rdm=False)},
         )
 
 
@@ -134,19 +136,14 @@ def is_condensed(length: int) -> bool:
     return n >= 4 and n * (n - 1) // 2 == length
 
 
-def condensed_doubt(layers: Collection[Stored]) -> Note | None:
-    """A warning if these layers of one column each could be condensed RDMs, whose pairs are no items."""
-    layer = next(iter(layers))
-    n = layer.shape[0]
-    if not is_condensed(n) or any(other.shape[1] > 1 for other in layers):
+def condensed_doubt(layers: Collection[Stored]) -> str | None:
+    """Words for layers of one column each that could all be condensed RDMs, whose pairs are no items."""
+    n = next(iter(layers)).shape[0]
+    if not is_condensed(n) or any(layer.shape[1] > 1 for layer in layers):
         return None
-    if np.mean(layer.read() < 0) > 0.25:  # even cross-validated distances are mostly positive
+    if any(np.mean(layer.read() < 0) > _MOST_NEGATIVE for layer in layers):
         return None
-    return Note(
-        "like-a-condensed-rdm",
-        f"Its one column of {n:,} values is read as {n:,} items, but could be a condensed RDM of "
-        f"{items_of(n):,} items. If it is one, {rdm_fix()}.",
-    )
+    return f"One column of {n:,} values may be {n:,} items, or a condensed RDM of {items_of(n):,} items."
 
 
 def _without_labels(value: Any, what: str) -> tuple[Any, RowNames | None]:

@@ -30,7 +30,7 @@ def load_controls(given: PathLike, **options: Any) -> tuple[Control, ...]:
         return as_controls({name: source.load()})
     if source.ids is not None:
         names = given_ids(source.ids, len(next(iter(variables.values())).values))
-        variables = {name: Labels(each.values, names.values) for name, each in variables.items()}
+        variables = {name: Labels(each.values, row_names=names) for name, each in variables.items()}
     return as_controls(variables)
 
 

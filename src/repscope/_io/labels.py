@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,9 @@ from typing import Any
 from repscope._base import InputError, listing
 from repscope._base.files import PathLike
 from repscope._data import Labels
-from repscope._data.rows.ids import id_text
-from repscope._data.rows.names import RowNames, Trust
+from repscope._data.rows.ids import Category, id_text
+from repscope._data.rows.labels import one_spelling
+from repscope._data.rows.names import BY_POSITION, RowNames, Trust
 from repscope._data.snapshot import reading
 from repscope._io.choose import by_key, inventory, is_ids
 from repscope._io.contents import Contents, is_vector
@@ -54,14 +56,13 @@ def _in_file(path: Path, key: str | None) -> Labels:
     if identify(path).table:
         found = column_of(path, key)
         # "cat " is a slip of the hand, not a class of its own.
-        return Labels([value.strip() for value in found.values], found.ids, found.row_names)
+        values = [value if isinstance(value, Category) else value.strip() for value in found.values]
+        return replace(found, values=one_spelling(values))
     contents, _ = open_file(path)
     with reading(path):
         name, values = _vector(contents, key, ids_first=False)
         names = find_names(contents, [name], len(values))[name]
-    if names is not None and names.trust == Trust.GIVEN:
-        return Labels(values, names.values)
-    return Labels(values, None, names)
+    return Labels(values, names.values if names and names.trust == Trust.GIVEN else None, names)
 
 
 def _vector(contents: Contents, key: str | None, ids_first: bool) -> tuple[str, list[Any]]:
@@ -77,7 +78,7 @@ def _vector(contents: Contents, key: str | None, ids_first: bool) -> tuple[str, 
 
 def given_ids(given: Any, n: int) -> RowNames:
     """The ids of n rows, from a list or from "FILE[:COLUMN]"."""
-    if not isinstance(given, str | os.PathLike):
+    if not isinstance(given, str | os.PathLike) or given == BY_POSITION:
         return RowNames.given(given, n)
     path, key = split_key(given)
     values = read_ids(path, key, n)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from repscope._data.rows.names import (
     may_number,
     unreadable,
 )
+from repscope._data.rows.pairing import spelt_like
 from repscope._io.choose import is_ids
 from repscope._io.contents import NOT_SELECTED, Contents, group_of, is_vector, leaf
 
@@ -128,9 +129,7 @@ def place_items(layers: dict[str, Stored], own: RowNames | None, given: RowNames
     """Put items that have names of their own in the order of the given ids, if those are the same names."""
     if own is None or len(own.distinct) != len(given.values) or own.values == given.values:
         return
-    names, ids = own.values, given.values
-    if own.distinct.isdisjoint(ids):  # images/cat.jpg names the item in cat.npy
-        names, ids = (tuple(PurePosixPath(name).stem for name in each) for each in (names, ids))
+    names, ids = spelt_like(own, given).values, given.values  # images/cat.jpg names the item in cat.npy
     places = {name: place for place, name in enumerate(names)}
     moved = [place for place, item in enumerate(ids) if places.get(item, place) != place]
     if not moved or len(places) < len(names):

@@ -1,29 +1,36 @@
 """Which columns of a table name, number or label its rows. One rule serves files and DataFrames."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
-from repscope._base import InputError, Note, listing
+from repscope._base import AmbiguousInput, Aside, InputError, Note, listing
 from repscope._data.rows.ids import is_missing
 from repscope._data.rows.names import (
     INDEX,
+    ITEM_NUMBER,
     PANDAS_INDEX,
     ROW_NUMBER,
     UNNAMED_INDEX,
     RowNames,
+    Trust,
     choose,
+    column_names,
     index_names,
+    is_naming,
     judge,
+    may_number,
+    unreadable,
 )
 
-_LIKE_AN_ID = re.compile(
-    r"(?i:(.*[\W_])?(ids?|index|idx|key|number)|item|subject|stimulus|image|trial|sample)|.*[a-z]I[dD]"
+_LIKE_A_LABEL = re.compile(
+    r"(?i)(.*[\W_])?(index|idx|key|number)|labels?|class|target|category|group|run|session|fold|split"
+    r"|subject|trial|sample"
 )
-_LIKE_A_LABEL = re.compile(r"(?i)labels?|class|target|category|group|run|session|fold|split")
 _NAMING_TYPES = ("string", "categorical", "datetime64", "datetime", "date")  # as pandas infers them
 
 
@@ -33,7 +40,7 @@ class TableColumn:
 
     name: str
     values: Any
-    problem: str | None = None  # why it cannot be used, which matters only if it is
+    problem: str | None = None  # why it cannot be used, if it is asked for. Of lists, the first is then kept
     slot: int | None = None  # its place in the table's matrix
     is_index: bool = False  # whether the file says that it was a pandas index
 
@@ -54,7 +61,7 @@ def is_whole(column: TableColumn) -> bool:
 
 
 def _is_distinct(column: TableColumn) -> bool:
-    return len(np.unique(column.values)) == len(column.values)
+    return len(set(map(str, column.values))) == len(column.values)
 
 
 def _counts(column: TableColumn) -> bool:
@@ -97,9 +104,7 @@ def _id_column(columns: list[TableColumn]) -> TableColumn | None:
         raise InputError(f"It has {len(named)} columns named {named[0].name!r}. Rename all but one.")
     if named or len(columns) < 2 or columns[0].rank or columns[0].problem:
         return named[0] if named else None
-    values = columns[0].values
-    is_unique = len(set(map(str, values))) == len(values) and not any(map(is_missing, values))
-    return columns[0] if is_unique else None
+    return columns[0] if _is_distinct(columns[0]) and not any(map(is_missing, columns[0].values)) else None
 
 
 def names_among(unused: list[TableColumn]) -> RowNames | None:
@@ -116,62 +121,102 @@ def names_among(unused: list[TableColumn]) -> RowNames | None:
     )
 
 
-def suspect_columns(columns: list[TableColumn]) -> tuple[list[TableColumn], list[TableColumn]]:
-    """Among features, the whole numbers that look like ids, and those that look like labels."""
+def names_of_labels(
+    own: RowNames | None, columns: list[TableColumn], used: Collection[TableColumn], picked: bool = True
+) -> RowNames | None:
+    """The names of the rows in a table of labels. Every column that tells the rows apart is a rival.
+
+    Those that are `used` as labels count too, unless the user `picked` them.
+    """
+    unused = [column for column in columns if column not in used]
+    own = choose([own, names_among([each for each in unused if each.is_index or may_number(each.name)])])
+    found = [
+        _as_names(each, each is columns[0] and each not in used) for each in (unused if picked else columns)
+    ]
+    rivals = sorted(filter(None, found), key=lambda names: (-names.trust, not names.of_stimuli))
+    return replace(own or unreadable("the columns"), rivals=tuple(rivals)) if rivals else own
+
+
+def _as_names(column: TableColumn, leads: bool = False) -> RowNames | None:
+    is_fit = column.rank < 2 and not column.problem and len(column.values)
+    return column_names(column.name, column.values, leads) if is_fit else None
+
+
+def without_names(columns: list[TableColumn]) -> list[TableColumn]:
+    """The variables of a table that was given whole: all but the columns that can only name its rows."""
+    return [each for each in columns if getattr(_as_names(each), "trust", None) != Trust.FOUND] or columns
+
+
+def features_among(columns: list[TableColumn], way_on: str) -> tuple[list[TableColumn], list[Note]]:
+    """Without the columns whose names and values both say that they label the rows; and a note on those."""
     if len(columns) < 2 or (n := len(columns[0].values)) < 4:
-        return [], []
-    whole = [column for column in columns if is_whole(column)]
-    ids, labels = [], []
-    for column in whole:
-        named = _LIKE_AN_ID.fullmatch(column.name)
-        counting = column is columns[0] and (len(whole) < len(columns) or n > 8) and _counts(column)
-        if counting or (named and _is_distinct(column)):
-            ids.append(column)
-        elif named or _LIKE_A_LABEL.fullmatch(column.name) or len(whole) == 1:
-            labels.append(column)
-    return ids, [column for column in labels if column.values.min() < column.values.max()]
+        return columns, []
+    labels = [column for column in columns if _is_named_label(column)]
+    kept = [column for column in columns if column not in labels] or columns
+    whole = [column for column in kept if is_whole(column) and column.values.min() < column.values.max()]
+    if whole[:1] == kept[:1] and (len(whole) < len(kept) or n > 8) and len(kept) > 1 and _counts(kept[0]):
+        doubtful = kept[:1]
+    elif len(whole) == 1 and sum(map(is_whole, kept)) == 1 and _are_numbered(set(kept) - set(whole)):
+        doubtful = whole
+    else:  # counts of words may have a column for the word "class"
+        doubtful = [
+            each for each in labels if each.rank and len(whole) == len(kept) and not _are_numbered(kept)
+        ]
+    if doubtful:
+        raise AmbiguousInput(
+            f"The column {doubtful[0].name!r} holds whole numbers ({int(doubtful[0].values[0])} first), and "
+            f"may be a feature, or ids or labels. If it is ids, name it 'id'. {way_on}",
+            {},
+        )
+    names = [column.name for column in labels]
+    text = f"Left out of the features, as labels or ids: {listing(names)}."
+    return kept, [Aside("label-columns", text, columns=names)] if len(kept) < len(columns) else []
 
 
-def suspect_note(columns: list[TableColumn], advice: str) -> Note:
-    names = [column.name for column in columns]
-    text = f"Used as features, although they hold whole numbers like labels or ids: {listing(names)}."
-    if distinct := [column.name for column in columns if _is_distinct(column)]:
-        text += f" If {distinct[0]!r} identifies the rows, name it 'id'."
-    return Note("labels-as-features", f"{text} {advice}", columns=names)
+def _is_named_label(column: TableColumn) -> bool:
+    if _LIKE_A_LABEL.fullmatch(column.name) or ITEM_NUMBER.fullmatch(column.name):
+        return is_whole(column) or not (column.rank or column.problem)
+    return not column.rank and is_naming(column.name) and _is_distinct(column)
 
 
-def split_names(frame: Any) -> tuple[Any, list[TableColumn], RowNames | None]:
-    """A DataFrame without the columns that name or number its rows, its other columns, and those names."""
-    frame = frame.infer_objects()
+def _are_numbered(columns: Collection[TableColumn]) -> bool:
+    """Whether their names differ only in a number, as those of a model's features do."""
+    return len(columns) > 1 and len({re.sub(r"\d+", "", column.name) for column in columns}) == 1
+
+
+def _split_names(frame: Any) -> tuple[list[TableColumn], list[TableColumn], RowNames | None]:
+    """A DataFrame's columns that number its rows, those that neither number nor name them, and its names."""
     index, id_column, columns = split_columns(_columns_of(frame))
     if id_column is None:
-        names = choose([index_names(frame.index), names_among(index)])
-    else:
-        names = RowNames.given(frame.iloc[:, id_column.slot], len(frame))
-    if len(columns) < frame.shape[1]:
-        frame = frame.iloc[:, [column.slot for column in columns]]
-    return frame, columns, names
+        return index, columns, choose([index_names(frame.index), names_among(index)])
+    return index, columns, RowNames.given(frame.iloc[:, id_column.slot], len(frame))
+
+
+def split_labels(frame: Any) -> tuple[Any, RowNames | None]:
+    """A DataFrame of labels or variables without the columns that name its rows, and those names."""
+    frame = frame.infer_objects()
+    index, columns, names = _split_names(frame)
+    used = without_names(columns)
+    names = names_of_labels(names, index + columns, used, picked=len(columns) == 1)
+    return frame.iloc[:, [column.slot for column in used]] if used else frame, names
 
 
 def split_frame(frame: Any, what: str) -> tuple[np.ndarray, RowNames | None, list[Note]]:
     """The numbers of a DataFrame, the names of its rows, and notes."""
-    frame, columns, names = split_names(frame)
+    frame = frame.infer_objects()
+    _, others, names = _split_names(frame)
+    columns, notes = features_among(others, "Drop it if it is labels, or pass frame.to_numpy() to keep it.")
+    if len(columns) < frame.shape[1]:
+        frame = frame.iloc[:, [column.slot for column in columns]]
+        names = choose([names, names_among(sorted(set(others) - set(columns), key=others.index))])
     if len(columns) == 1 and len(frame) and np.ndim(frame.iloc[0, 0]):
-        return frame.iloc[:, 0].to_numpy(), names, []
+        return frame.iloc[:, 0].to_numpy(), names, notes
     for column, dtype in zip(columns, frame.dtypes, strict=True):
         if len(frame) and dtype.kind not in "fiubc":
             raise InputError(
                 f"{what} has a column {column.name!r} of type {dtype} (its first value is "
                 f"{column.values[0]!r}). Drop it, or name it 'id' if it identifies the rows."
             )
-    ids, labels = suspect_columns(columns)
-    for column in ids:
-        if _LIKE_AN_ID.fullmatch(column.name):
-            raise InputError(
-                f"{what} has a column {column.name!r} of distinct whole numbers, which looks like "
-                "ids. Name it 'id' or drop it; if it is a feature, pass frame.to_numpy()."
-            )
-    notes = [suspect_note(ids + labels, "If they are not features, drop them.")] if ids or labels else []
     if all(isinstance(dtype, np.dtype) and dtype.kind != "b" for dtype in frame.dtypes):
         return frame.to_numpy(), names, notes
     return frame.to_numpy(dtype=np.float64, na_value=np.nan), names, notes

@@ -10,6 +10,10 @@ import numpy as np
 from repscope._base import InputError
 
 
+class Category(str):
+    """A label that came as a category, and so means what it says, however like another it looks."""
+
+
 def id_text(value: Any) -> str:
     """An id as text, so that 7, 7.0 and "7" from different files are one id."""
     if isinstance(value, bytes):
@@ -21,7 +25,8 @@ def id_text(value: Any) -> str:
 
 def unboxed(values: Any) -> Any:
     """An array as a list, and a list of tensors of one number each as a list of those numbers."""
-    values = values.tolist() if hasattr(values, "tolist") else values
+    if hasattr(values, "tolist") or hasattr(values, "__array__"):
+        values = (values if hasattr(values, "tolist") else np.asarray(values)).tolist()
     if isinstance(values, list | tuple) and values and hasattr(values[0], "tolist"):
         return [value.tolist() if hasattr(value, "tolist") else value for value in values]
     return values
@@ -58,7 +63,8 @@ def as_groups(groups: Any, n: int, ids: tuple[str, ...] | None) -> tuple[str, ..
     for row, value in enumerate(values):
         if isinstance(value, list) or is_missing(value):
             raise InputError(f"groups has {value!r} at row {row} (counting from 0). Give one label per row.")
-    return tuple(map(id_text, values))
+    categories = {value: Category(id_text(value)) for value in set(values)}  # often the ids of texts
+    return tuple(categories[value] for value in values)
 
 
 def refuse_other_index(values: Any, ids: tuple[str, ...] | None, what: str) -> None:

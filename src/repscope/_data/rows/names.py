@@ -9,13 +9,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from repscope._base import Note
+from repscope._base import Fix, InputError, Note
 from repscope._data.rows.ids import as_ids, id_text, index_ids, is_missing, unboxed
+from repscope._data.rows.labels import plain_number
 
 # Where a vector was found: as a table's index, among a format's facts about its rows, or just nearby.
 Role = Literal["index", "descriptor", "nearby"]
 
 INDEX = "the index"  # the source of names that are an unnamed index
+BY_POSITION = "position"  # given as ids, it says that the rows have none
 UNNAMED_INDEX = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1")
 PANDAS_INDEX = re.compile(r"(?i)_?index|level_0")
 ROW_NUMBER = re.compile(r"(?i)idx|row([ _]?(nr|no|num|number|index))?|#|no\.?|nr\.?")
@@ -23,14 +25,19 @@ OF_COLUMNS = re.compile(
     r"(?i)(?<![a-z])(feat|feature|channel|ch|col|column|unit|neuron|neuroid|voxel|layer|var|gene|roi)s?(?![a-z])"
 )
 _COUNTER = re.compile(rf"{ROW_NUMBER.pattern}|indices|(trial|presentation|sample)s?|(trial|row)[\W_].*")
+ITEM_NUMBER = re.compile(
+    r"(?i:(.*[\W_])?ids?|(stim|stimulus|image|img|item|cond|condition|word)"
+    r"[\W_]?(id|index|idx|indices|no\.?|nr\.?|num|numbers?|code)?)|.*[a-z]I[dD]"
+)
 _NAMING = re.compile(
-    r"(?i)(.*[\W_])?(ids?|keys?|names?|paths?|files?|stim|stimul(us|i)|cond(ition)?s?|items?|words?|vocab)"
+    r"(?i:(.*[\W_])?(keys?|names?|paths?|files?|stim|stimul(us|i)|cond(ition)?s?|items?|words?|vocab)"
     r"|(file|row|stim|image|img)(name|path|id)s?|images?|imgs?|sentences?|concepts?"
-    r"|(stim|stimulus|image|item|cond|condition)[\W_]?(index|idx|indices|numbers?|labels?)"
+    rf"|(stim|stimulus|image|item|cond|condition)[\W_]?labels?)|{ITEM_NUMBER.pattern}"
 )
 _OF_STIMULI = re.compile(r"(?i)(?<![a-z])(stim|image|img|cond|item|word|sentence|concept|object)")
 _OF_TRIALS = re.compile(r"(?i)(?<![a-z])(trial|presentation|repetition|event|epoch)")
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?")  # 007 is a name
+_FRACTION = re.compile(r"-?\d+\.\d+(e[-+]\d+)?")
 
 
 class Trust(IntEnum):
@@ -54,6 +61,8 @@ class RowNames:
 
     @classmethod
     def given(cls, ids: Any, n: int, what: str = "ids") -> "RowNames":
+        if isinstance(ids, str) and ids == BY_POSITION:
+            return cls(tuple(map(str, range(n))), BY_POSITION, Trust.NONE)
         return cls(as_ids(ids, n, what))
 
     @property
@@ -79,10 +88,25 @@ class RowNames:
             return False
         return all(name == str(number) for number, name in enumerate(self.values, int(self.values[0])))
 
+    @property
+    def name(self) -> str:
+        """That of the column or vector which holds them."""
+        return re.split(r"[ /]", self.source)[-1].strip("'")
+
+    @property
+    def of_stimuli(self) -> bool:
+        return _OF_STIMULI.search(self.name) is not None
+
+    @property
+    def of_trials(self) -> bool:
+        return _OF_TRIALS.search(self.name) is not None and not self.of_stimuli and self.trust != Trust.GIVEN
+
+    def options(self) -> list["RowNames"]:
+        """These and then each rival, with the same rivals."""
+        return [self, *(replace(each, rivals=self.rivals) for each in self.rivals)]
+
     def take(self, rows: np.ndarray) -> "RowNames":
-        if not self.values:
-            return self
-        values = tuple(self.values[row] for row in rows.tolist())
+        values = tuple(self.values[row] for row in rows.tolist()) if self.values else ()
         return replace(self, values=values, rivals=tuple(rival.take(rows) for rival in self.rivals))
 
 
@@ -138,31 +162,30 @@ def judge(name: str, values: Any, role: Role, source: str = "") -> RowNames | No
     return replace(names, trust=Trust.FOUND if naming else Trust.POSSIBLE)
 
 
+def column_names(name: str, values: Any, leads: bool) -> RowNames | None:
+    """Any column of a table of labels as names, if it tells the rows apart. `leads` is for the first."""
+    if UNNAMED_INDEX.fullmatch(name) or _FRACTION.fullmatch(plain_number(id_text(values[0]))):
+        return None
+    names = RowNames(tuple(plain_number(id_text(value).strip()) for value in values), repr(name), Trust.FOUND)
+    if len(names.distinct) < len(values) or any(map(is_missing, values)):
+        return None
+    if ITEM_NUMBER.fullmatch(name) or not all(map(_NUMBER.fullmatch, names.values)):
+        return names
+    # Ranks and the numbers of rows or trials hold 1 to n as well as the numbers of items do.
+    may_count = names.counts and (not leads or may_number(name))
+    return replace(names, trust=Trust.NONE if may_count else Trust.POSSIBLE)
+
+
 def best(found: Iterable[RowNames | None]) -> RowNames | None:
     """The names that are most likely to be the same ones in another input."""
 
     def merit(names: RowNames) -> tuple[Any, ...]:
-        name = _own_name(names)
-        of_stimuli = _OF_STIMULI.search(name) is not None
-        # Two sessions give their trials the same names, whatever each trial showed.
-        of_trials = _OF_TRIALS.search(name) is not None and not of_stimuli and names.trust != Trust.GIVEN
-        trust = min(names.trust, Trust.POSSIBLE) if names.ids is None or of_trials else names.trust
+        trust = min(names.trust, Trust.POSSIBLE) if names.ids is None or names.of_trials else names.trust
         text = bool(names.values) and not _NUMBER.fullmatch(names.values[0])
-        return (
-            trust,
-            name == "stimulus_id",
-            not of_trials,
-            text,
-            of_stimuli,
-            is_naming(name),
-            len(names.distinct),
-        )
+        by_name = (names.name == "stimulus_id", not names.of_trials, text, names.of_stimuli)
+        return trust, *by_name, is_naming(names.name), len(names.distinct)
 
     return max(filter(None, found), key=merit, default=None)
-
-
-def _own_name(names: RowNames) -> str:
-    return re.split(r"[ /]", names.source)[-1].strip("'")
 
 
 def choose(found: Iterable[RowNames | None]) -> RowNames | None:
@@ -176,7 +199,7 @@ def choose(found: Iterable[RowNames | None]) -> RowNames | None:
         for names in candidates
         if names.values != chosen.values
         and len(names.values) == len(chosen.values)
-        and (_OF_STIMULI.search(_own_name(names)) or (names.trust != Trust.NONE and not names.in_order))
+        and (names.of_stimuli or (names.trust != Trust.NONE and not names.in_order))
     ]
     return replace(chosen, rivals=tuple(dict.fromkeys(rivals)))
 
@@ -194,11 +217,12 @@ def can_match(inputs: Sequence[RowNames]) -> bool:
     trust = min(names.trust for names in inputs)
     if trust == Trust.GIVEN:
         return True
-    if trust == Trust.NONE or any(len(names.distinct) < len(names.values) for names in inputs):
+    found = [names for names in inputs if names.trust != Trust.GIVEN]
+    if trust == Trust.NONE or any(len(names.distinct) < len(names.values) for names in found):
         return False
     common = frozenset.intersection(*(names.distinct for names in inputs))
     sizes = {len(names.values) for names in inputs}
-    if trust == Trust.POSSIBLE or all(names.counts for names in inputs):
+    if trust == Trust.POSSIBLE or sum(names.counts for names in found) == len(inputs):
         return sizes == {len(common)}
     if any(names.counts for names in inputs):  # which overlap with any small numbers by accident
         return len(common) == min(sizes)
@@ -209,28 +233,36 @@ def can_match(inputs: Sequence[RowNames]) -> bool:
     return bool(common)
 
 
+def disagree(a: RowNames, b: RowNames, are_ids: bool = False) -> bool:
+    """Whether names of as many rows say that these are not the same items in the same order."""
+    if a.in_order and b.in_order:
+        return False
+    if not (shared := a.distinct & b.distinct):
+        return are_ids and not a.in_order and not b.in_order
+    trust = min(a.trust, b.trust)
+    is_weak = trust == Trust.NONE or (trust == Trust.POSSIBLE and all(map(_NUMBER.fullmatch, shared)))
+    if is_weak and a.source != b.source and a.distinct != b.distinct:
+        return False  # any small numbers, or names of classes, have some in common
+    return any(x != y and not shared.isdisjoint((x, y)) for x, y in zip(a.values, b.values, strict=False))
+
+
 def common_names(
     found: Mapping[str, RowNames | None], notes: list[Note]
 ) -> tuple[RowNames | None, list[tuple[str, str, RowNames]]]:
-    """The best of the layers' names, and clashes: (their layer, another layer, its other ids or order).
-
-    Names that cannot place the rows may differ, which adds to the `notes`.
-    """
+    """The best of the layers' names, and clashes: (their layer, another layer, its other ids or order)."""
     chosen = best(found.values())
     if chosen is None:
         return None, []
     owner = next(layer for layer, names in found.items() if names is chosen)
     others = {layer: names for layer, names in found.items() if names and names.values != chosen.values}
-    clashes, differing = [], []
+    clashes = []
     for layer, names in others.items():
         if can_match([chosen, names]):
             clashes.append((owner, layer, names))
-        elif not (names.in_order and chosen.in_order):
-            differing.append(layer)
-    if differing:
-        text = (
-            f"Layers {owner!r} and {differing[0]!r} name or number their rows differently, and were lined up "
-            "by position. Check that they hold the same items in the same order."
-        )
-        notes.append(Note("layers-by-position", text))
+        elif disagree(chosen, names, are_ids=bool(chosen.ids and names.ids)):
+            raise InputError(
+                f"Layers {owner!r} and {layer!r} name or number their rows differently, by {chosen.source} "
+                f"and {names.source}. If those name the items, give both the same names as 'id'. If the "
+                f"rows are in one order, use {Fix(ids=BY_POSITION)}."
+            )
     return chosen, clashes

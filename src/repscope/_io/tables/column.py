@@ -10,10 +10,9 @@ import numpy as np
 from repscope._base import InputError, listing
 from repscope._base.files import PathLike
 from repscope._data import Labels
-from repscope._data.controls import refuse_ids_as_variable
-from repscope._data.foreign.tables import TableColumn, is_id, names_among, split_columns
-from repscope._data.rows.ids import id_text, is_missing, unboxed
-from repscope._data.rows.names import may_number
+from repscope._data.foreign.tables import TableColumn, is_id, names_of_labels, split_columns, without_names
+from repscope._data.rows.ids import Category, id_text, is_missing, unboxed
+from repscope._data.rows.names import RowNames, may_number
 from repscope._data.snapshot import reading
 from repscope._io.identify import identify, source_of
 from repscope._io.paths import split_key
@@ -39,7 +38,7 @@ class TextTable:
 
     def typed(self, column: TableColumn) -> TableColumn:
         """Numbers where the cells are numbers, and text otherwise."""
-        if column.rank > 1 or is_id(column.name):
+        if column.rank > 1 or is_id(column.name) or any(isinstance(v, Category) for v in column.values):
             return column
         cells = [cell.strip() for cell in _texts(column)]
         if has_codes(cells) or kind_of(cells) != "number":
@@ -58,6 +57,8 @@ class TextTable:
         """The columns that the key names, or all; without ids and row numbers, if that leaves any."""
         picked = self.table.picked(self.columns)
         chosen = [column for column in picked if column in self._beside_ids] or picked
+        if self.table.key is None:
+            chosen = without_names(chosen)
         name, count = Counter(column.name for column in chosen).most_common(1)[0]
         if count > 1:
             raise InputError(f"It has {count} columns named {name!r}. Rename all but one.")
@@ -74,11 +75,14 @@ class TextTable:
     def labels(self, chosen: TableColumn) -> Labels:
         if chosen.rank > 1:
             raise InputError(f"The column {chosen.name!r} holds lists, but must hold one value per row.")
-        if self.id_column is not None:
-            return Labels(_texts(chosen), self.table.ids_in(self.id_column))
-        others = [column for column in self.table.columns if column is not chosen]
-        naming = [column for column in others if column.is_index or may_number(column.name)]
-        return Labels(_texts(chosen), None, names_among(naming))
+        names = self.names([chosen])
+        return Labels(_texts(chosen), names.values if names and self.id_column else None, names)
+
+    def names(self, used: list[TableColumn]) -> RowNames | None:
+        """What names the rows, beside the columns in use."""
+        ids = RowNames(self.table.ids_in(self.id_column)) if self.id_column else None
+        others = [column for column in self.table.columns if column is not self.id_column]
+        return names_of_labels(ids, others, used, picked=self.table.key is not None or len(used) == 1)
 
 
 def read_texts(path: Path, key: str | None) -> TextTable:
@@ -106,20 +110,16 @@ def column_of(path: Path, key: str | None, ids_first: bool = False) -> Labels:
 
 def variables_of(path: Path, key: str | None) -> dict[str, Labels]:
     """The columns that `key` names, or all. Empty if the table holds a matrix of features instead."""
-    found, variables = read_texts(path, key), {}
+    found = read_texts(path, key)
     with reading(path):
         columns = found.chosen()
         unnamed = len(columns) > 1 and all(MADE_UP_NAME.fullmatch(column.name) for column in columns)
         if unnamed or any(column.rank > 1 for column in columns):
             return {}
-        for column in columns:
-            labels, typed = found.labels(column), found.typed(column)
-            if typed.problem:
-                raise InputError(typed.problem)
-            variables[column.name] = replace(labels, values=unboxed(typed.values))
-            if found.table.key is None:
-                refuse_ids_as_variable(column.name, variables[column.name].values)
-    return variables
+        names, typed = found.names(columns), list(map(found.typed, columns))
+        if problems := [column.problem for column in typed if column.problem]:
+            raise InputError(problems[0])
+    return {column.name: Labels(unboxed(column.values), row_names=names) for column in typed}
 
 
 def _texts(column: TableColumn) -> list[str]:

@@ -9,6 +9,7 @@ import numpy as np
 from repscope._base import InputError
 from repscope._compute import memory
 from repscope._data.foreign.tables import TableColumn, is_id
+from repscope._data.rows.ids import Category, id_text
 from repscope._data.snapshot import MAPPABLE, Snapshot
 from repscope._io.paths import optional
 from repscope._io.tables.table import TypedTable, shown
@@ -55,7 +56,14 @@ def read_arrow(source: Snapshot, key: str | None) -> TypedTable:
 def _from_arrow(table: Any, key: str | None) -> TypedTable:
     pandas = table.schema.pandas_metadata or {}
     index = pandas.get("index_columns", [])
-    columns = [_arrow_column(name, table.column(place)) for place, name in enumerate(table.column_names)]
+    # Parquet keeps a dictionary only for text, so the rest is in the words of pandas.
+    classes = {
+        each.get("field_name") for each in pandas.get("columns", []) if each["pandas_type"] == "categorical"
+    }
+    columns = [
+        _arrow_column(name, table.column(place), name in classes)
+        for place, name in enumerate(table.column_names)
+    ]
     columns.sort(key=lambda column: column.name not in index)  # pandas stores its index last
     for column in columns:
         column.is_index = column.name in index
@@ -68,12 +76,14 @@ def _from_arrow(table: Any, key: str | None) -> TypedTable:
     return TypedTable(columns, range(1, table.num_rows + 1), key, [], unit="row")
 
 
-def _arrow_column(name: str, chunks: Any) -> TableColumn:
+def _arrow_column(name: str, chunks: Any, is_categorical: bool) -> TableColumn:
     from pyarrow import types
 
     def is_number(kind: Any) -> bool:
         return bool(types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind))
 
+    if is_categorical or types.is_dictionary(chunks.type):
+        return TableColumn(name, [Category("" if v is None else id_text(v)) for v in chunks.to_pylist()])
     if is_number(chunks.type) and not chunks.null_count:
         return TableColumn(name, chunks.to_numpy())
     if hasattr(chunks.type, "value_field") and is_number(chunks.type.value_type) and not chunks.null_count:
@@ -150,7 +160,7 @@ def _column(name: str, values: list[Any], numbers: Any, unit: str) -> TableColum
                     f"{unit.capitalize()} {number:,} has {found} in {name!r}, but the first list there has "
                     f"shape {lists[0].shape}. Give every row a list of numbers of one length."
                 )
-                return TableColumn(name, np.empty((len(values), 0)), problem)
+                return TableColumn(name, lists[0][None], problem)
         return TableColumn(name, np.stack(values))
     numeric = sum(isinstance(value, int | float) for value in present)
     if is_id(name) or (present and 2 * numeric <= len(present)):

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from repscope._base import InputError, listing
-from repscope._data.foreign.tables import TableColumn, names_among, split_columns
+from repscope._data.foreign.tables import TableColumn, features_among, names_among, split_columns
 from repscope._data.rows.ids import is_missing
 from repscope._data.rows.names import RowNames
 from repscope._io.contents import Contents, Entry
 from repscope._io.tables.parse import as_table
 from repscope._io.tables.square import as_square, with_triangle_marked
-from repscope._io.tables.suspects import check_columns, refuse_axis_row, refuse_summary_row
+from repscope._io.tables.suspects import refuse_axis_row, refuse_numbered_header, refuse_summary_row
 from repscope._io.tables.table import Sheet, TypedTable, shown
 
 
@@ -30,10 +30,16 @@ def read_layers(found: Sheet | TypedTable, rdm: bool) -> Contents:
     if table.key is None:
         columns = [column for column in columns if not column.is_index]
     columns = table.picked(columns, "column of features")
-    contents = Contents(how=table.how, notes=table.notes)
+    contents = Contents(how=table.how)
     lists = [column for column in columns if column.rank > 1]
     if lists and len(lists) < len(columns):
         table.how.append(f"Beside the lists, not used: {listing([c.name for c in columns if c.rank < 2])}.")
+    if table.key is None and lists:
+        contents.skipped = {each.name: "lists of unequal lengths" for each in _unpadded_tokens(lists)}
+        lists = [column for column in lists if column.name not in contents.skipped]
+    elif table.key is None and not rdm:
+        columns, notes = features_among(columns, "Pick the features with FILE:COLUMNS, or all with FILE:*")
+        contents.notes += notes
     for column in lists or columns:
         _refuse_unusable(column, table, columns)
     if not columns:
@@ -52,7 +58,7 @@ def read_layers(found: Sheet | TypedTable, rdm: bool) -> Contents:
         else:
             refuse_summary_row(matrix, ids, table)
             refuse_axis_row(matrix, table)
-            check_columns(columns, table)
+            refuse_numbered_header(matrix, table)
         contents.entries["layer0"] = replace(Entry.of(matrix), layer_names=layer_names)
         if table.headed:
             contents.headers["layer0"] = [column.name for column in columns]
@@ -63,6 +69,12 @@ def read_layers(found: Sheet | TypedTable, rdm: bool) -> Contents:
         contents.row_names = names_among([column for column in table.columns if column not in used])
     contents.layers = list(contents.entries)
     return contents
+
+
+def _unpadded_tokens(lists: list[TableColumn]) -> list[TableColumn]:
+    """Beside lists of one length, those of whole numbers that have several."""
+    broken = [column for column in lists if column.problem]
+    return [each for each in broken if len(broken) < len(lists) and np.all(each.values % 1 == 0)]
 
 
 def _refuse_unusable(column: TableColumn, table: TypedTable, columns: list[TableColumn]) -> None:

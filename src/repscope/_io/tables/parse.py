@@ -108,7 +108,7 @@ def _parse(sheet: Sheet, as_text: bool) -> TypedTable:
     for slot, place in enumerate(numeric):
         columns[place].values, columns[place].slot = matrix[:, slot], slot
     for column in (columns[place] for place in lists):
-        column.values = np.empty((len(lines), 0)) if column.problem else np.stack(column.values)
+        column.values = np.atleast_2d(column.values[0]) if column.problem else np.stack(column.values)
     if reader.mark == ",":
         sheet.how.append("Numbers have decimal commas.")
 

@@ -1,12 +1,11 @@
-"""Rows and columns of numbers that describe a table, and would swamp its features if taken for some."""
+"""Rows of numbers that describe a table, and would swamp its features if taken for some."""
 
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from repscope._base import InputError, Note
-from repscope._data.foreign.tables import TableColumn, is_whole, suspect_columns, suspect_note
+from repscope._base import AmbiguousInput, InputError
 from repscope._io.tables.table import TypedTable
 
 _SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|mean|average|avg|summe|gesamt|mittelwert|moyenne):?")
@@ -46,22 +45,14 @@ def refuse_axis_row(matrix: np.ndarray, table: TypedTable) -> None:
         )
 
 
-def check_columns(columns: list[TableColumn], table: TypedTable) -> None:
-    """Refuse a column of ids by another name, and note one that may hold labels."""
-    numbered = [column.name for column in table.columns] == [str(place) for place in range(len(columns))]
-    if numbered and table.matrix is not None and all(map(is_whole, columns)):
-        text = (
-            f"The first row, 0 to {len(columns) - 1}, was taken as a header. If it is an item, add a header."
-        )
-        table.notes.append(Note("numbered-header", text))
-    if table.key is not None:
+def refuse_numbered_header(matrix: np.ndarray, table: TypedTable) -> None:
+    """pandas names columns 0, 1, 2. That row may be an item only where others hold the same numbers."""
+    places = np.arange(matrix.shape[1])
+    if table.matrix is None or [column.name for column in table.columns] != list(map(str, places)):
         return
-    ids, labels = suspect_columns(columns)
-    if ids:
-        raise InputError(
-            f"The column {ids[0].name!r} holds a different whole number on each row ({table.where(0)} "
-            f"has {int(ids[0].values[0])}), like ids. Name it 'id' in a header, or remove it. If it is a "
-            "feature, read all the columns with FILE:*"
+    if np.all(np.trunc(matrix) == matrix) and np.all(np.sort(matrix) == places, axis=1).any():
+        raise AmbiguousInput(
+            f"The first row, 0 to {places[-1]}, may be a header or an item. Give the table a header of "
+            "names: in its place if it is a header, and above it if it is an item.",
+            {},
         )
-    if labels:
-        table.notes.append(suspect_note(labels, "To choose the columns, use FILE:COLUMNS."))

@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from repscope._base import InputError, Note, listing
+from repscope._base import InputError, listing
 from repscope._data.foreign.tables import TableColumn
 from repscope._data.rows.ids import id_text, is_missing
 from repscope._io.contents import matches
@@ -52,7 +52,6 @@ class TypedTable:
     unit: str = "line"
     headed: bool = True
     matrix: np.ndarray | None = None  # all columns of numbers, so that using them takes no copy
-    notes: list[Note] = field(default_factory=list)
     separator: str | None = None  # which says what a comma in a number may mean
     words: tuple[str, ...] | None = None  # the ids of word vectors, which are not a column
 
@@ -60,18 +59,19 @@ class TypedTable:
         return f"{self.unit} {self.lines[row]:,}"
 
     def picked(self, columns: list[TableColumn], what: str = "column") -> list[TableColumn]:
-        """Those that the key names: by one name in any letter case, or by patterns with commas between."""
-        key = self.key
-        if key is None:
+        """Those that the key names, or its names and patterns between commas, in any letter case."""
+        if self.key is None:
             return columns
-        named = [column for column in columns if column.name == key]
-        if named := named or [column for column in columns if column.name.lower() == key.strip().lower()]:
-            return named
-        names = [column.name for column in columns]
-        for part in key.split(","):
-            if not any(matches(name, part) for name in names):
-                raise InputError(f"It has no {what} {part!r}. Its columns are {listing(names, 20)}.")
-        return [column for column in columns if matches(column.name, key)]
+        chosen: set[TableColumn] = set()
+        is_one_name = any(column.name.lower() == self.key.strip().lower() for column in columns)
+        for part in [self.key] if is_one_name else self.key.split(","):
+            exact = [column for column in columns if column.name == part.strip()]
+            found = exact or [column for column in columns if matches(column.name, [part])]
+            if not (found := found or [each for each in columns if matches(each.name.lower(), part.lower())]):
+                names = listing([column.name for column in columns], 20)
+                raise InputError(f"It has no {what} {part!r}. Its columns are {names}.")
+            chosen.update(found)
+        return [column for column in columns if column in chosen]
 
     def ids_in(self, column: TableColumn) -> tuple[str, ...]:
         values = column.values.tolist() if column.rank else column.values

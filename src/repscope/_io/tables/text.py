@@ -2,8 +2,8 @@
 
 import csv
 import io
+import json
 import re
-from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import AnyStr
@@ -16,10 +16,8 @@ from repscope._io.tables.numbers import looks_like_list, looks_numeric
 from repscope._io.tables.table import Row, Sheet, usual_width
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "utf_16_be", "utf_16_le"]
-_PREFERRED = {"utf_8": 0, "cp1252": 1}
 _HEAD_BYTES = 2**25  # which decide the encoding of a larger file
-_SAMPLE = 2**21
+_SAMPLE, _SAMPLE_ROWS = 2**21, 60
 _BARE_QUOTE = r'(?:(?:"(?:[^"]|"")*+"|[^"\t\r\n]*+)(?:[\t\r\n]|\Z))*+(?:"(?:[^"]|"")*+)?'
 
 
@@ -30,11 +28,8 @@ def read_text(source: Snapshot, key: str | None) -> Sheet:
     if "\0" in text:
         raise InputError("It holds binary data, not text. Give it the ending of its real format.")
     declared = re.fullmatch(r'"?sep=(.)"?\s*', head[0]) if head else None
-    if declared:
-        separator = declared[1]
-    else:
-        separator = _separator([line for line in head if line.strip()][:60], key, split_name(source.path)[1])
-    quoted = separator != "\t" or _quotes_are_markup(text, head)
+    separator = declared[1] if declared else _separator(head, key, split_name(source.path)[1])
+    quoted = separator != "\t" or _quotes_are_markup(head)
     padded = separator != "\t" and f'{separator} "' in text and f'{separator}"' not in text
     skipped = 1 if declared else 0
 
@@ -53,14 +48,14 @@ def encoding(source: Snapshot) -> str:
         head = file.read(_HEAD_BYTES)
     if len(head) < source.size:  # cut between two characters, whatever their encoding
         head = head[: next((end for end in range(len(head), 0, -4) if head[end - 1] < 0x80), None)]
+    shown = json.detect_encoding(head)  # by a byte-order mark or by zero bytes; UTF-8 if there is neither
+    possible = ["utf_8", "cp1252"] if shown == "utf-8" else [shown.removesuffix("-sig")]
     # Above this threshold lie the zero bytes of UTF-16, and below it any symbols that a table may hold.
-    found = from_bytes(
-        head, cp_isolation=["utf_8"] if head.startswith(BOM_UTF8) else _ENCODINGS, threshold=2.0
-    )
+    found = from_bytes(head, cp_isolation=possible, threshold=2.0)
     if not found:
         raise InputError("It is cut short, is not text, or mixes encodings. Save it again as UTF-8.")
     # Not `best()`, which takes some valid UTF-8 for cp1252.
-    match = min(found, key=lambda match: _PREFERRED.get(match.encoding, len(_PREFERRED)))
+    match = min(found, key=lambda match: match.encoding != "utf_8")
     return match.encoding.replace("_", "-")
 
 
@@ -150,24 +145,22 @@ def _quoted_row(
         csv.field_size_limit(limit)
 
 
-def _quotes_are_markup(text: str, head: list[str]) -> bool:
+def _quotes_are_markup(head: list[str]) -> bool:
     """Between tabs, quotes are often just part of the text. They are markup only if all are used as such."""
-    if not re.fullmatch(_BARE_QUOTE, text):
+    if not re.fullmatch(_BARE_QUOTE, "".join(head)):
         return False
     unclosed = any(line.count('"') % 2 for line in head)
     return not unclosed or len({line.count("\t") for line in head if line.strip()}) > 1
 
 
-def _separator(sample: list[str], key: str | None, suffix: str) -> str:
+def _separator(head: list[str], key: str | None, suffix: str) -> str:
     """The one that gives rows of one length, made of numbers, under a header with the column asked for."""
-    best, best_score, best_numeric = "", 0.0, 0.0
+    filled = [line for line in head if line.strip()]
+    sample, best, best_score, best_numeric = filled[:_SAMPLE_ROWS], "", 0.0, 0.0
     for separator in _SEPARATORS:
         if separator == " " and best == "\t" and _only_tabs(sample):
             break  # splitting at any run of white space would close up the empty cells
-        try:
-            rows = [row.cells for row in islice(split(sample, separator, separator != "\t", True), 60)]
-        except InputError:
-            rows = [row.cells for row in split(sample, separator, False, False)]
+        rows = _first_rows(filled, separator)
         width = usual_width(len(row) for row in rows if len(row) > 1)
         if not width:
             continue
@@ -184,9 +177,23 @@ def _separator(sample: list[str], key: str | None, suffix: str) -> str:
         score = even + numeric + 2 * named
         if score > best_score + 0.02 and (named or even >= 0.5 or numeric >= 0.5):
             best, best_score, best_numeric = separator, score, numeric
+            if any("\n" in cell and looks_like_list(cell) for cell in cells):
+                break  # NumPy wraps a long list into lines, which look like rows with spaces between
     if best_score < 2 and sample and sample[0].strip().strip('"') == key:
         return ""
     return best
+
+
+def _first_rows(head: list[str], separator: str) -> list[list[str]]:
+    """A quoted cell may take many lines, so the head may end inside one."""
+    rows: list[Row] = []
+    quoted = separator != "\t" or _quotes_are_markup(head)
+    try:
+        rows.extend(islice(split(head, separator, quoted, True), _SAMPLE_ROWS))
+    except InputError:
+        if not any(looks_like_list(cell) for row in rows for cell in row.cells):
+            rows = list(split(head[:_SAMPLE_ROWS], separator, False, False))
+    return [row.cells for row in rows]
 
 
 def _is_number(cell: str) -> bool:
