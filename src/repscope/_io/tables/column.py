@@ -57,8 +57,6 @@ class TextTable:
         """The columns that the key names, or all; without ids and row numbers, if that leaves any."""
         picked = self.table.picked(self.columns)
         chosen = [column for column in picked if column in self._beside_ids] or picked
-        if self.table.key is None:
-            chosen = without_names(chosen)
         name, count = Counter(column.name for column in chosen).most_common(1)[0]
         if count > 1:
             raise InputError(f"It has {count} columns named {name!r}. Rename all but one.")
@@ -112,7 +110,7 @@ def variables_of(path: Path, key: str | None) -> dict[str, Labels]:
     """The columns that `key` names, or all. Empty if the table holds a matrix of features instead."""
     found = read_texts(path, key)
     with reading(path):
-        columns = found.chosen()
+        columns = found.chosen() if found.table.key else without_names(found.chosen())
         unnamed = len(columns) > 1 and all(MADE_UP_NAME.fullmatch(column.name) for column in columns)
         if unnamed or any(column.rank > 1 for column in columns):
             return {}
