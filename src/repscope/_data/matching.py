@@ -12,8 +12,8 @@ from repscope._data.features import Features
 from repscope._data.foreign.labelled import unlabel
 from repscope._data.foreign.tables import split_labels
 from repscope._data.matrices import condensed_doubt, is_condensed, items_of, rdm_fix
-from repscope._data.rows.ids import Category, id_text, is_missing, is_pandas, positions, unboxed
-from repscope._data.rows.labels import one_spelling, refuse_alike
+from repscope._data.rows.ids import id_text, is_missing, is_pandas, positions, unboxed
+from repscope._data.rows.labels import as_categories, one_spelling, refuse_alike
 from repscope._data.rows.names import BY_POSITION, INDEX, RowNames, Trust
 from repscope._data.rows.pairing import Named, described, paired, refuse_disagreement
 
@@ -311,8 +311,6 @@ def values_and_names(labels: Any, what: str) -> tuple[Sequence[Any], RowNames | 
         raise InputError(
             f"{what} has several values per row (shape {shape or 'nested'}). Give one label per row."
         )
-    if str(getattr(labels, "dtype", "")) == "category":
-        values = [Category(value) if isinstance(value, str) else value for value in values]
     if names is None and ids is not None:
         names = RowNames.given(ids, len(values), f"The ids of {what}")
-    return one_spelling(values), names
+    return one_spelling(as_categories(values, getattr(labels, "dtype", None))), names

@@ -24,6 +24,12 @@ def folded(text: str) -> str:
     return plain_number("".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix("."))
 
 
+def as_categories(labels: Sequence[Any], dtype: Any) -> Sequence[Any]:
+    """With their text marked, if they came as a pandas Categorical."""
+    is_declared = str(dtype) == "category"
+    return [Category(each) if isinstance(each, str) else each for each in labels] if is_declared else labels
+
+
 def one_spelling(labels: Sequence[Any]) -> Sequence[Any]:
     """The labels with each number written in one way, and each gap as empty text."""
     texts = set(filter(_is_typed, labels))
