@@ -1,4 +1,4 @@
-"""Names of rows become ids where tools put them. What is passed over is noted, and counters move no row."""
+"""Names of rows become ids where tools put them. Those that disagree are refused."""
 
 import h5py
 import numpy as np
@@ -23,6 +23,17 @@ ROWS = np.arange(12)
 def matched(*sides):
     rows, notes = align(dict(zip("xyz", map(rs.Features, sides), strict=False)))
     return [list(side) for side in rows], " ".join(notes)
+
+
+def check_matched(sides, rows, note):
+    """`rows` is None for a refusal, after which the way on goes by position."""
+    if rows is None:
+        with pytest.raises(rs.AmbiguousInput, match="ids='position'"):
+            matched(*sides)
+        sides, rows, note = [rs.Features(side, ids="position") for side in sides], ROWS, ""
+    found, notes = matched(*sides)
+    assert found == [list(ROWS), list(rows)]
+    assert note in notes if note else not notes
 
 
 def rsatoolbox_rdms(x, names):
@@ -223,34 +234,38 @@ def described(tool, x, descriptors):
     ("winner", "values", "loser"),
     [
         ("stimulus", NAMES, "presentation_id"),
-        ("stimulus", NAMES, "name"),
         ("stimulus", 100 + 3 * ROWS, "event_id"),
         ("stimulus", ROWS, "trial_id"),
         ("thing", NAMES, "trial_name"),
-        ("a", NAMES, "b"),
     ],
 )
-def test_the_stimulus_comes_before_the_trial_and_the_choice_is_noted(
-    tmp_path, x, tool, winner, values, loser
-):
+def test_the_stimulus_comes_before_the_trial(tmp_path, x, tool, winner, values, loser):
     trials = np.array([f"t{row}" for row in ROWS])
     first = held_and_loaded(described(tool, x, {loser: trials, winner: values}), tmp_path)
     second = held_and_loaded(described(tool, x[ORDER], {winner: values[ORDER], loser: trials}), tmp_path)
     first[0].save(tmp_path / "a.safetensors")
     for a in (*first, rs.load(tmp_path / "a.safetensors")):
         for b in second:
-            rows, notes = matched(a, b)
-            assert rows == [list(ROWS), list(np.argsort(ORDER))]
-            assert f"disagree with that: {loser!r} of x" in notes
-    agreeing = described(tool, x[ORDER], {winner: values[ORDER], loser: trials[ORDER]})
-    assert "disagree" not in matched(first[0], agreeing)[1]
+            assert matched(a, b)[0] == [list(ROWS), list(np.argsort(ORDER))]
 
 
-def test_trials_that_show_different_repeated_stimuli_are_noted(x):
+@pytest.mark.parametrize("tool", ["rsatoolbox", "xarray"])
+@pytest.mark.parametrize(("one", "other"), [("stimulus", "name"), ("a", "b")])
+def test_two_names_that_pair_the_rows_differently_are_refused(tmp_path, x, tool, one, other):
+    words = np.array([f"t{row}" for row in ROWS])
+    agreeing = described(tool, x[ORDER], {one: NAMES[ORDER], other: words[ORDER]})
+    for first in held_and_loaded(described(tool, x, {one: NAMES, other: words}), tmp_path):
+        assert matched(first, agreeing) == ([list(ROWS), list(np.argsort(ORDER))], "")
+        with pytest.raises(rs.AmbiguousInput, match=f"by '{one}' of x.*another by '{other}' of x"):
+            matched(first, described(tool, x[ORDER], {one: NAMES[ORDER], other: words}))
+
+
+def test_trials_that_show_different_repeated_stimuli_are_refused(x):
     a, b = (
         described("xarray", x, {"trial_id": NAMES, "stimulus": NAMES[rows // 2]}) for rows in (ROWS, ORDER)
     )
-    assert "disagree with that: 'stimulus' of x" in matched(a, b)[1]
+    with pytest.raises(rs.AmbiguousInput, match="another by 'stimulus' of x"):
+        matched(a, b)
 
 
 def test_an_index_that_can_match_rows_still_does_after_saving(tmp_path, x):
@@ -287,10 +302,11 @@ def test_a_transpose_is_advised_in_words_where_the_label_is_no_variable(x):
         rs.compare_models({"a": x, "b": x.T})
 
 
-def test_a_named_index_of_numbers_in_a_text_table_gets_a_fix_that_works(tmp_path, x):
+def test_a_named_index_of_numbers_in_a_text_table_gives_the_ids(tmp_path, x):
     frame = pd.DataFrame(x, pd.Index(3 * ORDER, name="stim")).add_prefix("f")
     frame.to_csv(tmp_path / "a.csv")
-    assert "If 'stim' identifies the rows, name it 'id'" in rs.load(tmp_path / "a.csv").notes[0]
+    assert_array_equal(rs.load(tmp_path / "a.csv")["layer0"], x)
+    assert rs.load(tmp_path / "a.csv").ids == rs.Features(frame).ids
     frame.rename_axis("id").to_csv(tmp_path / "b.csv")
     assert (
         rs.load(tmp_path / "b.csv").ids == rs.load(f"{tmp_path / 'a.csv'}:f*").ids == rs.Features(frame).ids
@@ -311,7 +327,7 @@ def test_several_rdms_of_rsatoolbox_are_named_layers(x):
     assert_array_equal(rs.Features(rdms)["IT"].matrix, squareform(pdist(x[:, :2])))
     assert rs.similarity(rdms, x, "rsa").shape == (2, 1)
     rdms.reorder(ORDER)  # which shuffles the counter that rsatoolbox calls `index`
-    assert matched(rdms, rs.Features(x, ROWS))[0] == [list(ROWS)] * 2
+    check_matched([rdms, rs.Features(x, ROWS)], None, "")
     assert "'index' of x" in matched(rdms, x)[1]
 
 
@@ -336,10 +352,11 @@ def through(form, folder):
         (1000 + 7 * ROWS, 1000 + 7 * ROWS, ROWS, ""),
         (ROWS, ROWS + 1, ROWS, ""),
         (ROWS, ORDER, ROWS, "by position"),
-        (ORDER[::-1], ORDER, ROWS, "by position"),
-        (ORDER + 1, ORDER[::-1] + 1, ROWS, "by position"),
-        (2 * ROWS, 3 * ROWS, ROWS, "by position"),
-        (ROWS % 6, ORDER % 6, ROWS, "with repeats"),
+        (ORDER[::-1], ORDER, None, ""),
+        (ORDER + 1, ORDER[::-1] + 1, None, ""),
+        (2 * ROWS, 3 * ROWS, None, ""),
+        (ROWS % 6, ORDER % 6, None, ""),
+        (ORDER, ORDER, ROWS, ""),
     ],
 )
 def test_an_unnamed_index_moves_rows_only_if_it_is_the_same_and_no_counter(
@@ -348,9 +365,7 @@ def test_an_unnamed_index_moves_rows_only_if_it_is_the_same_and_no_counter(
     frames = [pd.DataFrame(x, index).add_prefix("f") for index in (first, second)]
     sides = [rs.Features(through(form, tmp_path)(frame)) for frame in frames]
     assert_array_equal(sides[1]["layer0"], x)
-    found, notes = matched(*sides)
-    assert found == [list(ROWS), list(rows)]
-    assert note in notes if note else not notes
+    check_matched(sides, rows, note)
 
 
 @pytest.mark.parametrize("name", ["row", "Row", "#", "No.", "idx", "index", "level_0", "...1", "row_nr"])
@@ -377,10 +392,11 @@ def test_an_index_of_times_is_no_feature_and_hides_no_second_header(tmp_path, x)
 
 def test_whole_numbers_like_ids_or_labels_are_never_silent_in_a_dataframe(x):
     frame = pd.DataFrame(x).add_prefix("f")
-    with pytest.raises(rs.InputError, match=r"'image_id'.*looks like ids"):
-        rs.Features(frame.assign(image_id=7.0 * ORDER))
-    assert "'label'" in rs.Features(frame.assign(label=ROWS % 3)).notes[0]
-    assert "'t'" in rs.Features(pd.concat([pd.Series(ROWS, name="t"), frame], axis=1)).notes[0]
+    features = rs.Features(frame.assign(image_id=7.0 * ORDER, label=ROWS % 3))
+    assert_array_equal(features["layer0"], x)
+    assert features.ids == tuple(map(str, 7 * ORDER)) and "'label'" in features.notes[0]
+    with pytest.raises(rs.AmbiguousInput, match=r"'t' holds whole numbers.*to_numpy"):
+        rs.Features(pd.concat([pd.Series(ROWS, name="t"), frame], axis=1))
 
 
 @pytest.mark.parametrize(
@@ -388,24 +404,23 @@ def test_whole_numbers_like_ids_or_labels_are_never_silent_in_a_dataframe(x):
     [
         ("conds", ROWS, ORDER, np.argsort(ORDER), "taken as ids"),
         ("conds", ROWS, ROWS + 1, ROWS, ""),
-        ("conds", ORDER, ORDER + 1, ROWS, "by position"),
+        ("conds", ORDER, ORDER + 1, None, ""),
         ("trial", ROWS + 100, ORDER + 100, ROWS, "'trial' of y"),
         ("onset", 4 * ROWS, 4 * ORDER, ROWS, ""),
         ("image_ids", 9 * ROWS, 9 * ORDER, np.argsort(ORDER), ""),
         ("captions", NAMES, NAMES[ORDER], np.argsort(ORDER), "taken as ids"),
-        ("names", NAMES, np.char.add(NAMES, ".png"), ROWS, "by position"),
+        ("names", NAMES, np.char.add(NAMES[ORDER], ".png"), np.argsort(ORDER), ""),
+        ("names", NAMES, np.char.add("other", NAMES), None, ""),
         ("names", NAMES, [name.replace("m0", "m") for name in NAMES], ROWS, "by position"),
-        ("names", NAMES[ROWS // 2], NAMES[ORDER // 2], ROWS, "with repeats"),
+        ("names", NAMES[ROWS // 2], NAMES[ORDER // 2], None, ""),
         ("names", NAMES[ROWS // 2], NAMES[ROWS // 2], ROWS, ""),
         ("names", NAMES.astype(object), NAMES.astype(object), ROWS, "not read"),
     ],
 )
-def test_names_that_cannot_match_rows_leave_them_in_place(tmp_path, x, key, first, second, rows, note):
+def test_rows_stay_in_place_only_if_no_names_say_otherwise(tmp_path, x, key, first, second, rows, note):
     for name, values in (("a.npz", first), ("b.npz", second)):
         np.savez(tmp_path / name, x=x, **{key: values})
-    found, notes = matched(rs.load(tmp_path / "a.npz"), rs.load(tmp_path / "b.npz"))
-    assert found == [list(ROWS), list(rows)]
-    assert note in notes if note else not notes
+    check_matched([rs.load(tmp_path / "a.npz"), rs.load(tmp_path / "b.npz")], rows, note)
 
 
 def test_names_drop_rows_but_counters_do_not(x):
@@ -446,7 +461,9 @@ def test_layers_with_names_of_their_own_are_lined_up(tmp_path, save, x):
     frame = pd.DataFrame(x, 5 * ROWS)
     with pytest.raises(rs.InputError, match="different ids or orders"):
         rs.Features([frame, frame.iloc[ORDER]])
-    assert "lined up by position" in rs.Features([frame, pd.DataFrame(x, ORDER)]).notes[0]
+    with pytest.raises(rs.InputError, match="number their rows differently"):
+        rs.Features([frame, pd.DataFrame(x, ORDER)])
+    assert rs.Features([frame, pd.DataFrame(x, ORDER)], ids="position").ids is None
 
 
 def test_what_was_passed_over_is_still_said_after_selecting_and_saving(tmp_path, x):
@@ -462,7 +479,9 @@ def test_labels_follow_rows_that_were_matched_by_an_index(x):
     for labels, other_side in [(by_id, ids), (by_id, None), (pd.Series(NAMES, 5 * ROWS), None)]:
         assert label_codes(labels, "groups", rs.Features(frame), ids=other_side)[1] == list(NAMES[ORDER])
     shuffled = pd.Series(NAMES, ORDER)
-    assert label_codes(shuffled, "groups", rs.Features(x, ROWS))[1] == list(NAMES)
+    assert label_codes(shuffled, "groups", rs.Features(x))[1] == list(NAMES)
+    with pytest.raises(rs.AmbiguousInput, match="the index of groups"):
+        label_codes(shuffled, "groups", rs.Features(x, ROWS))
 
 
 def test_ids_come_from_a_second_file(tmp_path, cli, x):

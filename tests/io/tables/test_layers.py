@@ -91,6 +91,12 @@ def test_any_text_is_read_or_refused_without_a_fault_of_ours(scratch, text, rdm)
         ("a;b/1,234;2,345/3,456;4,567", [[1.234, 2.345], [3.456, 4.567]], None),
         ('a,b/"1,234.5",TRUE/"2,000",FALSE', [[1234.5, 1], [2000, 0]], None),
         ("1, 2/3, 4", [[1, 2], [3, 4]], None),
+        ("image_id,a/71,0.5/9,1.5/34,2.5/5,3.5", [[0.5], [1.5], [2.5], [3.5]], ("71", "9", "34", "5")),
+        ("label,p1,p2/0,5,9/1,0,9/0,3,3/1,8,0", [[5, 9], [0, 9], [3, 3], [8, 0]], None),
+        ("f1,f2,Remarks/1,0.5,ok/4,1.5,/2,2,ok/9,3,", [[1, 0.5], [4, 1.5], [2, 2], [9, 3]], None),
+        ("rating,letters/0.5,3/1.5,3/2.5,7/3.5,4", [[0.5, 3], [1.5, 3], [2.5, 7], [3.5, 4]], None),
+        ("0,1,2/5,5,0/7,0,1", [[5, 5, 0], [7, 0, 1]], None),
+        ("```csv/a,b/０.５,2/1.5,3/```", [[0.5, 2], [1.5, 3]], None),
         ("value/0.5/1.5", [[0.5], [1.5]], None),
         ('id,text,v/a,one,"[0.5, 2]"/b,two,"[1.5\n 3]"', [[0.5, 2], [1.5, 3]], ("a", "b")),
     ],
@@ -121,8 +127,10 @@ def test_tables_from_other_programs(load, text, rows, ids):
         ("name,a/cat,1/dog,2/cat,3", "line 4 repeats 'cat'"),
         ("id,a/p,1/,2", "Line 3 has '' for its id"),
         ("id,kind,f1,f2/p,cat,1,2/q,dog,3,4", r"'kind' holds text \(line 2 has 'cat'\).*FILE:f\*"),
-        ("image_id,a/71,0.5/9,1.5/34,2.5/5,3.5", "'image_id' holds a different whole number"),
-        ("1,0.5/2,1.5/3,2.5/4,3.5", "'column1' holds a different whole number"),
+        ("1,0.5/2,1.5/3,2.5/4,3.5", "'column1' holds whole numbers"),
+        ("f1,f2,digit/0.5,1.5,7/1.5,2,7/2.5,3,0/3.5,1,0", "'digit' holds whole numbers.*FILE:COLUMNS"),
+        ("the,class,of/5,0,2/7,1,2/2,1,3/9,0,4", "'class' holds whole numbers"),
+        ("0,1/1,0/0,1", "may be a header or an item"),
         ('id,v/a,"[1 2 ... 9]"/b,"[1 2 ... 9]"', "Line 2.*shortened with"),
         ('id,v/a,"[1, 2]"/b,"[1]"', "Line 3.*1 values, not 2"),
         ('id,a/"p,1/q,2', "Line 2 has a quote that is not closed"),
@@ -140,9 +148,8 @@ def test_a_key_picks_columns_and_settles_doubts(load):
     text = "id,kind,label,f1,f2/p,cat,0,0.5,2.5/q,dog,1,1.5,3/r,dog,1,1,2/s,cat,0,2,2"
     assert load(text, ":f*")["layer0"][0].tolist() == [0.5, 2.5]
     assert load("1,0.5/2,1.5/3,2.5/4,3.5", ":*")["layer0"].shape == (4, 2)
-    assert "'label'" in load(text.replace(",kind", "").replace(",cat", "").replace(",dog", "")).notes[0]
-    assert "taken as a header" in load("0,1/1,0/0,1").notes[0]
-    assert load("0,1/1,0/0,1").notes[0].code == "numbered-header"
+    assert load(text, ":F2, f1")["layer0"][0].tolist() == [0.5, 2.5]
+    assert load(text).notes[0].facts["columns"] == ["label", "kind"]
     with pytest.raises(rs.InputError, match="no column of features 'f3'"):
         load(text, ":f1,f3")
 
@@ -224,3 +231,29 @@ def test_a_file_that_says_it_is_utf_8_and_is_not_is_refused(tmp_path):
     (path := tmp_path / "joined.csv").write_bytes(b"\xef\xbb\xbfid,a\ncaf\xe9,1\nthe,2\n")
     with pytest.raises(rs.InputError, match="mixes encodings"):
         rs.load(path)
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+@pytest.mark.parametrize("rows", [3, 70])
+def test_lists_that_numpy_wraps_into_many_lines_are_one_cell(tmp_path, separator, rows):
+    vectors = np.random.default_rng(0).normal(size=(rows, 400))
+    pd.DataFrame({"id": range(rows), "v": list(vectors)}).to_csv(
+        tmp_path / "a.csv", sep=separator, index=False
+    )
+    assert np.allclose(rs.load(tmp_path / "a.csv")["v"], vectors, atol=1e-7)
+
+
+def test_unpadded_token_ids_beside_an_embedding_are_no_layer(load):
+    features = load('{"tokens": [5, 9], "v": [0.5, 1]}/{"tokens": [7], "v": [1.5, 2]}', name="a.jsonl")
+    assert list(features) == ["v"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+def test_small_files_without_a_byte_order_mark(tmp_path, encoding):
+    generator = np.random.default_rng(0)
+    for _ in range(80):
+        values = generator.normal(size=generator.integers(2, 5, 2)).round(2)
+        ids = tuple(generator.choice(["é", "cat", "猫"]) + str(row) for row in range(len(values)))
+        pd.DataFrame(values, ids).add_prefix("f").to_csv(tmp_path / "a.csv", encoding=encoding)
+        features = rs.load(tmp_path / "a.csv")
+        assert (features["layer0"].tolist(), features.ids) == (values.tolist(), ids)

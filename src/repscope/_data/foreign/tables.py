@@ -148,10 +148,13 @@ def without_names(columns: list[TableColumn]) -> list[TableColumn]:
 
 
 def features_among(columns: list[TableColumn], way_on: str) -> tuple[list[TableColumn], list[Note]]:
-    """Without the columns whose names and values both say that they label the rows; and a note on those."""
+    """Without the columns whose names and values both set them apart as labels; and a note on those."""
     if len(columns) < 2 or (n := len(columns[0].values)) < 4:
         return columns, []
     labels = [column for column in columns if _is_named_label(column)]
+    if _are_numbered(numbers := [column for column in columns if column.rank and column not in labels]):
+        texts = [column for column in columns if not (column.rank or column.problem or column in labels)]
+        labels += [column for column in texts if not _are_numbered([numbers[0], column])]
     kept = [column for column in columns if column not in labels] or columns
     whole = [column for column in kept if is_whole(column) and column.values.min() < column.values.max()]
     if whole[:1] == kept[:1] and (len(whole) < len(kept) or n > 8) and len(kept) > 1 and _counts(kept[0]):

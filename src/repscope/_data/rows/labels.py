@@ -10,7 +10,7 @@ from repscope._data.rows.ids import Category, id_text
 
 # As BIDS, R, NumPy, pandas and Excel write a gap. Conditions are often called "none" or "null".
 _GAPS = {"n/a", "N/A", "NA", "nan", "NaN", "<NA>", "#N/A"}
-_DECIMAL = re.compile(r"[-+]?(0|[1-9]\d*)[.,]\d+([eE][-+]\d+)?")
+_DECIMAL = re.compile(r"[-+]?(0|[1-9]\d*)([.,]\d+|([.,]\d+)?[eE][-+]\d\d)")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -42,7 +42,8 @@ def one_spelling(labels: Sequence[Any]) -> Sequence[Any]:
         for text in numbers
         if text.endswith("10") and texts >= {text[:-2] + last for last in "123456789"}
     }
-    usual = {text: plain_number(text) for text in numbers} | dict.fromkeys(texts & _GAPS, "")
+    usual = {text: text.replace("\xa0", " ") for text in texts if "\xa0" in text}  # as web pages have it
+    usual |= {text: plain_number(text) for text in numbers} | dict.fromkeys(texts & _GAPS, "")
     return [usual.get(label, label) if _is_typed(label) else label for label in labels] if usual else labels
 
 

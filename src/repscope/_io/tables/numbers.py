@@ -15,6 +15,7 @@ _CODE = re.compile(r"0\d+")
 _LOOSE = re.compile(r"[-+(]?[$€£]? ?[-+]?[.,]?\d[\d.,' ]*(?:[eEdD][-+]?\d+)? ?[%$€£)]?-?")
 _LIST = re.compile(r"(?:tensor\(|array\()?[\[({]([^\[\](){}]*)[\])}](?:,[^\[\]]*)?\)?")
 _SPELLINGS = str.maketrans({"−": "-", "–": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
+_SPELLINGS |= str.maketrans("０１２３４５６７８９．－", "0123456789.-")
 _OTHER = {".": ",", ",": "."}
 _NAMES = {".": "point", ",": "comma"}
 

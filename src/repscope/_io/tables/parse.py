@@ -35,9 +35,9 @@ def _data_rows(sheet: Sheet, first: int, span: int, header: Row | None) -> Itera
         if not extent:
             gap += 1
             continue
-        apart = bool(gap or footnotes) or row.cells[0].startswith("#")
-        if apart and span > 1 and extent == 1 and not looks_numeric(row.cells[0]):
-            footnotes += [] if row.cells[0].startswith("#") else [row]
+        is_comment = row.cells[0].startswith(("#", "```"))
+        if (gap or footnotes or is_comment) and span > 1 and extent == 1 and not looks_numeric(row.cells[0]):
+            footnotes += [] if is_comment else [row]
             continue
         if footnotes:
             raise InputError(

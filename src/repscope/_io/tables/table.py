@@ -63,11 +63,11 @@ class TypedTable:
         if self.key is None:
             return columns
         chosen: set[TableColumn] = set()
-        is_one_name = any(column.name.lower() == self.key.strip().lower() for column in columns)
+        is_one_name = any(_plain(column.name) == _plain(self.key) for column in columns)
         for part in [self.key] if is_one_name else self.key.split(","):
             exact = [column for column in columns if column.name == part.strip()]
             found = exact or [column for column in columns if matches(column.name, [part])]
-            if not (found := found or [each for each in columns if matches(each.name.lower(), part.lower())]):
+            if not (found := found or [each for each in columns if matches(_plain(each.name), _plain(part))]):
                 names = listing([column.name for column in columns], 20)
                 raise InputError(f"It has no {what} {part!r}. Its columns are {names}.")
             chosen.update(found)
@@ -83,6 +83,10 @@ class TypedTable:
         ids = tuple(id_text(value).strip() for value in values)
         # pandas writes whole numbers as 7.0 once their column has had a gap.
         return tuple(item[:-2] for item in ids) if all(re.fullmatch(r"\d+\.0", item) for item in ids) else ids
+
+
+def _plain(header: str) -> str:
+    return "_".join(header.lower().split())
 
 
 def usual_width(widths: Iterable[int]) -> int:
