@@ -28,9 +28,7 @@ class Labels:
 
     values: Sequence[Any]
     ids: tuple[str, ...] | None = None
-    row_names: RowNames | None = field(
-        default=None, compare=False
-    )  # the ids and their rivals, or other names
+    row_names: RowNames | None = field(default=None, compare=False)  # all that could name the rows
 
 
 def align(sides: Mapping[str, Features]) -> tuple[list[np.ndarray], list[Note]]:
@@ -90,9 +88,8 @@ def _by_id(named: Named) -> tuple[list[np.ndarray], list[Note]]:
     notes = []
     unsure = [f"{names.source} of {label}" for label, names in named.items() if names.ids is None]
     if unsure and any(names.values != first.values for names in named.values()):
-        notes.append(
-            Note("names-taken-as-ids", f"Rows were matched by {' and '.join(unsure)}, taken as ids.")
-        )
+        text = f"Rows were matched by {' and '.join(unsure)}, taken as ids."
+        notes.append(Note("names-taken-as-ids", text))
     dropped = [
         f"{len(rows) - len(common):,} of {label}" for label, rows in places.items() if len(rows) > len(common)
     ]

@@ -85,11 +85,11 @@ def _uncontradicted(named: Named) -> Named:
 
 def _witnesses(names: RowNames) -> list[RowNames]:
     """These names, and the rivals that tell items apart and do not just count them."""
-    rivals = [rival for rival in names.rivals if rival.values and not rival.of_trials and not rival.in_order]
-    telling = [
-        rival for rival in rivals if rival.of_stimuli or (rival.trust > Trust.NONE and not rival.counts)
-    ]
-    return [names] if names.trust == Trust.GIVEN else [names, *telling]
+    if names.trust == Trust.GIVEN:
+        return [names]
+    rivals = [rival for rival in names.rivals if rival.source != names.source and not rival.of_trials]
+    telling = [each for each in rivals if each.of_stimuli or (each.trust > Trust.NONE and not each.counts)]
+    return [names, *(rival for rival in telling if rival.values and not rival.in_order)]
 
 
 def refuse_disagreement(named: Named) -> None:
