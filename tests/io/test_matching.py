@@ -112,6 +112,7 @@ def test_the_numbers_of_items_are_no_variable(x):
         (NUMBERS[ORDER], {"trial": NUMBERS}, "'trial' of"),
         (NUMBERS - 1, {"ItemNo": NUMBERS[ORDER]}, "'ItemNo' of"),
         (WORDS, {"prime": WORDS[ORDER], "target": WORDS}, "'prime' of.*'target' of"),
+        (WORDS[ORDER // 2], {"shown": WORDS[np.arange(12) // 2]}, "'shown' of"),
         (WORDS, {"file": spelt("n01_{}")}, "'file' of"),
     ],
 )

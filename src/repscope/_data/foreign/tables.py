@@ -124,7 +124,7 @@ def names_among(unused: list[TableColumn]) -> RowNames | None:
 def names_of_labels(
     own: RowNames | None, columns: list[TableColumn], used: Collection[TableColumn], picked: bool = True
 ) -> RowNames | None:
-    """The names of the rows in a table of labels. Every column that tells the rows apart is a rival.
+    """The names of the rows in a table of labels. Any other column may hold them, and is a rival.
 
     Those that are `used` as labels count too, unless the user `picked` them.
     """

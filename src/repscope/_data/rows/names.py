@@ -163,13 +163,14 @@ def judge(name: str, values: Any, role: Role, source: str = "") -> RowNames | No
 
 
 def column_names(name: str, values: Any, leads: bool) -> RowNames | None:
-    """Any column of a table of labels as names, if it tells the rows apart. `leads` is for the first."""
+    """Any column of a table of labels as names, unless it plainly measures. `leads` is for the first."""
     if UNNAMED_INDEX.fullmatch(name) or _FRACTION.fullmatch(plain_number(id_text(values[0]))):
         return None
     names = RowNames(tuple(plain_number(id_text(value).strip()) for value in values), repr(name), Trust.FOUND)
+    are_names = ITEM_NUMBER.fullmatch(name) or not all(map(_NUMBER.fullmatch, names.distinct))
     if len(names.distinct) < len(values) or any(map(is_missing, values)):
-        return None
-    if ITEM_NUMBER.fullmatch(name) or not all(map(_NUMBER.fullmatch, names.values)):
+        return replace(names, trust=Trust.NONE) if are_names else None
+    if are_names:
         return names
     # Ranks and the numbers of rows or trials hold 1 to n as well as the numbers of items do.
     may_count = names.counts and (not leads or may_number(name))
