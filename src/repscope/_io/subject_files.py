@@ -34,7 +34,7 @@ def entries_of(
     `split` says whether each layer of a file is a model or a subject of its own, or else tells it from names.
     """
     entries: list[tuple[str, str, Features]] = []
-    notes = []
+    notes: list[Note] = []
     for file, features in files.items():
         layers = f"{len(features):,} layers of {file} ({listing(list(features), 3)})"
         if len(features) > 1 and (split(features) if callable(split) else split):

@@ -14,8 +14,7 @@ _TRUTH = {"true": 1.0, "false": 0.0}
 _CODE = re.compile(r"0\d+")
 _LOOSE = re.compile(r"[-+(]?[$€£]? ?[-+]?[.,]?\d[\d.,' ]*(?:[eEdD][-+]?\d+)? ?[%$€£)]?-?")
 _LIST = re.compile(r"(?:tensor\(|array\()?[\[({]([^\[\](){}]*)[\])}](?:,[^\[\]]*)?\)?")
-_SPELLINGS = str.maketrans({"−": "-", "–": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
-_SPELLINGS |= str.maketrans("０１２３４５６７８９．－", "0123456789.-")
+_SPELLINGS = str.maketrans("−–\xa0\u202f\u2009’０１２３４５６７８９．－", "--   '0123456789.-")
 _OTHER = {".": ",", ",": "."}
 _NAMES = {".": "point", ",": "comma"}
 
