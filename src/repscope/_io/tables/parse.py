@@ -35,9 +35,9 @@ def _data_rows(sheet: Sheet, first: int, span: int, header: Row | None) -> Itera
         if not extent:
             gap += 1
             continue
-        apart = bool(gap or footnotes) or row.cells[0].startswith("#")
-        if apart and span > 1 and extent == 1 and not looks_numeric(row.cells[0]):
-            footnotes += [] if row.cells[0].startswith("#") else [row]
+        is_comment = row.cells[0].startswith(("#", "```"))
+        if (gap or footnotes or is_comment) and span > 1 and extent == 1 and not looks_numeric(row.cells[0]):
+            footnotes += [] if is_comment else [row]
             continue
         if footnotes:
             raise InputError(
@@ -108,7 +108,7 @@ def _parse(sheet: Sheet, as_text: bool) -> TypedTable:
     for slot, place in enumerate(numeric):
         columns[place].values, columns[place].slot = matrix[:, slot], slot
     for column in (columns[place] for place in lists):
-        column.values = np.empty((len(lines), 0)) if column.problem else np.stack(column.values)
+        column.values = np.atleast_2d(column.values[0]) if column.problem else np.stack(column.values)
     if reader.mark == ",":
         sheet.how.append("Numbers have decimal commas.")
 
