@@ -20,10 +20,10 @@ def test_it_says_how_a_table_was_read(tmp_path, cli):
 def test_it_lists_every_problem_and_not_only_the_first(tmp_path, cli):
     x = np.random.default_rng(0).normal(size=(5, 3))
     layers = {"flat": np.ones((5, 2)), "gap": np.where(x == x[3, 1], np.nan, x), "far": squareform(pdist(x))}
-    rs.Features(layers, list("abcda"), provenance={"model": "m"}).save(tmp_path / "a.safetensors")
+    rs.Features(layers, list("abcda"), provenance={"model": "m"}, rdm=False).save(tmp_path / "a.safetensors")
     found = json.loads(cli("inspect", tmp_path / "a.safetensors", "--json").out)
-    assert (found["format"], found["n"], found["provenance"]) == (1, 5, {"model": "m"})
-    causes = ["'a' occurs 2 times", "'flat' is constant", "row 3, column 1", "--rdm"]
+    assert (found["format"], found["n"], found["provenance"]["model"]) == (1, 5, "m")
+    causes = ["'a' occurs 2 times", "'flat' is constant", "row 3, column 1"]
     assert all(cause in problem for cause, problem in zip(causes, found["problems"], strict=True))
     found = json.loads(cli("inspect", tmp_path / "a.safetensors", "--layers", "far", "--rdm", "--json").out)
     assert [(layer["name"], layer["kind"]) for layer in found["layers"]] == [("far", "rdm")]

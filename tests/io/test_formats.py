@@ -2,7 +2,9 @@ import gzip
 import itertools
 import json
 import pickle
+import struct
 import sys
+import zlib
 from pathlib import Path
 
 import h5py
@@ -99,7 +101,7 @@ def test_labels_and_masks_are_not_layers_and_ids_are_ids(tmp_path, x):
 def test_one_vector_per_item_is_not_taken_for_layers(tmp_path, x):
     for row, vector in enumerate(x):
         np.save(tmp_path / f"image{row}", vector)
-    with pytest.raises(rs.InputError, match="only vectors"):
+    with pytest.raises(rs.InputError, match="stack='items'"):
         rs.load(tmp_path)
 
 
@@ -305,6 +307,62 @@ def test_rdms_saved_by_rsatoolbox(tmp_path, x):
     assert_array_equal(rs.load(tmp_path / "a.h5")["IT"].matrix, 2 * squareform(pdist(x)))
 
 
+def held_and_saved(value, path, **options):
+    value.to_netcdf(path, engine="scipy") if hasattr(value, "dims") else value.save(str(path), "hdf5")
+    return rs.Features(value, **options), rs.load(path, **options)
+
+
+def test_the_squares_and_times_of_rsatoolbox_are_believed(tmp_path, x):
+    toolbox = pytest.importorskip("rsatoolbox")
+    rows = {"item": np.arange(12)}
+    squares = toolbox.rdm.calc_rdm(toolbox.data.Dataset(x, obs_descriptors=rows))
+    roots = toolbox.rdm.sqrt_transform(squares.copy())
+    times = {"time": np.array([-0.1, 0.1 + 0.2])}
+    course = toolbox.data.TemporalDataset(np.stack([x, x], 2), obs_descriptors=rows, time_descriptors=times)
+    movie = toolbox.rdm.calc_rdm_movie(course, descriptor="item")
+    for place, rdms in enumerate((squares, roots, movie)):
+        for features in held_and_saved(rdms, tmp_path / f"{place}.h5"):
+            assert np.asarray(rs.similarity(features, x, "cka")) == pytest.approx(1, abs=1e-5)
+            assert list(features) == (["-0.1", "0.3"] if rdms is movie else ["layer0"])
+    array = pytest.importorskip("xarray").DataArray(course.measurements, times, ("item", "unit", "time"))
+    for value, name in ((course, "a.h5"), (array, "a.nc")):
+        for features in held_and_saved(value, tmp_path / name, layer_axis=2):
+            assert list(features) == ["-0.1", "0.3"]
+
+
+def test_unsigned_bytes_of_netcdf_are_read_as_xarray_reads_them(tmp_path):
+    with scipy.io.netcdf_file(path := tmp_path / "a.nc", "w") as file:
+        file.createDimension("item", 64)
+        file.createDimension("unit", 4)
+        counts = file.createVariable("counts", "b", ("item", "unit"))
+        counts[:] = np.arange(-128, 128).reshape(64, 4)
+        counts._Unsigned, counts._FillValue, counts.scale_factor = "true", np.int8(-1), 0.5
+    expected = pytest.importorskip("xarray").load_dataarray(path, engine="scipy")
+    assert_array_equal(only(rs.load(path)), expected)
+
+
+@pytest.mark.parametrize(("name", "packed"), [(b"ids", False), (b"words", True)])
+def test_a_matlab_object_is_named_and_hides_no_matrix(tmp_path, x, name, packed):
+    label = struct.pack("<HH4s", 1, 3, name) if len(name) < 5 else struct.pack("<II8s", 1, 5, name)
+    body = struct.pack("<4I", 6, 8, 17, 0) + label + struct.pack("<HH4sII8s", 1, 4, b"MCOS", 1, 6, b"string")
+    variable = struct.pack("<II", 14, len(body)) + body
+    if packed:
+        variable = struct.pack("<II", 15, len(deflated := zlib.compress(variable))) + deflated
+    scipy.io.savemat(path := tmp_path / "a.mat", {"x": x}, do_compression=packed)
+    content = path.read_bytes()
+    path.write_bytes(content[:128] + variable + content[128:])
+    assert_array_equal(only(rs.load(path, ids=range(12))), x)
+    with pytest.raises(rs.InputError, match="MATLAB object"):
+        rs.load(f"{path}:{name.decode()}")
+
+
+def test_a_folder_whose_list_of_names_has_another_length_is_refused(tmp_path, x):
+    np.save(tmp_path / "features", x)
+    (tmp_path / "file_names.txt").write_text("\n".join(f"{name}.jpg" for name in "abcdefghijklmn"))
+    with pytest.raises(rs.InputError, match=r"14 ids.*12 rows"):
+        rs.load(tmp_path)
+
+
 def test_the_rdm_option_takes_square_condensed_and_stacked_arrays(tmp_path, x):
     square = squareform(pdist(x))
     np.savez(tmp_path / "a.npz", square=square, condensed=pdist(x))
@@ -313,7 +371,8 @@ def test_the_rdm_option_takes_square_condensed_and_stacked_arrays(tmp_path, x):
     for name in ("a.npz", "rows.npy", "squares.npy"):
         layers = list(rs.load(tmp_path / name, rdm=True, layer_axis=0).values())
         assert_array_equal([layer.matrix for layer in layers], [square] * 2)
-    assert rs.load(f"{tmp_path / 'a.npz'}:square").notes[0].code == "like-an-rdm"
+    with pytest.raises(rs.AmbiguousInput, match="like an RDM"):
+        rs.load(f"{tmp_path / 'a.npz'}:square")
     np.save(tmp_path / "x.npy", x)
     with pytest.raises(rs.InputError, match=r"\(12, 5\), but an RDM is square"):
         rs.load(tmp_path / "x.npy", rdm=True)

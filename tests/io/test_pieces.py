@@ -3,12 +3,13 @@
 import h5py
 import numpy as np
 import pandas as pd
+import pyarrow
 import pytest
 import scipy.io
 import scipy.stats
 import torch
 from numpy.testing import assert_array_equal
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import pdist, squareform
 
 import repscope as rs
 from repscope._data import label_codes
@@ -41,26 +42,26 @@ def test_batches_whose_names_prove_it_are_stacked(tmp_path, x, names):
 
 
 @pytest.mark.parametrize(
-    ("names", "refused"),
+    "names",
     [
-        ([f"batch_{place}" for place in range(6)], True),
-        (["emb_shard1", "emb_shard2"], True),
-        (["part.0", "part.1"], True),
-        ([f"part-00000-{JOB}", f"part-00001-{JOB}"], True),
-        (["chunk0", "chunk4", "chunk8"], True),
-        (["a", "b", "c", "d", "e"], True),  # of different lengths
-        (["features_01", "features_02"], False),
-        (["img_emb_0", "img_emb_1"], False),
-        (["0", "1", "2"], False),
-        (["feats_rank0", "feats_rank1"], False),
-        (["x_test", "x_train"], False),
+        [f"batch_{place}" for place in range(6)],
+        ["emb_shard1", "emb_shard2"],
+        ["part.0", "part.1"],
+        [f"part-00000-{JOB}", f"part-00001-{JOB}"],
+        ["chunk0", "chunk4", "chunk8"],
+        ["a", "b", "c", "d", "e"],  # of different lengths
+        ["features_01", "features_02"],
+        ["img_emb_0", "img_emb_1"],
+        ["0", "1", "2"],
+        ["feats_rank0", "feats_rank1"],
+        ["x_test", "x_train"],
     ],
 )
-def test_what_may_be_batches_is_refused_or_is_a_problem_and_can_be_stacked(tmp_path, cli, x, names, refused):
+def test_what_may_be_batches_is_refused_and_can_be_stacked(tmp_path, cli, x, names):
     save_batches(tmp_path, names, x)
     found = cli("inspect", tmp_path)
-    assert found.code == (2 if refused else 0)
-    assert "--stack batches" in found.out + found.err and "No problems" not in found.out
+    assert found.code == 2
+    assert "--stack batches" in found.err
     assert_array_equal(list(rs.load(tmp_path, stack="batches").values()), [x])
     assert "12 rows, 1 layer" in cli("inspect", tmp_path, "--stack", "batches").out
     if 12 % len(names) == 0:
@@ -94,9 +95,22 @@ def test_a_missing_batch_is_never_silent(tmp_path, x):
         save_batches(folder, names, x)
         with pytest.raises(rs.InputError, match=cause):
             rs.load(folder)
-    assert "Only 2 batches" in rs.load(folder, stack="batches").notes[0]
     save_batches(tmp_path, ["batch0", "batch1", "batch3"], x)
-    assert "between 'batch1' and 'batch3'" in rs.load(tmp_path, stack="batches").notes[0]
+    for path, cause in ((folder, "Only 2 batches"), (tmp_path, "between 'batch1' and 'batch3'")):
+        with pytest.raises(rs.AmbiguousInput, match=cause) as refusal:
+            rs.load(path, stack="batches")
+        (fix,) = refusal.value.readings.values()
+        assert_array_equal(list(rs.load(path, **fix.options).values()), [x])
+
+
+def test_what_is_named_like_pieces_is_layers_if_it_is_listed_or_has_the_same_ids(tmp_path, x):
+    for fold in range(3):
+        np.save(tmp_path / f"fold{fold}", x)
+    assert list(rs.load(tmp_path, layers=["fold0", "fold2"])) == ["fold0", "fold2"]
+    (folder := tmp_path / "named").mkdir()
+    for fold in range(3):
+        rs.Features(x, NAMES).save(folder / f"fold{fold}.safetensors")
+    assert len(rs.load(folder)) == 3
 
 
 @pytest.mark.parametrize("layout", ["files", "layer files", "folders", "groups", "keys", "records"])
@@ -134,11 +148,23 @@ def test_batches_of_several_layers_keep_their_layers_and_ids(tmp_path, save, x, 
 def test_partitions_of_a_table_are_stacked_with_their_ids(tmp_path, x):
     table = pd.DataFrame(x).add_prefix("f").assign(id=NAMES, split=["a", "b", "b"] * 4)
     table.to_parquet(tmp_path, partition_cols=["split"])
-    with pytest.raises(rs.InputError, match="stack='batches'"):
-        rs.load(tmp_path)
-    features = rs.load(tmp_path, stack="batches")
+    features = rs.load(tmp_path)
     assert_array_equal(features["layer0"], x[[NAMES.index(name) for name in features.ids]])
-    assert features.n == 12 and "order of their partitions" in features.notes[0]
+    assert (features.n, features.notes) == (12, ())
+
+
+def test_partitions_without_ids_are_stacked_if_they_keep_their_order(tmp_path, x):
+    datasets = pytest.importorskip("pyarrow.dataset")
+    table = pyarrow.table({"early": list(x), "late": list(2 * x), "split": ["a", "b"] * 6})
+    options = {"format": "parquet", "max_rows_per_file": 3, "max_rows_per_group": 3, "use_threads": False}
+    datasets.write_dataset(table, tmp_path / "parts", **options)
+    assert_array_equal(list(rs.load(tmp_path / "parts").values()), [x, 2 * x])
+    datasets.write_dataset(
+        table, tmp_path / "split", partitioning=["split"], partitioning_flavor="hive", **options
+    )
+    with pytest.raises(rs.AmbiguousInput, match="order is lost"):
+        rs.load(tmp_path / "split")
+    assert_array_equal(rs.load(tmp_path / "split", stack="batches")["early"], np.vstack([x[::2], x[1::2]]))
 
 
 def test_shards_with_other_columns_are_not_stacked(tmp_path, x):
@@ -189,6 +215,17 @@ def test_items_without_an_axis_for_them_are_stacked_on_request(tmp_path, x):
     assert_array_equal(rs.load(folder, stack="items", pool="mean")["layer0"], expected)
     with pytest.raises(rs.InputError, match=r"'image_3' has shape \(12, 5\).*pool='mean'"):
         rs.load(folder, stack="items", pool="flatten")
+
+
+def stacked(path, stack, unclear_layers):
+    """Unclear layers must be refused first, and then be chosen by one of the readings on offer."""
+    if unclear_layers is None:
+        return rs.load(path, stack=stack)
+    with pytest.raises(rs.AmbiguousInput, match="two levels") as refusal:
+        rs.load(path, stack=stack)
+    options = {"stack": stack, "layers": ",".join(unclear_layers)}
+    assert options in [fix.options for fix in refusal.value.readings.values()]
+    return rs.load(path, **options)
 
 
 def save_items(folder, names, x):
@@ -263,7 +300,7 @@ def test_the_layer_axis_of_items_is_one_of_their_own(tmp_path, x):
 
 
 @pytest.mark.parametrize(
-    ("layers", "cuts", "guessed"),
+    ("layers", "cuts", "unclear"),
     [
         (("conv", "fc"), [4, 8], False),
         (("layer0", "layer1"), [4, 8], False),
@@ -271,15 +308,15 @@ def test_the_layer_axis_of_items_is_one_of_their_own(tmp_path, x):
         (("early", "late"), [4, 8], True),
     ],
 )
-def test_lists_of_batches_under_the_names_of_layers(tmp_path, x, layers, cuts, guessed):
+def test_lists_of_batches_under_the_names_of_layers(tmp_path, x, layers, cuts, unclear):
     hooked = {name: list(torch.tensor(k * x).tensor_split(cuts)) for k, name in enumerate(layers, 1)}
     torch.save({"acts": hooked}, tmp_path / "a.pt")
     (folder := tmp_path / "each").mkdir()
     for name, batches in hooked.items():
         torch.save(batches, folder / f"{name}.pt")
     for path in (tmp_path / "a.pt", folder):
-        features = rs.load(path, stack="batches")
-        assert tuple(features) == layers and bool(features.notes) == guessed
+        features = stacked(path, "batches", layers if unclear else None)
+        assert tuple(features) == layers
         assert_array_equal(list(features.values()), [x, 2 * x])
 
 
@@ -301,10 +338,9 @@ def test_items_are_found_at_either_level(tmp_path, save, x, layout, layers, item
     save_items(tmp_path / "folder", list(arrays), arrays.values())
     save.hdf5(tmp_path / "a.h5", arrays)
     for path in (tmp_path / "folder", tmp_path / "a.h5"):
-        features = rs.load(path, stack="items")
+        features = stacked(path, "items", layers if not sure and layout.endswith("{item}") else None)
         assert (list(features), features.ids) == (layers, tuple(items))
         assert_array_equal(features[layers[1]], 2 * x[:3])
-        assert bool(features.notes) == (not sure and layout.endswith("{item}"))
 
 
 def test_folders_of_different_items_are_classes_of_one_layer(tmp_path, x):
@@ -321,11 +357,13 @@ def test_a_layer_in_the_name_of_each_item_is_found(tmp_path, x):
 
 
 @pytest.mark.parametrize("name", ["rank{}_batch{}", "gpu{}/batch{}", "fold{}_batch{}"])
-def test_the_batches_of_several_workers_are_one_layer_and_other_splits_are_noted(tmp_path, x, name):
+def test_the_batches_of_several_workers_are_one_layer_and_other_splits_are_refused(tmp_path, x, name):
     save_items(tmp_path, [name.format(a, b) for a in range(2) for b in range(3)], np.split(x, 6))
-    features = rs.load(tmp_path, stack="batches")
+    if "fold" in name:
+        with pytest.raises(rs.AmbiguousInput, match="named like pieces too"):
+            rs.load(tmp_path, stack="batches")
+    features = rs.load(tmp_path, stack="batches", layers="*" if "fold" in name else None)
     assert_array_equal(list(features.values()), np.split(x, 2) if "fold" in name else [x])
-    assert ("named like pieces" in "".join(features.notes)) == ("fold" in name)
 
 
 def test_a_link_to_a_batch_is_not_stacked_again(tmp_path, x):
@@ -365,15 +403,31 @@ def test_a_condensed_rdm_under_the_key_rdm_is_an_rdm(tmp_path, x):
     assert list(rs.load(tmp_path / "both.npz")) == ["x"]
 
 
+def test_what_has_the_name_and_shape_of_rdms_is_refused_until_it_is_said(tmp_path, x):
+    np.save(path := tmp_path / "subject_rdms.npy", np.outer([1, 2, 3, 4], pdist(x)))
+    with pytest.raises(rs.AmbiguousInput, match=r"rdm=True with layer_axis=.*rdm=False"):
+        rs.load(path)
+    assert (rs.load(path, rdm=False).n, rs.load(path, rdm=True, layer_axis=0).n) == (4, 12)
+
+
 def test_a_condensed_rdm_read_as_features_is_never_silent(tmp_path, cli, x):
     pairs = pdist(x)
-    assert any("condensed RDM of 12 items" in note for note in rs.compare(pairs, pairs**2, "rsa").notes)
-    with pytest.raises(rs.InputError, match=r"If y is a condensed RDM.*rs\.RDM"):
+    with pytest.raises(rs.InputError, match=r"condensed RDM"):
         rs.compare(x, pairs, "rsa")
-    for name, values in (("a.npy", pairs), ("a.txt", pairs), ("subject_rdms.npy", np.outer(x[:, 0], pairs))):
-        (np.savetxt if name == "a.txt" else np.save)(tmp_path / name, values)
+    for name, write in (("a.npy", np.save), ("a.txt", np.savetxt)):
+        write(tmp_path / name, pairs)
         report = cli("inspect", tmp_path / name).out
         assert "--rdm" in report and "No problems" not in report
     # A rating for each of 66 items with features, and one that is as often negative as not.
     for first, second in ((pairs, np.outer(pairs, x[0])), (pairs - pairs.mean(),) * 2):
         assert not any("RDM" in note for note in rs.compare(first, second).notes)
+
+
+def test_features_in_memory_are_said_to_be_rdms_or_not(x):
+    square = squareform(pdist(x))
+    with pytest.raises(rs.AmbiguousInput, match="like an RDM"):
+        rs.Features(square)
+    assert_array_equal(rs.Features(square, rdm=False)["layer0"], square)
+    for layers, axis in (({"a": pdist(x), "b": pdist(x)}, None), (np.stack([square] * 2), 0)):
+        rdms = rs.Features(layers, layer_axis=axis, rdm=True).values()
+        assert_array_equal([rdm.matrix for rdm in rdms], [square] * 2)

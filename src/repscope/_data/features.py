@@ -15,9 +15,10 @@ import numpy as np
 from repscope._base import AmbiguousInput, Fix, InputError, Note, as_note, in_context, listing, one_of
 from repscope._base.files import PathLike
 from repscope._data.arrays import Axes, Index, Stored, as_stored, without_axis
+from repscope._data.descriptors import is_squared, names_along, names_of_rdms
 from repscope._data.foreign.gradients import warn_of_lost_gradients
 from repscope._data.foreign.labelled import Labelled, holds_rdm, is_dataset, is_rdms, rdm_names, unlabel
-from repscope._data.matrices import RDM, Kernel, Pairwise
+from repscope._data.matrices import RDM, Kernel, Pairwise, refuse_like_rdm
 from repscope._data.rows.ids import as_groups
 from repscope._data.rows.names import RowNames, best_descriptor, common_names
 from repscope._data.rows.selection import chosen_rows
@@ -35,9 +36,11 @@ class Features(Mapping[str, Any]):
             not copied, and never changed. Objects of pandas, xarray, AnnData and rsatoolbox bring
             the names of their rows.
         ids: One id per row. When both sides of a comparison have ids, rows are matched by them.
+            "position" drops the names that the rows have.
         layer_axis: For an array that stacks several layers, the axis that counts them.
         pool: For layers of three or more dimensions, "flatten" or "mean". The mean is over axis 1
             of (items, tokens, width), and over all axes after the channels of (items, channels, ...).
+        rdm: Whether each layer is a dissimilarity matrix. If it is not said, what looks like one is refused.
         groups: One label per row, such as the text that each word came from. They are saved with the
             features, and `shuffle` uses them where a comparison has no `groups` of its own.
         provenance: JSON values that say where the features came from; saved with them.
@@ -51,6 +54,7 @@ class Features(Mapping[str, Any]):
         layer_axis: int | None = None,
         pool: str | None = None,
         *,
+        rdm: bool | None = None,
         groups: Any = None,
         provenance: Mapping[str, Any] | None = None,
         notes: Sequence[str] = (),
@@ -66,25 +70,37 @@ class Features(Mapping[str, Any]):
             notes, layers = (*layers.notes, *notes), layers.stored
         elif is_rdms(layers):
             ids = best_descriptor(layers.pattern_descriptors) if ids is None else ids
-            names = rdm_names(layers.rdm_descriptors.get("name", ()), layers.n_rdm)
-            layers = dict(zip(names, map(RDM, layers.dissimilarities), strict=True))
-        self.stored: dict[str, Stored] = {}
-        named, own_names, all_notes = _name_layers(layers), {}, list(map(as_note, notes))
+            names = rdm_names(names_of_rdms(layers.rdm_descriptors), layers.n_rdm)
+            as_rdm = partial(RDM, squared=is_squared(layers.dissimilarity_measure, layers.rdm_descriptors))
+            layers = dict(zip(names, map(as_rdm, layers.dissimilarities), strict=True))
+        found: dict[str, tuple[Stored, str]] = {}
+        named, own_names, all_notes = _name_layers(layers, bool(rdm)), {}, list(map(as_note, notes))
         for name, value in named.items():
             what = "The array" if len(named) == 1 else f"Layer {name!r}"
+            if rdm and layer_axis is None and not isinstance(value, Stored | Pairwise):
+                value = RDM(value)
             stored, own_names[name], own_notes, moved = _store(value, what, Axes(layer_axis, pool))
             all_notes += [as_note(note) for note in own_notes if note not in all_notes]
             parts = {name: stored}
             if layer_axis is not None and (len(stored.shape) > 2 or len(named) == 1):
                 axis = checked_layer_axis(1 if moved else layer_axis, stored.shape)
                 whole = stored.read()  # once, not once for each of its layers
-                parts = unstack(stored, whole.__getitem__, axis, name if len(named) > 1 else None)
-            self.stored |= {part: _as_matrix(layer, pool, what) for part, layer in parts.items()}
+                prefix = name if len(named) > 1 else None
+                parts = unstack(stored, whole.__getitem__, axis, prefix, names_along(value, layer_axis))
+            for part, layer in parts.items():
+                if rdm is None and not isinstance(value, Stored):
+                    refuse_like_rdm(what, layer)
+                is_rdm = rdm and layer.kind == "features"
+                found[part] = (_store(RDM(layer), what, Axes()).values if is_rdm else layer), what
+        shapes = {layer.shape for layer, _ in found.values()}
+        self.stored = {name: _as_matrix(layer, pool, what, shapes) for name, (layer, what) in found.items()}
         self.n: int = _common_rows(self.stored)
         self.row_names: RowNames | None = None
         self.ids = _common_names(own_names, all_notes) if ids is None else ids
         self.groups = groups
         self.provenance: dict[str, Any] = dict(provenance or {})
+        if rdm is False:
+            self.provenance["rdm"] = False
         self.notes: tuple[Note, ...] = tuple(all_notes)
 
     @property
@@ -235,7 +251,7 @@ def take_layer_rows(layer: Stored, rows: np.ndarray) -> Stored:
     return layer.then(itemgetter(np.ix_(rows, rows)), (len(rows), len(rows)))
 
 
-def _name_layers(layers: Any) -> dict[str, Any]:
+def _name_layers(layers: Any, rdm: bool) -> dict[str, Any]:
     _refuse_models(layers)
     if isinstance(layers, Mapping):
         named = {str(name): value for name, value in layers.items()}
@@ -249,7 +265,11 @@ def _name_layers(layers: Any) -> dict[str, Any]:
         named = {"layer0": layers}
     if not named:
         raise InputError("There are no layers. Give at least one array with one row per item.")
-    if len(named) > 1 and not any(isinstance(value, Stored) or _is_layer(value) for value in named.values()):
+    if (
+        len(named) > 1
+        and not rdm
+        and not any(isinstance(value, Stored) or _is_layer(value) for value in named.values())
+    ):
         raise InputError(
             f"All {len(named):,} entries are vectors, and each could be an item or a layer. For items, pass "
             "rs.Features(list(d.values()), ids=list(d)); for layers, give each the shape (n, 1)."
@@ -326,7 +346,7 @@ def unstack(
     }
 
 
-def _as_matrix(stored: Stored, pool: str | None, what: str) -> Stored:
+def _as_matrix(stored: Stored, pool: str | None, what: str, shapes: Collection[tuple[int, ...]]) -> Stored:
     shape = stored.shape
     if not shape or 0 in shape:
         raise InputError(f"{what} has shape {shape}, but needs one row per item and at least one column.")
@@ -334,6 +354,8 @@ def _as_matrix(stored: Stored, pool: str | None, what: str) -> Stored:
         return stored
     if len(shape) == 1 or pool == "flatten":
         return stored.then(_flatten, (shape[0], math.prod(shape[1:])))
+    if pool == "mean" and has_heads(what, shape, shapes):
+        stored = stored.then(_join_heads, shape := (*shape[:2], math.prod(shape[2:])))
     if pool == "mean":
         return stored.then(pooled, pooled_shape(shape))
     readings = {
@@ -346,6 +368,24 @@ def _as_matrix(stored: Stored, pool: str | None, what: str) -> Stored:
 
 def _flatten(array: np.ndarray) -> np.ndarray:
     return array.reshape(len(array), -1)
+
+
+def _join_heads(array: np.ndarray) -> np.ndarray:
+    return array.reshape(*array.shape[:2], -1)
+
+
+def has_heads(what: str, shape: tuple[int, ...], others: Collection[tuple[int, ...]]) -> bool:
+    """Whether this is (items, tokens, heads, width), as the (items, tokens, width) beside it show."""
+    widths = [other[2] for other in others if len(other) == 3 and other[:2] == shape[:2]]
+    if len(shape) != 4 or not widths:
+        return False
+    if all(width % math.prod(shape[2:]) for width in widths):
+        raise InputError(
+            f"{what} has shape {shape}, and axis 1 may be channels, or tokens as in the layers of shape "
+            f"{(*shape[:2], widths[0])}. Save it as (items, tokens, width), or apart from those if it has "
+            f"channels; or leave it out with {Fix(layers=...)}."
+        )
+    return True
 
 
 def pooled_shape(shape: tuple[int, ...]) -> tuple[int, int]:

@@ -15,11 +15,11 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from repscope._base import InputError, Note, listing
+from repscope._base import InputError, Note
 from repscope._base.files import PathLike, atomic
 from repscope._base.json_values import plain
 from repscope._data.arrays import Stored
-from repscope._data.rows.names import RowNames, Trust
+from repscope._data.rows.names import RowNames
 from repscope._data.snapshot import Snapshot
 
 FORMAT = 2  # the newest that is read
@@ -84,8 +84,8 @@ def save(path: PathLike, layers: Mapping[str, Stored], about: Metadata) -> dict[
     room = -(-len(_header(metadata, dict.fromkeys(readers, widest))) // 64) * 64 + 56
     if room > MAX_HEADER:
         raise InputError(
-            f"Cannot write {path}: the provenance, notes and groups take {room:,} bytes, and the format "
-            f"allows {MAX_HEADER:,}. Keep large values in a file of their own."
+            f"Cannot write {path}: the provenance, notes, groups and index take {room:,} bytes, and the "
+            f"format allows {MAX_HEADER:,}. Keep large values in a file of their own."
         )
     target = Path(os.path.realpath(Path(path).expanduser()))
     with atomic(path, ours=is_feature_file) as scratch:
@@ -126,12 +126,7 @@ def _reader(source: Snapshot, entry: dict[str, Any], origin: int) -> Callable[[]
 def _metadata(layers: Mapping[str, Stored], about: Metadata) -> dict[str, str]:
     facts = [_layer_facts(name, layer) for name, layer in layers.items()]
     version = FORMAT if any(layer.squared for layer in layers.values()) else _UNSQUARED_FORMAT
-    notes, names = list(about.notes), about.row_names
-    others = _other_names(names)
-    if names is not None and names.ids is None and not others and not names.in_order:
-        found = f"{names.source} ({listing(names.values, 3) or 'not read'})"
-        text = f"Its rows are matched by position: {found} could name them, but was not saved as ids."
-        notes.append(Note("names-not-saved", text))
+    notes, others = about.notes, _other_names(about.row_names)
     content = {"format": version, "layers": facts, "provenance": about.provenance, "notes": notes}
     if notes:
         content["note_codes"] = [note.code for note in notes]
@@ -157,14 +152,15 @@ def _layer_facts(name: str, layer: Stored) -> dict[str, Any]:
 
 
 def _other_names(names: RowNames | None) -> list[dict[str, Any]]:
-    """What can match the rows but is not their ids, best first, if the header has room for it."""
-    if names is None or names.trust == Trust.NONE:
+    """What names the rows but is not their ids, best first. The rivals are left out if they are long."""
+    if names is None:
         return []
-    others = [
+    first, *rivals = (
         {"source": each.source, "trust": each.trust.name.lower(), "values": each.values}
-        for each in (names.rivals if names.ids is not None else (names, *names.rivals))
-    ]
-    return others if len(json.dumps(others)) <= _INLINE_IDS else []
+        for each in (names, *names.rivals)
+    )
+    rivals = rivals if len(json.dumps(rivals)) <= _INLINE_IDS else []
+    return rivals if names.ids is not None else [first, *rivals]
 
 
 def _path_text(value: Any) -> str:

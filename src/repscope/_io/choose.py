@@ -1,12 +1,9 @@
 """Which of a file's arrays are its layers."""
 
-import re
 from dataclasses import replace
 
-from repscope._base import AmbiguousInput, Fix, InputError, Note, listing
+from repscope._base import InputError
 from repscope._io.contents import Contents, Entry, Pattern, holds_numbers, leaf, matches
-
-EXTRAS = re.compile(r"(?i)(.*_)?(labels?|targets?|masks?|ids?|indices|index)")
 
 
 def is_ids(name: str) -> bool:
@@ -83,26 +80,3 @@ def candidates(
         found = inventory(replace(contents, entries=entries))
         raise InputError(f"No array of numbers was found. {found} Save one with a row per item.")
     return usable
-
-
-def without_extras(entries: dict[str, Entry], contents: Contents) -> dict[str, Entry]:
-    """Leave out the labels, masks and losses beside the features, or they could give the best score."""
-    kept = {name: entry for name, entry in entries.items() if not _is_extra(name, entry)}
-    if not kept:
-        if sum(len(entry.shape) == 1 for entry in entries.values()) < 2:
-            return entries
-        raise AmbiguousInput(
-            f"It holds only vectors ({listing(list(entries), 4)}), and whether each is an item or a layer is "
-            "never guessed. FILE:KEY picks one.",
-            {"items": Fix(stack="items"), "condensed RDMs": Fix(rdm=True)},
-        )
-    rows = {entry.shape[0] for entry in kept.values()}
-    if doubtful := [name for name, entry in entries.items() if name not in kept and entry.shape[0] in rows]:
-        text = f"Taken for labels or masks, not for layers: {listing(doubtful)}. To choose, use FILE:KEY."
-        contents.notes.append(Note("taken-for-labels", text))
-    return kept
-
-
-def _is_extra(name: str, entry: Entry) -> bool:
-    named = EXTRAS.fullmatch(leaf(name)) and ("float" not in entry.dtype or entry.shape[1:] == (1,))
-    return entry.kind == "features" and (len(entry.shape) == 1 or bool(named))

@@ -76,10 +76,10 @@ class Contents:
     unreadable: set[str] = field(default_factory=set)  # the skipped that may hold a value per row
     labelled: bool = False  # whether the format itself says what describes the rows
     is_folder: bool = False
+    is_ours: bool = False  # whether it is a feature file, which holds layers and nothing else
     are_items: bool = False  # whether each row was an array of its own, with a name
     provenance: dict[str, Any] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
-    doubts: list[Note] = field(default_factory=list)  # on what may be misread: problems, to `inspect`
     how: list[str] = field(default_factory=list)  # for `repscope inspect`
     ordered: bool = False  # whether a dict's own order is that of its layers
 

@@ -1,5 +1,7 @@
 """The contents of a folder: those of its files, under the files' names."""
 
+import re
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
@@ -10,13 +12,16 @@ from repscope._data.arrays import Axes
 from repscope._data.features import MAX_LAYERS
 from repscope._data.rows.names import RowNames, is_naming, judge, unreadable
 from repscope._data.snapshot import reading
-from repscope._io.choose import EXTRAS, candidates, is_ids
+from repscope._io.choose import candidates, is_ids
+from repscope._io.companions import DESCRIBING
 from repscope._io.contents import NOT_SELECTED, Contents, Entry, Pattern, is_vector, matches, natural
 from repscope._io.identify import BY_SUFFIX, FORMATS, holds_data, listed, split_name
 from repscope._io.labels import is_list_of_names, read_ids
 from repscope._io.opening import open_file
-from repscope._io.pieces import AS_PIECES
+from repscope._io.pieces import AS_PIECES, PARTITION
 from repscope._io.row_names import find_names
+
+_OF_EVERY_ROW = re.compile(r"(?i)metadata|(file|image|stim[a-z]*)?_?(names|paths)")
 
 
 def open_folder(folder: Path, pattern: Pattern, rdm: bool, stack: str | None, axes: Axes) -> Contents:
@@ -37,14 +42,28 @@ def open_folder(folder: Path, pattern: Pattern, rdm: bool, stack: str | None, ax
     return contents
 
 
+def is_one_table(folder: Path) -> bool:
+    """Whether its files are partitions, as pyarrow, Spark and Dask name them."""
+    files = _files_in(folder, nested=any("=" in path.name for path in listed(folder)))
+    return bool(files) and all(_is_table(path) and PARTITION.match(stem) for stem, path in files)
+
+
+def _is_table(path: Path) -> bool:
+    return FORMATS[BY_SUFFIX[split_name(path)[1]]].table
+
+
+def _files_in(folder: Path, nested: bool) -> list[tuple[str, Path]]:
+    """Each file with its name as an entry. With `nested`, those of the folders inside if it has none."""
+    files = [(split_name(path)[0], path) for path in listed(folder) if holds_data(path)]
+    if files or not nested:
+        return files
+    inside = natural(path.relative_to(folder).as_posix() for path in folder.rglob("*"))
+    visible = [name for name in inside if not any(part[0] in "._" for part in name.split("/"))]
+    return [(_nested_stem(Path(name)), folder / name) for name in visible if holds_data(folder / name)]
+
+
 def _data_files(folder: Path, contents: Contents, stack: str | None) -> list[tuple[str, Path]]:
-    """Each file with its name as an entry. Only pieces to stack are looked for in folders inside."""
-    paths = listed(folder)
-    files = [(split_name(path)[0], path) for path in paths if holds_data(path)]
-    if not files and stack is not None:
-        inside = natural(path.relative_to(folder).as_posix() for path in folder.rglob("*"))
-        visible = [name for name in inside if not any(part[0] in "._" for part in name.split("/"))]
-        files = [(_nested_stem(Path(name)), folder / name) for name in visible if holds_data(folder / name)]
+    paths, files = listed(folder), _files_in(folder, nested=stack is not None)
     if not files:
         found = (
             f"{folder} holds no file of a format that repscope reads ({', '.join(BY_SUFFIX)}). "
@@ -67,10 +86,11 @@ def _nested_stem(path: Path) -> str:
 
 def _add_file(contents: Contents, stem: str, path: Path, pattern: Pattern, rdm: bool, axes: Axes) -> None:
     wanted = pattern is None or matches(stem, pattern)
-    is_table = FORMATS[BY_SUFFIX[split_name(path)[1]]].table
-    labels = EXTRAS.fullmatch(stem) or stem.lower() == "metadata"
+    labels = DESCRIBING.fullmatch(stem) or stem.lower() == "metadata"
     naming = is_naming(stem.rstrip("0123456789-_"))
-    if is_table and (not wanted or (labels and pattern is None) or (naming and is_list_of_names(path))):
+    if _is_table(path) and (
+        not wanted or (labels and pattern is None) or (naming and is_list_of_names(path))
+    ):
         if labels or naming:
             contents.side_names.append(partial(_side_names, path))
         contents.skipped[stem] = NOT_SELECTED
@@ -89,7 +109,8 @@ def _add_file(contents: Contents, stem: str, path: Path, pattern: Pattern, rdm: 
         contents.skipped[stem] = "unreadable"
         contents.unreadable.add(stem)
         return
-    if not wanted and len(entries) == 1 and len(next(iter(entries.values())).shape) < 3:
+    may_mask = axes.pool == "mean" and not is_vector(next(iter(entries.values())))
+    if not wanted and not may_mask and len(entries) == 1 and len(next(iter(entries.values())).shape) < 3:
         contents.skipped[stem] = NOT_SELECTED
     else:
         _add_arrays(contents, stem, path, inner, entries)
@@ -118,7 +139,6 @@ def _add_arrays(
     if inner.row_groups and inner.row_names and inner.row_names.ids:
         contents.groups_by_id += zip(inner.row_names.ids, inner.row_groups, strict=True)
     contents.notes += inner.notes
-    contents.doubts += inner.doubts
 
 
 def _side_names(path: Path, n: int) -> RowNames | None:
@@ -127,5 +147,10 @@ def _side_names(path: Path, n: int) -> RowNames | None:
     try:
         values = read_ids(path, n=n)
     except InputError:
-        return None if EXTRAS.fullmatch(stem) and not is_naming(stem) else unreadable(source)
+        count = n
+        with suppress(InputError):
+            count = len(read_ids(path))
+        if count != n and _OF_EVERY_ROW.fullmatch(stem):
+            raise
+        return None if DESCRIBING.fullmatch(stem) and not is_naming(stem) else unreadable(source)
     return judge(stem, values, "descriptor" if stem.lower() == "metadata" else "nearby", source)

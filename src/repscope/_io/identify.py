@@ -51,6 +51,7 @@ _SIGNATURES[b"\x80\x02\x8a\x0al\xfc\x9cF"] = "torch"
 _SIGNATURES |= dict.fromkeys((b"CDF\x01", b"CDF\x02"), "netcdf")
 _SIGNATURES |= dict.fromkeys((b"ARROW1\0", b"FEA1", b"\xff\xff\xff\xff"), "arrow")
 _WORD_VECTOR = re.compile(rb"[!-~]+( [-+.e\d]+){2}")
+_CACHE = re.compile(r"cache-[0-9a-f]+(_\d+_of_\d+)?\.arrow")  # what `datasets` leaves beside a dataset
 _GZIP = b"\x1f\x8b"
 _PICKLE = "a Python pickle, which is never opened because it can run code. Save the arrays with np.savez"
 _WEB_PAGE = "a web page, as a failed download leaves. Download the file itself"
@@ -88,9 +89,9 @@ def listed(folder: Path) -> list[Path]:
 
 def holds_data(path: Path) -> bool:
     stem, suffix = split_name(path)
-    prose = stem.lower() in ("readme", "license", "licence")
+    is_aside = stem.lower() in ("readme", "license", "licence") or _CACHE.fullmatch(path.name)
     unpacked_too = path.suffix.lower() == ".gz" and path.with_suffix("").exists()
-    return suffix in BY_SUFFIX and not prose and not unpacked_too and not path.is_dir()
+    return suffix in BY_SUFFIX and not is_aside and not unpacked_too and not path.is_dir()
 
 
 def source_of(path: Path, form: Format) -> Snapshot:
@@ -122,11 +123,11 @@ def identify(path: Path) -> Format:
     if found is not None and suffix in _LOOSE_SUFFIXES:
         return FORMATS["netcdf4" if (named, found) == ("netcdf", "hdf5") else found]
     if named is None:
-        if found is None and suffix == ".nii":
+        if found is None and suffix in (".nii", ".gii"):
             raise refusal(
                 path,
-                "is a NIfTI image. Turn its volumes into items first, with repscope trials "
-                "(rs.from_trials) and a mask or an atlas.",
+                "is a brain image (NIfTI, CIFTI or GIFTI). Turn its trials into items first, "
+                "with repscope trials (rs.from_trials).",
             )
         if found is None:
             raise refusal(

@@ -11,7 +11,7 @@ from repscope._base.progress import progress_bar
 from repscope._compute import memory
 from repscope._data import Stored
 from repscope._data.checks import check_layer, constant_columns, refuse_few_rows
-from repscope._data.matrices import condensed_doubt, rdm_doubt
+from repscope._data.matrices import condensed_doubt
 from repscope._io.source import Source, load_explained
 
 
@@ -41,7 +41,7 @@ class Inspection:
 
 def inspect(source: Source) -> Inspection:
     """Load as `rs.load` does, then go through every value, one layer at a time."""
-    features, how, doubts = load_explained(source)
+    features, how = load_explained(source)
     problems: list[str] = []
     try:
         refuse_few_rows(features.n)
@@ -59,9 +59,8 @@ def inspect(source: Source) -> Inspection:
             advance(1)
     if doubt := condensed_doubt(features.stored.values()):
         problems.append(doubt)
-    problems = list(dict.fromkeys([*problems, *doubts]))
     ids = None if features.ids is None else list(features.ids[:5])
-    notes = [note for note in features.notes if note not in problems]
+    notes = list(features.notes)
     return Inspection(str(source.path), how, features.n, ids, layers, features.provenance, notes, problems)
 
 
@@ -77,8 +76,6 @@ def _summary(name: str, layer: Stored, report: Callable[[str], None]) -> LayerSu
     low, high = float(columns.low.min()), float(columns.high.max())
     if layer.kind != "features":
         return LayerSummary(*known, low, high)
-    if doubt := rdm_doubt(name, values):
-        report(doubt)
     distinct = {hashlib.blake2b((row + 0).tobytes(), digest_size=16).digest() for row in values}
     constant = int(constant_columns(columns, layer.rounding).sum())
     return LayerSummary(*known, low, high, constant, len(values) - len(distinct))

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection
 from enum import IntEnum
 
-from repscope._base import Note, listing
-from repscope._io.contents import Entry
+from repscope._base import AmbiguousInput, Fix, listing
+from repscope._io.contents import Entry, Pattern, matches
 
 # Pieces by layer: for each layer, the name of the array that holds each piece.
 Pieces = dict[str, dict[str, str]]
@@ -39,11 +39,12 @@ def is_grid(pieces: Pieces) -> bool:
     return len({frozenset(group) for group in pieces.values()}) == 1
 
 
-def by_level(entries: dict[str, Entry], places: set[str], items: bool) -> tuple[Pieces, list[Note]] | None:
-    """The pieces, and a doubt if their level was guessed. None if no level gives all layers the same pieces.
+def by_level(entries: dict[str, Entry], places: set[str], stack: str, layers: Pattern) -> Pieces | None:
+    """The pieces, or None if no level gives all layers the same ones.
 
-    `places` are the names that only stand for a place in a list.
+    `places` are the names that only stand for a place in a list, and `layers` names the layers wanted.
     """
+    items = stack == "items"
     shared = _shared_levels(list(entries))
     outside: Pieces = defaultdict(dict)  # if the first level tells the piece
     inside: Pieces = defaultdict(dict)  # if the last does
@@ -51,6 +52,9 @@ def by_level(entries: dict[str, Entry], places: set[str], items: bool) -> tuple[
         first, _, rest = name.removeprefix(shared).partition("/")
         before, _, last = name.removeprefix(shared).rpartition("/")
         outside[rest][first] = inside[before][last] = name
+    named = [dict(each) for each in (outside, inside) if any(matches(name, layers or ()) for name in each)]
+    if len(named) == 1 and is_grid(named[0]):
+        return named[0]
     outer_names = {first for group in outside.values() for first in group}
     inner_names = {last for group in inside.values() for last in group}
     outer = _look(outer_names, listed=all(shared + name in places for name in outer_names))
@@ -59,18 +63,22 @@ def by_level(entries: dict[str, Entry], places: set[str], items: bool) -> tuple[
         by_name = dict(inside if outer > inner else outside)
         # Folders that hold different items are classes, unless they are named as layers.
         if _Look.LAYERS in (outer, inner) or (_Look.ITEMS in (outer, inner) and is_grid(by_name)):
-            return by_name, []
+            return by_name
     grids = [dict(pieces) for pieces in (outside, inside) if is_grid(pieces)]
     grids = [pieces for pieces in grids if len(next(iter(pieces.values()))) > 1] or grids
     fitting = [pieces for pieces in grids if _shapes_agree(pieces, entries, items)] or grids
     if len(fitting) < 2:
-        return (fitting[0], []) if fitting else None
-    if items:  # there are usually more of them than layers
-        is_outside = is_usual = len(outer_names) >= len(inner_names)
-    else:
-        is_outside, is_usual = outer <= inner, outer < inner
-    pieces = fitting[0] if is_outside else fitting[1]
-    return pieces, [] if is_usual else [_guessed(pieces, shared, is_outside, items)]
+        return fitting[0] if fitting else None
+    is_usual = len(outer_names) >= len(inner_names) if items else outer < inner
+    if is_usual:  # many items, or numbered batches, that each hold their layers
+        return fitting[0]
+    readings = {
+        f"the layers {listing(list(each), 3)}": Fix(
+            stack=stack, layers=",".join(each) if len(each) < 9 else ...
+        )
+        for each in fitting
+    }
+    raise AmbiguousInput("Its names have two levels, and either could be that of the layers.", readings)
 
 
 def _shared_levels(names: list[str]) -> str:
@@ -100,14 +108,3 @@ def _shapes_agree(pieces: Pieces, entries: dict[str, Entry], items: bool) -> boo
         return all(len(set(layer.values())) == 1 for layer in shapes)
     one_width = all(len({shape[1:] for shape in layer.values()}) == 1 for layer in shapes)
     return one_width and all(layer[piece][0] == shapes[0][piece][0] for layer in shapes for piece in layer)
-
-
-def _guessed(pieces: Pieces, prefix: str, is_outside: bool, items: bool) -> Note:
-    found = list(next(iter(pieces.values())))
-    key = f"{prefix}{found[0]}/*" if is_outside else f"*/{found[0]}"
-    return Note(
-        "levels-guessed",
-        f"{listing(list(pieces), 3)} were taken for layers and {listing(found, 3)} for "
-        f"{'items' if items else 'batches'}, although neither names nor shapes show it. If it is the other "
-        f"way round, name the layers layer1, layer2 and so on, or stack one at a time, as in FILE:{key}",
-    )

@@ -6,21 +6,22 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from repscope._base import AmbiguousInput, Fix, InputError, Note, listing
+from repscope._base import AmbiguousInput, Fix, InputError, listing
 from repscope._data.arrays import Axes, dtype_when_read
 from repscope._data.rows.names import RowNames, Trust, is_naming, judge, unreadable
-from repscope._io.choose import EXTRAS, one_name_each
-from repscope._io.contents import Contents, Entry, Whole, group_of, holds_numbers, is_vector, natural
+from repscope._io.choose import one_name_each
+from repscope._io.companions import AS_VECTORS, DESCRIBING
+from repscope._io.contents import Contents, Entry, Pattern, Whole, group_of, holds_numbers, is_vector, natural
 from repscope._io.levels import ITEM_FILE, LAYER_WORD, PLAIN_FILE, Pieces, by_level, is_grid
 from repscope._io.piece_axes import as_batch, as_item, item_shape
 from repscope._io.row_names import single_id
 
 MODES = ("batches", "items")
 AS_PIECES = {"batches of rows": Fix(stack="batches"), "one item each": Fix(stack="items")}
-_AS_PIECES_OR_LAYERS = {**AS_PIECES, "layers": Fix(layers="*")}
 
 _RANGE = re.compile(r"(?<![\d.])(\d{1,18})(?:[-_]|_?to_?)(\d{1,18})(?=/|$)")
 _ONE_OF = re.compile(r"(?<!\d)(\d{1,18})[-_]of[-_](\d{1,18})")
@@ -30,7 +31,8 @@ _BATCH = re.compile(
 )
 _COUNTED = r"(?:rank|gpu|worker|job|shard|chunk|batch)[-_ =.]?\d+"
 _NESTED_BATCH = re.compile(rf"(?i)(?<![a-z]){_COUNTED}(?:[-_ ./]{_COUNTED})+")
-_PART_OF_A_MODEL = re.compile(r"(?i)part[-_ ]?\d{1,2}")  # may name a layer, unlike part-00000 and part.0
+_BY_COLUMN = re.compile(r"(?i)^(?![^/]*layer)[^/]*=[^/]*")  # split=train, and the file in that folder
+PARTITION = re.compile(rf"{_BY_COLUMN.pattern}|part[-.]\d")
 _SPLIT = re.compile(
     r"(?i)(?<![a-z])(?:(?:rank|gpu|worker|proc|job|split|fold|slice|segment)[-_ =.]?\d+"
     r"|(?:train|val|valid|validation|dev|test)(?![a-z]))"
@@ -41,11 +43,21 @@ _LAYER = re.compile(
 )
 
 
-def stack_pieces(contents: Contents, names: list[str], stack: str | None, axes: Axes) -> Contents | None:
+class Request(NamedTuple):
+    """What the user said of the pieces."""
+
+    stack: str | None
+    axes: Axes
+    is_picked: bool  # whether a key or a pattern chose them, so that none is missing by accident
+    layers: Pattern  # names layers that stacking makes
+
+
+def stack_pieces(contents: Contents, names: list[str], request: Request) -> Contents | None:
     """These arrays stacked into layers, if that is asked for or beyond doubt; or else None.
 
-    Arrays that only look like pieces are refused, or leave a doubt.
+    Arrays that only look like pieces are refused.
     """
+    stack, axes = request.stack, request.axes
     if stack is None and len(names) < 2:
         return None
     stored = {name: contents.entries[name] for name in natural(names) if contents.entries[name].shape}
@@ -54,8 +66,9 @@ def stack_pieces(contents: Contents, names: list[str], stack: str | None, axes: 
     else:
         entries = {name: as_batch(stored[name], axes) for name in one_name_each(contents, list(stored))}
     if stack is not None:
-        pieces, doubts = _asked_for(entries, stack, contents.places)
-        contents.doubts += doubts
+        pieces = _asked_for(entries, stack, contents.places, request.layers)
+        if stack == "batches" and not request.is_picked:
+            _refuse_incomplete(pieces)
         return _joined(contents, names, entries, pieces, items=stack == "items")
     arrays = {name: entry for name, entry in entries.items() if holds_numbers(entry)}
     matrices = {name: entry for name, entry in arrays.items() if not is_vector(entry)}
@@ -67,40 +80,37 @@ def stack_pieces(contents: Contents, names: list[str], stack: str | None, axes: 
             return _joined(contents, names, entries, _by_token(entries, token), items=False)
     if len(matrices) > 1 and all(entry.shape[0] == 1 for entry in matrices.values()):
         items = {name: as_item(entry, axes) for name, entry in matrices.items()}
-        pieces, doubts = _asked_for(items, "items", contents.places)
+        pieces = _asked_for(items, "items", contents.places, request.layers)
         if _fit(pieces, items) and not _are_layers(next(iter(pieces.values()))):
-            contents.doubts += doubts
             return _joined(contents, names, items, pieces, items=True)
-    _challenge(contents, matrices or arrays)
+    if (suspects := _like_pieces(contents, matrices or arrays)) and not _have_the_same_ids(
+        contents, matrices
+    ):
+        readings = {**(AS_PIECES if matrices else AS_VECTORS), "layers": Fix(layers="*")}
+        raise AmbiguousInput(f"{listing(suspects, 3)} are named like pieces of one layer.", readings)
     return None
 
 
-def _challenge(contents: Contents, arrays: dict[str, Entry]) -> None:
-    """Refuse what is named as pieces, and doubt what could be either."""
-    suspects: list[str] = []
-    sure = False
+def _have_the_same_ids(contents: Contents, arrays: dict[str, Entry]) -> bool:
+    """Then each holds all the items, whatever its name."""
+    found = (
+        contents.names[name](arrays[name].shape[0]) if name in contents.names else None for name in arrays
+    )
+    first = next(found, None)
+    return bool(first and first.ids and all(each and each.distinct == first.distinct for each in found))
+
+
+def _like_pieces(contents: Contents, arrays: dict[str, Entry]) -> list[str]:
     for token in (_ONE_OF, _BATCH, _SPLIT):
-        if not suspects and _fit(pieces := _by_token(arrays, token), arrays):
-            group = next(iter(pieces.values()))
-            suspects = list(group.values())
-            # batch32 and batch64 are more likely two runs than two batches.
-            counted = token is _BATCH and min(map(_number, group)) <= 1
-            sure = token is _ONE_OF or (counted and not all(map(_PART_OF_A_MODEL.fullmatch, group)))
+        if _fit(pieces := _by_token(arrays, token), arrays):
+            return list(next(iter(pieces.values())).values())
     files = list(dict.fromkeys(name.partition("/")[0] for name in arrays))
-    if not suspects and len(files) > 1 and not _are_layers(files):
-        plain = contents.is_folder and all(map(PLAIN_FILE.fullmatch, files))
-        items = all(map(ITEM_FILE.fullmatch, files)) and len(files) > 3
-        if items or (plain and _fit(_asked_for(arrays, "batches", contents.places)[0], arrays)):
-            vectors = all(map(is_vector, arrays.values()))  # refused later, unless they were picked
-            suspects, sure = files, items and contents.is_folder and not vectors
-    if not suspects:
-        return
-    found = f"{listing(suspects, 3)} are named like pieces of one layer"
-    if sure:
-        what = "files" if contents.is_folder else "arrays"
-        raise AmbiguousInput(f"The {what} {found}.", _AS_PIECES_OR_LAYERS)
-    doubt = AmbiguousInput(f"{found}, but are read as layers.", _AS_PIECES_OR_LAYERS)
-    contents.doubts.append(Note("named-like-pieces", str(doubt)))
+    if len(files) < 2 or _are_layers(files):
+        return []
+    if len(files) > 3 and all(map(ITEM_FILE.fullmatch, files)):
+        return files
+    plain = contents.is_folder and all(map(PLAIN_FILE.fullmatch, files))
+    return files if plain and _fit(_asked_for(arrays, "batches", contents.places, None), arrays) else []
 
 
 def _number(piece: str) -> int:
@@ -141,7 +151,7 @@ def _ranges_fit(group: dict[str, str], entries: dict[str, Entry]) -> bool:
                 if before[1] + inclusive != after[0]:
                     raise InputError(
                         f"It holds batches of rows, but one ends at {before[1]:,} and the next starts at "
-                        f"{after[0]:,}. Save them again, or stack these with {Fix(stack='batches')}."
+                        f"{after[0]:,}. Save them again, or use {Fix(stack='batches', layers='*')}."
                     )
             return True
     return False
@@ -151,8 +161,8 @@ def _all_present(group: Collection[str]) -> bool:
     return {int(_ONE_OF.findall(piece)[0][1]) for piece in group} == {len(group)}
 
 
-def _asked_for(entries: dict[str, Entry], stack: str, places: set[str]) -> tuple[Pieces, list[Note]]:
-    """Which part of each name tells the layer, and which the piece; and doubts about that."""
+def _asked_for(entries: dict[str, Entry], stack: str, places: set[str], layers: Pattern) -> Pieces:
+    """Which part of each name tells the layer, and which the piece."""
     if not entries:
         raise InputError(f"It holds no arrays to stack. Leave out {Fix(stack=...)}.")
     usual = Counter(entry.shape for entry in entries.values()).most_common(1)[0][0]
@@ -163,12 +173,20 @@ def _asked_for(entries: dict[str, Entry], stack: str, places: set[str]) -> tuple
     }
     nested = all("/" in name for name in entries)
     if stack == "batches":
-        for token in (_NESTED_BATCH, _ONE_OF, _BATCH, _SPLIT, *([] if nested else [_NUMBER]), _RANGE):
+        for token in (
+            _BY_COLUMN,
+            _NESTED_BATCH,
+            _ONE_OF,
+            _BATCH,
+            _SPLIT,
+            *([] if nested else [_NUMBER]),
+            _RANGE,
+        ):
             pieces = _by_token(entries, token)
             if is_grid(pieces) and sum(map(len, pieces.values())) == len(entries) > len(pieces):
-                return pieces, _layer_doubts(list(pieces))
+                return pieces
     if nested:
-        if found := by_level(entries, places, items=stack == "items"):
+        if found := by_level(entries, places, stack, layers):
             return found
     elif all(map(LAYER_WORD.search, entries)) and not all(map(LAYER_WORD.fullmatch, entries)):
         pieces = defaultdict(dict)
@@ -176,31 +194,43 @@ def _asked_for(entries: dict[str, Entry], stack: str, places: set[str]) -> tuple
             layer = next(_LAYER.finditer(name), None) or next(LAYER_WORD.finditer(name))
             pieces[layer[0]][name.replace(layer[0], "", 1).strip("-_. ")] = name
         if is_grid(pieces):
-            return dict(pieces), []
+            return dict(pieces)
     holders = Counter(name.partition("/")[2] for name in entries if "/" in name)
     if len(shared := [name for name, count in holders.items() if count > 1]) > 1:
         raise InputError(
             f"Some of its pieces hold {listing(shared, 3)}, but not all hold the same, so they cannot be "
             "stacked. Save them again, or pick one layer of each, as in FILE:*/" + shared[0]
         )
-    return {"layer0": {name: name for name in entries}}, []
+    return {"layer0": {name: name for name in entries}}
 
 
-def _layer_doubts(layers: list[str]) -> list[Note]:
-    """A doubt if what is left of the names still tells pieces apart, as in fold0_batch0."""
-    for token in (_ONE_OF, _BATCH, _SPLIT):
-        if len({found[0] for name in layers if (found := token.search(name))}) > 1:
-            text = (
-                f"{listing(layers, 3)} are named like pieces of one layer, but are read as layers. If they "
-                "are batches too, number all the batches in one run, as batch0, batch1 and so on."
+def _refuse_incomplete(pieces: Pieces) -> None:
+    """Refuse batches with a gap in their numbers, and layers that are still named as pieces."""
+    batches, found = list(next(iter(pieces.values()))), None
+    if all(_BATCH.fullmatch(piece) or _ONE_OF.fullmatch(piece) or piece.isdecimal() for piece in batches):
+        steps = [after - before for before, after in pairwise(map(_number, batches))]
+        if len(set(steps)) > 1:
+            place = steps.index(max(steps))
+            found = (
+                f"A batch is missing between {batches[place]!r} and {batches[place + 1]!r}. Save it again."
             )
-            return [Note("named-like-pieces", text)]
-    return []
+        elif _ONE_OF.fullmatch(batches[0]) and not _all_present(batches):
+            found = (
+                f"Only {len(batches):,} batches are there, but one is named {batches[0]!r}. Save the rest."
+            )
+    for token in (_ONE_OF, _BATCH, _SPLIT):
+        if len({mark[0] for name in pieces if (mark := token.search(name))}) > 1:
+            found = (
+                f"Its batches make the layers {listing(list(pieces), 3)}, which are named like pieces too. "
+                "If they are, number all the batches in one run, as batch0, batch1 and so on."
+            )
+    if found:
+        raise AmbiguousInput(found, {"them as they are": Fix(stack="batches", layers="*")})
 
 
 def _describes_all(name: str, entry: Entry) -> bool:
     """Whether this is a vector about all the rows, such as their ids, beside the pieces."""
-    named = EXTRAS.fullmatch(name) or is_naming(name) or not holds_numbers(entry)
+    named = DESCRIBING.fullmatch(name) or is_naming(name) or not holds_numbers(entry)
     return bool(named) and is_vector(entry) and not re.search(r"/|\d$", name)
 
 
@@ -229,25 +259,7 @@ def _joined(
         joined.names[layer] = partial(_joined_names, contents, members, list(order) if items else None)
     what = "items" if items else "batches of rows"
     joined.how.append(f"Stacked as {what}, in this order: {listing(list(order), 4)}.")
-    if not items:
-        joined.doubts.extend(_order_doubts(list(order)))
     return joined
-
-
-def _order_doubts(pieces: list[str]) -> list[Note]:
-    if all("=" in piece for piece in pieces):
-        text = "The rows are in the order of their partitions, which may not be that of the table before."
-        return [Note("partition-order", text)]
-    if all(_BATCH.fullmatch(piece) or _ONE_OF.fullmatch(piece) or piece.isdecimal() for piece in pieces):
-        steps = [after - before for before, after in pairwise(map(_number, pieces))]
-        if len(set(steps)) > 1:
-            place = steps.index(max(steps))
-            text = f"A batch seems to be missing between {pieces[place]!r} and {pieces[place + 1]!r}."
-            return [Note("missing-batch", text)]
-        if _ONE_OF.fullmatch(pieces[0]) and not _all_present(pieces):
-            text = f"Only {len(pieces):,} batches were found, although one is named {pieces[0]!r}."
-            return [Note("missing-batch", text)]
-    return []
 
 
 def _concatenated(contents: Contents, members: dict[str, Entry], items: bool) -> Entry:
@@ -263,8 +275,8 @@ def _concatenated(contents: Contents, members: dict[str, Entry], items: bool) ->
             raise InputError(
                 f"{first!r} has shape {contents.entries[first].shape} and {name!r} has shape "
                 f"{contents.entries[name].shape}, so they cannot be stacked. Pick the pieces with FILE:KEY. "
-                f"Items that differ only in their number of tokens or pixels need {Fix(pool='mean')}; "
-                "padded batches must be pooled before they are saved."
+                f"Items that differ only in their number of tokens or pixels need {Fix(pool='mean')}, "
+                "and padded batches need their masks too."
             )
         if entry.layer_axis and entry.layer_names != entries[0].layer_names:
             raise InputError(f"{first!r} and {name!r} name their layers differently. Save them alike.")

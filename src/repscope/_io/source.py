@@ -3,27 +3,29 @@
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from repscope._base import AmbiguousInput, Fix, InputError, Note, distinct, listing, one_of
+from repscope._base import AmbiguousInput, Fix, InputError, listing, one_of
 from repscope._base.files import PathLike
 from repscope._data import Features, Stored
 from repscope._data.arrays import Axes
 from repscope._data.features import matching_names, refuse_many_layers
 from repscope._data.rows.names import RowNames
 from repscope._data.snapshot import reading
-from repscope._io.choose import by_key, candidates, inventory, is_ids, without_extras
-from repscope._io.contents import NOT_SELECTED, Contents, Pattern, matches
-from repscope._io.folder import open_folder
+from repscope._io.choose import by_key, candidates, inventory, is_ids
+from repscope._io.companions import representations
+from repscope._io.contents import NOT_SELECTED, Contents, Entry, Pattern, matches
+from repscope._io.folder import is_one_table, open_folder
 from repscope._io.identify import short_name
 from repscope._io.labels import given_ids
 from repscope._io.opening import open_file
 from repscope._io.paths import split_key
-from repscope._io.pieces import AS_PIECES, MODES, stack_pieces
+from repscope._io.pieces import AS_PIECES, MODES, Request, stack_pieces
 from repscope._io.row_names import beside, find_names, line_up, place_items
-from repscope._io.stored import finished, layers_of
+from repscope._io.stored import finished, layers_of, refuse_unsaid_rdms
+from repscope._io.tokens import pool_tokens
 
 _WILDCARD = re.compile(r"[*?,]")
 
@@ -37,7 +39,7 @@ class Source:
     layers: Pattern = None
     layer_axis: int | None = None
     pool: str | None = None
-    rdm: bool = False
+    rdm: bool | None = None
     ids: Any = None
     stack: str | None = None
 
@@ -60,7 +62,6 @@ class Source:
 class Loaded(NamedTuple):
     features: Features
     how: list[str]  # sentences that say how they were read
-    doubts: list[Note]  # those of their notes that say what may be misread
 
 
 def load(
@@ -69,7 +70,7 @@ def load(
     layers: Pattern = None,
     layer_axis: int | None = None,
     pool: str | None = None,
-    rdm: bool = False,
+    rdm: bool | None = None,
     ids: Any = None,
     stack: str | None = None,
 ) -> Features:
@@ -84,8 +85,10 @@ def load(
         layers: The layers to keep, as in `Features.select`. The others are never read.
         layer_axis: For arrays that stack several layers, the axis that counts them.
         pool: For layers of three or more dimensions, "flatten" or "mean".
-        rdm: Whether each array is a dissimilarity matrix, square or condensed.
+        rdm: Whether each array is a dissimilarity matrix, square or condensed. If it is not said, what
+            looks like one is refused.
         ids: One id per row, in place of the file's own: a list, or "FILE[:COLUMN]" of a second file.
+            "position" drops the file's own.
         stack: "batches" if the files or arrays are batches of rows, or "items" if each is one row.
     """
     return Source(path, layers=layers, layer_axis=layer_axis, pool=pool, rdm=rdm, ids=ids, stack=stack).load()
@@ -93,40 +96,59 @@ def load(
 
 def load_explained(source: Source) -> Loaded:
     path, key = split_key(source.path)
-    pattern = source.layers
+    pattern, rdm = source.layers, bool(source.rdm)
+    is_table = path.is_dir() and source.stack is None and "*" not in (key, pattern) and is_one_table(path)
+    if is_table:
+        source = replace(source, stack="batches")
+    are_named = False
     if path.is_dir():
-        contents = open_folder(path, pattern if key is None else key, source.rdm, source.stack, source.axes)
+        contents = open_folder(path, pattern if key is None else key, rdm, source.stack, source.axes)
     else:
         whole = key is None and pattern is None and source.stack is None
-        contents, key = open_file(path, key, source.rdm, hold=True, whole=whole, axes=source.axes)
+        contents, left = open_file(path, key, rdm, hold=True, whole=whole, axes=source.axes)
+        key, are_named = left, left != key  # a table has applied its key to its columns
         contents.side_names.append(lambda n: beside(path))
     with reading(path):
         contents, key, pattern = _with_pieces_stacked(contents, key, source)
-        layers, origins = _chosen_layers(contents, key, pattern, source)
+        entries = _chosen_arrays(contents, key, pattern, are_named or rdm)
+        if source.rdm is None and not contents.is_ours:
+            refuse_unsaid_rdms(
+                {name: entries[name] for name in entries if matches(name, pattern or "*")}, path
+            )
+        layers, origins = _chosen_layers(contents, entries, pattern, source)
         layers = finished(layers, origins, contents, path, source.rdm)
         used = dict.fromkeys(origins[name] for name in layers)
         n = _common_rows(layers, origins, contents, path)
         names = None
         if source.ids is None or contents.is_folder:
             found = find_names(contents, list(used), n)
-            names = line_up(layers, {name: found[origins[name]] for name in layers}, contents.doubts)
+            names = line_up(layers, {name: found[origins[name]] for name in layers}, contents.notes)
         groups = _stored_groups(contents, names, n)
     if source.ids is not None:
         names = given_ids(source.ids, n)
-    doubts = list(distinct(contents.doubts))
-    notes = [*contents.notes, *doubts]
+    if is_table and names is None and any("=" in inner.name for inner in path.iterdir()):
+        found = f"{path} holds a table that was split by a column. It has no ids, so its order is lost."
+        raise AmbiguousInput(
+            f"{found} Save it with a column 'id'.", {"that of its folders": Fix(stack="batches")}
+        )
     with reading(path):
         if contents.are_items and names is not None:
             own = next((contents.names[name](n) for name in used if name in contents.names), None)
             place_items(layers, own, names)
         features = Features(
-            layers, names, pool=source.pool, groups=groups, provenance=contents.provenance, notes=notes
+            layers,
+            names,
+            pool=source.pool,
+            rdm=source.rdm,
+            groups=groups,
+            provenance=contents.provenance,
+            notes=contents.notes,
         )
     features._file = short_name(source.path)
     how = _explained(contents, names, used)
     if groups is not None:
         how.append(f"Its rows come in {len(set(groups)):,} stored groups, which {Fix(shuffle=...)} uses.")
-    return Loaded(features, how, doubts)
+    return Loaded(features, how)
 
 
 def _stored_groups(contents: Contents, names: RowNames | None, n: int) -> Sequence[str] | None:
@@ -137,9 +159,7 @@ def _stored_groups(contents: Contents, names: RowNames | None, n: int) -> Sequen
     if not by_id or names is None or not names.ids or not by_id.keys() >= names.distinct:
         return None
     if len(set(contents.groups_by_id)) > len(by_id):
-        text = "Its files store different groups for the same id, so no groups were read."
-        contents.doubts.append(Note("groups-disagree", text))
-        return None
+        raise InputError("Its files store different groups for one id. Pick those that agree with FILE:KEY.")
     return [by_id[name] for name in names.ids]
 
 
@@ -148,33 +168,42 @@ def _with_pieces_stacked(
 ) -> tuple[Contents, str | None, Pattern]:
     """The key and the pattern choose among the pieces if they name any, and else among the stacked layers."""
     pattern, stack = source.layers, source.stack
-    declared = source.rdm or contents.layers is not None or "*" in (key, pattern)
-    if stack is None and declared:
-        return contents, key, pattern
     names, later_key, later_pattern = list(contents.layers or contents.entries), key, pattern
     if key is not None:
         with suppress(InputError):
             names, later_key = list(by_key(contents, key)), None
     if pattern is not None and (matching := [name for name in names if matches(name, pattern)]):
         names, later_pattern = matching, None
-    stacked = stack_pieces(contents, names, stack, source.axes)
+    if source.pool == "mean" and contents.layer_axis is None and not source.rdm:
+        names = pool_tokens(contents, names, source.axes, items=stack == "items")
+    listed = pattern is not None and later_pattern is None and not re.search(r"[*?[]", "".join(pattern))
+    said_layers = listed or "*" in (key, pattern)
+    if stack is None and (source.rdm or contents.layers is not None or said_layers):
+        return contents, key, pattern
+    is_picked = (later_key, later_pattern) != (key, pattern)
+    stacked = stack_pieces(contents, names, Request(stack, source.axes, is_picked, later_pattern))
     return (contents, key, pattern) if stacked is None else (stacked, later_key, later_pattern)
 
 
-def _chosen_layers(
-    contents: Contents, key: str | None, pattern: Pattern, source: Source
-) -> tuple[dict[str, Stored], dict[str, str]]:
+def _chosen_arrays(
+    contents: Contents, key: str | None, pattern: Pattern, are_named: bool
+) -> dict[str, Entry]:
+    """What the user names is believed to be a layer, and so is what repscope saved as one."""
     if pattern is not None and not contents.entries and contents.skipped:
         _select([], contents, pattern)
-    entries, layer_axis = candidates(contents, key, pattern), source.layer_axis
-    unsorted = key is not None or contents.layers is None
-    if pattern is None and not source.rdm and unsorted and not _WILDCARD.search(key or ""):
-        entries = without_extras(entries, contents)
+    entries = candidates(contents, key, pattern)
+    if are_named or contents.is_ours or pattern is not None or key in entries or _WILDCARD.search(key or ""):
+        return entries
+    return representations(entries, contents)
+
+
+def _chosen_layers(
+    contents: Contents, entries: dict[str, Entry], pattern: Pattern, source: Source
+) -> tuple[dict[str, Stored], dict[str, str]]:
+    layer_axis = source.layer_axis
     if layer_axis is None and list(entries) == contents.layers:
-        # A pool asks for the middle axis to be tokens, unless the file is known to be platonic-rep's.
-        known = source.pool is None or "num_params" in {*contents.skipped, *contents.entries}
-        layer_axis = contents.layer_axis if known else None
-    layers, origins = layers_of(entries, layer_axis, source.rdm)
+        layer_axis = contents.layer_axis
+    layers, origins = layers_of(entries, layer_axis, bool(source.rdm))
     for name, entry in entries.items():
         if source.rdm and len(entry.shape) == 2 and entry.layer_names and name not in layers:
             contents.names.pop(name, None)  # they name its RDMs, and not the items
@@ -185,7 +214,7 @@ def _chosen_layers(
 
 
 def _explained(contents: Contents, names: RowNames | None, used: Collection[str]) -> list[str]:
-    how = list(contents.how)
+    how = list(dict.fromkeys(contents.how))
     if names is not None and names.ids is None:
         how.append(f"Not taken as ids: {names.source}.")
     elif names is not None and names.source != RowNames.source:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from repscope._base import Fix, InputError, Note, in_context
+from repscope._base import AmbiguousInput, Fix, InputError, in_context
 from repscope._compute import memory
 from repscope._data import RDM, Kernel, Stored
 from repscope._data.arrays import Kind
 from repscope._data.features import checked_layer_axis, unstack
-from repscope._data.matrices import is_condensed, items_of, rdm_doubt
+from repscope._data.matrices import is_condensed, items_of, refuse_like_rdm
 from repscope._data.snapshot import MAPPABLE
 from repscope._io.contents import Contents, Entry, Whole
 
@@ -39,12 +39,12 @@ def layers_of(
 
 
 def finished(
-    layers: dict[str, Stored], origins: dict[str, str], contents: Contents, path: Path, rdm: bool
+    layers: dict[str, Stored], origins: dict[str, str], contents: Contents, path: Path, rdm: bool | None
 ) -> dict[str, Stored]:
-    """The layers with their sizes checked, read now if they are small, and a doubt about them noted."""
+    """The layers with their sizes checked, and read now if they are small."""
     small = sum(layer.nbytes for layer in layers.values()) <= memory.SMALL
     file = None if small else Path(os.path.realpath(path))
-    done, doubt = {}, None
+    done = {}
     for name, layer in layers.items():
         if contents.entries[origins[name]].copied:
             memory.require(layer.nbytes, f"The array {name!r} of shape {layer.shape}", MAPPABLE)
@@ -53,25 +53,21 @@ def finished(
             layer = layer.holding(values if values.flags.owndata else values.copy(order="K"))
         if rdm or layer.kind != "features":
             layer = _as_pairwise(layer, path, name)
-        elif doubt is None:
-            doubt = (rdm_doubt(name, layer.read()) if small else None) or _named_like_an_rdm(
-                name, layer, path
-            )
+        elif rdm is None and not contents.is_ours:
+            refuse_like_rdm(f"Layer {name!r}", layer)
         done[name] = replace(layer, file=file)
-    if doubt is not None and doubt not in contents.notes:
-        contents.doubts.append(doubt)
     return done
 
 
-def _named_like_an_rdm(name: str, layer: Stored, path: Path) -> Note | None:
+def refuse_unsaid_rdms(entries: dict[str, Entry], path: Path) -> None:
     """Condensed RDMs, or several square ones, have nothing in their values that gives them away."""
-    squares = len(layer.shape) == 3 and len(set(layer.shape)) < 3
-    named = _LIKE_AN_RDM.search(name) or _LIKE_AN_RDM.search(path.name)
-    if not named or not (squares or any(map(is_condensed, layer.shape))):
-        return None
-    found = f"Layer {name!r} has the name and the shape {layer.shape} of RDMs, but is read as features."
-    fix = f"add {Fix(rdm=True)}, and for several the axis that counts them ({Fix(layer_axis=...)})"
-    return Note("named-like-an-rdm", f"{found} If it holds RDMs, {fix}.")
+    for name, entry in entries.items():
+        squares = len(entry.shape) == 3 and len(set(entry.shape)) < 3
+        named = entry.kind == "features" and (_LIKE_AN_RDM.search(name) or _LIKE_AN_RDM.search(path.name))
+        if named and (squares or any(map(is_condensed, entry.shape))):
+            several = {"layer_axis": ...} if sum(side > 1 for side in entry.shape) > 1 else {}
+            readings = {"RDMs": Fix(rdm=True, **several), "features": Fix(rdm=False)}
+            raise AmbiguousInput(f"{name!r} has the name and the shape {entry.shape} of RDMs.", readings)
 
 
 def _as_pairwise(layer: Stored, path: Path, name: str) -> Stored:

@@ -61,7 +61,7 @@ def read_hdf5(source: Snapshot, netcdf: bool = False) -> Contents:
         _add_second_names(contents, walk.group_aliases)
     for name in walk.lost:
         if name in contents.skipped and not is_ids(name):  # lost ids are refused, where they are needed
-            contents.doubts.append(
+            contents.notes.append(
                 Note("array-lost", f"{name!r} is left out: it is {contents.skipped[name]}.")
             )
     return contents

@@ -9,6 +9,7 @@ import numpy as np
 
 from repscope._base import InputError
 from repscope._data.arrays import Axes
+from repscope._data.descriptors import is_squared, names_in_time, names_of_rdms
 from repscope._data.foreign.labelled import is_time_pooled, observation_names, rdm_names
 from repscope._data.rows.names import RowNames, best_descriptor
 from repscope._io.contents import Contents, Entry, Other, Whole, is_vector, require_room
@@ -19,11 +20,12 @@ Found = dict[str, Entry | Other]
 def read_rsatoolbox(file: Any, found: Found, axes: Axes) -> Contents | None:
     """What `RDMs.save` and `Dataset.save` write."""
     if isinstance(stack := found.get("dissimilarities"), Entry):
-        given = _descriptors(file, found, "rdm_descriptors").get("name", ())
-        names = rdm_names(list(given), stack.shape[0])
+        of_rdms = _descriptors(file, found, "rdm_descriptors")
+        names = rdm_names(names_of_rdms(of_rdms), stack.shape[0])
+        squared = is_squared(file.attrs.get("dissimilarity_measure"), of_rdms)
+        one = replace(stack, shape=stack.shape[1:], kind="rdm", squared=squared)
         entries = {
-            name: Entry(stack.shape[1:], stack.dtype, Whole(partial(stack.fetch, (row,))), "rdm", copied=True)
-            for row, name in enumerate(names)
+            name: replace(one, fetch=Whole(partial(stack.fetch, (row,)))) for row, name in enumerate(names)
         }
         contents = Contents(entries, layers=names, how=["RDMs saved by rsatoolbox."], labelled=True)
         contents.row_names = best_descriptor(_descriptors(file, found, "pattern_descriptors"))
@@ -32,8 +34,11 @@ def read_rsatoolbox(file: Any, found: Found, axes: Axes) -> Contents | None:
         return None
     contents = Contents(layers=["measurements"], how=["A dataset saved by rsatoolbox."], labelled=True)
     contents.add("", found)
+    stored = contents.entries["measurements"]
+    if axes.layers_in(stored.shape) == 2:
+        layer_names = names_in_time(_descriptors(file, found, "time_descriptors"))
+        contents.entries["measurements"] = replace(stored, layer_names=layer_names)
     if "time_descriptors" in file and is_time_pooled(axes):
-        stored = contents.entries["measurements"]
         items, channels, times = stored.shape
         swapped = Whole(lambda: stored.read().swapaxes(1, 2))
         contents.entries["measurements"] = replace(stored, shape=(items, times, channels), fetch=swapped)

@@ -3,6 +3,7 @@
 import io
 import math
 import struct
+import zlib
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,6 +21,8 @@ from repscope._io.paths import refuse_many_arrays
 _NUMERIC = {"double": "float64", "single": "float32", "logical": "bool", "sparse": "float64"}
 _NUMERIC |= {f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 _HEADER = 128  # bytes, from version 5 on
+_DESCRIPTION = 4096  # bytes at the start of a variable that hold its name, shape and class
+_COMPRESSED, _OPAQUE = 15, 17  # the type of a data element, and the class of an object
 _OBJECT = Other("a MATLAB object, such as a table or string. Convert it with table2array or cellstr")
 
 
@@ -82,7 +85,7 @@ def _variables(source: Snapshot, head: bytes) -> dict[str, Any]:
         version_4 = 0 in head[:4]
         spans = _spans(source, file, head, version_4)
         file.seek(0)
-        listed = whosmat(file)
+        listed = whosmat(file) if version_4 else [_described(file, head[:_HEADER], span) for span in spans]
     found: dict[str, Any] = {}
     for (name, shape, kind), span in zip(listed, spans, strict=True):
         load = partial(_load, source, b"" if version_4 else head[:_HEADER], span, name)
@@ -97,6 +100,22 @@ def _variables(source: Snapshot, head: bytes) -> dict[str, Any]:
         else:
             found[name] = _OBJECT
     return found
+
+
+def _described(file: BinaryIO, header: bytes, span: range) -> tuple[str, tuple[int, ...], str]:
+    """As `whosmat` lists one variable. That fails on an object, which has a name in place of a shape."""
+    from scipy.io import whosmat
+
+    file.seek(span.start)
+    start = plain = file.read(min(len(span), _DESCRIPTION))
+    order = "<" if header.endswith(b"IM") else ">"
+    if struct.unpack_from(order + "I", start)[0] == _COMPRESSED:
+        plain = zlib.decompressobj().decompress(start[8:], _DESCRIPTION)
+    flags, tag, size = struct.unpack_from(order + "I4xII", plain, 16)
+    if flags & 0xFF != _OPAQUE:
+        return whosmat(io.BytesIO(header + start))[0]
+    short = tag >> 16  # the length of a name of up to four bytes, which then lies inside its tag
+    return (plain[28 : 28 + short] if short else plain[32 : 32 + size]).decode("latin1"), (), "object"
 
 
 def _spans(source: Snapshot, file: BinaryIO, head: bytes, version_4: bool) -> list[range]:

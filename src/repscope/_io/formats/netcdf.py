@@ -9,6 +9,7 @@ import numpy as np
 
 from repscope._compute import memory
 from repscope._data.arrays import Axes, Index
+from repscope._data.descriptors import names_in_time
 from repscope._data.foreign.labelled import arranged, axis_order, names_of_layers
 from repscope._data.rows.names import RowNames, best_descriptor
 from repscope._data.snapshot import MAPPABLE, Snapshot
@@ -17,7 +18,8 @@ from repscope._io.contents import Contents, Entry, Other, Whole, holds_numbers, 
 _UNNAMED = "__xarray_dataarray_variable__"
 _ONLY_A_DIMENSION = b"This is a netCDF dimension but not a netCDF variable"
 _GAPS = ("_FillValue", "missing_value")
-_CODING = (*_GAPS, "scale_factor", "add_offset")
+_CODING = (*_GAPS, "scale_factor", "add_offset", "_Unsigned")
+_SIGNS = {"true": "u", "false": ""}  # by `_Unsigned`, since the versions before 4 have only signed types
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,12 @@ def _contents(variables: dict[str, Variable], axes: Axes) -> Contents:
     coordinates = {name: variable for name, variable in variables.items() if len(variable.dims) == 1}
     contents = Contents(how=["Its netCDF coordinates describe the rows."], labelled=True)
 
+    def descriptors(dim: str) -> dict[str, np.ndarray]:
+        return {leaf(name): v.entry.read() for name, v in coordinates.items() if v.dims == (dim,)}
+
     @cache
     def names_along(dim: str) -> RowNames | None:
-        found = {leaf(name): v.entry.read() for name, v in coordinates.items() if v.dims == (dim,)}
-        return best_descriptor(found, index=leaf(dim))
+        return best_descriptor(descriptors(dim), index=leaf(dim))
 
     def names_of(sizes: list[tuple[str, int]], n: int) -> RowNames | None:
         return next((names_along(dim) for dim, size in sizes if size == n), None)
@@ -81,6 +85,7 @@ def _contents(variables: dict[str, Variable], axes: Axes) -> Contents:
             contents.how.append(f"The rows of {name!r} are its dimension {dims[order[0]]!r}.")
         if (axis := axes.layers_in(stored, least_rank=2)) is not None:  # a matrix may be condensed RDMs
             parts = names_of_layers(names_along(dims[axis]) if len(dims) == 2 else None, stored[axis])
+            parts = names_in_time(descriptors(dims[axis])) or parts
             entry = replace(entry, layer_axis=1 if len(dims) > 2 else None, layer_names=parts)
         contents.add(name, entry)
         contents.names[name] = partial(names_of, [(dims[axis], stored[axis]) for axis in order])
@@ -104,13 +109,22 @@ def _decoded(variable: Variable) -> Variable:
     if not holds_numbers(entry):
         return variable
     coding = {key: np.ravel(value) for key, value in variable.coding.items()}
+    said = coding.pop("_Unsigned", np.array([""])).astype(str)[0].lower()
+    if said in _SIGNS and "int" in entry.dtype:
+        meant = _SIGNS[said] + entry.dtype.removeprefix("u")
+        coding |= {key: coding[key].astype(entry.dtype).view(meant) for key in _GAPS if key in coding}
+        entry = replace(entry, dtype=meant, fetch=partial(_viewed, entry, meant))
     coding = {key: value for key, value in coding.items() if not np.isnan(value).all()}
     if not coding:
-        return variable
+        return replace(variable, entry=entry)
     dtype = entry.dtype if entry.dtype.startswith("float") else "float64"
     return replace(
         variable, entry=replace(entry, dtype=dtype, fetch=partial(_unpacked, entry, coding, dtype))
     )
+
+
+def _viewed(entry: Entry, dtype: str, index: Index) -> np.ndarray:
+    return entry.fetch(index).view(dtype)
 
 
 def _spelt(entry: Entry) -> np.ndarray:

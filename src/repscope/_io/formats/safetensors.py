@@ -115,6 +115,7 @@ def _ours(found: dict[str, Any], metadata: dict[str, str], version: int) -> Cont
         provenance=dict(json.loads(metadata[PREFIX + "provenance"])),
         notes=[as_note(str(text), str(code)) for text, code in zip(texts, codes, strict=True)],
         how=[f"A repscope feature file, format {version}."],
+        is_ours=True,
     )
     if IDS_TENSOR in found:
         contents.row_names = _ids(found.pop(IDS_TENSOR).read().tobytes())

@@ -53,7 +53,8 @@ def read_torch(source: Snapshot) -> Contents:
     contents = Contents(ordered=True)
     contents.add("", _wrap(saved, source if mapped else None))
     feats = contents.entries.get("feats")
-    if feats is not None and len(feats.shape) == 3:
+    # A pool asks for the middle axis to be tokens, unless the file is known to be platonic-rep's.
+    if feats is not None and len(feats.shape) == 3 and (source.axes.pool is None or "num_params" in saved):
         contents.layers, contents.layer_axis = ["feats"], 1
         contents.how.append("'feats' is taken as (items, layers, width), as platonic-rep saves it.")
     return contents
