@@ -112,6 +112,14 @@ def test_each_batch_is_pooled_by_its_own_mask_and_so_is_each_item(tmp_path):
     assert_allclose(list(rs.load(items, stack="items", pool="mean").values()), [MEANS])
 
 
+def test_tokens_of_another_length_in_each_batch_do_not_hide_the_batches(tmp_path):
+    for place, rows in enumerate(np.split(np.arange(30), 3)):
+        np.savez(tmp_path / f"batch{place}", emb=MEANS[rows], tokens=IDS[rows, place:])
+    with pytest.raises(rs.AmbiguousInput, match="pieces of one layer"):
+        rs.load(tmp_path)
+    assert_array_equal(list(rs.load(tmp_path, stack="batches").values()), [MEANS])
+
+
 def test_each_sequence_has_the_mask_of_its_name_or_is_refused(tmp_path):
     states = {"encoder_states": STATES, "decoder_states": STATES[::-1]}
     np.savez(path := tmp_path / "a.npz", **states, attention_mask=REAL, decoder_attention_mask=REAL[::-1])

@@ -7,6 +7,7 @@ import weakref
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -171,6 +172,13 @@ def test_what_cannot_be_saved_is_refused(tmp_path, x):
         with pytest.raises(rs.InputError, match=cause):
             features.save(tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+def test_names_that_cannot_match_rows_are_saved_as_they_are(tmp_path, x):
+    before = rs.Features(pd.DataFrame(x, np.arange(12)[::-1]))
+    before.save(tmp_path / "a.safetensors")
+    after = rs.load(tmp_path / "a.safetensors")
+    assert (after.row_names, after.ids, after.notes) == (before.row_names, None, ())
 
 
 def test_notes_keep_their_codes_and_those_of_older_files_count_as_given(tmp_path, x):

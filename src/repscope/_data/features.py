@@ -73,13 +73,11 @@ class Features(Mapping[str, Any]):
             names = rdm_names(names_of_rdms(layers.rdm_descriptors), layers.n_rdm)
             as_rdm = partial(RDM, squared=is_squared(layers.dissimilarity_measure, layers.rdm_descriptors))
             layers = dict(zip(names, map(as_rdm, layers.dissimilarities), strict=True))
-        found: dict[str, tuple[Stored, str]] = {}
         named, own_names, all_notes = _name_layers(layers, bool(rdm)), {}, list(map(as_note, notes))
+        found: dict[str, tuple[Stored, str]] = {}
         for name, value in named.items():
             what = "The array" if len(named) == 1 else f"Layer {name!r}"
-            if rdm and layer_axis is None and not isinstance(value, Stored | Pairwise):
-                value = RDM(value)
-            stored, own_names[name], own_notes, moved = _store(value, what, Axes(layer_axis, pool))
+            stored, own_names[name], own_notes, moved = _store(value, what, Axes(layer_axis, pool), rdm)
             all_notes += [as_note(note) for note in own_notes if note not in all_notes]
             parts = {name: stored}
             if layer_axis is not None and (len(stored.shape) > 2 or len(named) == 1):
@@ -90,10 +88,11 @@ class Features(Mapping[str, Any]):
             for part, layer in parts.items():
                 if rdm is None and not isinstance(value, Stored):
                     refuse_like_rdm(what, layer)
-                is_rdm = rdm and layer.kind == "features"
-                found[part] = (_store(RDM(layer), what, Axes()).values if is_rdm else layer), what
+                found[part] = _store(layer, what, Axes(), rdm).values, what
         shapes = {layer.shape for layer, _ in found.values()}
-        self.stored = {name: _as_matrix(layer, pool, what, shapes) for name, (layer, what) in found.items()}
+        self.stored: dict[str, Stored] = {
+            name: _as_matrix(layer, pool, what, shapes) for name, (layer, what) in found.items()
+        }
         self.n: int = _common_rows(self.stored)
         self.row_names: RowNames | None = None
         self.ids = _common_names(own_names, all_notes) if ids is None else ids
@@ -308,9 +307,10 @@ def refuse_many_layers(count: int) -> None:
         )
 
 
-def _store(value: Any, what: str, axes: Axes) -> Labelled:
+def _store(value: Any, what: str, axes: Axes, rdm: bool | None) -> Labelled:
     """One layer, with `Stored` values."""
-    if holds_rdm(value):
+    is_unsaid = not isinstance(value, Stored | Pairwise) or value.kind == "features"
+    if holds_rdm(value) or (rdm and is_unsaid and axes.layer_axis is None):
         value = RDM(value)
     if isinstance(value, Pairwise):
         stored = Stored.of(value.matrix, kind=value.kind)

@@ -42,7 +42,7 @@ def representations(entries: dict[str, Entry], contents: Contents) -> dict[str, 
         rows, real = whole[name], masks.get(whole[name].shape[:2])
         fills_padding = real is not None and len(np.unique(rows[~real])) == 1
         are_positions = rows.dtype.kind != "f" and len(rows) > 1 and bool((rows == rows[0]).all())
-        are_ids = entry.shape in token_axes and name in scattered
+        are_ids = name in scattered and (real is not None or entry.shape in token_axes)
         return fills_padding or are_positions or are_ids or _unpadded(rows) is not None
 
     kept = {name: entry for name, entry in entries.items() if not is_companion(name, entry)}

@@ -45,7 +45,8 @@ def open_folder(folder: Path, pattern: Pattern, rdm: bool, stack: str | None, ax
 def is_one_table(folder: Path) -> bool:
     """Whether its files are partitions, as pyarrow, Spark and Dask name them."""
     files = _files_in(folder, nested=any("=" in path.name for path in listed(folder)))
-    return bool(files) and all(_is_table(path) and PARTITION.match(stem) for stem, path in files)
+    is_numbered_by_hand = all(re.fullmatch(r"part.0*[1-9]\d*", stem) for stem, _ in files)  # tools start at 0
+    return not is_numbered_by_hand and all(_is_table(path) and PARTITION.match(stem) for stem, path in files)
 
 
 def _is_table(path: Path) -> bool:

@@ -1,13 +1,11 @@
 """One piece of a layer, arranged as (rows, layers, ...), so that pieces can be joined along axis 0."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from repscope._base import AmbiguousInput, Fix
 from repscope._data.arrays import Axes, without_axis
-from repscope._data.features import pooled, pooled_shape
 from repscope._io.contents import Entry, Whole, holds_numbers
 
 
@@ -23,19 +21,12 @@ def as_batch(entry: Entry, axes: Axes) -> Entry:
 
 
 def as_item(entry: Entry, axes: Axes) -> Entry:
-    """An item as one row. It is pooled now, since the others may have more tokens or pixels."""
     if len(entry.shape) < 2 or not holds_numbers(entry) or 0 in entry.shape or entry.kind != "features":
         return entry
     axis = entry.layer_axis or _layer_axis_of_item(axes, entry.shape)
     if axis is not None:
-        entry = _layers_second(entry, axis, item_shape(without_axis(entry.shape, axis)))
-    shape = item_shape(entry.shape)
-    layer = shape if entry.layer_axis is None else without_axis(shape, 1)
-    if axes.pool != "mean" or len(layer) < 3:
-        return entry
-    width = pooled_shape(layer)[1]
-    result = (1, width) if entry.layer_axis is None else (1, shape[1], width)
-    return replace(entry, shape=result, fetch=Whole(partial(_pooled, entry, layer[1:], result)))
+        return _layers_second(entry, axis, item_shape(without_axis(entry.shape, axis)))
+    return entry
 
 
 def _layer_axis_of_item(axes: Axes, shape: tuple[int, ...]) -> int | None:
@@ -60,7 +51,3 @@ def _layers_second(entry: Entry, axis: int, layer: tuple[int, ...]) -> Entry:
         return np.moveaxis(entry.read(), axis, 0).reshape(count, *layer).swapaxes(0, 1)
 
     return replace(entry, shape=(layer[0], count, *layer[1:]), fetch=Whole(read), layer_axis=1)
-
-
-def _pooled(entry: Entry, row: tuple[int, ...], result: tuple[int, ...]) -> np.ndarray:
-    return pooled(entry.read().reshape(-1, *row)).reshape(result)

@@ -31,14 +31,14 @@ _BATCH = re.compile(
 )
 _COUNTED = r"(?:rank|gpu|worker|job|shard|chunk|batch)[-_ =.]?\d+"
 _NESTED_BATCH = re.compile(rf"(?i)(?<![a-z]){_COUNTED}(?:[-_ ./]{_COUNTED})+")
-_BY_COLUMN = re.compile(r"(?i)^(?![^/]*layer)[^/]*=[^/]*")  # split=train, and the file in that folder
+_BY_COLUMN = re.compile(r"(?i)^(?![^/]*layer)[^/]*=[^/]*,[^/]*")  # the folder split=train, and its file
 PARTITION = re.compile(rf"{_BY_COLUMN.pattern}|part[-.]\d")
 _SPLIT = re.compile(
     r"(?i)(?<![a-z])(?:(?:rank|gpu|worker|proc|job|split|fold|slice|segment)[-_ =.]?\d+"
     r"|(?:train|val|valid|validation|dev|test)(?![a-z]))"
 )
 _NUMBER = re.compile(r"\d+(?=\D*$)")
-_LAYER = re.compile(
+_NUMBERED_LAYER = re.compile(
     r"(?i)^consolidated_.*|(?<![a-z])(layer|block|hidden(_?state)?|conv|fc|stage|resblock)s?[-_.]?\d+"
 )
 
@@ -118,7 +118,7 @@ def _number(piece: str) -> int:
 
 
 def _are_layers(names: Iterable[str]) -> bool:
-    return all(map(_LAYER.search, names))
+    return all(map(_NUMBERED_LAYER.search, names))
 
 
 def _by_token(entries: dict[str, Entry], token: re.Pattern[str]) -> Pieces:
@@ -136,8 +136,18 @@ def _fit(pieces: Pieces, entries: dict[str, Entry]) -> bool:
     """Whether every layer has the same two or more pieces, and these agree in all but their rows."""
     return is_grid(pieces) and all(
         len(group) > 1 and len({entries[name].shape[1:] for name in group.values()}) == 1
-        for group in pieces.values()
+        for group in _without_tokens(pieces, entries).values()
     )
+
+
+def _without_tokens(pieces: Pieces, entries: dict[str, Entry]) -> Pieces:
+    """A layer has one width. Integers whose width differs from piece to piece describe tokens."""
+
+    def is_layer(parts: list[Entry]) -> bool:
+        return len({part.shape[1:] for part in parts}) == 1 or any("float" in part.dtype for part in parts)
+
+    kept = {layer: group for layer, group in pieces.items() if is_layer([entries[n] for n in group.values()])}
+    return kept or pieces
 
 
 def _ranges_fit(group: dict[str, str], entries: dict[str, Entry]) -> bool:
@@ -191,7 +201,7 @@ def _asked_for(entries: dict[str, Entry], stack: str, places: set[str], layers: 
     elif all(map(LAYER_WORD.search, entries)) and not all(map(LAYER_WORD.fullmatch, entries)):
         pieces = defaultdict(dict)
         for name in entries:
-            layer = next(_LAYER.finditer(name), None) or next(LAYER_WORD.finditer(name))
+            layer = next(_NUMBERED_LAYER.finditer(name), None) or next(LAYER_WORD.finditer(name))
             pieces[layer[0]][name.replace(layer[0], "", 1).strip("-_. ")] = name
         if is_grid(pieces):
             return dict(pieces)
@@ -248,7 +258,7 @@ def _joined(
     }
     joined = replace(contents, entries=rest, names={}, groups={}, aliases={}, layers=None, layer_axis=None)
     joined.are_items = items
-    for layer, group in pieces.items():
+    for layer, group in (pieces if items else _without_tokens(pieces, entries)).items():
         if missing := sorted(group.keys() ^ order.keys()):
             raise InputError(
                 f"The layers {first!r} and {layer!r} do not have the same pieces: only one has "

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from repscope._base import AmbiguousInput, Fix, InputError, listing, one_of
 from repscope._base.files import PathLike
@@ -56,12 +56,7 @@ class Source:
         return Axes(self.layer_axis, self.pool)
 
     def load(self) -> Features:
-        return load_explained(self).features
-
-
-class Loaded(NamedTuple):
-    features: Features
-    how: list[str]  # sentences that say how they were read
+        return load_explained(self)[0]
 
 
 def load(
@@ -94,7 +89,8 @@ def load(
     return Source(path, layers=layers, layer_axis=layer_axis, pool=pool, rdm=rdm, ids=ids, stack=stack).load()
 
 
-def load_explained(source: Source) -> Loaded:
+def load_explained(source: Source) -> tuple[Features, list[str]]:
+    """The features, and sentences that say how they were read."""
     path, key = split_key(source.path)
     pattern, rdm = source.layers, bool(source.rdm)
     is_table = path.is_dir() and source.stack is None and "*" not in (key, pattern) and is_one_table(path)
@@ -112,9 +108,7 @@ def load_explained(source: Source) -> Loaded:
         contents, key, pattern = _with_pieces_stacked(contents, key, source)
         entries = _chosen_arrays(contents, key, pattern, are_named or rdm)
         if source.rdm is None and not contents.is_ours:
-            refuse_unsaid_rdms(
-                {name: entries[name] for name in entries if matches(name, pattern or "*")}, path
-            )
+            refuse_unsaid_rdms(entries, pattern, path)
         layers, origins = _chosen_layers(contents, entries, pattern, source)
         layers = finished(layers, origins, contents, path, source.rdm)
         used = dict.fromkeys(origins[name] for name in layers)
@@ -127,10 +121,8 @@ def load_explained(source: Source) -> Loaded:
     if source.ids is not None:
         names = given_ids(source.ids, n)
     if is_table and names is None and any("=" in inner.name for inner in path.iterdir()):
-        found = f"{path} holds a table that was split by a column. It has no ids, so its order is lost."
-        raise AmbiguousInput(
-            f"{found} Save it with a column 'id'.", {"that of its folders": Fix(stack="batches")}
-        )
+        lost = f"{path} holds a table that was split by a column, and has no column 'id': its order is lost."
+        raise AmbiguousInput(lost, {"the order of its folders": Fix(stack="batches")})
     with reading(path):
         if contents.are_items and names is not None:
             own = next((contents.names[name](n) for name in used if name in contents.names), None)
@@ -148,7 +140,7 @@ def load_explained(source: Source) -> Loaded:
     how = _explained(contents, names, used)
     if groups is not None:
         how.append(f"Its rows come in {len(set(groups)):,} stored groups, which {Fix(shuffle=...)} uses.")
-    return Loaded(features, how)
+    return features, how
 
 
 def _stored_groups(contents: Contents, names: RowNames | None, n: int) -> Sequence[str] | None:
@@ -176,9 +168,8 @@ def _with_pieces_stacked(
         names, later_pattern = matching, None
     if source.pool == "mean" and contents.layer_axis is None and not source.rdm:
         names = pool_tokens(contents, names, source.axes, items=stack == "items")
-    listed = pattern is not None and later_pattern is None and not re.search(r"[*?[]", "".join(pattern))
-    said_layers = listed or "*" in (key, pattern)
-    if stack is None and (source.rdm or contents.layers is not None or said_layers):
+    is_listed = pattern is not None and later_pattern is None and not re.search(r"[*?[]", "".join(pattern))
+    if stack is None and (source.rdm or contents.layers is not None or is_listed or "*" in (key, pattern)):
         return contents, key, pattern
     is_picked = (later_key, later_pattern) != (key, pattern)
     stacked = stack_pieces(contents, names, Request(stack, source.axes, is_picked, later_pattern))
@@ -200,9 +191,8 @@ def _chosen_arrays(
 def _chosen_layers(
     contents: Contents, entries: dict[str, Entry], pattern: Pattern, source: Source
 ) -> tuple[dict[str, Stored], dict[str, str]]:
-    layer_axis = source.layer_axis
-    if layer_axis is None and list(entries) == contents.layers:
-        layer_axis = contents.layer_axis
+    own_axis = contents.layer_axis if list(entries) == contents.layers else None
+    layer_axis = own_axis if source.layer_axis is None else source.layer_axis
     layers, origins = layers_of(entries, layer_axis, bool(source.rdm))
     for name, entry in entries.items():
         if source.rdm and len(entry.shape) == 2 and entry.layer_names and name not in layers:

@@ -15,7 +15,7 @@ from repscope._data.arrays import Kind
 from repscope._data.features import checked_layer_axis, unstack
 from repscope._data.matrices import is_condensed, items_of, refuse_like_rdm
 from repscope._data.snapshot import MAPPABLE
-from repscope._io.contents import Contents, Entry, Whole
+from repscope._io.contents import Contents, Entry, Pattern, Whole, matches
 
 _LIKE_AN_RDM = re.compile(r"(?i)(?<![a-z])(rdms?(?![a-z])|dissim|pdist)")
 
@@ -59,12 +59,12 @@ def finished(
     return done
 
 
-def refuse_unsaid_rdms(entries: dict[str, Entry], path: Path) -> None:
+def refuse_unsaid_rdms(entries: dict[str, Entry], pattern: Pattern, path: Path) -> None:
     """Condensed RDMs, or several square ones, have nothing in their values that gives them away."""
     for name, entry in entries.items():
         squares = len(entry.shape) == 3 and len(set(entry.shape)) < 3
         named = entry.kind == "features" and (_LIKE_AN_RDM.search(name) or _LIKE_AN_RDM.search(path.name))
-        if named and (squares or any(map(is_condensed, entry.shape))):
+        if named and matches(name, pattern or "*") and (squares or any(map(is_condensed, entry.shape))):
             several = {"layer_axis": ...} if sum(side > 1 for side in entry.shape) > 1 else {}
             readings = {"RDMs": Fix(rdm=True, **several), "features": Fix(rdm=False)}
             raise AmbiguousInput(f"{name!r} has the name and the shape {entry.shape} of RDMs.", readings)
