@@ -132,11 +132,10 @@ def test_without_repeats_in_a_run_nothing_is_whitened_and_a_note_says_so():
 def test_means_have_mahalanobis_distances(noise, width):
     trials, items, runs = experiment(width, keep=0.8)
     means = np.array([trials[items == item].mean(axis=0) for item in range(5)])
-    found = rs.from_trials(trials, items, runs, noise=noise, order="sorted")
+    found = rs.from_trials(trials, items, runs, noise=noise, order="sorted", unequal="keep")
     expected = pdist(means, "mahalanobis", VI=precision_of(trials, items, runs, noise))
     assert_allclose(pdist(found["layer0"]), expected)
-    assert any("spread unevenly" in note for note in found.notes)
-    assert not rs.from_trials(*experiment(width), noise=noise).notes
+    assert not found.notes
 
 
 @pytest.mark.parametrize("noise", [*NOISES[1:], "residuals"])

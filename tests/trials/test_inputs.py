@@ -130,7 +130,9 @@ def test_epochs_give_their_good_brain_channels(make):
     assert list(found) == ["-0.1", "0", "0.1"] and "3 of 6 ('b', 'c', 'd')" in found.notes[0]
     assert_allclose(found["0"], rdm(EPOCHS[:, [0, 4, 5], 1])["layer0"])
     mixed = make([*TYPES[:5], "mag"])
-    assert "'eeg', 'mag'" in rdm(mixed).notes[-1] and len(rdm(mixed, "diag").notes) == 1
+    with pytest.raises(rs.AmbiguousInput, match=r"'eeg', 'mag'.*noise='diag'"):
+        rdm(mixed)
+    assert len(rdm(mixed, "diag").notes) == 1
     with pytest.raises(rs.InputError, match=r"layer '0' has a missing value .* trial 3, channel 'e'"):
         rdm(make(values=changed(EPOCHS, (3, 4, 1), np.nan)))
     with pytest.raises(rs.InputError, match="no good channel"):
@@ -163,6 +165,7 @@ def test_epochs_give_their_good_brain_channels(make):
         ({"order": [*ITEMS[:5], "cow"]}, "order has 'cow'"),
         ({"order": ITEMS[:6]}, "each item once"),
         ({"order": "sort"}, "must be 'sorted' or"),
+        ({"unequal": "drop"}, "one of: trim, keep"),
         ({"noise": "shrink"}, "must be 'diag', 'shrinkage' or"),
         ({"noise": True}, "noise is a bool"),
         ({"noise": np.cov(TRIALS.T)}, "like a covariance"),

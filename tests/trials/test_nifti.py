@@ -103,5 +103,5 @@ def test_two_commands_lead_from_haxbys_scans_to_a_comparison(cli, data, tmp_path
         model
     )
     results = json.loads(cli("compare", out, model, "--json").out)["results"]
-    assert [result["metric"] for result in results] == ["cka", "rsa"]
+    assert [result["metric"] for result in results] == ["cka-unbiased", "rsa"]
     assert all(result["pvalue"] <= 0.05 for result in results)  # the blocks were made from these scans

@@ -22,6 +22,7 @@ class TrialsFlags(Flags):
     ] = None
     drop: Annotated[list[str] | None, option("ITEM", "Leave out this item, such as rest. Repeatable.")] = None
     drop_nan: Annotated[bool, switch("Leave out trials with a missing value.")] = False
+    unequal: Annotated[str | None, option("HOW", "trim or keep, for unequal numbers of trials.")] = None
     times: Annotated[
         str | None, option("FILE[:COLUMN]", "The times of an array of trials x channels x times.")
     ] = None

@@ -10,6 +10,7 @@ from repscope._base.progress import progress_bar
 from repscope._compute import memory
 from repscope._data import RDM, Features, Stored
 from repscope._data.rows.names import RowNames
+from repscope._trials.balance import level_runs, noise_sample, refuse_count_effect, unequal_by_design
 from repscope._trials.crossnobis import crossnobis, refuse_unshared_pairs
 from repscope._trials.layout import TrialLayout, group_means, layout_of
 from repscope._trials.missing import find_missing
@@ -18,6 +19,7 @@ from repscope._trials.recording import Recording, read_recording
 from repscope._trials.whitening import whiten
 
 DISTANCES = ("crossnobis",)
+UNEQUAL = ("trim", "keep")
 
 _NAN = "NaN in every trial"
 _NOISELESS = "without noise to whiten by, as constant ones are"
@@ -34,6 +36,7 @@ def from_trials(
     order: Any = None,
     drop: Any = None,
     drop_nan: bool = False,
+    unequal: str | None = None,
     times: Any = None,
     mask: Any = None,
     atlas: Any = None,
@@ -47,7 +50,8 @@ def from_trials(
             (trials, channels, times) array, with `times`; or a NIfTI image or its path, with `mask`
             or `atlas`.
         items: The item that each trial showed.
-        runs: The run of each trial. The noise of different runs must be independent.
+        runs: The run of each trial. The noise of different runs must be independent. Their offsets are
+            kept out of the means.
         distance: None for means, or "crossnobis" for RDMs of squared distances, which needs `runs`.
         noise: Whitens the channels. "diag" and "shrinkage" estimate the noise from the repeats of an
             item within a run. Or give residuals, in the form of `trials` and with any number of rows.
@@ -56,6 +60,8 @@ def from_trials(
         drop: An item, or a list of items, whose trials are left out, such as "rest". "" stands for
             the trials that have no label.
         drop_nan: Whether to leave out trials that have a missing value, and not refuse them.
+        unequal: For items with unequal numbers of trials, whose means are refused if those numbers would
+            shape the distances: "trim" takes equally many trials of each, and "keep" takes all.
         times: The name of each time, for an array whose last axis is time.
         mask: A NIfTI image or its path, which is 0 outside the voxels to use.
         atlas: The same with a whole number for each region. The regions become the layers.
@@ -67,6 +73,8 @@ def from_trials(
                 f"{Fix(distance='crossnobis')} compares independent runs, but runs is missing. Give the run "
                 f"of each trial with {Fix(runs=...)}. Without runs, number the repeats of each item."
             )
+    if unequal is not None:
+        one_of("unequal", unequal, UNEQUAL)
     if not isinstance(drop_nan, bool | np.bool_):
         raise InputError(f"drop_nan is {drop_nan!r}, but must be True or False.")
 
@@ -74,16 +82,21 @@ def from_trials(
     layout, label_notes = layout_of(recording.features, items, runs, order=order, drop=drop)
     missing = find_missing(recording, layout.rows, refuse=not drop_nan)
     layout = layout.without(missing.trials)
+    if unequal == "trim":
+        layout = layout.trimmed()
     if distance is not None:
         refuse_unshared_pairs(layout)
     whitening, noise_notes = noise_of(noise, recording, layout, times=times, mask=mask, atlas=atlas)
+    if whitening is None:
+        recording.refuse_mixed_units()
+    check_counts = distance is None and unequal is None and unequal_by_design(np.bincount(layout.items))
 
     layers: dict[str, Any] = {}
     dropped: dict[str, dict[str, int]] = defaultdict(dict)
     with progress_bar("Trials", len(recording.features)) as advance:
         for name, dead in missing.channels.items():
             values, noiseless = _one_layer(
-                recording, name, np.flatnonzero(~dead), layout, distance, whitening
+                recording, name, np.flatnonzero(~dead), layout, distance, whitening, check_counts
             )
             if values is not None:
                 layers[name] = values
@@ -94,10 +107,6 @@ def from_trials(
     if not layers:
         raise InputError(f"No channel of trials is left. {' '.join(channel_notes)} Check the data.")
     notes = [*recording.features.notes, *label_notes, *missing.notes(), *channel_notes, *noise_notes]
-    if whitening is None:
-        notes += recording.on_units()
-    if distance is None:
-        notes += layout.on_uneven_runs()
     provenance: dict[str, Any] = {
         "trials": len(layout.rows),
         "runs": None if runs is None else len(np.unique(layout.runs)),
@@ -117,6 +126,7 @@ def _one_layer(
     layout: TrialLayout,
     distance: str | None,
     noise: Noise | None,
+    check_counts: bool,
 ) -> tuple[Stored | RDM | None, int]:
     """The layer, or None if no channel is left; and the number of channels that whitening left out."""
     if not len(channels):
@@ -131,8 +141,12 @@ def _one_layer(
             f"The values of {what} reach {sizes.max():.3g}, which is unsafe to square. Rescale them."
         )
 
+    if distance is None and layout.runs.any():
+        level_runs(values, layout, what)
     cell_means = group_means(values, layout.cells.of_trials)
     patterns = group_means(values, layout.items) if distance is None else cell_means
+    if check_counts:  # the sample is whitened with the means, to stay in their units
+        patterns = np.concatenate([patterns, noise_sample(values, layout.items)])
     if noise is not None:
         residuals = noise.residuals(name, channels, values, cell_means)
         del values
@@ -142,7 +156,10 @@ def _one_layer(
         return None, noiseless
     if distance is not None:
         return RDM(crossnobis(patterns, layout), squared=True), noiseless
-    return Stored.of(patterns), noiseless
+    means, sample = np.split(patterns, [len(layout.item_names)])
+    if check_counts:
+        refuse_count_effect(means, sample, np.bincount(layout.items), what)
+    return Stored.of(means), noiseless
 
 
 def _on_channels(dropped: dict[str, dict[str, int]], recording: Recording, kept: list[str]) -> list[Note]:

@@ -21,7 +21,7 @@ class _Patterns(NamedTuple):
 
 def shared_runs(layout: TrialLayout) -> np.ndarray:
     """For each pair of items, the number of runs that hold both."""
-    present = (layout.counts() > 0).astype(np.float64)
+    present = (layout.counts().toarray() > 0).astype(np.float64)
     return present.T @ present
 
 

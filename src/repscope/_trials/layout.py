@@ -36,7 +36,7 @@ class TrialLayout:
     Attributes:
         rows: Their rows in the recording.
         items: For each, the place of its item in `item_names`.
-        runs: For each, a number for its run. Without runs, all are 0.
+        runs: For each, the number of its run, counted from 0. Without runs, all are 0.
     """
 
     rows: np.ndarray
@@ -52,11 +52,11 @@ class TrialLayout:
         )
         return Cells(of_trials=of_trials, items=codes % n, runs=codes // n, counts=counts)
 
-    def counts(self) -> np.ndarray:
-        """The (runs, items) numbers of trials."""
-        counts = np.zeros((self.runs.max() + 1, len(self.item_names)), np.int64)
-        counts[self.cells.runs, self.cells.items] = self.cells.counts
-        return counts
+    def counts(self) -> Any:
+        """The (runs, items) numbers of trials, as a sparse array."""
+        from scipy.sparse import csr_array
+
+        return csr_array((self.cells.counts, (self.cells.runs, self.cells.items)))
 
     def without(self, rows: np.ndarray) -> "TrialLayout":
         """Without these rows of the recording, which have missing values."""
@@ -66,16 +66,18 @@ class TrialLayout:
                 f"Every trial of the items {listing(lost)} has a missing value. Remove the channels that "
                 f"have them, or leave these items out with {Fix(drop=...)}."
             )
-        return replace(self, rows=self.rows[kept], items=self.items[kept], runs=self.runs[kept])
+        return self._only(kept)
 
-    def on_uneven_runs(self) -> list[Note]:
-        """A note if an offset of one run would move some items' means more than others."""
-        counts = self.counts()
-        totals = counts.sum(axis=0)
-        if np.array_equal(counts * totals[0], counts[:, :1] * totals):
-            return []
-        found = "The items are spread unevenly over the runs, so differences between runs enter their means."
-        return [Note("uneven-runs", f"{found} {Fix(distance='crossnobis')} is free of that.")]
+    def trimmed(self) -> "TrialLayout":
+        """With as many trials of each item as the rarest has, spread evenly over the recording."""
+        counts = np.bincount(self.items)
+        starts, steps = np.cumsum(counts) - counts, (np.arange(counts.min()) + 0.5) / counts.min()
+        places = starts[:, None] + np.outer(counts, steps).astype(np.int64)
+        return self._only(np.sort(np.argsort(self.items, kind="stable")[places], axis=None))
+
+    def _only(self, kept: np.ndarray) -> "TrialLayout":
+        runs = np.unique(self.runs[kept], return_inverse=True)[1]  # a run may have lost every trial
+        return replace(self, rows=self.rows[kept], items=self.items[kept], runs=runs)
 
 
 def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:

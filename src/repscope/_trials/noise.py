@@ -121,8 +121,8 @@ def noise_of(
             f"{_LEAST_FREEDOM} are needed. Give more residuals, or leave out noise."
         )
     if found.freedom < _LITTLE_FREEDOM:
-        text = f"The noise is estimated from only {found.freedom} degrees of freedom"
-        return found, [Note("rough-noise", f"{text}, so whitening may add more error than it removes.")]
+        text = f"The noise is estimated from {found.freedom} degrees of freedom."
+        return found, [Note("rough-noise", f"{text} {_LITTLE_FREEDOM} or more give steadier weights.")]
     return found, []
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from repscope._base import Fix, InputError, Note, listing
+from repscope._base import AmbiguousInput, Fix, InputError, Note, listing
 from repscope._data import Features, as_features
 from repscope._data.arrays import as_array
 from repscope._data.foreign.labelled import is_dataset
@@ -46,15 +46,14 @@ class Recording:
             return f"voxel {tuple(self.voxels[layer][column].tolist())}"
         return f"channel {self.channel_names[column]!r}" if self.channel_names else f"channel {column}"
 
-    def on_units(self) -> list[Note]:
-        """A note for channels that are not whitened."""
-        if len(self.channel_types) < 2:
-            return []
-        text = (
-            f"The channels are of the types {listing(self.channel_types)}, and are not whitened, so the type "
-            f"with the largest numbers decides the result. Use {Fix(noise='diag')}, or pick one type."
-        )
-        return [Note("mixed-channel-types", text)]
+    def refuse_mixed_units(self) -> None:
+        """For channels that are not whitened."""
+        if len(self.channel_types) > 1:
+            raise AmbiguousInput(
+                f"The channels are of the types {listing(self.channel_types)}, so the type with the largest "
+                f"numbers would decide the result. Pick one, as with epochs.pick({self.channel_types[0]!r}).",
+                {"all types, whitened by the repeats of an item within a run": Fix(noise="diag")},
+            )
 
 
 def read_recording(
