@@ -83,6 +83,13 @@ def test_unbalanced_data_follow_the_definition(noise, width):
     assert_allclose(crossnobis(trials, items, runs, noise), expected, atol=1e-10)
 
 
+@pytest.mark.parametrize("width", WIDTHS)
+def test_many_runs_that_lack_different_items_follow_the_definition(width):
+    trials, items, runs = experiment(width, keep=0.6, n=7, runs=40, repeats=1)
+    assert len({frozenset(items[runs == run]) for run in runs}) > 20
+    assert_allclose(crossnobis(trials, items, runs), by_definition(trials, items, runs, np.eye(width)))
+
+
 @pytest.mark.parametrize("noise", NOISES)
 def test_an_offset_of_each_run_changes_nothing(noise):
     trials, items, runs = experiment(12, keep=0.5, runs=8)

@@ -210,3 +210,26 @@ def test_the_command_does_not_write_over_the_trials(cli, tmp_path):
     np.save(tmp_path / "items.npy", ITEMS)
     assert "replace the input" in cli("trials", path, "--items", tmp_path / "items.npy", "-o", path).err
     assert rs.load(path).n == 60
+
+
+def test_the_residuals_of_all_runs_are_used():
+    for trials, times, last in [(TRIALS, None, "layer0"), (EPOCHS, range(3), "2")]:
+        found = rdm(trials, np.split(TRIALS**3, [10, 45]), times=times)
+        assert_array_equal(found[last], rdm(trials, TRIALS**3, times=times)[last])
+    with pytest.raises(rs.InputError, match="list of 3, but trials has 2 layers"):
+        rdm([TRIALS, TRIALS], np.split(TRIALS, 3))
+    with pytest.raises(rs.InputError, match="runs of noise have rows of the shapes"):
+        rdm(TRIALS, [TRIALS, TRIALS[:, :2]])
+
+
+def test_labels_follow_the_epochs_that_are_rejected_on_loading():
+    kept = np.delete(np.arange(60), [3, 41])
+    epochs = SimpleNamespace(times=range(3), selection=100 + np.arange(60))
+
+    def get_data():
+        epochs.selection = 100 + kept
+        return EPOCHS[kept]
+
+    epochs.get_data = get_data
+    expected = rs.from_trials(EPOCHS[kept], ITEMS[kept], RUNS[kept], "crossnobis", times=range(3))
+    assert_array_equal(rdm(epochs)["1"], expected["1"])

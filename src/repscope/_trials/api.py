@@ -12,10 +12,11 @@ from repscope._data import RDM, Features, Stored
 from repscope._data.rows.names import RowNames
 from repscope._trials.balance import level_runs, noise_sample, refuse_count_effect, unequal_by_design
 from repscope._trials.crossnobis import crossnobis, refuse_unshared_pairs
+from repscope._trials.events import read_labels
 from repscope._trials.layout import TrialLayout, group_means, layout_of
 from repscope._trials.missing import find_missing
 from repscope._trials.noise import Noise, noise_of
-from repscope._trials.recording import Recording, read_recording
+from repscope._trials.recording import Recording, read_trials
 from repscope._trials.whitening import whiten
 
 DISTANCES = ("crossnobis",)
@@ -40,6 +41,7 @@ def from_trials(
     times: Any = None,
     mask: Any = None,
     atlas: Any = None,
+    region_names: Any = None,
 ) -> Features:
     """Each item's mean pattern, or the crossnobis distances between the items.
 
@@ -47,11 +49,12 @@ def from_trials(
 
     Args:
         trials: A (trials, channels) array, a list or dict of them, or `Features`; MNE's epochs; a
-            (trials, channels, times) array, with `times`; or a NIfTI image or its path, with `mask`
-            or `atlas`.
-        items: The item that each trial showed.
+            (trials, channels, times) array, with `times`; or a NIfTI, CIFTI or GIFTI image, its path, or a
+            list of such, with one for each trial or for each run. NIfTI needs `mask` or `atlas`.
+        items: The item that each trial showed. Or "FILE[:COLUMN]" of a table, such as BIDS events.tsv,
+            or a list with one table for each run.
         runs: The run of each trial. The noise of different runs must be independent. Their offsets are
-            kept out of the means.
+            kept out of the means. For crossnobis, the default is one run for each table or image.
         distance: None for means, or "crossnobis" for RDMs of squared distances, which needs `runs`.
         noise: Whitens the channels. "diag" and "shrinkage" estimate the noise from the repeats of an
             item within a run. Or give residuals, in the form of `trials` and with any number of rows.
@@ -63,22 +66,27 @@ def from_trials(
         unequal: For items with unequal numbers of trials, whose means are refused if those numbers would
             shape the distances: "trim" takes equally many trials of each, and "keep" takes all.
         times: The name of each time, for an array whose last axis is time.
-        mask: A NIfTI image or its path, which is 0 outside the voxels to use.
+        mask: An image or its path, which is 0 outside the voxels or vertices to use.
         atlas: The same with a whole number for each region. The regions become the layers.
+        region_names: A dict from their numbers to their names, or the path of a table such as BIDS dseg.tsv.
     """
     if distance is not None:
         one_of("distance", distance, DISTANCES)
-        if runs is None:
-            raise InputError(
-                f"{Fix(distance='crossnobis')} compares independent runs, but runs is missing. Give the run "
-                f"of each trial with {Fix(runs=...)}. Without runs, number the repeats of each item."
-            )
     if unequal is not None:
         one_of("unequal", unequal, UNEQUAL)
     if not isinstance(drop_nan, bool | np.bool_):
         raise InputError(f"drop_nan is {drop_nan!r}, but must be True or False.")
 
-    recording = read_recording(trials, "trials", times=times, mask=mask, atlas=atlas)
+    recording = read_trials(trials, times=times, mask=mask, atlas=atlas, region_names=region_names)
+    items, runs_of_files = read_labels(items, "items", recording)
+    runs, _ = read_labels(runs, "runs", recording)
+    if distance is not None and runs is None:
+        if runs_of_files is None:
+            raise InputError(
+                f"{Fix(distance='crossnobis')} compares independent runs, but runs is missing. Give the run "
+                f"of each trial with {Fix(runs=...)}. Without runs, number the repeats of each item."
+            )
+        runs = runs_of_files
     layout, label_notes = layout_of(recording.features, items, runs, order=order, drop=drop)
     missing = find_missing(recording, layout.rows, refuse=not drop_nan)
     layout = layout.without(missing.trials)
@@ -86,7 +94,7 @@ def from_trials(
         layout = layout.trimmed()
     if distance is not None:
         refuse_unshared_pairs(layout)
-    whitening, noise_notes = noise_of(noise, recording, layout, times=times, mask=mask, atlas=atlas)
+    whitening, noise_notes = noise_of(noise, recording, layout, times=times)
     if whitening is None:
         recording.refuse_mixed_units()
     check_counts = distance is None and unequal is None and unequal_by_design(np.bincount(layout.items))

@@ -7,9 +7,12 @@ import numpy as np
 
 from repscope._base import Fix, InputError
 from repscope._compute import memory
+from repscope._compute.pool import spans
 from repscope._trials.layout import TrialLayout
 
 _BYTES_PER_PAIR = 64  # of the matrices that are held at once, here and in the checks of an RDM
+_FEW_KINDS = 12  # of runs, up to which their pairs are quicker than the channels
+_BAND_ENTRIES = 2**17
 
 
 class _Patterns(NamedTuple):
@@ -52,18 +55,34 @@ def crossnobis(means: np.ndarray, layout: TrialLayout) -> np.ndarray:
     cells, n = layout.cells, len(layout.item_names)
     total = np.zeros((n, n))
     sums: dict[bytes, _Patterns] = {}
-    for run in np.unique(cells.runs):
-        items, values = cells.items[cells.runs == run], means[cells.runs == run]
-        values -= values.mean(axis=0)  # no difference changes, and a large offset costs no digits
+    starts = np.flatnonzero(np.diff(cells.runs)) + 1
+    for items, run_means in zip(np.split(cells.items, starts), np.split(means, starts), strict=True):
+        values = run_means - run_means.mean(axis=0)  # so that a large offset costs no digits
         own = _Patterns(items, values)
         _add_products(total, own, own, weight=-1)
         if (key := items.tobytes()) in sums:
             values += sums[key].values
         sums[key] = own
-    for first, second in combinations_with_replacement(sums.values(), 2):
-        _add_products(total, first, second, weight=1 if first is second else 2)
+    if len(sums) > _FEW_KINDS:
+        _add_by_channel(total, list(sums.values()))
+    else:
+        for first, second in combinations_with_replacement(sums.values(), 2):
+            _add_products(total, first, second, weight=1 if first is second else 2)
     shared = shared_runs(layout)
     return total / (shared * (shared - 1) * means.shape[1])
+
+
+def _add_by_channel(total: np.ndarray, runs: list[_Patterns]) -> None:
+    """Add the products over all pairs of runs as the squares of sums, at a cost linear in the runs."""
+    n, width = len(total), runs[0].values.shape[1]
+    present = np.array([np.isin(np.arange(n), run.items) for run in runs], np.float64)
+    values = np.zeros((width, n, len(runs)))
+    for place, run in enumerate(runs):
+        values[:, run.items, place] = run.values.T
+    for channels in spans(width, _BAND_ENTRIES // n**2):
+        sums = values[channels] @ present  # of item i over the runs that hold item j
+        differences = sums - sums.swapaxes(1, 2)
+        total += np.einsum("cij,cij->ij", differences, differences)
 
 
 def _add_products(total: np.ndarray, a: _Patterns, b: _Patterns, weight: int) -> None:

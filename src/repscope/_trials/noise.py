@@ -9,11 +9,13 @@ import numpy as np
 
 from repscope._base import Fix, InputError, Note, listing
 from repscope._compute import memory
+from repscope._data.arrays import as_array
+from repscope._data.features import is_one_layer
 from repscope._data.rows.ids import is_instance
-from repscope._io.formats.nifti import is_nifti
+from repscope._io.formats.brain import is_image
 from repscope._trials.layout import Cells, TrialLayout
 from repscope._trials.missing import first_gap
-from repscope._trials.recording import Recording, read_recording
+from repscope._trials.recording import Recording, read_images, read_recording
 from repscope._trials.whitening import NoiseRows
 
 METHODS = ("diag", "shrinkage")
@@ -86,7 +88,7 @@ Noise = FromRepeats | Given
 
 
 def noise_of(
-    noise: Any, trials: Recording, layout: TrialLayout, *, times: Any, mask: Any, atlas: Any
+    noise: Any, trials: Recording, layout: TrialLayout, *, times: Any
 ) -> tuple[Noise | None, list[Note]]:
     """What to whiten by, if anything, and notes."""
     if noise is None:
@@ -101,7 +103,7 @@ def noise_of(
                 f"the model that gave these patterns with {Fix(noise=...)}."
             )
             return None, [Note("not-whitened", text)]
-    elif isinstance(noise, str | os.PathLike) and not is_nifti(noise):
+    elif isinstance(noise, str | os.PathLike) and not is_image(noise):
         raise InputError(
             f"noise is {str(noise)!r}, but must be 'diag', 'shrinkage' or an array of residuals. For a file "
             "of them, pass rs.load(path)."
@@ -112,8 +114,10 @@ def noise_of(
             "themselves, with one row per observation and one column per channel."
         )
     else:
-        images = {"mask": mask, "atlas": atlas} if is_nifti(noise) else {}
-        given = read_recording(noise, "noise", times=times, may_lack_times=True, **images)
+        if is_image(noise) and trials.regions:
+            given = read_images(noise, "noise", trials.regions)
+        else:
+            given = read_recording(_runs_joined(noise, trials), "noise", times=times, may_lack_times=True)
         found = Given(given, _matched_layers(given, trials))
     if found.freedom < _LEAST_FREEDOM:
         raise InputError(
@@ -124,6 +128,25 @@ def noise_of(
         text = f"The noise is estimated from {found.freedom} degrees of freedom."
         return found, [Note("rough-noise", f"{text} {_LITTLE_FREEDOM} or more give steadier weights.")]
     return found, []
+
+
+def _runs_joined(noise: Any, trials: Recording) -> Any:
+    """A list holds one array for each layer if the trials have several, and otherwise one for each run."""
+    if is_one_layer(noise) or not isinstance(noise, list | tuple):
+        return noise
+    if len(trials.features) > 1 and not trials.of_times:
+        if len(noise) != len(trials.features):
+            raise InputError(
+                f"noise is a list of {len(noise):,}, but trials has {len(trials.features):,} layers. Give "
+                "one array for each layer, with the residuals of all runs as its rows."
+            )
+        return noise
+    runs = [as_array(run, "noise") for run in noise]
+    if len(shapes := {run.shape[1:] for run in runs}) > 1:
+        raise InputError(
+            f"The runs of noise have rows of the shapes {listing(sorted(shapes))}. Make them alike."
+        )
+    return np.concatenate(runs)
 
 
 def _matched_layers(noise: Recording, trials: Recording) -> dict[str, str]:

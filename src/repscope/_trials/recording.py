@@ -1,8 +1,8 @@
-"""Arrays, MNE's epochs and NIfTI images, as layers of trials by channels. MNE is not imported."""
+"""Arrays, MNE's epochs and brain images, as layers of trials by channels. MNE is not imported."""
 
 import numbers
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,9 @@ from repscope._data import Features, as_features
 from repscope._data.arrays import as_array
 from repscope._data.foreign.labelled import is_dataset
 from repscope._data.rows.ids import as_ids, unboxed
-from repscope._io.formats.nifti import is_nifti, read_regions
+from repscope._data.rows.names import RowNames, Trust
+from repscope._io.formats.brain import is_image, open_image
+from repscope._io.formats.brain_regions import Regions, find_regions, read_regions
 
 # MNE's types of data channel. A stimulus channel would give the items away, and the eyes nearly so.
 _BRAIN_TYPES = ("mag", "grad", "eeg", "csd", "seeg", "ecog", "dbs", "hbo", "hbr")
@@ -28,7 +30,9 @@ class Recording:
     Attributes:
         label: The argument that they came from.
         of_times: Whether the layers are times, and so have the same channels.
-        voxels: For each layer of an image, the (channels, 3) places of its voxels.
+        files: For a list of images, the name of each, or "" for one in memory.
+        file_sizes: The number of trials in each of those.
+        loaded: For epochs that rejected some as they loaded, whether each earlier one is still there.
     """
 
     features: Features
@@ -36,14 +40,18 @@ class Recording:
     of_times: bool = False
     channel_names: tuple[str, ...] = ()
     channel_types: tuple[str, ...] = ()
-    voxels: Mapping[str, np.ndarray] = field(default_factory=dict)
+    regions: Regions | None = None
+    files: tuple[str, ...] = ()
+    file_sizes: tuple[int, ...] = ()
+    loaded: np.ndarray | None = None
 
     def describe(self, layer: str) -> str:
         return self.label if len(self.features) == 1 else f"{self.label}, layer {layer!r}"
 
     def channel(self, layer: str, column: int) -> str:
-        if self.voxels:
-            return f"voxel {tuple(self.voxels[layer][column].tolist())}"
+        if self.regions:
+            place = self.regions.places[layer][column].tolist()
+            return f"voxel {tuple(place)}" if len(place) > 1 else f"vertex {place[0]}"
         return f"channel {self.channel_names[column]!r}" if self.channel_names else f"channel {column}"
 
     def refuse_mixed_units(self) -> None:
@@ -56,22 +64,39 @@ class Recording:
             )
 
 
-def read_recording(
-    value: Any, label: str, *, times: Any, mask: Any = None, atlas: Any = None, may_lack_times: bool = False
-) -> Recording:
-    """With `may_lack_times`, a single matrix is accepted although there are `times`."""
-    if is_nifti(value):
+def read_trials(value: Any, *, times: Any, mask: Any, atlas: Any, region_names: Any) -> Recording:
+    if region_names is not None and atlas is None:
+        raise InputError(f"region_names names the regions of an atlas. Give one with {Fix(atlas=...)}.")
+    if is_image(value):
         if times is not None:
             raise InputError(
-                f"times is given, but {label} is an image, whose volumes are the trials. Leave it out."
+                "times is given, but trials is an image, whose maps are the trials. Leave it out."
             )
-        features, voxels = read_regions(value, label, mask=mask, atlas=atlas)
-        return Recording(features=features, label=label, voxels=voxels)
+        first = open_image(value[0] if isinstance(value, list | tuple) else value, "trials")
+        return read_images(value, "trials", find_regions(first, mask, atlas, region_names))
     if mask is not None or atlas is not None:
         raise InputError(
-            f"A mask or an atlas picks the voxels of a NIfTI image (.nii, .nii.gz), but {label} is none. "
+            "A mask or an atlas picks the voxels of a brain image (.nii, .nii.gz, .gii), but trials is none. "
             "Leave it out; for regions of an array, pass a dict with the columns of each."
         )
+    return read_recording(value, "trials", times=times)
+
+
+def read_images(value: Any, label: str, regions: Regions) -> Recording:
+    """Files of one trial each name the rows, so that a table of trials can be matched to them."""
+    images = value if isinstance(value, list | tuple) else [value]
+    layers, sizes = read_regions(images, label, regions)
+    files = tuple(os.path.abspath(each) if isinstance(each, str | os.PathLike) else "" for each in images)
+    names = None
+    if all(files) and len(files) == sum(sizes) > 1:
+        folder = os.path.commonpath(files)
+        names = RowNames(tuple(os.path.relpath(file, folder) for file in files), "the files", Trust.FOUND)
+    features = Features(layers, names, notes=regions.notes)
+    return Recording(features=features, label=label, regions=regions, files=files, file_sizes=tuple(sizes))
+
+
+def read_recording(value: Any, label: str, *, times: Any, may_lack_times: bool = False) -> Recording:
+    """With `may_lack_times`, a single matrix is accepted although there are `times`."""
     if hasattr(value, "get_data") and hasattr(value, "times"):
         return _epochs(value, label, times)
     shape = tuple(getattr(value.measurements if is_dataset(value) else value, "shape", ()))
@@ -94,6 +119,7 @@ def read_recording(
 
 
 def _epochs(epochs: Any, label: str, times: Any) -> Recording:
+    before = np.array(getattr(epochs, "selection", ()))
     values = as_array(epochs.get_data(), label)
     if values.ndim != 3:
         raise InputError(
@@ -126,6 +152,7 @@ def _epochs(epochs: Any, label: str, times: Any) -> Recording:
         of_times=True,
         channel_names=names,
         channel_types=tuple(dict.fromkeys(types)),
+        loaded=np.isin(before, epochs.selection) if len(before) > len(values) else None,
     )
 
 
