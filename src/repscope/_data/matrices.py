@@ -6,12 +6,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from repscope._base import Fix, InputError, Note
+from repscope._base import AmbiguousInput, Fix, InputError, Note
 from repscope._base.fixes import AS_RDM
 from repscope._data.arrays import Kind, Stored, as_stored
 from repscope._data.foreign.labelled import unlabel
 from repscope._data.rows.ids import id_text, is_pandas, positions
 from repscope._data.rows.names import RowNames, index_names
+
+_MOST_NEGATIVE = 0.25  # even cross-validated distances are mostly positive
 
 
 class Pairwise:
@@ -118,25 +120,30 @@ def rdm_doubt(name: str, values: np.ndarray) -> Note | None:
     return Note("like-an-rdm", f"{found} If it is one, {rdm_fix()}.")
 
 
+def refuse_like_rdm(what: str, layer: Stored) -> None:
+    """For a layer of which nobody has said whether it holds features or dissimilarities."""
+    is_square = layer.kind == "features" and layer.shape == layer.shape[:1] * 2
+    if is_square and rdm_doubt(what, layer.read()):
+        raise AmbiguousInput(
+            f"{what} is symmetric with a zero diagonal, like an RDM (rs.RDM in Python).",
+            {"an RDM": Fix(rdm=True), "features, in rs.Features or rs.load": Fix(rdm=False)},
+        )
+
+
 def is_condensed(length: int) -> bool:
     """Whether an RDM of enough items to compare has this many pairs."""
     n = items_of(length)
     return n >= 4 and n * (n - 1) // 2 == length
 
 
-def condensed_doubt(layers: Collection[Stored]) -> Note | None:
-    """A warning if these layers of one column each could be condensed RDMs, whose pairs are no items."""
-    layer = next(iter(layers))
-    n = layer.shape[0]
-    if not is_condensed(n) or any(other.shape[1] > 1 for other in layers):
+def condensed_doubt(layers: Collection[Stored]) -> str | None:
+    """Words for layers of one column each that could all be condensed RDMs, whose pairs are no items."""
+    n = next(iter(layers)).shape[0]
+    if not is_condensed(n) or any(layer.shape[1] > 1 for layer in layers):
         return None
-    if np.mean(layer.read() < 0) > 0.25:  # even cross-validated distances are mostly positive
+    if any(np.mean(layer.read() < 0) > _MOST_NEGATIVE for layer in layers):
         return None
-    return Note(
-        "like-a-condensed-rdm",
-        f"Its one column of {n:,} values is read as {n:,} items, but could be a condensed RDM of "
-        f"{items_of(n):,} items. If it is one, {rdm_fix()}.",
-    )
+    return f"One column of {n:,} values may be {n:,} items, or a condensed RDM of {items_of(n):,} items."
 
 
 def _without_labels(value: Any, what: str) -> tuple[Any, RowNames | None]:
