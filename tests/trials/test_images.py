@@ -225,6 +225,11 @@ def test_a_table_is_matched_to_the_files_that_it_names(tmp_path):
     table.to_csv(tmp_path / "named.csv", index=False)
     found = rs.from_trials(files, f"{tmp_path}/named.csv:shown", mask=MASK, order="sorted")
     assert_allclose(found["layer0"], means(VOLUMES[ATLAS > 0].T))
+    halves = [tmp_path / "odd.csv", tmp_path / "even.csv"]
+    table[1::2].to_csv(halves[0], index=False)
+    table[::2].to_csv(halves[1], index=False)
+    joined = rs.from_trials(files, [f"{half}:shown" for half in halves], mask=MASK, order="sorted")
+    assert_allclose(joined["layer0"], found["layer0"])
     table[["shown"]].to_csv(tmp_path / "plain.csv", index=False)
     with pytest.raises(rs.InputError, match="sorted as text"):
         rs.from_trials(files, f"{tmp_path}/plain.csv:shown", mask=MASK)

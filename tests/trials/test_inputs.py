@@ -44,6 +44,12 @@ def test_numbers_sort_by_value_even_as_text():
     assert found.ids == ("-1.5", "2", "10")
 
 
+def test_drop_and_order_are_read_as_the_items_are():
+    found = rs.from_trials(TRIALS[:4], ["0,5", "n/a", "2.0", "1"], drop=["n/a", "1.0"], order=["2,0", "0,5"])
+    assert found.ids == ("2", "0.5")
+    assert rs.from_trials(TRIALS[:3], pd.Categorical(["EU", "NA", "SA"]), drop="NA").ids == ("EU", "SA")
+
+
 def test_subjects_in_different_orders_line_up_and_a_model_without_ids_is_noted():
     first = rdm(TRIALS)
     second = rs.from_trials(TRIALS[::-1], ITEMS[::-1], RUNS[::-1], "crossnobis")

@@ -6,7 +6,7 @@ from repscope._base import AmbiguousInput, Fix
 from repscope._trials.layout import TrialLayout, group_means
 
 _REJECTED = 0.1  # the share of trials, lost at random, that is still "a few"
-_REJECTION_RISK = 0.01  # of taking such a loss for a design
+_REJECTION_RISK = 0.001  # of taking such a loss for a design
 _MOST_EXPLAINED = 0.02  # of the variance of the squared distances
 _SAMPLE = 300  # items, or pairs of trials, that are enough to estimate it
 _OFFSET_RISK = 0.001  # of finding offsets where there are none

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import compress
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 from repscope._base import InputError, listing
 from repscope._data import Labels
 from repscope._data.matching import labels_match_by_id, values_and_names
+from repscope._data.rows.names import RowNames, Trust, choose
 from repscope._io.labels import load_labels
 from repscope._trials.recording import Recording
 
@@ -24,7 +26,7 @@ def read_labels(given: Any, what: str, recording: Recording) -> tuple[Any, np.nd
     tables, sizes = _tables_named(given, recording.features.n), recording.file_sizes
     if tables:
         read = [load_labels(f"{table}:trial_type" if _EVENTS.fullmatch(table) else table) for table in tables]
-        given = read[0] if len(read) == 1 else Labels([value for table in read for value in table.values])
+        given = read[0] if len(read) == 1 else _joined(read, recording)
         lengths = tuple(len(table.values) for table in read)
         if len(tables) == len(sizes) > 1:
             _refuse_other_runs(tables, lengths, recording)
@@ -39,6 +41,18 @@ def read_labels(given: Any, what: str, recording: Recording) -> tuple[Any, np.nd
     if recording.loaded is not None and len(runs) == len(recording.loaded):
         runs = runs[recording.loaded]
     return given, runs if 1 < len(sizes) < len(runs) else None
+
+
+def _joined(tables: list[Labels], recording: Recording) -> Labels:
+    """One after another. If the trials have names, so have the labels: in any column that could hold them."""
+    values, columns = [value for table in tables for value in table.values], defaultdict[str, list[str]](list)
+    for table in tables:
+        for names in table.row_names.options() if table.row_names and recording.features.row_names else ():
+            columns[names.source] += names.values
+    unique = {source: tuple(names) for source, names in columns.items() if len(set(names)) == len(values)}
+    return Labels(
+        values, None, choose(RowNames(names, source, Trust.POSSIBLE) for source, names in unique.items())
+    )
 
 
 def _tables_named(given: Any, n: int) -> list[str]:

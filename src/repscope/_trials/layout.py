@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from repscope._base import Fix, InputError, Note, in_context, listing
 from repscope._data import Features, Labels, label_codes
 from repscope._data.matching import labels_passed_over, values_and_names
 from repscope._data.rows.ids import as_ids, id_text, is_missing, unboxed
-from repscope._data.rows.labels import spelling_notes
+from repscope._data.rows.labels import one_spelling
 from repscope._io.labels import given_ids
 
 _BLANK = "(no label)"
@@ -93,7 +93,7 @@ def layout_of(
     features: Features, items: Any, runs: Any, *, order: Any, drop: Any
 ) -> tuple[TrialLayout, list[Note]]:
     """The layout, and notes on the labels."""
-    unwanted = _texts(drop)
+    unwanted = _texts(drop, items)
     if _BLANK in unwanted:
         items = _with_blanks_named(items)
     codes, names, notes = _coded(items, "items", features, np.arange(features.n))
@@ -112,29 +112,23 @@ def layout_of(
 def _coded(
     labels: Any, what: str, features: Features, rows: np.ndarray
 ) -> tuple[np.ndarray, list[str], list[Note]]:
-    """A code for each of these rows, the text of each code, and notes. As in ids, 7 and "7" are one."""
+    """A code for each of these rows, the text of each code, and notes."""
     codes, distinct = label_codes(labels, what, features, rows)
-    texts = [id_text(label) for label in distinct]
-    places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
-    notes = [*_on_row_names(labels, what, features), *spelling_notes(list(places), what)]
-    return np.array([places[text] for text in texts])[codes], list(places), notes
+    return codes, list(map(id_text, distinct)), labels_passed_over(labels, what, features, None)
 
 
-def _on_row_names(labels: Any, what: str, features: Features) -> list[Note]:
-    """A column of conditions beside the labels names no trial, unless the trials have such a one too."""
-    own, theirs = values_and_names(labels, what)[1], features.row_names
-    repeats = own is not None and len(own.distinct) < len(own.values)
-    if own is not None and repeats and (theirs is None or theirs.distinct != own.distinct):
-        return []
-    return labels_passed_over(labels, what, features, None)
-
-
-def _texts(drop: Any) -> set[str]:
+def _texts(drop: Any, items: Any) -> set[str]:
     if drop is None:
         return set()
     drop = unboxed(drop)
-    labels = drop if isinstance(drop, list | tuple | set | frozenset | range) else [drop]
+    labels = list(drop) if isinstance(drop, list | tuple | set | frozenset | range) else [drop]
+    labels = _as_items(labels, set(values_and_names(items, "items")[0]))
     return {_BLANK if is_missing(label) else id_text(label) for label in labels}
+
+
+def _as_items(typed: Sequence[Any], items: Collection[Any]) -> list[Any]:
+    """Labels in the spelling of the items, which have 0.5 for 0,5 and nothing for n/a."""
+    return [own if own in items else usual for own, usual in zip(typed, one_spelling(typed), strict=True)]
 
 
 def _with_blanks_named(items: Any) -> Any:
@@ -159,9 +153,10 @@ def _in_order(names: list[str], order: Any) -> Sequence[str]:
         return _sorted(names)
     if isinstance(order, str | os.PathLike):
         with in_context(f"order must be 'sorted' or list all {len(names):,} items ({listing(names)}). "):
-            stated = given_ids(order, len(names)).values
+            stated: Sequence[str] = given_ids(order, len(names)).values
     else:
         stated = as_ids(order, len(order) if hasattr(order, "__len__") else 0, "order")
+    stated = _as_items(stated, set(names))
     if unknown := sorted(set(stated).difference(names)):
         raise InputError(
             f"order has {listing(unknown)}, which no trial in use has. The items are {listing(names, 20)}."

@@ -90,7 +90,7 @@ def read_images(value: Any, label: str, regions: Regions) -> Recording:
     names = None
     if all(files) and len(files) == sum(sizes) > 1:
         folder = os.path.commonpath(files)
-        names = RowNames(tuple(os.path.relpath(file, folder) for file in files), "the files", Trust.FOUND)
+        names = RowNames(tuple(os.path.relpath(file, folder) for file in files), "the files", Trust.POSSIBLE)
     features = Features(layers, names, notes=regions.notes)
     return Recording(features=features, label=label, regions=regions, files=files, file_sizes=tuple(sizes))
 
