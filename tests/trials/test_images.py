@@ -153,7 +153,7 @@ def gifti(maps, side="CortexLeft", intent="none"):
 def test_volumes_are_read_however_they_are_stored(parts, tmp_path, monkeypatch):
     monkeypatch.setattr(brain_regions, "_BAND_ENTRIES", 7 * ATLAS.size)
     files = [saved(image(part), tmp_path / f"beta_{place}.nii.gz") for place, part in enumerate(parts)]
-    for given in (files, list(map(image, parts))):
+    for given in (files, pd.Series(files), list(map(image, parts))):
         found = rs.from_trials(given, ITEMS, mask=MASK)
         assert_allclose(found["layer0"], means(VOLUMES[ATLAS > 0].T))
         assert not found.notes
@@ -205,6 +205,7 @@ FINER = cifti2.BrainModelAxis.from_surface(np.arange(5, 45), 99, "CortexLeft")
         (image(VOLUMES), {"mask": MASK, "region_names": {}}, "Give one with atlas="),
         (image(VOLUMES), {"atlas": image(ATLAS), "region_names": {2: "V1"}}, "no name for the regions '10'"),
         (image(VOLUMES), {"atlas": image(ATLAS), "region_names": ["V1", "MT"]}, "which number has which"),
+        (MAPS, {"noise": cifti(MAPS)}, "noise is a brain image"),
         (cifti(MAPS), {"mask": MASK}, "mask is NIfTI .* but trials is CIFTI"),
         (cifti(MAPS), {"atlas": cifti([NUMBERS], FINER + DEEP)}, "covers other vertices"),
         ([cifti(MAPS), cifti(MAPS, DEEP + LEFT)], {}, "covers other vertices"),

@@ -207,6 +207,7 @@ def test_the_command_gives_what_the_function_gives(cli, tmp_path, monkeypatch):
     assert (list(found), found.ids, found.notes) == (list(expected), expected.ids, expected.notes)
     assert found["50"].squared
     assert_allclose(found["50"], expected["50"])
+    assert cli(*f"{common} --drop-nan --noise -o out.safetensors".split()).code == 2
     assert "diag, shrinkage or a file" in cli(*f"{common} --noise shrink -o out.safetensors".split()).err
 
 

@@ -39,7 +39,8 @@ class TrialsFlags(Flags):
 
 
 def _several(metavar: str, text: str) -> Parameter:
-    return Parameter(metavar=metavar, help=text, consume_multiple=True)
+    """A flag with one value or more, as a shell pattern gives them."""
+    return Parameter(metavar=metavar, help=text, consume_multiple=1)
 
 
 def command(

@@ -114,10 +114,12 @@ def noise_of(
             "themselves, with one row per observation and one column per channel."
         )
     else:
-        if is_image(noise) and trials.regions:
-            given = read_images(noise, "noise", trials.regions)
-        else:
+        if not is_image(noise):
             given = read_recording(_runs_joined(noise, trials), "noise", times=times, may_lack_times=True)
+        elif trials.regions is None:
+            raise InputError("noise is a brain image, but trials is none. Give both in one form.")
+        else:
+            given = read_images(noise, "noise", trials.regions)
         found = Given(given, _matched_layers(given, trials))
     if found.freedom < _LEAST_FREEDOM:
         raise InputError(

@@ -67,6 +67,8 @@ class Recording:
 def read_trials(value: Any, *, times: Any, mask: Any, atlas: Any, region_names: Any) -> Recording:
     if region_names is not None and atlas is None:
         raise InputError(f"region_names names the regions of an atlas. Give one with {Fix(atlas=...)}.")
+    if getattr(value, "ndim", 0) == 1 and is_image(list(value)):  # a table's column of files
+        value = list(value)
     if is_image(value):
         if times is not None:
             raise InputError(

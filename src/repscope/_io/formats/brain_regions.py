@@ -26,7 +26,7 @@ class Regions(NamedTuple):
 
 def read_regions(images: Sequence[Any], label: str, regions: Regions) -> tuple[dict[str, Any], list[int]]:
     """One layer for each region, and the number of maps in each image. One file is open at a time."""
-    bands, sizes = defaultdict(list), []
+    bands, sizes = defaultdict[str, list[np.ndarray]](list), []
     width = sum(map(len, regions.places.values()))
     for place, given in enumerate(images):
         image = open_image(given, label if len(images) == 1 else f"image {place + 1} of {label}")
