@@ -83,6 +83,13 @@ def test_unbalanced_data_follow_the_definition(noise, width):
     assert_allclose(crossnobis(trials, items, runs, noise), expected, atol=1e-10)
 
 
+@pytest.mark.parametrize("width", WIDTHS)
+def test_many_runs_that_lack_different_items_follow_the_definition(width):
+    trials, items, runs = experiment(width, keep=0.6, n=7, runs=40, repeats=1)
+    assert len({frozenset(items[runs == run]) for run in runs}) > 20
+    assert_allclose(crossnobis(trials, items, runs), by_definition(trials, items, runs, np.eye(width)))
+
+
 @pytest.mark.parametrize("noise", NOISES)
 def test_an_offset_of_each_run_changes_nothing(noise):
     trials, items, runs = experiment(12, keep=0.5, runs=8)
@@ -132,11 +139,10 @@ def test_without_repeats_in_a_run_nothing_is_whitened_and_a_note_says_so():
 def test_means_have_mahalanobis_distances(noise, width):
     trials, items, runs = experiment(width, keep=0.8)
     means = np.array([trials[items == item].mean(axis=0) for item in range(5)])
-    found = rs.from_trials(trials, items, runs, noise=noise, order="sorted")
+    found = rs.from_trials(trials, items, runs, noise=noise, order="sorted", unequal="keep")
     expected = pdist(means, "mahalanobis", VI=precision_of(trials, items, runs, noise))
     assert_allclose(pdist(found["layer0"]), expected)
-    assert any("spread unevenly" in note for note in found.notes)
-    assert not rs.from_trials(*experiment(width), noise=noise).notes
+    assert not found.notes
 
 
 @pytest.mark.parametrize("noise", [*NOISES[1:], "residuals"])

@@ -44,6 +44,12 @@ def test_numbers_sort_by_value_even_as_text():
     assert found.ids == ("-1.5", "2", "10")
 
 
+def test_drop_and_order_are_read_as_the_items_are():
+    found = rs.from_trials(TRIALS[:4], ["0,5", "n/a", "2.0", "1"], drop=["n/a", "1.0"], order=["2,0", "0,5"])
+    assert found.ids == ("2", "0.5")
+    assert rs.from_trials(TRIALS[:3], pd.Categorical(["EU", "NA", "SA"]), drop="NA").ids == ("EU", "SA")
+
+
 def test_subjects_in_different_orders_line_up_and_a_model_without_ids_is_noted():
     first = rdm(TRIALS)
     second = rs.from_trials(TRIALS[::-1], ITEMS[::-1], RUNS[::-1], "crossnobis")
@@ -130,7 +136,9 @@ def test_epochs_give_their_good_brain_channels(make):
     assert list(found) == ["-0.1", "0", "0.1"] and "3 of 6 ('b', 'c', 'd')" in found.notes[0]
     assert_allclose(found["0"], rdm(EPOCHS[:, [0, 4, 5], 1])["layer0"])
     mixed = make([*TYPES[:5], "mag"])
-    assert "'eeg', 'mag'" in rdm(mixed).notes[-1] and len(rdm(mixed, "diag").notes) == 1
+    with pytest.raises(rs.AmbiguousInput, match=r"'eeg', 'mag'.*noise='diag'"):
+        rdm(mixed)
+    assert len(rdm(mixed, "diag").notes) == 1
     with pytest.raises(rs.InputError, match=r"layer '0' has a missing value .* trial 3, channel 'e'"):
         rdm(make(values=changed(EPOCHS, (3, 4, 1), np.nan)))
     with pytest.raises(rs.InputError, match="no good channel"):
@@ -163,6 +171,7 @@ def test_epochs_give_their_good_brain_channels(make):
         ({"order": [*ITEMS[:5], "cow"]}, "order has 'cow'"),
         ({"order": ITEMS[:6]}, "each item once"),
         ({"order": "sort"}, "must be 'sorted' or"),
+        ({"unequal": "drop"}, "one of: trim, keep"),
         ({"noise": "shrink"}, "must be 'diag', 'shrinkage' or"),
         ({"noise": True}, "noise is a bool"),
         ({"noise": np.cov(TRIALS.T)}, "like a covariance"),
@@ -198,6 +207,7 @@ def test_the_command_gives_what_the_function_gives(cli, tmp_path, monkeypatch):
     assert (list(found), found.ids, found.notes) == (list(expected), expected.ids, expected.notes)
     assert found["50"].squared
     assert_allclose(found["50"], expected["50"])
+    assert cli(*f"{common} --drop-nan --noise -o out.safetensors".split()).code == 2
     assert "diag, shrinkage or a file" in cli(*f"{common} --noise shrink -o out.safetensors".split()).err
 
 
@@ -207,3 +217,26 @@ def test_the_command_does_not_write_over_the_trials(cli, tmp_path):
     np.save(tmp_path / "items.npy", ITEMS)
     assert "replace the input" in cli("trials", path, "--items", tmp_path / "items.npy", "-o", path).err
     assert rs.load(path).n == 60
+
+
+def test_the_residuals_of_all_runs_are_used():
+    for trials, times, last in [(TRIALS, None, "layer0"), (EPOCHS, range(3), "2")]:
+        found = rdm(trials, np.split(TRIALS**3, [10, 45]), times=times)
+        assert_array_equal(found[last], rdm(trials, TRIALS**3, times=times)[last])
+    with pytest.raises(rs.InputError, match="list of 3, but trials has 2 layers"):
+        rdm([TRIALS, TRIALS], np.split(TRIALS, 3))
+    with pytest.raises(rs.InputError, match="runs of noise have rows of the shapes"):
+        rdm(TRIALS, [TRIALS, TRIALS[:, :2]])
+
+
+def test_labels_follow_the_epochs_that_are_rejected_on_loading():
+    kept = np.delete(np.arange(60), [3, 41])
+    epochs = SimpleNamespace(times=range(3), selection=100 + np.arange(60))
+
+    def get_data():
+        epochs.selection = 100 + kept
+        return EPOCHS[kept]
+
+    epochs.get_data = get_data
+    expected = rs.from_trials(EPOCHS[kept], ITEMS[kept], RUNS[kept], "crossnobis", times=range(3))
+    assert_array_equal(rdm(epochs)["1"], expected["1"])

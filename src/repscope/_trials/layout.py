@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from repscope._base import Fix, InputError, Note, in_context, listing
 from repscope._data import Features, Labels, label_codes
 from repscope._data.matching import labels_passed_over, values_and_names
 from repscope._data.rows.ids import as_ids, id_text, is_missing, unboxed
-from repscope._data.rows.labels import spelling_notes
+from repscope._data.rows.labels import one_spelling
 from repscope._io.labels import given_ids
 
 _BLANK = "(no label)"
@@ -36,7 +36,7 @@ class TrialLayout:
     Attributes:
         rows: Their rows in the recording.
         items: For each, the place of its item in `item_names`.
-        runs: For each, a number for its run. Without runs, all are 0.
+        runs: For each, the number of its run, counted from 0. Without runs, all are 0.
     """
 
     rows: np.ndarray
@@ -52,11 +52,11 @@ class TrialLayout:
         )
         return Cells(of_trials=of_trials, items=codes % n, runs=codes // n, counts=counts)
 
-    def counts(self) -> np.ndarray:
-        """The (runs, items) numbers of trials."""
-        counts = np.zeros((self.runs.max() + 1, len(self.item_names)), np.int64)
-        counts[self.cells.runs, self.cells.items] = self.cells.counts
-        return counts
+    def counts(self) -> Any:
+        """The (runs, items) numbers of trials, as a sparse array."""
+        from scipy.sparse import csr_array
+
+        return csr_array((self.cells.counts, (self.cells.runs, self.cells.items)))
 
     def without(self, rows: np.ndarray) -> "TrialLayout":
         """Without these rows of the recording, which have missing values."""
@@ -66,16 +66,18 @@ class TrialLayout:
                 f"Every trial of the items {listing(lost)} has a missing value. Remove the channels that "
                 f"have them, or leave these items out with {Fix(drop=...)}."
             )
-        return replace(self, rows=self.rows[kept], items=self.items[kept], runs=self.runs[kept])
+        return self._only(kept)
 
-    def on_uneven_runs(self) -> list[Note]:
-        """A note if an offset of one run would move some items' means more than others."""
-        counts = self.counts()
-        totals = counts.sum(axis=0)
-        if np.array_equal(counts * totals[0], counts[:, :1] * totals):
-            return []
-        found = "The items are spread unevenly over the runs, so differences between runs enter their means."
-        return [Note("uneven-runs", f"{found} {Fix(distance='crossnobis')} is free of that.")]
+    def trimmed(self) -> "TrialLayout":
+        """With as many trials of each item as the rarest has, spread evenly over the recording."""
+        counts = np.bincount(self.items)
+        starts, steps = np.cumsum(counts) - counts, (np.arange(counts.min()) + 0.5) / counts.min()
+        places = starts[:, None] + np.outer(counts, steps).astype(np.int64)
+        return self._only(np.sort(np.argsort(self.items, kind="stable")[places], axis=None))
+
+    def _only(self, kept: np.ndarray) -> "TrialLayout":
+        runs = np.unique(self.runs[kept], return_inverse=True)[1]  # a run may have lost every trial
+        return replace(self, rows=self.rows[kept], items=self.items[kept], runs=runs)
 
 
 def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -91,7 +93,7 @@ def layout_of(
     features: Features, items: Any, runs: Any, *, order: Any, drop: Any
 ) -> tuple[TrialLayout, list[Note]]:
     """The layout, and notes on the labels."""
-    unwanted = _texts(drop)
+    unwanted = _texts(drop, items)
     if _BLANK in unwanted:
         items = _with_blanks_named(items)
     codes, names, notes = _coded(items, "items", features, np.arange(features.n))
@@ -110,29 +112,23 @@ def layout_of(
 def _coded(
     labels: Any, what: str, features: Features, rows: np.ndarray
 ) -> tuple[np.ndarray, list[str], list[Note]]:
-    """A code for each of these rows, the text of each code, and notes. As in ids, 7 and "7" are one."""
+    """A code for each of these rows, the text of each code, and notes."""
     codes, distinct = label_codes(labels, what, features, rows)
-    texts = [id_text(label) for label in distinct]
-    places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
-    notes = [*_on_row_names(labels, what, features), *spelling_notes(list(places), what)]
-    return np.array([places[text] for text in texts])[codes], list(places), notes
+    return codes, list(map(id_text, distinct)), labels_passed_over(labels, what, features, None)
 
 
-def _on_row_names(labels: Any, what: str, features: Features) -> list[Note]:
-    """A column of conditions beside the labels names no trial, unless the trials have such a one too."""
-    own, theirs = values_and_names(labels, what)[1], features.row_names
-    repeats = own is not None and len(own.distinct) < len(own.values)
-    if own is not None and repeats and (theirs is None or theirs.distinct != own.distinct):
-        return []
-    return labels_passed_over(labels, what, features, None)
-
-
-def _texts(drop: Any) -> set[str]:
+def _texts(drop: Any, items: Any) -> set[str]:
     if drop is None:
         return set()
     drop = unboxed(drop)
-    labels = drop if isinstance(drop, list | tuple | set | frozenset | range) else [drop]
+    labels = list(drop) if isinstance(drop, list | tuple | set | frozenset | range) else [drop]
+    labels = _as_items(labels, set(values_and_names(items, "items")[0]))
     return {_BLANK if is_missing(label) else id_text(label) for label in labels}
+
+
+def _as_items(typed: Sequence[Any], items: Collection[Any]) -> list[Any]:
+    """Labels in the spelling of the items, which have 0.5 for 0,5 and nothing for n/a."""
+    return [own if own in items else usual for own, usual in zip(typed, one_spelling(typed), strict=True)]
 
 
 def _with_blanks_named(items: Any) -> Any:
@@ -157,9 +153,10 @@ def _in_order(names: list[str], order: Any) -> Sequence[str]:
         return _sorted(names)
     if isinstance(order, str | os.PathLike):
         with in_context(f"order must be 'sorted' or list all {len(names):,} items ({listing(names)}). "):
-            stated = given_ids(order, len(names)).values
+            stated: Sequence[str] = given_ids(order, len(names)).values
     else:
         stated = as_ids(order, len(order) if hasattr(order, "__len__") else 0, "order")
+    stated = _as_items(stated, set(names))
     if unknown := sorted(set(stated).difference(names)):
         raise InputError(
             f"order has {listing(unknown)}, which no trial in use has. The items are {listing(names, 20)}."
