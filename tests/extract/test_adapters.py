@@ -103,7 +103,7 @@ def test_an_untrained_control_has_nothing_of_the_base_or_the_adapter(saved, tmp_
 def test_a_learnt_prompt_is_applied(saved, kind):
     config = kind(task_type="CAUSAL_LM", num_virtual_tokens=2)
     model = peft.get_peft_model(tf.GPT2LMHeadModel.from_pretrained(saved("gpt2")), config).eval()
-    features = rs.extract(model, TEXTS)
+    features = rs.extract(model, TEXTS, skip_first=False)
     assert_same(features, expected(model))
     assert any("2 virtual tokens" in note for note in features.notes) == (kind is peft.PromptTuningConfig)
 

@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 import pytest
 import torch
@@ -7,7 +5,7 @@ from extract import tiny
 from extract.tiny import TEXTS, assert_same, one_by_one
 
 import repscope as rs
-from repscope._extract import run, spool
+from repscope._extract import run
 from repscope.study._run import run as run_study
 
 pytestmark = pytest.mark.filterwarnings("ignore::repscope.DataWarning")
@@ -67,42 +65,101 @@ def test_where_it_cannot_act_it_is_refused(name, inputs, options, message):
         extract(name, inputs, **{"skip_first": True, **options})
 
 
-def test_the_note_gives_the_share_of_the_variance_that_the_first_token_has():
-    model, tokenizer = tiny.build("gpt2")
-    model.transformer.wpe.weight[0, 3] += 0.4
-    encodings = [tokenizer(text, return_tensors="pt") for text in TEXTS]
-    first, others = (
-        one_by_one(model, encodings, lambda state, part=part: state[part].sum(dim=0) / len(state))[0]
-        .var(0)
-        .sum()
-        for part in (slice(1), slice(1, None))
-    )
-    (note,) = rs.extract(model, TEXTS, processor=tokenizer, layers="embedding", batch_size=2).notes
-    assert re.search(f"gives {first / (first + others):.0%} of the variance.*length.*skip_first=True", note)
+def with_start(name, **tokens):
+    """A model, and a tokenizer that names a start token but does not add it, as GPT-2's."""
+    model, tokenizer = tiny.build(name)
+    tokenizer.add_special_tokens(tokens or {"bos_token": "[CLS]"})
+    return model.float(), tokenizer
 
 
-def test_the_note_comes_only_where_the_first_token_is_large_and_moves_the_rows():
-    assert extract("gpt2", TEXTS, first=5, pool="word").notes[0].code == "first-token-dominates"
-    assert not extract("gpt2", LONGER, first=5, skip_first=True).notes
-    assert not extract("gpt2", LONGER, first=5, pool="last").notes
-    assert not extract("gpt2", ["a cat", "a dog", "a mat"], first=5, layers="embedding").notes  # one length
-    assert not extract("gpt2", ["cat sat", "dog sat", "mat sat"]).notes  # all that varies, but not large
+def after_start(model, tokenizer, texts, rule, start=2):
+    encodings = [{"input_ids": torch.tensor([[start, *tokenizer(text)["input_ids"]]])} for text in texts]
+    return one_by_one(model, encodings, rule)
 
 
-def test_a_resumed_run_has_the_note_too(tmp_path, monkeypatch):
-    out, written, write = tmp_path / "x.safetensors", [], spool.Spool.write
+def others(state):
+    return state[1:].mean(0)
 
-    def write_once_stopping(self, rows, layers):
-        written.append(rows)
-        if len(written) == 5:
-            raise KeyboardInterrupt
-        write(self, rows, layers)
 
-    expected = extract("gpt2", TEXTS, first=5).notes
-    monkeypatch.setattr(spool.Spool, "write", write_once_stopping)
-    with pytest.raises(KeyboardInterrupt):
-        extract("gpt2", TEXTS, first=5, out=out, batch_size=1)
-    assert extract("gpt2", TEXTS, first=5, out=out).notes == expected != () and len(written) == 6
+@pytest.mark.parametrize("name", ["gpt2", "llama"])
+@pytest.mark.parametrize(
+    ("tokens", "start"),
+    [
+        ({"bos_token": "[CLS]"}, 2),
+        ({"eos_token": "[SEP]", "pad_token": "[CLS]"}, 2),
+        ({"eos_token": "[SEP]"}, 3),
+    ],
+)
+def test_a_causal_model_reads_its_start_token_first_and_the_mean_leaves_it_out(name, tokens, start):
+    model, tokenizer = with_start(name, **tokens)
+    features = rs.extract(model, TEXTS, processor=tokenizer)
+    assert_same(features, after_start(model, tokenizer, TEXTS, others, start))
+    assert features.provenance["start_token"] == tokenizer.convert_ids_to_tokens(start)
+    assert (features.provenance["skip_first"], features.notes) == (True, ())
+
+
+@pytest.mark.parametrize(("choice", "rule"), [(False, lambda state: state.mean(0)), (True, others)])
+def test_an_explicit_choice_adds_no_token(choice, rule):
+    model, tokenizer = with_start("gpt2")
+    expected = one_by_one(model, [tokenizer(text, return_tensors="pt") for text in LONGER], rule)
+    assert_same(rs.extract(model, LONGER, processor=tokenizer, skip_first=choice), expected)
+
+
+def test_a_start_token_is_never_doubled_and_counts_towards_the_limit():
+    model, tokenizer = with_start("gpt2")
+    expected = after_start(model, tokenizer, ["a cat", "a cat"], others)
+    assert_same(rs.extract(model, ["[CLS] a cat", "a cat sat"], processor=tokenizer, max_length=3), expected)
+    adding = tiny.tokenizer(class_token=True)
+    expected = one_by_one(model, [{"input_ids": torch.tensor([adding("mat")["input_ids"]])}], others)
+    assert_same(rs.extract(model, ["mat"], processor=adding), expected)
+    with pytest.raises(rs.InputError, match="no room"):
+        rs.extract(model, TEXTS, processor=tokenizer, max_length=1)
+
+
+def test_an_encoder_gets_no_start_token():
+    model, tokenizer = with_start("t5 encoder")
+    assert_same(rs.extract(model, TEXTS, processor=tokenizer), extract("t5 encoder", TEXTS, skip_first=False))
+
+
+def test_no_word_and_no_last_token_stands_in_the_first_position():
+    model, tokenizer = with_start("gpt2")
+    words = rs.extract(model, ["a red cat"], processor=tokenizer, pool="word")
+    assert_same(words, [layer[0] for layer in after_start(model, tokenizer, ["a red cat"], lambda s: s[1:])])
+    encodings = [{"input_ids": torch.tensor([tokens])} for tokens in ([2, 6], [4, 6])]
+    last = rs.extract(model, ["cat", "a cat"], processor=tokenizer, pool="last")
+    assert_same(last, one_by_one(model, encodings, lambda state: state[-1]))
+
+
+def test_without_a_start_token_the_first_is_left_out_where_it_is_huge():
+    assert_same(extract("gpt2", LONGER, first=5), extract("gpt2", LONGER, first=5, skip_first=True))
+    assert_same(extract("gpt2", LONGER), extract("gpt2", LONGER, skip_first=False))
+    with pytest.raises(rs.AmbiguousInput, match="no start token"):
+        extract("gpt2", LONGER, first=5, pool="word")
+    model, ids = tiny.build("gpt2")[0].transformer, torch.arange(4, 16).reshape(3, 4)
+    model.wpe.weight[0, 3] += 5
+    expected = [model(ids).last_hidden_state[:, 1:].mean(1)]
+    assert_same(rs.extract(model, ids, layers=-1), expected)
+    own = tiny.Made(lambda m, x: m.inner(x), inner=model)
+    found = rs.extract(own, ids, layers="inner.h.0,output")
+    np.testing.assert_allclose(found["output"], expected[0], atol=1e-5)
+
+
+def test_the_command_keeps_the_first_token_when_told_to(cli, tmp_path):
+    for part in with_start("gpt2"):
+        part.save_pretrained(tmp_path / "model")
+    (tmp_path / "t.csv").write_text("\n".join(["text", *TEXTS]))
+    command = [
+        "extract",
+        tmp_path / "model",
+        tmp_path / "t.csv",
+        "--column",
+        "text",
+        "-o",
+        tmp_path / "x.safetensors",
+    ]
+    for flags, choice in (([], None), (["--no-skip-first"], False)):
+        assert cli(*command, *flags).code == 0
+        assert_same(rs.load(command[-1]), rs.extract(command[1], TEXTS, skip_first=choice))
 
 
 def test_a_run_resumes_only_under_the_same_choice(tmp_path, monkeypatch):

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+from cyclopts import Parameter
+
 from repscope._base import InputError
 from repscope._cli.flags import Flags, argument, option, switch, whole
 from repscope._cli.printing import say, tell_notes
@@ -21,7 +23,11 @@ class ExtractFlags(Flags):
             "transformers, else mean]",
         ),
     ] = None
-    skip_first: Annotated[bool, switch("Leave out the first token, which is huge in GPT-2.")] = False
+    skip_first: Annotated[
+        bool | None,
+        switch("Leave the first token out of a mean, or keep it.  [default: a causal model's start token]"),
+        Parameter(negative="--no-skip-first"),
+    ] = None
     channel_axes: Annotated[
         tuple[str, ...],
         option(

@@ -16,7 +16,7 @@ def extract(
     *,
     layers: str | int | Sequence[str | int] | None = None,
     pool: str | None = None,
-    skip_first: bool = False,
+    skip_first: bool | None = None,
     channel_axes: int | Sequence[int] | Mapping[str, int | Sequence[int]] | None = None,
     batch_size: int | None = None,
     device: Any = None,
@@ -48,8 +48,10 @@ def extract(
             transformer that has one, and otherwise the mean over real tokens, frames or pixels. "word"
             gives one row for each word of each text, under ids that no tokenizer changes, with the texts
             as `groups`. Each text may then be a list of its words.
-        skip_first: Leave the first token out of the mean, as it is huge in models such as GPT-2. With
-            pool="word", the first word of each text gets no row.
+        skip_first: Whether a mean leaves out the first position, which is huge in models such as GPT-2. By
+            default it does for a causal model, whose start token is put there so that no word is lost. False
+            keeps every token, as published results do. True drops the first that the tokenizer gives, and
+            with pool="word" each text's first word; of an image, the class and register tokens.
         channel_axes: The axis or axes of a layer's output that pooling keeps, such as -1; or a dict from
             names or patterns of layers to those. By default they are found, with a note where in doubt.
         batch_size: Items per pass: 16, or that of a `DataLoader`. It changes only rounding.

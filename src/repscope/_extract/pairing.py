@@ -1,6 +1,7 @@
 """From what the user passed to a model that can run and a source of its inputs."""
 
 import os
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,12 @@ from repscope._extract.inputs.items import Items, is_chat, kind_of, modality_of
 from repscope._extract.inputs.text import TextFeeder, TextStyle
 from repscope._extract.inputs.word_feeder import WordFeeder
 from repscope._extract.inputs.words import Span, joined
+from repscope._extract.layers.first_token import is_causal
 from repscope._extract.models import CALL, OUTPUT, TorchNetwork, is_hidden_state, towers
 from repscope._extract.models.modules import from_module
 from repscope._extract.settings import Settings
 from repscope._extract.tensors.feeder import TensorFeeder
-from repscope._extract.wrappers import innermost, is_a, is_transformer
+from repscope._extract.wrappers import innermost, is_a, is_transformer, learns_prompt
 
 Ids = tuple[str, ...] | None
 _PARTS = {"text": "tokenizer", "audio": "feature_extractor"}
@@ -79,6 +81,9 @@ def set_up(
     style = TextStyle()
     if sentences is not None:
         network, style = sentences.attach(network, processor, settings), sentences.style
+    if settings.skip_first is None and settings.pool not in ("cls", "flatten"):
+        exact = network.reads_head or sentences is not None or learns_prompt(network.wrapper)
+        style = replace(style, causal=is_causal(network), exact=exact)
     if settings.pool == "word":
         return network, WordFeeder(items, processor, network.tower, settings, style, spans)
     return network, TextFeeder(items, processor, network.tower, settings, style)

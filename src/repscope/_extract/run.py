@@ -25,17 +25,13 @@ from repscope._extract import spool as spools
 from repscope._extract.inputs import Feeder, in_batches
 from repscope._extract.inputs.items import as_list
 from repscope._extract.inputs.word_feeder import WordFeeder
-from repscope._extract.layers.first_token import first_token_notes
 from repscope._extract.layers.plan import ReadingPlan, Rows, make_plan, refuse_other_widths, rehearse
 from repscope._extract.models import TorchNetwork
 from repscope._extract.pairing import set_up
-from repscope._extract.settings import BATCH_SIZE, Settings
+from repscope._extract.settings import BATCH_SIZE, RULES, Settings
 from repscope._extract.tensors.feeder import count_items
 from repscope._io import load
 from repscope._version import __version__
-
-# Raised whenever the same call gives other rows than before, so that no older run is resumed.
-RULES = 2
 
 
 def run(
@@ -72,8 +68,6 @@ def run(
         size = max(1, asked // feeder.repeats) if batched else 1
         provenance = {**_provenance(plan, feeder, settings), **(source or {})}
         notes = [*network.notes, *feeder.notes, *plan.notes]
-        with _explaining(network, feeder, feeder.order[:size]):
-            notes += first_token_notes(plan, feeder, size)
 
         described = partial(Features, ids=ids, groups=groups, provenance=provenance, notes=notes)
         if target is None:
@@ -197,7 +191,7 @@ def _provenance(plan: ReadingPlan, feeder: Feeder, settings: Settings) -> dict[s
         **({"seed": settings.seed} if settings.untrained else {}),
         **feeder.provenance,
         "pool": usual,
-        **({"skip_first": True} if settings.skip_first else {}),
+        **({"skip_first": True} if any(reading.skip_first for reading in plan.readings) else {}),
         **({"channel_axes": named} if named else {}),
         **({"pool_exceptions": others} if others else {}),
         **({"final_norm": plan.final_norm} if plan.final_norm else {}),

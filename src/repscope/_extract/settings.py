@@ -11,6 +11,8 @@ MODALITIES = ("text", "image", "audio", "video")
 POOLS = ("mean", "cls", "last", "flatten", "word")
 DTYPES = ("float32", "float16", "bfloat16", "float64")
 BATCH_SIZE = 16
+# Raised whenever the same call gives other rows than before, so that no older rows are resumed or reused.
+RULES = 3
 
 
 @dataclass
@@ -19,7 +21,7 @@ class Settings:
 
     layers: Any = None
     pool: str | None = None
-    skip_first: bool = False
+    skip_first: bool | None = None
     channel_axes: Any = None  # after the check, the axes for each pattern of layers
     batch_size: int | None = None
     device: Any = None
@@ -45,7 +47,10 @@ class Settings:
         for option in ("batch_size", "max_length", "frames"):
             if getattr(self, option) is not None:
                 setattr(self, option, whole_number(option, getattr(self, option)))
-        for option in ("skip_first", "untrained", "trust_remote_code"):
+        switches = ["untrained", "trust_remote_code"]
+        if self.skip_first is not None:
+            switches.append("skip_first")
+        for option in switches:
             # The text "false" is true, and must not be what lets foreign code run.
             if not isinstance(getattr(self, option), bool):
                 raise InputError(f"{option} is {getattr(self, option)!r}, but must be True or False.")

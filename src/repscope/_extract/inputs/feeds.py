@@ -70,6 +70,8 @@ class Feeder:
 
     batch_size: int | None = None  # that of a user's loader
     class_token: bool | None = None  # whether inputs start with one; None leaves it to the model
+    has_tokens = False  # whether the inputs are texts, or the numbers of their tokens
+    has_start = False  # whether a causal model reads them, from a first token that is none of their own
     repeats = 1
     mask_inferred = False  # whether the mask was worked out here, and not given as attention_mask
     may_pad = False  # whether a user's loader may pad the items of a batch to each other's size

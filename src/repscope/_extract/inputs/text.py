@@ -25,6 +25,8 @@ class TextStyle:
     max_length: int | None = None
     lower_case: bool = False
     prompt: str = ""
+    causal: bool = False  # whether its first position is to be kept for a start token
+    exact: bool = False  # whether it was tuned to a way of reading texts, so that no token may be added
 
     def apply(self, text: str) -> str:
         text = self.prompt + text
@@ -39,6 +41,8 @@ class TextStyle:
 class TextFeeder(ItemFeeder):
     """Pads on the right whatever the tokenizer prefers: padding on the left shifts every position."""
 
+    has_tokens = True
+
     def __init__(
         self, items: Items, tokenizer: Any, tower: Any, settings: Settings, style: TextStyle
     ) -> None:
@@ -48,8 +52,19 @@ class TextFeeder(ItemFeeder):
         # A chat template writes the special tokens itself.
         self.tokenizer = partial(tokenizer, add_special_tokens=not chat, verbose=False)
         self.limit = _limit(tokenizer, tower, settings.max_length, style.max_length)
+        start = _start_token(tokenizer, tower) if style.causal else None
+        self.has_start = style.causal and (chat or _adds_start(tokenizer))
+        self.start = [] if start is None or self.has_start or style.exact else [start]
+        self.has_start |= bool(self.start)
+        self.averaged = settings.pool in (None, "mean", "word")
         parts = (self.tokenize(part)["input_ids"] for part in in_batches(items.values, _COUNTED_AT_ONCE))
-        lengths = [len(tokens) for part in parts for tokens in part]
+        counts = [(len(tokens), self._lacks_start(tokens)) for part in parts for tokens in part]
+        self.started = [lacks for _, lacks in counts]  # for each text, whether it gets `start`
+        lengths = [count + lacks for count, lacks in counts]
+        if any(self.started) and self.limit == tokenizer.num_special_tokens_to_add() + 1:
+            raise InputError(
+                f"max_length is {self.limit}, which leaves no room beside the start token. Raise it."
+            )
         items.refuse({row: "it has no tokens" for row, length in enumerate(lengths) if not length})
         if settings.skip_first and settings.pool != "word":
             single = [row for row, length in enumerate(lengths) if min(length, self.limit or length) == 1]
@@ -61,6 +76,8 @@ class TextFeeder(ItemFeeder):
         self.full = self.limit if tower.config.model_type.startswith("siglip") else None
         self.class_token = self.tokenize(items.values[0])["input_ids"][0] == tokenizer.cls_token_id
         self.provenance["max_length"] = self.limit
+        if any(self.started):
+            self.provenance["start_token"] = tokenizer.convert_ids_to_tokens(start)
         if chat:
             self.provenance["chat_template"] = True
         if style.prompt:
@@ -80,16 +97,30 @@ class TextFeeder(ItemFeeder):
             )
             self.notes.append(Note("paths-read-as-text", text))
 
+    def _lacks_start(self, tokens: list[int]) -> bool:
+        """Where one token is taken and not a mean, only a text that has no other needs a start token."""
+        is_wanted = self.averaged or len(tokens) == 1
+        return bool(self.start and tokens) and is_wanted and tokens[:1] != self.start
+
     def tokenize(self, texts: Any, limit: int | None = None, **options: Any) -> Any:
         return self.tokenizer(texts, truncation=limit is not None, max_length=limit, **options)
 
+    def room(self, row: int) -> int | None:
+        """The most tokens that a text keeps of those that its tokenizer gives."""
+        return None if self.limit is None else self.limit - self.started[row]
+
+    def _encoded(self, row: int) -> dict[str, list[int]]:
+        encoded = self.tokenize(self.items.values[row], self.room(row))
+        fronts = {"input_ids": self.start, "token_type_ids": [0]}
+        found = {key: encoded[key] for key in fronts if key in encoded}
+        return {key: fronts[key] + found[key] for key in found} if self.started[row] else found
+
     def feeds(self, batches: Sequence[Sequence[int]]) -> Iterator[Feed]:
         for rows in batches:
-            encoded = self.tokenize([self.items.values[row] for row in rows], self.limit)
-            mask = self._padded([[1] * len(tokens) for tokens in encoded["input_ids"]], 0)
-            kwargs = {"input_ids": self._padded(encoded["input_ids"], self.pad)}
-            if "token_type_ids" in encoded:
-                kwargs["token_type_ids"] = self._padded(encoded["token_type_ids"], 0)
+            encoded = [self._encoded(row) for row in rows]
+            mask = self._padded([[1] * len(one["input_ids"]) for one in encoded], 0)
+            fills = {"input_ids": self.pad, "token_type_ids": 0}
+            kwargs = {key: self._padded([one[key] for one in encoded], fills[key]) for key in encoded[0]}
             if not self.full:
                 kwargs["attention_mask"] = mask
             yield Feed(list(rows), kwargs, mask=mask.bool())
@@ -98,6 +129,21 @@ class TextFeeder(ItemFeeder):
         padded = pad_sequence([torch.tensor(entry) for entry in lists], batch_first=True, padding_value=value)
         spare = self.full - padded.shape[1] if self.full else 0
         return torch.nn.functional.pad(padded, (0, spare), value=value)
+
+
+def _adds_start(tokenizer: Any) -> bool:
+    """Whether the tokenizer puts a token before a text, and not only after it."""
+    marked, bare = (tokenizer("a", add_special_tokens=add)["input_ids"] for add in (True, False))
+    return marked[:1] != bare[:1]
+
+
+def _start_token(tokenizer: Any, tower: Any) -> int | None:
+    """The token that stood before each text in training, which may be the one that ended the last."""
+    if tokenizer.bos_token_id is not None or tokenizer.eos_token_id is None:
+        # For a tokenizer that marks neither end, the number in the configuration is only its class's default.
+        return tokenizer.bos_token_id
+    declared = getattr(tower.config.get_text_config(), "bos_token_id", None)
+    return declared if declared in tokenizer.all_special_ids else tokenizer.eos_token_id
 
 
 def _rendered(items: Items, tokenizer: Any) -> list[str]:

@@ -56,7 +56,7 @@ class WordFeeder(TextFeeder):
             found = self._whole_words(row, [(offsets[start], offsets[end]) for start, end in spans])
             all_ids = word_ids(names[row], text, spans)
             ids.append([all_ids[number] for number in found])
-            self.tokens.append(np.array(list(found.values()), np.int32).reshape(-1, 2))
+            self.tokens.append(np.array(list(found.values()), np.int32).reshape(-1, 2) + self.started[row])
         if settings.skip_first:
             self._refuse_needless_skip()
             # Of every text, even one that opens with a quotation mark, so that all keep the same positions.
@@ -71,7 +71,7 @@ class WordFeeder(TextFeeder):
         """The tokens of each word that has some and keeps them all, by the word's number."""
         found = whole = self._tokens_of_words(row, spans, None)
         if self.limit and self.sizes[row] > self.limit:
-            kept = self._tokens_of_words(row, spans, self.limit)
+            kept = self._tokens_of_words(row, spans, self.room(row))
             found = {number: span for number, span in kept.items() if _size(span) == _size(whole[number])}
         self.findings["dropped"] += len(spans) - len(whole)
         self.findings["cut"] += len(whole) - len(found)

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from repscope._base import Fix, InputError, Note, listing
+from repscope._base import AmbiguousInput, Fix, InputError, Note, listing
 from repscope._extract.inputs import Feed, Feeder, Output
 from repscope._extract.layers.axes import find_channels, given_channels
 from repscope._extract.layers.choice import choose, modules_of, opened, readable
+from repscope._extract.layers.first_token import is_first_huge
 from repscope._extract.layers.pooling import PaddingError, Reading, pool
 from repscope._extract.layers.sources import with_masks
 from repscope._extract.layers.survey import Survey, survey
@@ -106,6 +107,8 @@ def make_plan(network: TorchNetwork, feeder: Feeder, settings: Settings) -> Read
             f"skip_first has no effect on {listing([reading.name for reading in readings])}: the model gives "
             "one vector per input there, and no tokens. Leave it out."
         )
+    if settings.skip_first is None and feeder.has_tokens:
+        readings = _without_first(readings, network, feeder)
     notes += doubts
     readings, doubts = with_masks(readings, two, network, feeder, used)
     notes += doubts
@@ -117,6 +120,19 @@ def make_plan(network: TorchNetwork, feeder: Feeder, settings: Settings) -> Read
         )
         notes.append(Note("class-token-assumed", text))
     return ReadingPlan(network, readings, used, one.calls, one.final_norm, notes)
+
+
+def _without_first(readings: list[Reading], network: TorchNetwork, feeder: Feeder) -> list[Reading]:
+    """A start token is always left out. A token of the input's own is, only where it would swamp the rest."""
+    averaged = [one for one in readings if one.has_tokens and one.pool in ("mean", "word")]
+    if not averaged or not (feeder.has_start or is_first_huge(averaged, network, feeder)):
+        return readings
+    if averaged[0].pool == "word" and not feeder.has_start:
+        raise AmbiguousInput(
+            "The model's first token outweighs the others, and no start token can be put in its place.",
+            {"no first words": Fix(skip_first=True), "all words": Fix(skip_first=False)},
+        )
+    return [replace(one, skip_first=one in averaged) for one in readings]
 
 
 def _refuse_items_as_steps(one: Survey, two: Survey) -> None:
@@ -153,7 +169,7 @@ def _with_pool(
             f"pool is 'word', but layer {name!r} has shape {shape} for two texts, and not one vector for "
             f"each token. Leave it out with {Fix(layers=...)}."
         )
-    skip_first = settings.skip_first and not layer.is_vector
+    skip_first = bool(settings.skip_first) and not layer.is_vector
     if skip_first and (not layer.has_tokens or (feeder.is_media and not has_class)):
         raise InputError(f"skip_first is set, but layer {name!r} has no first token to skip. Leave it out.")
     if skip_first and how == "cls":

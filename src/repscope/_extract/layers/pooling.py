@@ -99,7 +99,7 @@ def pool_tokens(
         if len(empty := torch.nonzero(~mask.any(dim=1))):
             raise InputError(
                 f"Layer {reading.name!r} has one position for row {feed.rows[int(empty[0]) // feed.repeats]} "
-                "(counting from 0), which skip_first leaves out. Remove that input, or leave out skip_first."
+                f"(counting from 0), which is left out. Remove that input, or use {Fix(skip_first=False)}."
             )
     return _over_repeats(_over_positions(tokens, mask, reading.pool), feed)
 

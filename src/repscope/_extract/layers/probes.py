@@ -102,6 +102,14 @@ def shapes_in(
     return shapes, finished
 
 
+def states(network: TorchNetwork, feed: Feed) -> tuple[Any, ...] | None:
+    """The hidden states of a pass, which a plain module has none of; or None if the pass fails."""
+    found = None
+    with _experiment(network), network.evaluating():
+        found = network(feed)[1]
+    return found
+
+
 def pad_tokens(network: TorchNetwork, feed: Feed) -> dict[Entry, int | None]:
     """The `padding_idx` of an embedding that each input goes into unchanged, or None if it has none."""
     tables = {name: part for name, part in parts_of(network).items() if isinstance(part, torch.nn.Embedding)}

@@ -37,6 +37,7 @@ class TorchNetwork:
     notes: list[Note] = field(default_factory=list)
     aliases: dict[str, Any] = field(default_factory=dict)  # modules under names that `root` does not give
     wrapper: Any = None  # a peft model around `root`
+    reads_head: bool = False  # whether a classifier's own result is asked for
     embedder: Any = None  # makes a sentence embedding of the last hidden state
 
     def __post_init__(self) -> None:

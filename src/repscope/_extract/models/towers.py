@@ -71,7 +71,7 @@ def choose_tower(network: TorchNetwork, modality: str | None, layers: heads.Choi
             f"{network.provenance['model']} lacks weights that {type(model).__name__} needs "
             f"({listing(needed, 3)}), which would be random. Load it with its own class and pass the module."
         )
-    return replace(network, tower=tower, entry=entry, hidden_states=True)
+    return replace(network, tower=tower, entry=entry, hidden_states=True, reads_head=reads_head)
 
 
 def _encoder_of(model: Any, modality: str) -> Any:

@@ -14,7 +14,7 @@ from repscope._extract.models import TorchNetwork
 from repscope._extract.settings import BATCH_SIZE
 from repscope._extract.tensors.batches import Batches
 from repscope._extract.tensors.masks import Masks
-from repscope._extract.tensors.padding import attention_mask
+from repscope._extract.tensors.padding import attention_mask, is_integer
 
 _LABEL = re.compile(r"label|target|^y$")
 
@@ -71,6 +71,7 @@ class TensorFeeder(Feeder):
             if (key < self.inputs if isinstance(key, int) else network.wants(key))
         }
         self.masks = Masks(first, self._feed(rows, first), given, self.order, self._read, network)
+        self.has_tokens = is_integer(first.get(self.masks.main), rank=2)
         self.padded = self.masks.padded
         self.may_pad = self.batches.may_pad and attention_mask(first) is not None
         self.several_inputs = len(self.masks.inputs) > 1

@@ -94,7 +94,7 @@ def is_plain(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and not (is_ragged(value) or value.is_sparse or value.is_complex())
 
 
-def _is_integer(value: Any, rank: int) -> bool:
+def is_integer(value: Any, rank: int) -> bool:
     return is_plain(value) and value.ndim == rank and value.dtype in (torch.int32, torch.int64)
 
 
@@ -145,7 +145,7 @@ def find_padding(
     rules = stated_rules(first, given, main, network)
     masks = {rule.entry for rule in rules if isinstance(rule, MaskRule)}
     # SigLIP was trained to attend to its padding.
-    has_tokens = _is_integer(first[main], rank=2) and not network.model_type.startswith("siglip")
+    has_tokens = is_integer(first[main], rank=2) and not network.model_type.startswith("siglip")
     if has_tokens and pad is not None and pad not in end:
         rules.append(TokenRule(main, pad))
     if not rules and not has_tokens:
@@ -231,7 +231,7 @@ def _lengths_rules(first: Entries, given: dict[Entry, str], main: Entry, network
     return [
         LengthsRule(key, main, axis)
         for key, value in first.items()
-        if _is_integer(value, rank=1) and _LENGTHS.search(names.get(key, str(key)))
+        if is_integer(value, rank=1) and _LENGTHS.search(names.get(key, str(key)))
         for axis in range(1, first[main].ndim)
     ]
 
