@@ -128,12 +128,10 @@ def test_an_adapter_that_would_not_be_applied_is_refused(saved, tmp_path, change
         rs.extract(tmp_path, TEXTS)
 
 
-def test_an_adapter_beside_a_whole_model_gets_a_note(saved, tmp_path):
-    model = lora(saved)
-    model.save_pretrained(tiny.save("gpt2", tmp_path))
-    features = rs.extract(tmp_path, TEXTS)
-    assert_same(features, expected(model))
-    assert features.notes[0].code == "adapter-beside-model"
+def test_an_adapter_beside_a_whole_model_may_be_merged_into_it_and_is_refused(saved, tmp_path):
+    lora(saved).save_pretrained(tiny.save("gpt2", tmp_path))
+    with pytest.raises(rs.InputError, match="may be merged"):
+        rs.extract(tmp_path, TEXTS)
 
 
 def test_without_peft_it_says_what_to_install(saved, tmp_path, monkeypatch):

@@ -72,28 +72,30 @@ def test_shuffled_pixels_are_positions():
 
 
 @pytest.mark.parametrize("resizable", [True, False])
-def test_attention_heads_are_kept_side_by_side_and_a_note_says_so(resizable):
+def test_attention_heads_are_kept_side_by_side(resizable):
     body, x = nn.Sequential(nn.Linear(4, 6), heads(2)).requires_grad_(False), noise(3, 5, 4)
     features = rs.extract(body if resizable else fixed(*body), x, layers="output")
     assert_same(features, [body[0](x).mean(1)])
-    assert "(items, 2, 5, 3), the axes [2] were pooled and [1, 3] kept" in features.notes[0]
+    assert features.notes == ()
 
 
 @pytest.mark.parametrize(
-    ("layers", "shape", "pooled"),
+    ("layers", "shape"),
     [
-        (lambda: [nn.Linear(4, 6), heads(2), nn.LayerNorm(3)], (5, 4), [1, 2]),
-        (lambda: [nn.Linear(4, 6), heads(2), step(lambda x: x @ x.mT)], (5, 4), [2, 3]),
-        (lambda: [nn.Linear(4, 6), step(lambda x: x.mT), nn.Linear(5, 5), step(lambda x: x.mT)], (5, 4), [2]),
-        (lambda: [nn.Tanh()], (4, 5, 3), [2, 3]),
+        (lambda: [nn.Linear(4, 6), heads(2), nn.LayerNorm(3)], (5, 4)),
+        (lambda: [nn.Linear(4, 6), heads(2), step(lambda x: x @ x.mT)], (5, 4)),
+        (lambda: [nn.Linear(4, 6), step(lambda x: x.mT), nn.Linear(5, 5), step(lambda x: x.mT)], (5, 4)),
+        (lambda: [nn.Tanh()], (4, 5, 3)),
     ],
     ids=["a norm on each head", "an attention map", "mixed tokens", "no weights"],
 )
-def test_where_the_axes_stay_in_doubt_the_note_names_those_that_were_pooled(layers, shape, pooled):
+def test_axes_that_stay_in_doubt_are_refused_with_readings_that_work(layers, shape):
     model, x = nn.Sequential(*layers()).requires_grad_(False), noise(3, *shape)
-    features = rs.extract(model, x, layers="output")
-    assert_same(features, [model(x).mean(pooled)])
-    assert f"the axes {pooled} were pooled" in features.notes[0]
+    with pytest.raises(rs.AmbiguousInput, match="No trial tells") as refusal:
+        rs.extract(model, x, layers="output")
+    for fix, kept in zip(refusal.value.readings.values(), (1, -1), strict=True):
+        expected = model(x).movedim(kept, 1).flatten(2).mean(2)
+        assert_same(rs.extract(model, x, layers="output", **fix.options), [expected])
 
 
 def test_the_user_names_the_axes_for_all_layers_or_by_pattern():

@@ -52,7 +52,7 @@ def test_of_tensors_it_is_the_first_position():
 @pytest.mark.parametrize(
     ("name", "inputs", "options", "message"),
     [
-        ("gpt2", TEXTS, {}, "row 2: it has one token"),
+        ("gpt2", TEXTS, {}, "one position for row 2"),
         ("gpt2", LONGER, {"pool": "last"}, "but pool is 'last'"),
         ("gpt2", LONGER, {"skip_first": "false"}, "must be True or False"),
         ("roberta", LONGER, {"layers": "pooler"}, "no effect on 'pooler'"),

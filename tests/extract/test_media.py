@@ -1,5 +1,6 @@
 import struct
 import zlib
+from contextlib import nullcontext
 
 import av
 import numpy as np
@@ -82,23 +83,25 @@ def write_deep_colour(path, values):
 
 
 @pytest.mark.parametrize(
-    ("kind", "low", "high", "note"),
+    ("kind", "low", "high", "cause"),
     [
         ("uint16", 0, 4095, "no value above 4,095"),
-        ("colour", 0, 4095, "dark and coarse"),
-        ("int32", -1000, 30000, "clipped"),
+        ("colour", 0, 4095, "would be dark"),
+        ("int32", -1000, 30000, "outside 0 to"),
         ("uint16", 0, 60000, None),
         ("colour", 0, 60000, None),
     ],
 )
-def test_a_deep_image_that_loses_its_range_gets_a_note(saved, tmp_path, kind, low, high, note):
+def test_a_deep_image_that_loses_its_range_is_refused(saved, tmp_path, kind, low, high, cause):
     values, path = np.linspace(low, high, 48).reshape(4, 12), tmp_path / "scan.tif"
     if kind == "colour":
         write_deep_colour(path := tmp_path / "scan.png", values.reshape(4, 4, 3))
     else:
         Image.fromarray(values.astype(kind)).save(path)
-    notes = rs.extract(saved("vit"), [path, *tiny.images(1)]).notes
-    assert [note in found and "1 of 2" in found for found in notes] == ([True] if note else [])
+    with pytest.raises(rs.InputError, match=cause) if cause else nullcontext():
+        rs.extract(saved("vit"), [path, *tiny.images(1)])
+    if low >= 0:  # a dark image among bright ones is ordinary
+        rs.extract(saved("vit"), [path, Image.fromarray(np.full((4, 4), 60000, np.uint16))])
 
 
 def test_every_unreadable_file_is_named_before_the_model_runs(saved, tmp_path, monkeypatch):

@@ -59,17 +59,24 @@ def test_the_declared_pad_token_gives_the_mask():
 
 
 @pytest.mark.parametrize(
-    ("name", "inputs", "note"),
+    ("name", "inputs", "cause"),
     [
-        ("gpt2", IDS, "padded with token 1"),
-        ("gpt2", IDS.masked_fill(~MASK, 3).flip(1), "padded with token 3"),
-        ("bert", IDS.flip(1), "padded with token 1"),
+        ("gpt2", IDS, "Token 1 repeats"),
+        ("gpt2", IDS.masked_fill(~MASK, 3).flip(1), "Token 3 repeats"),
+        ("bert", IDS.flip(1), "Token 1 repeats"),
         ("bert", TensorDataset(IDS.flip(1), MASK.flip(1)), "looks like a mask"),
-        ("bert", TensorDataset(IDS, MASK, 2 * IDS), "not given entry 2"),
+        ("bert", TensorDataset(IDS, MASK, 2 * IDS), "Entry 2 of each item"),
     ],
 )
-def test_what_may_be_padding_or_an_input_and_was_not_used_gets_a_note(name, inputs, note):
-    assert note in " ".join(rs.extract(tiny.build(name)[0], inputs).notes)
+def test_what_may_be_padding_or_an_input_is_refused(name, inputs, cause):
+    with pytest.raises(rs.InputError, match=cause):
+        rs.extract(tiny.build(name)[0], inputs)
+
+
+def test_masks_that_disagree_are_refused_and_labels_of_zeros_and_ones_are_no_mask():
+    with pytest.raises(rs.InputError, match="mark different padding"):
+        rs.extract(nn.Tanh(), {"input": X, "mask": MASK, "lengths": LENGTHS.flip(0)})
+    assert_same(rs.extract(nn.Tanh(), TensorDataset(X[:, :, 0], torch.eye(7)[:6])), [X[:, :, 0].tanh()])
 
 
 def test_tokens_without_padding_are_taken_as_they_are():
@@ -114,7 +121,8 @@ def test_a_mask_of_padding_in_a_tuple_needs_a_full_item_or_the_name_of_its_argum
     short = LENGTHS < 7
     inputs = TensorDataset(X[short], ~MASK[short])
     assert_same(rs.extract(Named(), inputs), [alone(lambda item: item)[0][short]])
-    assert rs.extract(nn.Tanh(), inputs).notes[0].code == "mask-unclear"
+    with pytest.raises(rs.InputError, match="looks like a mask"):
+        rs.extract(nn.Tanh(), inputs)
 
 
 class Recurrent(nn.Module):
@@ -167,11 +175,21 @@ def test_a_nested_tensor_is_a_list_of_items():
         rs.extract(model, pack_sequence(ITEMS, enforce_sorted=False))
 
 
-def test_a_layer_that_an_inferred_mask_does_not_fit_is_pooled_whole_with_a_note():
-    model = Made(lambda m, x: m.conv(m.table(x).mT), table=nn.Embedding(16, 4, 1), conv=nn.Conv1d(4, 2, 3))
-    features = rs.extract(model, IDS)
-    assert_same(features, [*alone(model.table, TOKENS), model(IDS).mean(2)])
-    assert "not applied to 'conv'" in features.notes[1]
+@pytest.mark.parametrize("batch_size", [1, 4])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_layer_that_padding_reaches_gets_each_item_without_it(stride, batch_size):
+    conv = nn.Conv1d(4, 2, 3, stride, padding=1)
+    model = Made(lambda m, x: m.conv(m.table(x).mT.cos()), table=nn.Embedding(16, 4, 1), conv=conv)
+    features = rs.extract(model, IDS, batch_size=batch_size)
+    assert_same(features, [*alone(model.table, TOKENS), *alone(lambda item: model(item).mT, TOKENS)])
+
+
+def test_a_model_of_one_length_is_pooled_by_the_mask_where_that_fits():
+    model = Made(lambda m, x: m.conv(m.a(x.view(-1, 7, 4)).mT), a=nn.Linear(4, 3), conv=nn.Conv1d(3, 2, 3))
+    inputs = {"x": X, "attention_mask": MASK}
+    assert_same(rs.extract(model, inputs, layers="a"), alone(model.a))
+    with pytest.raises(rs.InputError, match="fails on some item without its padding"):
+        rs.extract(model, inputs)
 
 
 def test_the_padded_patches_of_siglip2_are_not_pooled():
@@ -197,13 +215,16 @@ def test_a_model_gets_as_many_entries_as_it_requires():
             rs.extract(model, inputs)
 
 
-def test_an_entry_that_may_be_an_optional_input_is_named():
+def test_an_entry_that_may_be_an_optional_input_is_refused_and_a_class_label_is_not():
     class Conditioned(nn.Module):
         def forward(self, x, context=None):
             return x if context is None else x + context
 
-    notes = rs.extract(Conditioned(), TensorDataset(X[:, 0], X[:, 1])).notes
-    assert "not given entry 1 of each item, though it also takes 'context'" in notes[0]
+    with pytest.raises(
+        rs.InputError, match="Entry 1 of each item may be a label, or an input such as 'context'"
+    ):
+        rs.extract(Conditioned(), TensorDataset(X[:, 0], X[:, 1]))
+    assert_same(rs.extract(Conditioned(), TensorDataset(X[:, 0], LABELS)), [X[:, 0]])
 
 
 def test_features_as_a_list_beside_a_label_are_one_input():

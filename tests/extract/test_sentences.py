@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -11,19 +12,24 @@ from torch import nn
 
 import repscope as rs
 
+library = pytest.importorskip("sentence_transformers", "6.3")
+
 LAYER = "sentence_embedding"
 
 
 def write(folder, steps, transformer=None, whole=None, within=""):
     """A folder as sentence-transformers writes it. `steps` has the settings of each by its class."""
     tiny.save("roberta", folder / within)
-    modules = [{"path": within, "type": "sentence_transformers.models.Transformer"}]
+    modules = [{"name": "0", "path": within, "type": "sentence_transformers.models.Transformer"}]
     for kind, config in steps.items():
-        modules.append({"path": kind, "type": f"sentence_transformers.models.{kind}"})
+        modules.append({"name": kind, "path": kind, "type": f"sentence_transformers.models.{kind}"})
         (folder / kind).mkdir()
+        config = {"word_embedding_dimension": 16, **config} if kind == "Pooling" else config
         (folder / kind / "config.json").write_text(json.dumps(config))
     (folder / "modules.json").write_text(json.dumps(modules))
-    (folder / within / "sentence_bert_config.json").write_text(json.dumps(transformer or {}))
+    (folder / within / "sentence_bert_config.json").write_text(
+        json.dumps(transformer or {"max_seq_length": 10})
+    )
     (folder / "config_sentence_transformers.json").write_text(json.dumps(whole or {}))
     return folder
 
@@ -89,35 +95,46 @@ def test_texts_are_cut_lowered_and_prompted_as_the_model_declares(tmp_path):
     assert rs.extract(tmp_path, TEXTS, max_length=9).provenance["max_length"] == 9
 
 
-@pytest.mark.parametrize(
-    ("steps", "transformer"),
-    [
-        ({"LSTM": {}, "Pooling": {}}, {}),
-        ({"Pooling": {"pooling_mode": "median"}}, {}),
-        ({"Pooling": {}, "Dense": {"activation_function": "os.getcwd"}}, {}),
-        ({"Pooling": {}}, {"transformer_task": "fill-mask"}),
-    ],
-)
-def test_an_embedding_that_cannot_be_rebuilt_is_refused_and_the_layers_are_not(tmp_path, steps, transformer):
-    write(tmp_path, steps, transformer)
-    with pytest.raises(rs.InputError, match="only sentence-transformers can run"):
-        rs.extract(tmp_path, TEXTS, layers=LAYER)
+def test_hidden_states_need_no_library_and_the_embedding_says_what_to_install(tmp_path, monkeypatch):
+    write(tmp_path, {"Pooling": {}})
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     assert_same(rs.extract(tmp_path, TEXTS, layers=-1), [pooled(lambda state: state.mean(0))])
+    with pytest.raises(rs.InputError, match="pip install --upgrade sentence_transformers"):
+        rs.extract(tmp_path, TEXTS, layers=LAYER)
 
 
-def test_an_object_runs_its_own_steps():
-    class SentenceTransformer(nn.Sequential):
-        """The attributes of the real class that are read."""
+def test_a_class_that_a_folder_names_is_not_imported_without_trust(tmp_path):
+    modules = write(tmp_path, {"Pooling": {}}) / "modules.json"
+    modules.write_text(modules.read_text().replace("sentence_transformers.models.Pooling", "own.Pooling"))
+    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+    with pytest.raises(rs.InputError, match="trust_remote_code=True"):
+        rs.extract(tmp_path, TEXTS, layers=LAYER)
+    assert not (tmp_path / "ran").exists()
 
-        max_seq_length, default_prompt_name, truncate_dim = 5, None, 7
 
-    first = nn.Module()
-    first.auto_model, first.tokenizer = tiny.build("roberta")
-    model = SentenceTransformer(first, tiny.Made(lambda _, found: {LAYER: found["token_embeddings"][:, 1]}))
-    model.prompts = {}
-    features = rs.extract(model, TEXTS, layers=["layer2", LAYER])
-    rules = lambda state: state.mean(0), lambda state: state[1, :7]
-    assert_same(features, [pooled(rule, max_length=5, truncation=True) for rule in rules])
+@pytest.mark.parametrize("way", ["plain", "template", "cut"])
+def test_a_folder_and_an_object_give_what_encode_gives(tmp_path, way):
+    text = {"method": "forward", "method_output_name": "last_hidden_state"}
+    settings = {
+        "plain": {},
+        "template": {
+            "modality_config": {"text": text, "message": {**text, "format": "flat"}},
+            "module_output_name": "token_embeddings",
+        },
+        "cut": {"processing_kwargs": {"text": {"max_length": 4}}},
+    }[way]
+    write(tmp_path, {"Pooling": {"pooling_mode": "mean"}}, {"max_seq_length": 10, **settings})
+    tokenizer = tiny.tokenizer(class_token=True)
+    tokenizer.chat_template = "[CLS] old {{ messages[0].content }} [SEP]"
+    tokenizer.save_pretrained(tmp_path)
+    model = library.SentenceTransformer(str(tmp_path), device="cpu")
+    expected = model.encode(TEXTS)
+    for source in (tmp_path, model):
+        assert_same(rs.extract(source, TEXTS, layers=-1), [expected])
+        assert_same(rs.extract(source, TEXTS, layers=[-1, LAYER], batch_size=2), [expected, expected])
+    fresh = rs.extract(model, TEXTS, layers=[-1, LAYER], untrained=True, dtype="float64")
+    assert_same(fresh, [rs.extract(tmp_path, TEXTS, layers=-1, untrained=True)["layer2"]] * 2)
+    np.testing.assert_array_equal(model.encode(TEXTS), expected)
 
 
 @pytest.mark.slow

@@ -94,7 +94,6 @@ def test_the_patches_of_an_image_are_not_pooled_by_the_mask_of_a_text(count, nam
     features = rs.extract(model, inputs)
     image = model.image(patches)
     assert_same(features, [real_mean(model.text(IDS)), image.mean(1), model(patches, IDS).mean(1)])
-    assert "No mask is known for the positions of 'image', 'cross'" in features.notes[-1]
     assert_same(rs.extract(model, inputs, layers="image", pool="flatten"), [image.flatten(1)])
 
 
@@ -132,32 +131,24 @@ def test_an_input_that_is_joined_to_the_tokens_or_padded_like_them_shares_their_
     ],
     ids=["two masks", "no owner", "fixed size"],
 )
-def test_a_mask_that_may_be_the_wrong_one_gets_a_note(forward, inputs):
-    model = made(forward, a=nn.Linear(4, 4))
-    features = rs.extract(model, inputs, layers="output", channel_axes=-1)
-    assert_same(features, [real_mean(model(X, X))])
-    assert "in doubt which input the positions of 'output'" in features.notes[-1]
+def test_a_mask_that_may_be_the_wrong_one_is_refused(forward, inputs):
+    with pytest.raises(rs.InputError, match="several inputs"):
+        rs.extract(made(forward, a=nn.Linear(4, 4)), inputs, layers="output", channel_axes=-1)
 
 
-def test_learnt_queries_are_all_pooled_and_an_input_that_is_padded_again_keeps_its_mask():
+def test_learnt_queries_are_all_pooled():
     def forward(m, x, attention_mask):
-        m.again(nn.functional.pad(x, (0, 0, 0, 7 - x.shape[1])))
-        return m.cross(X[:1, :5].expand(len(x), -1, -1), x, x, key_padding_mask=~attention_mask)[0]
+        return m.cross(X[:1].expand(len(x), -1, -1), x, x, key_padding_mask=~attention_mask)[0]
 
-    model = made(forward, again=nn.Linear(4, 3), cross=nn.MultiheadAttention(4, 2, batch_first=True))
-    features = rs.extract(model, {"x": X, "attention_mask": MASK})
-    assert_same(features, [real_mean(model.again(X)), model(X, MASK).mean(1)])
-    assert "No mask is known for the positions of 'cross'" in features.notes[0]
-    assert "in doubt which input the positions of 'again'" in features.notes[1]
+    model = made(forward, cross=nn.MultiheadAttention(4, 2, batch_first=True))
+    assert_same(rs.extract(model, {"x": X, "attention_mask": MASK}, layers="cross"), [model(X, MASK).mean(1)])
 
 
-def test_an_added_class_token_needs_no_mask_and_the_mean_after_it_needs_a_list():
+def test_a_position_that_the_model_adds_is_no_padding():
     model = made(lambda m, x: m.a(torch.cat([x[:, :1].cos(), x], dim=1)), a=nn.Linear(4, 3))
     inputs = {"x": X, "attention_mask": MASK}
     assert_same(rs.extract(model, inputs, pool="cls"), [model(X)[:, 0]])
-    with pytest.raises(rs.InputError, match=r"8 positions and the mask has 7.*as a list"):
-        rs.extract(model, inputs)
-    assert_same(rs.extract(model, unpadded(X)), [real_mean(model(X), LENGTHS + 1)])
+    assert_same(rs.extract(model, inputs), [real_mean(model(X), LENGTHS + 1)])
 
 
 def test_a_loader_does_not_pad_a_second_input_that_has_no_mask():
@@ -180,15 +171,3 @@ def test_the_types_of_tokens_share_their_mask_and_the_trials_leave_no_hook():
     states = model(**inputs, output_hidden_states=True).hidden_states
     assert_same(features, [real_mean(state).detach() for state in states])
     assert features.notes == ()
-
-
-def test_a_class_token_that_may_be_another_inputs_is_noted():
-    def forward(m, image, text):
-        return m.vision(image + m.cls_token).mean(1) + m.words(text).mean(1)
-
-    model = made(forward, cls_token=nn.Parameter(noise(4)), vision=nn.Linear(4, 4), words=nn.Linear(4, 4))
-    inputs = {"image": X, "text": X.flip(0)}
-    assert any(
-        "first token was taken of 'vision', 'words'" in note for note in rs.extract(model, inputs).notes
-    )
-    assert not rs.extract(model, inputs, pool="mean").notes

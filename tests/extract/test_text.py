@@ -34,6 +34,7 @@ def test_a_first_hidden_state_that_is_no_embedding_is_not_called_one(saved):
     features = rs.extract(saved("mamba"), TEXTS, layers=0)
     blocks = [model.layers[0](model.embeddings(e["input_ids"]))[0].mean(0) for e in encode(tokenizer)]
     assert list(features) == ["layer1"]
+    assert list(rs.extract(saved("mamba"), TEXTS)) == ["layer1", "layer2"]  # and its final norm is no block
     assert_same(features, [torch.stack(blocks)])
 
 
@@ -59,7 +60,7 @@ def test_pooling_picks_a_real_token(saved, name, pool):
 
 
 def test_the_first_word_is_not_taken_for_a_class_token(saved):
-    with pytest.raises(rs.InputError, match="does not start with a class token"):
+    with pytest.raises(rs.InputError, match="has no class token"):
         rs.extract(saved("gpt2"), TEXTS, pool="cls")
 
 
@@ -78,9 +79,8 @@ def test_a_float16_checkpoint_runs_in_float32_unless_asked(saved):
     full, half = rs.extract(saved("llama"), TEXTS), rs.extract(saved("llama"), TEXTS, dtype=torch.bfloat16)
     assert (full.provenance["dtype"], half.provenance["dtype"]) == ("float32", "bfloat16")
     assert 1e-4 < np.abs(full["layer2"] - half["layer2"]).max() < 0.1
-    assert (
-        "came in float16" in rs.extract(*tiny.build("llama")[:1], TEXTS, processor=tiny.tokenizer()).notes[0]
-    )
+    assert rs.extract(saved("llama"), TEXTS, dtype="auto").provenance["dtype"] == "float16"
+    assert rs.extract(saved("llama"), TEXTS, dtype="auto", untrained=True).provenance["dtype"] == "float16"
 
 
 @pytest.mark.parametrize(("name", "limit", "words"), [("gpt2", 12, 12), ("bert", 12, 10), ("roberta", 10, 8)])
@@ -108,6 +108,13 @@ def test_a_missing_text_is_named(saved, bad, why):
 
 def test_a_caption_that_ends_like_a_file_name_stays_text(saved):
     assert rs.extract(saved("gpt2"), ["cat.png", "a cat", "a dog"]).provenance["modality"] == "text"
+
+
+def test_names_of_files_are_texts_only_if_that_is_said(saved):
+    with pytest.raises(rs.AmbiguousInput, match="name files") as refusal:
+        rs.extract(saved("gpt2"), [__file__], max_length=5)
+    (fix,) = refusal.value.readings.values()
+    assert rs.extract(saved("gpt2"), [__file__], max_length=5, **fix.options).n == 1
 
 
 def test_a_series_brings_its_ids(saved):

@@ -39,7 +39,14 @@ class ExtractFlags(Flags):
     device: Annotated[
         str | None, option("NAME", "cpu, cuda:0, mps, or auto for all.  [default: cuda if present]")
     ] = None
-    dtype: Annotated[str, option("TYPE", "float32, float16, bfloat16 or float64.")] = "float32"
+    dtype: Annotated[
+        str | None,
+        option(
+            "TYPE",
+            "float32, float16, bfloat16, float64, or auto for the checkpoint's.  "
+            "[default: float32 on a CPU, else auto]",
+        ),
+    ] = None
     revision: Annotated[str | None, option("NAME", "A branch, tag or commit, such as a checkpoint.")] = None
     untrained: Annotated[bool, switch("Use the same architecture with fresh weights.")] = False
     seed: Annotated[int, whole("Seed of the untrained weights.")] = 0

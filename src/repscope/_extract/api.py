@@ -44,8 +44,8 @@ def extract(
         layers: Names, shell patterns or positions. By default the hidden states of a Hugging Face
             model ("embedding", "layer1", ...) and the direct children of another module. Any name in
             `named_modules()` can be chosen, and "sentence_embedding" of a sentence-transformers model.
-        pool: "mean", "cls", "last" or "flatten". By default the class token for a vision
-            transformer that has one, and otherwise the mean over real tokens, frames or pixels. "word"
+        pool: "mean", "cls", "last" or "flatten". By default the class token where the
+            model adds one to the layer, and otherwise the mean over real tokens, frames or pixels. "word"
             gives one row for each word of each text, under ids that no tokenizer changes, with the texts
             as `groups`. Each text may then be a list of its words.
         skip_first: Whether a mean leaves out the first position, which is huge in models such as GPT-2. By
@@ -53,11 +53,13 @@ def extract(
             keeps every token, as published results do. True drops the first that the tokenizer gives, and
             with pool="word" each text's first word; of an image, the class and register tokens.
         channel_axes: The axis or axes of a layer's output that pooling keeps, such as -1; or a dict from
-            names or patterns of layers to those. By default they are found, with a note where in doubt.
-        batch_size: Items per pass: 16, or that of a `DataLoader`. It changes only rounding.
+            names or patterns of layers to those. By default they are found by trial.
+        batch_size: Items per pass: 16, or that of a `DataLoader`. It changes only rounding, and with 1 no
+            pass holds two items.
         device: As in torch, or "auto" to spread a named model over all devices. By default a named
             model runs on CUDA where there is one, and a module runs where it is.
-        dtype: The type that the model computes in. By default float32 for a named model.
+        dtype: The type that the model computes in. "auto" is that of its checkpoint, and the default but
+            for a named model on the CPU, which runs in float32. Pooling is in float32 or wider.
         revision: A branch, tag or commit on the hub, such as a training checkpoint.
         untrained: Use the same architecture with fresh weights, drawn from `seed`.
         ids: One id per input, by which `compare` matches rows.

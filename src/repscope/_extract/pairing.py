@@ -13,7 +13,7 @@ from repscope._base import AmbiguousInput, Fix, InputError
 from repscope._base.optional import require
 from repscope._extract.inputs import Feeder, signals
 from repscope._extract.inputs.items import Items, is_chat, kind_of, modality_of
-from repscope._extract.inputs.text import TextFeeder, TextStyle
+from repscope._extract.inputs.text import SentenceFeeder, TextFeeder, TextStyle
 from repscope._extract.inputs.word_feeder import WordFeeder
 from repscope._extract.inputs.words import Span, joined
 from repscope._extract.layers.first_token import is_causal
@@ -52,7 +52,7 @@ def set_up(
     require("transformers")
     from repscope._extract.models import pretrained
 
-    network, home, sentences = pretrained.open_transformer(model, settings)
+    network, home, sentences = pretrained.open_transformer(model, settings, is_text=modality == "text")
     if items is None:
         _refuse_unused(settings, None)
         network = towers.choose_tower(network, modality, settings.layers)
@@ -68,22 +68,29 @@ def set_up(
         )
     _refuse_unused(settings, items.modality)
     network = towers.choose_tower(network, items.modality, settings.layers)
-    if processor is None and sentences is not None:
-        processor = sentences.tokenizer
+    clip_length = towers.clip_length(network.root)
+    by_library = sentences is not None and items.modality == "text" and sentences.needs_library(settings)
+    if by_library and (processor is not None or settings.pool == "word"):
+        raise InputError(
+            "This model reads its texts as sentence-transformers does, so neither processor nor pool='word' "
+            "can apply. Leave them out, or pass the transformer within it."
+        )
     if processor is None:
-        processor = pretrained.load_processor(home, items.modality)
+        own = getattr(sentences.model, "tokenizer", None) if sentences and modality == "text" else None
+        processor = own or pretrained.load_processor(home, items.modality, is_clip=bool(clip_length))
     processor = getattr(processor, _PARTS.get(items.modality, "image_processor"), processor)
     if items.modality == "audio":
         return network, signals.AudioFeeder(items, processor, settings.progress)
     if items.modality != "text":
         wrap = signals.by_processor if hasattr(processor, "preprocess") else signals.by_function
-        return network, _visual(items, wrap(processor), towers.clip_length(network.root), settings)
-    style = TextStyle()
-    if sentences is not None:
-        network, style = sentences.attach(network, processor, settings), sentences.style
+        return network, _visual(items, wrap(processor), clip_length, settings)
+    style = TextStyle() if sentences is None else sentences.style
     if settings.skip_first is None and settings.pool not in ("cls", "flatten"):
         exact = network.reads_head or sentences is not None or learns_prompt(network.wrapper)
         style = replace(style, causal=is_causal(network), exact=exact)
+    if sentences is not None and by_library:
+        feeder = SentenceFeeder(items, sentences.model, network.tower, settings, style)
+        return sentences.attach(network, settings), feeder
     if settings.pool == "word":
         return network, WordFeeder(items, processor, network.tower, settings, style, spans)
     return network, TextFeeder(items, processor, network.tower, settings, style)

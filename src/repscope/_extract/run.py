@@ -27,6 +27,7 @@ from repscope._extract.inputs.items import as_list
 from repscope._extract.inputs.word_feeder import WordFeeder
 from repscope._extract.layers.plan import ReadingPlan, Rows, make_plan, refuse_other_widths, rehearse
 from repscope._extract.models import TorchNetwork
+from repscope._extract.models.modules import count_parameters
 from repscope._extract.pairing import set_up
 from repscope._extract.settings import BATCH_SIZE, RULES, Settings
 from repscope._extract.tensors.feeder import count_items
@@ -60,12 +61,11 @@ def run(
         ids, groups, n = feeder.ids, feeder.groups, len(feeder.ids)
 
     with network.evaluating():
+        size = max(1, (settings.batch_size or feeder.batch_size or BATCH_SIZE) // feeder.repeats)
         with _explaining(network, feeder, feeder.ends):
-            plan = make_plan(network, feeder, settings)
-            sample, batched = rehearse(plan, feeder)
+            plan = make_plan(network, feeder, settings, size)
+            sample, size = rehearse(plan, feeder, size)
         _refuse_bad_rows(sample, sample, feeder.ends[:1], feeder)
-        asked = settings.batch_size or feeder.batch_size or BATCH_SIZE
-        size = max(1, asked // feeder.repeats) if batched else 1
         provenance = {**_provenance(plan, feeder, settings), **(source or {})}
         notes = [*network.notes, *feeder.notes, *plan.notes]
 
@@ -162,7 +162,7 @@ def _explaining(network: TorchNetwork, feeder: Feeder, rows: Sequence[int]) -> I
         raise
     except torch.OutOfMemoryError as error:
         raise InputError(
-            f"The device ran out of memory on a batch of {len(rows)}. Lower {Fix(batch_size=...)}, or "
+            f"The device ran out of memory at {feeder.describe(rows[0])}. Lower {Fix(batch_size=...)}, or "
             f"use {Fix(dtype='bfloat16')} or {Fix(device='auto')}. A run that writes a file resumes where it "
             "stopped."
         ) from error
@@ -186,12 +186,12 @@ def _provenance(plan: ReadingPlan, feeder: Feeder, settings: Settings) -> dict[s
     return {
         **network.provenance,
         "architecture": type(network.tower).__name__,
-        "parameters": sum(weight.numel() for weight in network.tower.parameters()),
+        "parameters": count_parameters(network.tower),
         "untrained": settings.untrained,
         **({"seed": settings.seed} if settings.untrained else {}),
         **feeder.provenance,
         "pool": usual,
-        **({"skip_first": True} if any(reading.skip_first for reading in plan.readings) else {}),
+        **({"skip_first": True} if any(reading.skipped for reading in plan.readings) else {}),
         **({"channel_axes": named} if named else {}),
         **({"pool_exceptions": others} if others else {}),
         **({"final_norm": plan.final_norm} if plan.final_norm else {}),
@@ -202,6 +202,7 @@ def _provenance(plan: ReadingPlan, feeder: Feeder, settings: Settings) -> dict[s
 
 def _key(plan: ReadingPlan, feeder: Feeder, provenance: Mapping[str, Any]) -> str:
     """All that the rows depend on. The batch size and device are not in it, so a rerun may change them."""
-    content = [RULES, provenance, repr(plan.readings), plan.network.fingerprint(), feeder.fingerprint()]
+    ways = [(one.name, one.pool, one.channel_axes, one.class_place, one.skipped) for one in plan.readings]
+    content = [RULES, provenance, ways, plan.network.fingerprint(), feeder.fingerprint()]
     order = np.asarray(feeder.order, np.int64).tobytes()
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode() + order).hexdigest()

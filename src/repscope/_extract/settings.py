@@ -9,7 +9,7 @@ from repscope._base import Fix, InputError, one_of, whole_number
 
 MODALITIES = ("text", "image", "audio", "video")
 POOLS = ("mean", "cls", "last", "flatten", "word")
-DTYPES = ("float32", "float16", "bfloat16", "float64")
+DTYPES = ("auto", "float32", "float16", "bfloat16", "float64")
 BATCH_SIZE = 16
 # Raised whenever the same call gives other rows than before, so that no older rows are resumed or reused.
 RULES = 3

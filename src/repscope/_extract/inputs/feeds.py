@@ -33,7 +33,7 @@ class Feed:
     mask: torch.Tensor | None = None  # (items, positions): true where a position is not padding
     stretch: bool = False  # the mask spans a fixed time, so it fits a layer of any frame rate
     repeats: int = 1  # consecutive entries that belong to one row, such as the frames of a video
-    masks: dict[Entry, torch.Tensor] = field(default_factory=dict)  # of each padded input, if it has `Padded`
+    masks: dict[Entry, torch.Tensor] = field(default_factory=dict)  # of each padded input of the user's
     words: WordTokens | None = None
 
     def entries(self) -> Entries:
@@ -44,10 +44,6 @@ class Feed:
         args = tuple(change(place, value) for place, value in enumerate(self.args))
         return replace(self, args=args, kwargs={key: change(key, part) for key, part in self.kwargs.items()})
 
-    def of(self, key: Entry | None) -> "Feed":
-        """With the mask of this input as `mask`. None leaves it as it is."""
-        return self if key is None else replace(self, mask=self.masks[key])
-
     def mask_lengths(self) -> tuple[int, ...]:
         """The numbers of positions that the mask fits. A model that packs a batch cuts it to its longest."""
         if self.mask is None:
@@ -55,40 +51,27 @@ class Feed:
         return self.mask.shape[1], int(self.mask.any(dim=0).cumsum(dim=0).argmax()) + 1
 
 
-@dataclass(frozen=True, kw_only=True)
-class Padded:
-    """One of the user's tensors that has a mask."""
-
-    entries: set[Entry]  # itself, and those that tell the model of its padding
-    ends: list[int]  # the rows of its longest item and its shortest, as far as is known
-    seen: bool  # whether some item was seen to be padded
-    guessed: bool  # whether the mask may be that of another input
-
-
 class Feeder:
     """Turns row numbers into feeds. `order` has the costliest row first, so that memory fails early."""
 
     batch_size: int | None = None  # that of a user's loader
-    class_token: bool | None = None  # whether inputs start with one; None leaves it to the model
+    class_place: int | None = None  # of a class token that the tokenizer adds: 0, or -1 for the last
+    is_text = False
+    is_media = False  # whether the inputs are images, sounds or videos
     has_tokens = False  # whether the inputs are texts, or the numbers of their tokens
     has_start = False  # whether a causal model reads them, from a first token that is none of their own
     repeats = 1
-    mask_inferred = False  # whether the mask was worked out here, and not given as attention_mask
-    may_pad = False  # whether a user's loader may pad the items of a batch to each other's size
-    several_inputs = False  # whether the model gets more than one tensor that may have positions
+    pads = True  # whether the feeds may hold padding. If not, items of different lengths get a feed each
+    can_pad = False  # whether one mask tells all padding, so that a rehearsal shows if it does harm
+    can_batch = True  # false where a user's loader may pad an input that has no mask
+    doubt: str | None = None  # why the mask cannot be trusted, which matters once positions are pooled
 
     def __init__(self, order: Sequence[int]) -> None:
         self.order = order
         self.ends = [order[0], order[-1]]  # the longest item and the shortest, as far as is known
         self.copies: dict[int, list[int]] = {}  # rows that are not in `order`, by the row that they repeat
-        self.padded: dict[Entry, Padded] = {}
         self.notes: list[Note] = []
         self.provenance: dict[str, Any] = {}
-
-    @property
-    def is_media(self) -> bool:
-        """Whether the inputs are images, sounds or videos, and not texts or the user's own tensors."""
-        return self.provenance.get("modality", "text") != "text"
 
     def feeds(self, batches: Sequence[Sequence[int]]) -> Iterator[Feed]:
         """One feed for each batch, or several where its items cannot share a pass; rows stay in order."""
@@ -119,6 +102,7 @@ class ItemFeeder(Feeder):
         super().__init__(order)
         self.items, self.sizes, self.copies = items, sizes, copies
         self.provenance["modality"] = items.modality
+        self.is_text, self.is_media = items.modality == "text", items.modality != "text"
 
     def prepare(self, row: int) -> Feed:
         raise NotImplementedError

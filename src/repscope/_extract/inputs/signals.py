@@ -34,19 +34,13 @@ class ImageFeeder(ItemFeeder):
     def __init__(self, items: Items, pixels: Pixels, progress: bool | None) -> None:
         super().__init__(items, items.measure(progress))
         self.pixels = pixels
-        total = len(items.values)
-        if dim := [high for _, high in items.deep if high < _DIM]:
-            text = (
-                f"{len(dim):,} of {total:,} images have 16 bits but no value above {max(dim):,} of "
-                f"{_WHITE:,}, so the model saw them dark and coarse. If they hold fewer bits, scale them up."
+        if any(low < 0 or high > _WHITE for low, high in items.deep):
+            raise InputError(f"Some images have values outside 0 to {_WHITE:,}. Scale them into that range.")
+        if items.deep and (brightest := max(high for _, high in items.deep)) < _DIM:
+            raise InputError(
+                f"The 16-bit images have no value above {brightest:,} of {_WHITE:,}, and so would be dark. "
+                "If they hold fewer bits, scale them up. If they are meant to be dark, save them with 8 bits."
             )
-            self.notes.append(Note("images-dim", text))
-        if clipped := sum(low < 0 or high > _WHITE for low, high in items.deep):
-            text = (
-                f"{clipped:,} of {total:,} images have values outside 0 to {_WHITE:,}, which were clipped. "
-                "Scale them into that range first."
-            )
-            self.notes.append(Note("images-clipped", text))
 
     def prepare(self, row: int) -> Feed:
         args, kwargs = self.pixels([media.read_image(self.items.values[row])])
@@ -104,7 +98,8 @@ class AudioFeeder(ItemFeeder):
         samples = media.resample(*media.read_audio(self.items.values[row]), self.rate)[: self.longest]
         kwargs = tensors_of(self.extractor(samples, sampling_rate=self.rate, return_tensors="pt"))
         if not self.window:
-            return Feed([row], kwargs)
+            mask = kwargs.get("attention_mask")  # an extractor may fill up a last frame
+            return Feed([row], kwargs, mask=None if mask is None else mask.bool(), stretch=True)
         real = torch.arange(0, self.window, self.extractor.hop_length) < len(samples)
         return Feed([row], kwargs, mask=real[None], stretch=True)
 

@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Any
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from repscope._base import Fix, InputError, Note
+from repscope._base import AmbiguousInput, Fix, InputError, Note
 from repscope._extract.inputs.feeds import Feed, ItemFeeder, in_batches
 from repscope._extract.inputs.items import Items
 from repscope._extract.settings import Settings
@@ -41,7 +41,7 @@ class TextStyle:
 class TextFeeder(ItemFeeder):
     """Pads on the right whatever the tokenizer prefers: padding on the left shifts every position."""
 
-    has_tokens = True
+    has_tokens = can_pad = True
 
     def __init__(
         self, items: Items, tokenizer: Any, tower: Any, settings: Settings, style: TextStyle
@@ -52,32 +52,29 @@ class TextFeeder(ItemFeeder):
         # A chat template writes the special tokens itself.
         self.tokenizer = partial(tokenizer, add_special_tokens=not chat, verbose=False)
         self.limit = _limit(tokenizer, tower, settings.max_length, style.max_length)
-        start = _start_token(tokenizer, tower) if style.causal else None
-        self.has_start = style.causal and (chat or _adds_start(tokenizer))
-        self.start = [] if start is None or self.has_start or style.exact else [start]
-        self.has_start |= bool(self.start)
-        self.averaged = settings.pool in (None, "mean", "word")
+        is_marked = style.causal and (chat or _adds_start(tokenizer))
+        self.start = (
+            _start_token(tokenizer, tower) if style.causal and not (is_marked or style.exact) else None
+        )
+        self.has_start = is_marked or self.start is not None
         parts = (self.tokenize(part)["input_ids"] for part in in_batches(items.values, _COUNTED_AT_ONCE))
-        counts = [(len(tokens), self._lacks_start(tokens)) for part in parts for tokens in part]
+        counts = [(len(tokens), self._lacks_start(tokens, settings)) for part in parts for tokens in part]
         self.started = [lacks for _, lacks in counts]  # for each text, whether it gets `start`
         lengths = [count + lacks for count, lacks in counts]
         if any(self.started) and self.limit == tokenizer.num_special_tokens_to_add() + 1:
-            raise InputError(
-                f"max_length is {self.limit}, which leaves no room beside the start token. Raise it."
-            )
+            raise InputError(f"max_length is {self.limit}, which leaves no room beside the start token.")
         items.refuse({row: "it has no tokens" for row, length in enumerate(lengths) if not length})
-        if settings.skip_first and settings.pool != "word":
-            single = [row for row, length in enumerate(lengths) if min(length, self.limit or length) == 1]
-            items.refuse(dict.fromkeys(single, "it has one token, which skip_first leaves out"))
         super().__init__(items, lengths)
         # Masked positions never reach a result, so a tokenizer without a pad token may use any.
         self.pad = tokenizer.pad_token_id or 0
         # SigLIP was trained on text padded to its full length, and attends to that padding.
-        self.full = self.limit if tower.config.model_type.startswith("siglip") else None
-        self.class_token = self.tokenize(items.values[0])["input_ids"][0] == tokenizer.cls_token_id
+        trained = _limit(tokenizer, tower, None, style.max_length) or 0
+        self.full = max(self.limit or 0, trained) if tower.config.model_type.startswith("siglip") else None
+        tokens = self.tokenize(items.values[0])["input_ids"]
+        self.class_place = next((place for place in (0, -1) if tokens[place] == tokenizer.cls_token_id), None)
         self.provenance["max_length"] = self.limit
         if any(self.started):
-            self.provenance["start_token"] = tokenizer.convert_ids_to_tokens(start)
+            self.provenance["start_token"] = tokenizer.convert_ids_to_tokens(self.start)
         if chat:
             self.provenance["chat_template"] = True
         if style.prompt:
@@ -90,17 +87,17 @@ class TextFeeder(ItemFeeder):
                 f"the longest has {max(lengths):,}."
             )
             self.notes.append(Note("texts-truncated", text))
-        if all(os.path.splitext(text)[1] and os.path.isfile(text) for text in items.values[:5]):
-            text = (
-                f"The inputs, such as {items.values[0]!r}, name files, but were read as text. For what the "
-                f"files hold, pass their text, or set {Fix(modality=...)}."
+        are_files = all(os.path.splitext(text)[1] and os.path.isfile(text) for text in texts[:5])
+        if are_files and not settings.modality:
+            raise AmbiguousInput(
+                f"The inputs, such as {texts[0]!r}, name files. For what the files hold, pass their text.",
+                {"the names themselves": Fix(modality="text")},
             )
-            self.notes.append(Note("paths-read-as-text", text))
 
-    def _lacks_start(self, tokens: list[int]) -> bool:
-        """Where one token is taken and not a mean, only a text that has no other needs a start token."""
-        is_wanted = self.averaged or len(tokens) == 1
-        return bool(self.start and tokens) and is_wanted and tokens[:1] != self.start
+    def _lacks_start(self, tokens: list[int], settings: Settings) -> bool:
+        """Where the last token is taken, only a text that has no other needs a start token."""
+        is_wanted = len(tokens) == 1 if settings.pool == "last" else bool(tokens)
+        return is_wanted and self.start not in (None, tokens[0])
 
     def tokenize(self, texts: Any, limit: int | None = None, **options: Any) -> Any:
         return self.tokenizer(texts, truncation=limit is not None, max_length=limit, **options)
@@ -109,26 +106,42 @@ class TextFeeder(ItemFeeder):
         """The most tokens that a text keeps of those that its tokenizer gives."""
         return None if self.limit is None else self.limit - self.started[row]
 
-    def _encoded(self, row: int) -> dict[str, list[int]]:
-        encoded = self.tokenize(self.items.values[row], self.room(row))
-        fronts = {"input_ids": self.start, "token_type_ids": [0]}
-        found = {key: encoded[key] for key in fronts if key in encoded}
-        return {key: fronts[key] + found[key] for key in found} if self.started[row] else found
-
     def feeds(self, batches: Sequence[Sequence[int]]) -> Iterator[Feed]:
         for rows in batches:
-            encoded = [self._encoded(row) for row in rows]
-            mask = self._padded([[1] * len(one["input_ids"]) for one in encoded], 0)
-            fills = {"input_ids": self.pad, "token_type_ids": 0}
-            kwargs = {key: self._padded([one[key] for one in encoded], fills[key]) for key in encoded[0]}
-            if not self.full:
-                kwargs["attention_mask"] = mask
-            yield Feed(list(rows), kwargs, mask=mask.bool())
+            lengths = {row: min(self.sizes[row], self.limit or self.sizes[row]) for row in rows}
+            runs = [rows] if self.pads else [list(run) for _, run in groupby(rows, lengths.get)]
+            yield from map(self._feed, runs)
+
+    def _feed(self, rows: Sequence[int]) -> Feed:
+        encoded = [self.tokenize(self.items.values[row], self.room(row)) for row in rows]
+        fronts = [[self.start] if self.started[row] else [] for row in rows]
+        tokens = [front + one["input_ids"] for front, one in zip(fronts, encoded, strict=True)]
+        mask = self._padded([[1] * len(one) for one in tokens], 0)
+        kwargs = {"input_ids": self._padded(tokens, self.pad)}
+        if "token_type_ids" in encoded[0] and self.start is None:
+            kwargs["token_type_ids"] = self._padded([one["token_type_ids"] for one in encoded], 0)
+        if not self.full:
+            kwargs["attention_mask"] = mask
+        return Feed(list(rows), kwargs, mask=mask.bool())
 
     def _padded(self, lists: list[list[int]], value: int) -> torch.Tensor:
         padded = pad_sequence([torch.tensor(entry) for entry in lists], batch_first=True, padding_value=value)
         spare = self.full - padded.shape[1] if self.full else 0
         return torch.nn.functional.pad(padded, (0, spare), value=value)
+
+
+class SentenceFeeder(TextFeeder):
+    """Texts as a sentence-transformers model prepares them."""
+
+    def __init__(self, items: Items, model: Any, tower: Any, settings: Settings, style: TextStyle) -> None:
+        super().__init__(items, model.tokenizer, tower, settings, style)
+        self.given = [value if isinstance(value, str) else list(value) for value in items.values]
+        self.model, self.options = model, {"prompt": style.prompt or None, "max_length": settings.max_length}
+
+    def _feed(self, rows: Sequence[int]) -> Feed:
+        features = dict(self.model.preprocess([self.given[row] for row in rows], **self.options))
+        mask = features.get("attention_mask")
+        return Feed(list(rows), args=(features,), mask=None if mask is None else mask.bool())
 
 
 def _adds_start(tokenizer: Any) -> bool:

@@ -1,10 +1,11 @@
 """Which axes of a layer are channels, and so are kept. The others, apart from the items, are pooled."""
 
+import math
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-from repscope._base import Fix, InputError, Note, listing
+from repscope._base import AmbiguousInput, Fix, InputError, listing
 from repscope._extract.inputs import Feed
 from repscope._extract.layers import probes
 from repscope._extract.layers.pooling import Axes, Reading
@@ -51,8 +52,8 @@ def _checked(axes: Axes, layer: Reading) -> Axes:
 
 def find_channels(
     layers: list[Reading], survey: Survey, network: TorchNetwork, feed: Feed, modules: Mapping[str, Any]
-) -> tuple[dict[Key, Axes], list[Note]]:
-    """The channel axes of each layer, and notes on those in doubt. An experiment runs only where needed."""
+) -> dict[Key, Axes]:
+    """The channel axes of each layer. An experiment runs only where needed."""
     found = {layer.key: axes for layer in layers if (axes := _by_shape(layer, survey))}
     layers = [layer for layer in layers if layer.key not in found]
 
@@ -69,15 +70,19 @@ def find_channels(
     layers = [layer for layer in layers if layer.key not in found]
 
     trials = probes.shrunk(network, feed, modules) if layers else []
-    doubts: dict[tuple[Axes, Axes], list[Reading]] = {}
     for layer in layers:
         moves = [_moved(layer, trial.get(layer.key)) for trial in trials]
-        axes, certain = _by_size(layer, moves, survey)
-        found[layer.key] = axes
-        if not certain:
-            pooled = tuple(axis for axis in layer.others if axis not in axes)
-            doubts.setdefault((axes, pooled), []).append(layer)
-    return found, [_note(group, kept, pooled) for (kept, pooled), group in doubts.items()]
+        unmasked = tuple(axis for axis in layer.others if layer.shape[axis] not in feed.mask_lengths())
+        if sized := _by_size(layer, moves, survey) or (unmasked if len(unmasked) == 1 else None):
+            found[layer.key] = sized
+    if doubted := [layer for layer in layers if layer.key not in found]:
+        firsts, lasts = ({layer.name: layer.others[end] for layer in doubted} for end in (0, -1))
+        raise AmbiguousInput(
+            f"No trial tells the channels from the positions in {listing(list(firsts), 4)}. The shape of "
+            f"{doubted[0].name!r} is {doubted[0].describe()}, and any of its axes can be kept.",
+            {"channels first": Fix(channel_axes=firsts), "channels last": Fix(channel_axes=lasts)},
+        )
+    return found
 
 
 def _by_shape(layer: Reading, survey: Survey) -> Axes | None:
@@ -119,8 +124,8 @@ def _moved(layer: Reading, shape: tuple[int, ...] | None) -> set[int]:
     return {axis for axis in layer.others if shape[axis] != layer.shape[axis]}
 
 
-def _by_size(layer: Reading, moves: list[set[int]], survey: Survey) -> tuple[Axes, bool]:
-    """The channels, given which axes moved with each axis of the input; and whether that is certain."""
+def _by_size(layer: Reading, moves: list[set[int]], survey: Survey) -> Axes | None:
+    """The channels, given which axes moved with each axis of the input; or None if doubt remains."""
     positions = set().union(*moves)
     fixed = tuple(axis for axis in layer.others if axis not in positions)
     if not positions or not fixed:
@@ -128,48 +133,35 @@ def _by_size(layer: Reading, moves: list[set[int]], survey: Survey) -> tuple[Axe
     origin = survey.origins.get(layer.key)
     matching = tuple(axis for axis in fixed if origin and layer.shape[axis] == origin.width)
     wide = tuple(axis for axis in fixed if layer.shape[axis] > 1)
-    if origin and len(matching) == 1 and (origin.convolution or len(wide) > 1):
-        return matching, origin.convolution  # the other fixed axis may be heads, or the places in a window
+    if origin and origin.convolution and len(matching) == 1:
+        return matching
+    are_heads = origin is not None and origin.width % math.prod(layer.shape[axis] for axis in wide) == 0
     attention_map = any(len(moved) > 1 for moved in moves)
-    return wide or fixed, len(wide) <= 1 and not attention_map
+    return (wide or fixed) if (len(wide) <= 1 or are_heads) and not attention_map else None
 
 
-def _by_width(layer: Reading, survey: Survey) -> tuple[Axes, bool]:
+def _by_width(layer: Reading, survey: Survey) -> Axes | None:
     """The same for a layer whose size is fixed, from the widths that the model's weights have."""
-    first, last = layer.others[0], layer.others[-1]
     origin = survey.origins.get(layer.key)
     if isinstance(layer.key[0], int):
-        ends = tuple(axis for axis in (first, last) if layer.shape[axis] in survey.widths)
-        return ends[:1] or (first,), len(ends) == 1
-    if origin is not None:
-        matching = layer.of_size(origin.width)
-        if len(matching) == 1:
-            return matching, not _has_rival(layer, origin, survey)
-        if heads := _heads(layer, origin):
-            return heads, False
-        ends = tuple(axis for axis in (first, last) if axis in matching)
-        if len(ends) == 1 and origin.width > 1:
-            return ends, False
-    channels_first = len(layer.others) > 2 or (origin and origin.convolution and len(origin.shape) == 3)
-    usual = first if channels_first else last
-    return (usual,), all(layer.shape[axis] == 1 for axis in layer.others if axis != usual)
+        ends = tuple(
+            axis for axis in (layer.others[0], layer.others[-1]) if layer.shape[axis] in survey.widths
+        )
+        return ends if len(ends) == 1 else None
+    if origin is not None and len(matching := layer.of_size(origin.width)) == 1:
+        return None if _has_rival(layer, origin, survey) else matching
+    if origin is not None and (heads := _heads(layer, origin)):
+        return heads
+    wide = tuple(axis for axis in layer.others if layer.shape[axis] > 1)
+    return (wide or layer.others[-1:]) if len(wide) <= 1 else None
 
 
 def _heads(layer: Reading, origin: Origin) -> Axes | None:
     """The two axes into which the width of a sequence was split."""
     if origin.convolution or len(origin.shape) != 3 or len(layer.shape) != 4:
         return None
-    tokens = origin.tokens // layer.shape[layer.item_axis]
+    tokens = math.prod(origin.shape) // (origin.width * layer.shape[layer.item_axis])
     if len(layer.of_size(tokens)) != 1:
         return None
     heads, within = (axis for axis in layer.others if layer.shape[axis] != tokens)
     return (heads, within) if origin.width % (layer.shape[heads] * layer.shape[within]) == 0 else None
-
-
-def _note(layers: list[Reading], kept: Axes, pooled: Axes) -> Note:
-    return Note(
-        "axes-in-doubt",
-        f"It is in doubt which axes are positions in {listing([layer.name for layer in layers], 4)}. Of "
-        f"the shape {layers[0].describe()}, the axes {list(pooled)} were pooled and {list(kept)} kept. "
-        f"Name those to keep with {Fix(channel_axes=...)}.",
-    )

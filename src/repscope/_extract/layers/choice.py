@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from repscope._base import InputError, counted, listing
-from repscope._extract.inputs import Feed
+from repscope._extract.inputs import Feed, Feeder
 from repscope._extract.layers.pooling import Reading
 from repscope._extract.layers.survey import Survey
 from repscope._extract.models import CALL, TorchNetwork, parts_of, run_watched
@@ -75,10 +75,14 @@ def _means_call(choice: str, module: str, call: int) -> bool:
 
 
 def readable(
-    chosen: list[str], exact: set[str], one: Survey, two: Survey, network: TorchNetwork, repeats: int
+    chosen: list[str], exact: set[str], one: Survey, two: Survey, network: TorchNetwork, feeder: Feeder
 ) -> tuple[list[Reading], list[str]]:
-    """The chosen layers that can be read, and the names of those that cannot."""
+    """The chosen layers that can be read, and the names of those that cannot. `two` may be `one` again."""
     layers, found, left_out = [], set(), []
+    repeats = feeder.repeats
+    axes = {key: _item_axis(tensor, two.tensors.get(key), repeats) for key, tensor in one.tensors.items()}
+    # Such a model cuts an image into tiles, or packs the patches of all its images into one sequence.
+    stacks = feeder.is_media and any(isinstance(key[0], int) and axis is None for key, axis in axes.items())
     for key in one.tensors:
         source, call = key
         base = one.states[source] if isinstance(source, int) else source
@@ -86,13 +90,18 @@ def readable(
         if not (asked := {choice for choice in chosen if _means_call(choice, base, call)}):
             continue
         found |= asked
-        axis = _item_axis(one.tensors[key], two.tensors.get(key), repeats)
+        axis, shape = axes[key], tuple(two.tensors.get(key, one.tensors[key]).shape)
+        stacked = stacks and axis is None and len(shape) in (2, 3)
+        if stacked:
+            axis, shape = 0, (1, *one.tensors[key].shape[-2:])
+        elif two is one and len(shape) < 2 and shape != (repeats,):  # the model called squeeze()
+            axis, shape = 0, (1, *shape)
         if problem := _problem(base, axis, one.tensors[key], network):
             if asked & exact:
                 raise InputError(f"Layer {name!r} cannot be read: {problem}. Choose another.")
             left_out.append(name)
         else:
-            layers.append(Reading(name, key, tuple(two.tensors[key].shape), int(axis or 0)))
+            layers.append(Reading(name, key, shape, int(axis or 0), stacked=stacked))
     if idle := sorted(exact - found) or ([] if layers else chosen):
         for choice in idle:
             module = choice.rpartition(CALL)[0]
@@ -122,6 +131,8 @@ def modules_of(names: list[str], exact: set[str], network: TorchNetwork) -> dict
 
 def _item_axis(one: torch.Tensor, two: torch.Tensor | None, repeats: int) -> int | None:
     """The axis that doubles with the batch. It is not the first in a sequence-first model."""
+    if two is not None and two is one:  # without a second item, any axis of the right size serves
+        return one.shape.index(repeats) if repeats in one.shape and one.numel() else None
     if two is None or two.numel() != 2 * one.numel() or not one.numel():
         return None
     if one.ndim < two.ndim:

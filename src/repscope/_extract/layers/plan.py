@@ -1,7 +1,8 @@
 """Which layers to read and how, settled and tried on two items before the long run starts."""
 
+import math
 from collections import Counter
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,9 +12,9 @@ from repscope._base import AmbiguousInput, Fix, InputError, Note, listing
 from repscope._extract.inputs import Feed, Feeder, Output
 from repscope._extract.layers.axes import find_channels, given_channels
 from repscope._extract.layers.choice import choose, modules_of, opened, readable
+from repscope._extract.layers.class_token import Added, added_tokens, class_place
 from repscope._extract.layers.first_token import is_first_huge
 from repscope._extract.layers.pooling import PaddingError, Reading, pool
-from repscope._extract.layers.sources import with_masks
 from repscope._extract.layers.survey import Survey, survey
 from repscope._extract.models import OUTPUT, Key, TorchNetwork, parts_of, run_watched
 from repscope._extract.settings import Settings
@@ -30,18 +31,18 @@ class ReadingPlan:
     final_norm: str | None
     notes: list[Note]
 
+    @property
+    def is_coarse(self) -> bool:
+        return self.network.dtype is not None and self.network.dtype.itemsize < 4
+
     def read(self, feed: Feed) -> Rows:
         """Run one pass, and return each layer as (items or words, width)."""
-        return {name: rows.cpu().numpy() for name, rows in self.each(feed, self.readings, pool).items()}
-
-    def each(self, feed: Feed, readings: list[Reading], read: Callable[..., Any]) -> dict[str, Any]:
-        """Run one pass, and return `read(output, reading, feed)` for each of these layers."""
-        wanted = {reading.key: reading for reading in readings}
+        wanted = {reading.key: reading for reading in self.readings}
         found = {}
 
         def see(key: Key, output: Output) -> None:
             if key in wanted:
-                found[key] = read(output, wanted[key], feed)
+                found[key] = pool(output, wanted[key], feed)
 
         calls = run_watched(self.network, feed, self.modules, see)
         for name in self.modules:
@@ -50,14 +51,13 @@ class ReadingPlan:
                     f"The module {name!r} runs {self.calls[name]} times on some inputs and {calls[name]} on "
                     f"others, so its calls are not the same layers. Leave it out with {Fix(layers=...)}."
                 )
-        return {reading.name: found[reading.key] for reading in readings}
+        return {reading.name: found[reading.key].cpu().numpy() for reading in self.readings}
 
     def agree(self, one: Rows, other: Rows) -> str | None:
         """The first layer that differs by more than the rounding of the model's type, or None."""
-        coarse = self.network.dtype is not None and self.network.dtype.itemsize < 4
         # GPUs round float32 convolutions to ten bits.
         on_cpu = getattr(self.network.device, "type", "cpu") == "cpu"
-        tolerance = 0.1 if coarse else 2e-4 if on_cpu else 1e-2
+        tolerance = 0.1 if self.is_coarse else 2e-4 if on_cpu else 1e-2
         for name, values in one.items():
             if values.shape != other[name].shape:
                 return name
@@ -68,9 +68,10 @@ class ReadingPlan:
         return None
 
 
-def make_plan(network: TorchNetwork, feeder: Feeder, settings: Settings) -> ReadingPlan:
+def make_plan(network: TorchNetwork, feeder: Feeder, settings: Settings, batch_size: int) -> ReadingPlan:
     row = feeder.ends[0]  # the shortest item may have too few positions to show where they are
-    single, double = feeder.feed([row]), feeder.feed([row, row])
+    single = feeder.feed([row])
+    double = feeder.feed([row, row]) if batch_size > 1 else single
     states = survey(network, single, {}).states if network.hidden_states else []
     if not states and not network.defaults and settings.layers is None:
         raise InputError(
@@ -86,9 +87,10 @@ def make_plan(network: TorchNetwork, feeder: Feeder, settings: Settings) -> Read
             notes.append(Note("scripted-layers-left-out", text))
             chosen = [name for name in chosen if name not in scripted] or [OUTPUT]
     modules = modules_of([name for name in chosen if name not in states], exact, network)
-    one, two = survey(network, single, modules), survey(network, double, modules)
+    one = survey(network, single, modules)
+    two = one if double is single else survey(network, double, modules)
     _refuse_items_as_steps(one, two)
-    layers, left_out = readable(chosen, exact, one, two, network, single.repeats)
+    layers, left_out = readable(chosen, exact, one, two, network, feeder)
     if left_out:
         text = f"Left out, having no row per item or no trained weights: {listing(left_out)}."
         notes.append(Note("unreadable-layers-left-out", text))
@@ -97,28 +99,25 @@ def make_plan(network: TorchNetwork, feeder: Feeder, settings: Settings) -> Read
 
     pooled = [layer for layer in layers if not layer.is_vector and settings.pool != "flatten"]
     channels = given_channels(pooled, settings.channel_axes or {})
+    channels |= {layer.key: (2,) for layer in pooled if layer.stacked}
     unnamed = [layer for layer in pooled if layer.key not in channels]
-    found, doubts = find_channels(unnamed, two, network, double, used)
-    channels |= found
+    channels |= find_channels(unnamed, two, network, double, used)
     layers = [replace(layer, channel_axes=channels.get(layer.key, ())) for layer in layers]
-    readings = [_with_pool(layer, two, network, feeder, settings) for layer in layers]
-    if settings.skip_first and not any(reading.skip_first for reading in readings):
+
+    is_tokenized = feeder.is_text or (feeder.has_tokens and network.hidden_states)
+    may_matter = settings.pool in (None, "cls") or settings.skip_first
+    is_needed = may_matter and not is_tokenized and any(layer.is_sequence for layer in layers)
+    added = added_tokens(network, single, feeder.is_media) if is_needed else {}
+    readings = [_with_pool(layer, added, network, feeder, settings) for layer in layers]
+    if settings.skip_first and not any(reading.skipped for reading in readings):
         raise InputError(
             f"skip_first has no effect on {listing([reading.name for reading in readings])}: the model gives "
             "one vector per input there, and no tokens. Leave it out."
         )
+    if feeder.doubt and any(not reading.is_vector and reading.pool != "cls" for reading in readings):
+        raise InputError(feeder.doubt)
     if settings.skip_first is None and feeder.has_tokens:
         readings = _without_first(readings, network, feeder)
-    notes += doubts
-    readings, doubts = with_masks(readings, two, network, feeder, used)
-    notes += doubts
-    firsts = [reading.name for reading in readings if not reading.is_vector and reading.pool == "cls"]
-    if firsts and settings.pool is None and feeder.several_inputs and not network.hidden_states:
-        text = (
-            f"The model has a class token, so the first token was taken of {listing(firsts)}. It has several "
-            f"inputs: for the layers of one with no class token, use {Fix(pool='mean')} or 'last'."
-        )
-        notes.append(Note("class-token-assumed", text))
     return ReadingPlan(network, readings, used, one.calls, one.final_norm, notes)
 
 
@@ -132,12 +131,12 @@ def _without_first(readings: list[Reading], network: TorchNetwork, feeder: Feede
             "The model's first token outweighs the others, and no start token can be put in its place.",
             {"no first words": Fix(skip_first=True), "all words": Fix(skip_first=False)},
         )
-    return [replace(one, skip_first=one in averaged) for one in readings]
+    return [replace(one, skipped=(0,)) if one in averaged else one for one in readings]
 
 
 def _refuse_items_as_steps(one: Survey, two: Survey) -> None:
     for name, (steps, sequences, width) in one.stepwise.items():
-        if steps == 1 and sequences > 1 and two.stepwise.get(name) == (2, sequences, width):
+        if steps == 1 and sequences > 1 and (two is one or two.stepwise.get(name) == (2, sequences, width)):
             raise InputError(
                 f"The module {name!r} has batch_first=False, so it takes the items for the steps of one "
                 "sequence. Build it with batch_first=True, or wrap the model to transpose its input."
@@ -145,70 +144,76 @@ def _refuse_items_as_steps(one: Survey, two: Survey) -> None:
 
 
 def _with_pool(
-    layer: Reading, two: Survey, network: TorchNetwork, feeder: Feeder, settings: Settings
+    layer: Reading, by_length: Added, network: TorchNetwork, feeder: Feeder, settings: Settings
 ) -> Reading:
     """The layer with its rule of pooling, if it has what that rule needs."""
-    name, shape = layer.name, layer.shape
-    sequence = layer.has_tokens and len(shape) - 1 in layer.channel_axes
-    has_class = feeder.class_token
-    if has_class is None:  # a patch embedding comes before the class token is added, and is shorter
-        whole = isinstance(layer.key[0], int) or shape[layer.item_axis] * layer.length >= two.tokens
-        has_class = network.class_token and sequence and whole
-    how = settings.pool or ("cls" if has_class and feeder.class_token is None else "mean")
-    # Only its author knows whether the first token of a plain module is a class token.
-    trusted = sequence and not network.named and not network.class_token and feeder.class_token is None
-    if not layer.is_vector and how == "cls" and not has_class and not trusted:
+    name = layer.name
+    added = by_length.get(layer.length, ()) if layer.is_sequence else ()
+    own = class_place(added, network)
+    how = settings.pool or ("mean" if own is None else "cls")
+    place = feeder.class_place if own is None else own
+    # Only their author knows whether the user's own tensors start with a class token.
+    is_own_data = not (network.named or feeder.is_text or feeder.is_media)
+    trusted = layer.is_sequence and is_own_data and not by_length
+    if not layer.is_vector and how == "cls" and place is None and not trusted:
         raise InputError(
-            f"pool is 'cls', but layer {name!r} does not start with a class token. Use 'mean', or 'last' for "
+            f"pool is 'cls', but layer {name!r} has no class token. Use 'mean', or 'last' for "
             "a model that reads from left to right."
         )
     if len(layer.positions) > 1 and how == "last":
         raise InputError(f"pool is 'last', but layer {name!r} is a grid, not a sequence. Use 'mean'.")
     if how == "word" and not layer.has_tokens:
         raise InputError(
-            f"pool is 'word', but layer {name!r} has shape {shape} for two texts, and not one vector for "
+            f"pool is 'word', but layer {name!r} has shape {layer.describe()}, and not one vector for "
             f"each token. Leave it out with {Fix(layers=...)}."
         )
     skip_first = bool(settings.skip_first) and not layer.is_vector
-    if skip_first and (not layer.has_tokens or (feeder.is_media and not has_class)):
+    if skip_first and (not layer.has_tokens or (feeder.is_media and not added)):
         raise InputError(f"skip_first is set, but layer {name!r} has no first token to skip. Leave it out.")
     if skip_first and how == "cls":
         raise InputError(
             f"skip_first leaves the first token out of a mean, but of layer {name!r} the class token is "
             f"taken. Add {Fix(pool='mean')}, for the mean of the other tokens."
         )
-    return replace(layer, pool=how, skip_first=skip_first)
+    return replace(layer, pool=how, class_place=place or 0, skipped=(added or (0,)) if skip_first else ())
 
 
-def rehearse(plan: ReadingPlan, feeder: Feeder) -> tuple[Rows, bool]:
-    """The features of the longest item; and whether items can share a batch without changing each other.
+def rehearse(plan: ReadingPlan, feeder: Feeder, batch_size: int) -> tuple[Rows, int]:
+    """The features of the longest item; and how many items can share a pass without changing each other.
 
-    The longest and the shortest item run alone and together, which is the most padding there can be.
-    They run together in both orders, since some models and loaders sort a batch by length.
+    The longest and the shortest item run alone and unpadded, and then together, which is the most padding
+    there can be. They run together in both orders, since some models and loaders sort a batch by length.
     """
-    ends = feeder.ends
+    ends, feeder.pads = feeder.ends, False
     first, last = (plan.read(feeder.feed([row])) for row in ends)
     refuse_other_widths(last, ends[1], first, feeder)
-    main = next(iter(feeder.padded), None)
-    if feeder.may_pad and not all(one.masked and one.input in (None, main) for one in plan.readings):
-        return first, False  # these two items need not differ in the length of any other input
-    try:
+    if random := plan.agree(last, plan.read(feeder.feed(ends[1:]))):
+        raise InputError(
+            f"Layer {random!r} gives different values each time for {feeder.describe(ends[1])}, even in eval "
+            "mode. Turn off what is random in the model or in the inputs, such as augmentation."
+        )
+    if batch_size == 1 or not feeder.can_batch or any(reading.stacked for reading in plan.readings):
+        return first, 1
+    # Half precision would hide what padding does.
+    feeder.pads = feeder.can_pad and not plan.is_coarse and _follows_mask(plan, feeder.feed(ends[1:]))
+    with suppress(PaddingError):
         differs = _differs_together(plan, feeder, ends, [first, last])
         if differs is None and ends[0] != ends[1]:
             differs = _differs_together(plan, feeder, ends[::-1], [last, first])
-    except PaddingError:
-        return first, False
-    if differs is None:
-        return first, True
-    for row, before in zip(ends, (first, last), strict=True):
-        if random := plan.agree(before, plan.read(feeder.feed([row]))):
-            raise InputError(
-                f"Layer {random!r} gives different values each time for {feeder.describe(row)}, even in eval "
-                "mode. Turn off what is random in the model or in the inputs, such as augmentation."
-            )
-    text = f"Layer {differs!r} changes with the other items of a batch, so each item ran alone."
-    plan.notes.append(Note("items-ran-alone", text))
-    return first, False
+        if differs is None:
+            return first, batch_size
+        text = f"Layer {differs!r} changes with padding or with the rest of a batch, so each item ran alone."
+        plan.notes.append(Note("items-ran-alone", text))
+    feeder.pads = False
+    return first, 1
+
+
+def _follows_mask(plan: ReadingPlan, feed: Feed) -> bool:
+    """Whether every pooled layer is as long as this one item. Others may have the padded length by chance."""
+    tensors = survey(plan.network, feed, plan.modules).tensors
+    pooled = [one for one in plan.readings if not one.is_vector and one.pool != "cls"]
+    widths = {one.key: math.prod(one.shape[axis] for axis in one.channel_axes) for one in pooled}
+    return all(tensors[key].numel() // width in feed.mask_lengths() for key, width in widths.items())
 
 
 def refuse_other_widths(layers: Rows, row: int, longest: Rows, feeder: Feeder) -> None:

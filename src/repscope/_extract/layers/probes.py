@@ -53,7 +53,7 @@ def _values(
         if key in keys:
             found[key] = padded(output)[0].clone()
 
-    with _experiment(network):
+    with experiment(network):
         run_watched(network, feed, modules, see)
     return found
 
@@ -81,31 +81,21 @@ def _halved(feed: Feed, axis: int, size: int) -> Feed:
 
 def _shapes(network: TorchNetwork, feed: Feed, modules: Mapping[str, Any]) -> dict[Key, tuple[int, ...]]:
     """A pass that fails late, as at a classifier of fixed size, counts if some weights took the input."""
-    with watching(width_setters(network), lambda *_: None) as calls:
-        shapes, finished = shapes_in(network, feed, modules)
-    return shapes if finished or calls else {}
-
-
-def shapes_in(
-    network: TorchNetwork, feed: Feed, modules: Mapping[str, Any]
-) -> tuple[dict[Key, tuple[int, ...]], bool]:
-    """The layers' shapes as far as a pass gets, and whether it finished."""
-    shapes = {}
-    finished = False
+    shapes, finished = {}, False
 
     def see(key: Key, output: Output) -> None:
         shapes[key] = tuple(padded(output)[0].shape)
 
-    with _experiment(network):
+    with watching(width_setters(network), lambda *_: None) as calls, experiment(network):
         run_watched(network, feed, modules, see)
         finished = True
-    return shapes, finished
+    return shapes if finished or calls else {}
 
 
 def states(network: TorchNetwork, feed: Feed) -> tuple[Any, ...] | None:
     """The hidden states of a pass, which a plain module has none of; or None if the pass fails."""
     found = None
-    with _experiment(network), network.evaluating():
+    with experiment(network), network.evaluating():
         found = network(feed)[1]
     return found
 
@@ -126,14 +116,13 @@ def pad_tokens(network: TorchNetwork, feed: Feed) -> dict[Entry, int | None]:
                 found[key] = tables[name].padding_idx
 
     if any(table.padding_idx is not None for table in tables.values()):
-        # In this order, the hooks that transformers adds go before the mark that it has added them.
-        with _experiment(network), network.evaluating(), watching(tables, see):
-            network(feed)
+        with watching(tables, see):
+            states(network, feed)
     return found
 
 
 @contextmanager
-def _experiment(network: TorchNetwork) -> Iterator[None]:
+def experiment(network: TorchNetwork) -> Iterator[None]:
     """A pass that may fail, and that the model forgets: Swin keeps the window that a small input gave it."""
     states = [(module, dict(vars(module)), dict(module._buffers)) for module in network.outermost.modules()]
     try:

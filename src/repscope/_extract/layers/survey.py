@@ -31,11 +31,6 @@ class Origin:
     def width(self) -> int:
         return self.shape[self.axis]
 
-    @property
-    def tokens(self) -> int:
-        """The positions of all items together."""
-        return math.prod(self.shape) // self.width
-
 
 @dataclass
 class Survey:
@@ -47,7 +42,6 @@ class Survey:
     widths: set[int] = field(default_factory=set)  # of all origins
     channels: dict[tuple[int, ...], set[int]] = field(default_factory=dict)  # their axes, by their shapes
     stepwise: dict[str, tuple[int, ...]] = field(default_factory=dict)  # shapes of sequence-first modules
-    tokens: int = 0  # the longest sequence that a per-token module saw
     states: list[str] = field(default_factory=list)  # the names of the hidden states
     final_norm: str | None = None
 
@@ -93,10 +87,9 @@ def survey(network: TorchNetwork, feed: Feed, modules: Mapping[str, Any]) -> Sur
         latest = origin
         found.widths.add(origin.width)
         found.channels.setdefault(origin.shape, set()).add(origin.axis)
-        if not origin.convolution and len(origin.shape) == 3:
-            found.tokens = max(found.tokens, origin.tokens)
-            if getattr(parts[name], "batch_first", None) is False and not is_ragged(output):
-                found.stepwise[name] = origin.shape
+        is_sequence_first = getattr(parts[name], "batch_first", None) is False
+        if is_sequence_first and len(origin.shape) == 3 and not is_ragged(output):
+            found.stepwise[name] = origin.shape
 
     def see_step(steps: list[Any], name: str, call: int, arguments: Any, tensor: torch.Tensor) -> None:
         steps.append((first_tensor(arguments), tensor))
@@ -121,6 +114,11 @@ def survey(network: TorchNetwork, feed: Feed, modules: Mapping[str, Any]) -> Sur
         found.calls = run_watched(network, feed, modules, see_layer)
     if not states:
         return found
+    *earlier, final = sorted(states)
+    if earlier and any(
+        _same(given, states[earlier[-1]]) and _same(out, states[final]) for given, out in normed
+    ):
+        del states[final], found.tensors[final]  # Mamba reports its final norm as if it were a block
     first, last = states[min(states)], states[max(states)]
     # Most models report what enters the first block; Mamba and MobileNet start with what leaves it.
     embedded = not any(_same(left, first) and not _same(entered, left) for entered, left in blocks)

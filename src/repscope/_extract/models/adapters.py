@@ -69,13 +69,6 @@ def _fresh_adapter(model: Any, config: Any) -> Any:
         return require("peft", extra=None).get_peft_model(model, copy.deepcopy(config))
 
 
-def is_beside_a_model(repository: Repository) -> bool:
-    """Whether a folder holds an adapter and a whole model. transformers then joins them itself."""
-    if not repository.is_folder or not repository.file(ADAPTER_CONFIG):
-        return False
-    return any(repository.file(name) for name in _FULL_WEIGHTS)
-
-
 @dataclass
 class SavedAdapter:
     repository: Repository
@@ -85,17 +78,17 @@ class SavedAdapter:
 
     @classmethod
     def find(cls, repository: Repository) -> "SavedAdapter | None":
-        beside = is_beside_a_model(repository)
         if not repository.file(ADAPTER_CONFIG):
             return None
-        if beside and (repository.settings.untrained or not transformers.utils.is_peft_available()):
-            return None
+        if repository.is_folder and any(repository.file(name) for name in _FULL_WEIGHTS):
+            raise InputError(
+                f"{repository.name} holds an adapter beside a whole model, into which it may be merged. "
+                "If so, move the adapter's files away. If not, give them a folder of their own."
+            )
         peft = require("peft", extra=None, purpose=f"The adapter {repository.name}")
         with repository.loading("adapter"):
             config = peft.PeftConfig.from_pretrained(repository.name, revision=repository.revision)
             weights = peft.load_peft_weights(repository.name, device="cpu", revision=repository.revision)
-        if beside:
-            return cls(repository, repository, config, weights)
         fix = (
             f"Set base_model_name_or_path in its {ADAPTER_CONFIG}, or load it with peft and pass the module."
         )
@@ -126,8 +119,6 @@ class SavedAdapter:
 
     def attach(self, model: Any, missing: list[str], fresh: bool) -> tuple[Any, list[str]]:
         """The model under the adapter, and the weights that neither of them has."""
-        if self.base is self.repository:  # transformers has attached it
-            return model, missing
         self._fit_vocabulary(model)
         if fresh:
             return _fresh_adapter(model, self.config), []

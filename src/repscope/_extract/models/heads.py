@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from repscope._extract.models.hooks import CALL, is_hidden_state
+from repscope._extract.models.hooks import CALL, is_hidden_state, parts_of
 from repscope._extract.models.network import TorchNetwork
 
 Choices = Sequence[str | int] | None
@@ -51,6 +51,13 @@ def asks_for_head(model: Any, layers: Choices) -> bool:
     beneath = set(base.values())
     head = [name for name, module in model.named_modules() if name and module not in beneath]
     return any(_matches(choice, head) and not _matches(choice, base) for choice in _module_choices(layers))
+
+
+def asks_for(modules: Iterable[Any], network: TorchNetwork, layers: Choices) -> bool:
+    """Whether some choice means one of these modules, under any of its names."""
+    wanted = set(modules)
+    names = [name for name, part in parts_of(network).items() if part in wanted]
+    return any(_matches(choice, names) for choice in _module_choices(layers))
 
 
 def with_base_names(network: TorchNetwork) -> TorchNetwork:

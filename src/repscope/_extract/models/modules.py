@@ -1,18 +1,20 @@
 """A caller's own torch module as a `TorchNetwork`. Whatever must change is changed on a copy."""
 
 import hashlib
+import inspect
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 import torch
 
-from repscope._base import Fix, InputError, Note
+from repscope._base import InputError, Note
 from repscope._extract.inputs import content
 from repscope._extract.models.network import OUTPUT, TorchNetwork, as_device, move, seeded, shared_name
 from repscope._extract.models.untrained import copy_of, untrained
 from repscope._extract.settings import Settings
-from repscope._extract.wrappers import is_a
+from repscope._extract.wrappers import innermost, is_a, is_transformer
 
 
 def from_module(
@@ -31,15 +33,14 @@ def from_module(
         with seeded(settings.seed):
             model, notes = renew(model)
     weights = [p for p in given.parameters() if p.is_floating_point()]
-    if weights:
-        device = as_device(settings.device) if settings.device else weights[0].device
-        dtype = getattr(torch, settings.dtype) if settings.dtype else weights[0].dtype
-        if settings.untrained or (device, dtype) != (weights[0].device, weights[0].dtype):
-            model = move(model, device, dtype, copier=copy_of if model is given else None)
-        if dtype.itemsize < 4 and not settings.dtype:
-            kind = str(dtype).removeprefix("torch.")
-            text = f"The model came in {kind} and ran in it, which is coarser than the usual float32."
-            notes.append(Note("coarse-dtype", f"{text} Pass {Fix(dtype=...)} to choose."))
+    device = as_device(settings.device) if settings.device else None
+    dtype = None if settings.dtype in (None, "auto") else getattr(torch, settings.dtype)
+    if settings.untrained and weights:  # it runs as the trained model would. Weights on disk have no device.
+        device = device or next((p.device for p in weights if not p.is_meta), None)
+        is_rebuilt = is_transformer(innermost(given))  # in float32, where another module keeps its types
+        model = move(model, device, dtype or (weights[0].dtype if is_rebuilt else None))
+    elif any(device not in (None, p.device) or dtype not in (None, p.dtype) for p in weights):
+        model = move(model, device, dtype, copier=copy_of)
     name = getattr(model, "name_or_path", None) or type(model).__name__
     provenance = {"model": shared_name(str(name))}
     defaults = timm_stages(model) or list(_children(model)) or [OUTPUT]
@@ -67,6 +68,16 @@ def _children(module: Any, prefix: str = "") -> Iterator[str]:
         is_list = isinstance(child, torch.nn.ModuleList | torch.nn.ModuleDict)
         inner = list(_children(child, f"{prefix}{name}.")) if is_list or len(children) == 1 else []
         yield from inner or [prefix + name]
+
+
+def count_parameters(model: Any) -> int:
+    """Quantised weights count too, though they are packed, or held where `parameters()` does not look."""
+    count = model.num_parameters() if is_transformer(model) else sum(p.numel() for p in model.parameters())
+    quantised = [part for part in model.modules() if type(part).__module__.startswith("torch.ao.nn.")]
+    for part, name in product(quantised, ("weight", "bias", "get_weight", "get_bias")):
+        if inspect.ismethod(unpack := getattr(part, name, None)) and (found := unpack()) is not None:
+            count += sum(one.numel() for one in (found.values() if isinstance(found, dict) else [found]))
+    return count
 
 
 def digest_of(model: Any) -> str:

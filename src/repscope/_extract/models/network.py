@@ -18,7 +18,7 @@ OUTPUT = "output"  # the layer that is a module's own result
 # Building a model uses torch's one global generator, and transformers patches torch while it loads.
 _BUILDING = threading.Lock()
 _ANY_NUMBER = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-_CLASS_TOKENS = ("cls_token", "class_token", "class_embedding")
+_VIDEO = "pixel_values_videos"
 # transformers sets this on a model once it has added hooks of its own, which it never removes.
 _HOOKED = "_output_capturing_hooks_installed"
 
@@ -38,7 +38,7 @@ class TorchNetwork:
     aliases: dict[str, Any] = field(default_factory=dict)  # modules under names that `root` does not give
     wrapper: Any = None  # a peft model around `root`
     reads_head: bool = False  # whether a classifier's own result is asked for
-    embedder: Any = None  # makes a sentence embedding of the last hidden state
+    spared: dict[str, Any] = field(default_factory=dict)  # options that skip work which no layer needs
 
     def __post_init__(self) -> None:
         weights = [p for p in self.tower.parameters() if p.is_floating_point()]
@@ -52,16 +52,17 @@ class TorchNetwork:
         self.positional = [one.name for one in found if one.kind is not one.KEYWORD_ONLY]
         self.required = [one.name for one in found if one.default is one.empty]
         self.optional = [one.name for one in found if one.default is None]
-        self.class_token = any(name.endswith(_CLASS_TOKENS) for name, _ in self.tower.named_parameters())
 
     def __call__(self, feed: Feed) -> tuple[Any, tuple[Any, ...]]:
         """The model's output, and its hidden states if it reports them."""
-        kwargs = {key: self._place(value) for key, value in feed.kwargs.items() if self.wants(key)}
-        args = [self._place(value) for value in feed.args]
+        given = feed.kwargs
+        if self.hidden_states and _VIDEO in self.takes and "pixel_values" not in self.takes:
+            given = {_VIDEO if key == "pixel_values" else key: value for key, value in given.items()}
+        kwargs = {key: self.place(value) for key, value in given.items() if self.wants(key)}
+        args = [self.place(value) for value in feed.args]
         if not self.hidden_states:
             return self._call_module(args, kwargs), ()
-        if "use_cache" in self.takes:
-            kwargs["use_cache"] = False
+        kwargs |= {option: value for option, value in self.spared.items() if option in self.takes}
         if self.model_type == "vit_mae":
             # It orders patches by this noise even when it masks none.
             pixels, patches = kwargs.get("pixel_values", *args[:1]), self.tower.base_model.embeddings
@@ -72,8 +73,6 @@ class TorchNetwork:
         entry = self.wrapper if wrapped else self.entry
         output = entry(*args, **kwargs, output_hidden_states=True, return_dict=True)
         states = getattr(output, "hidden_states", None) or getattr(output, "encoder_hidden_states", None)
-        if self.embedder is not None:
-            self.embedder(output.last_hidden_state, states, kwargs)
         return output, tuple(states or ())
 
     def _call_module(self, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -94,7 +93,7 @@ class TorchNetwork:
             return key != "labels" or not self.hidden_states
         return "**" in self.takes and not self.hidden_states and not hasattr(self.root, "timm_model")
 
-    def _place(self, value: Any) -> Any:
+    def place(self, value: Any) -> Any:
         if not isinstance(value, Output):
             return value
         floating = value.data.is_floating_point()
@@ -158,12 +157,13 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def move(
-    model: Any, device: torch.device, dtype: Any = None, copier: Callable[[Any], Any] | None = None
-) -> Any:
-    """The model on this device; or a copy of it there, if `copier` is given."""
+def move(model: Any, device: Any, dtype: Any = None, copier: Callable[[Any], Any] | None = None) -> Any:
+    """The model on this device, in this type; or a copy of it, if `copier` is given. None changes nothing."""
     try:
-        return (copier(model) if copier else model).to(device=device, dtype=dtype)
+        moved = copier(model) if copier else model
+        if dtype is not None:
+            _cast(moved, dtype)
+        return moved.to(device=device)
     except (RuntimeError, ValueError, TypeError) as error:
         fix = "Leave device and dtype out, or move the model yourself."
         if isinstance(error, torch.OutOfMemoryError):
@@ -171,6 +171,20 @@ def move(
                 f"Use {Fix(dtype='bfloat16')}, another device, or {Fix(device='auto')} with the model's name."
             )
         raise InputError(f"The model cannot be put on {device} ({_first_line(error)}). {fix}") from error
+
+
+def _cast(model: Any, dtype: Any) -> None:
+    """`Module.to` would drop imaginary parts, and round rotary frequencies until far positions are wrong."""
+    frequencies = {id(buffer) for name, buffer in model.named_buffers() if name.endswith("inv_freq")}
+
+    def convert(tensor: torch.Tensor) -> torch.Tensor:
+        if tensor.is_complex():
+            return tensor.to(torch.promote_types(dtype, torch.complex64))
+        if id(tensor) in frequencies:
+            return tensor.to(torch.promote_types(dtype, torch.float32))
+        return tensor.to(dtype) if tensor.is_floating_point() else tensor
+
+    model._apply(convert)
 
 
 def _first_line(error: Exception) -> str:
@@ -183,9 +197,11 @@ def as_device(name: str) -> torch.device:
         trial = torch.zeros(1, device=name)
         trial.cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
-        reason = _first_line(error)
+        usable = ["cpu", *(f"cuda:{place}" for place in range(torch.cuda.device_count()))]
+        if torch.backends.mps.is_available():
+            usable.append("mps")
         raise InputError(
-            f"device is {name!r}, which torch cannot use here ({reason}). Use 'cpu', 'auto', or a device "
-            "that this machine has, such as 'cuda:0'."
+            f"device is {name!r}, which torch cannot use here ({_first_line(error)}). It can use "
+            f"{listing(usable)}."
         ) from error
     return trial.device

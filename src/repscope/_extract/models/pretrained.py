@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import transformers
 
-from repscope._base import InputError, Note
+from repscope._base import InputError
 from repscope._base.optional import require
 from repscope._extract.models import adapters, heads, sentences
 from repscope._extract.models.modules import from_module
@@ -16,17 +16,25 @@ from repscope._extract.models.repository import Repository
 from repscope._extract.settings import Settings
 from repscope._extract.wrappers import innermost, is_a, unwrapping
 
+Opened = tuple[TorchNetwork, Repository, sentences.Sentences | None]
 _PROCESSOR_FILES = ("tokenizer_config.json", "preprocessor_config.json", "processor_config.json")
 
 
-def open_transformer(
-    model: Any, settings: Settings
-) -> tuple[TorchNetwork, Repository, sentences.Sentences | None]:
+def open_transformer(model: Any, settings: Settings, is_text: bool) -> Opened:
     """The transformer, the repository of its processor, and what sentence-transformers adds to it."""
-    if isinstance(model, str | os.PathLike):
-        named = Repository.locate(model, settings.revision, settings)
-        repository, rest = sentences.from_repository(named)
-        return *_from_name(repository, named.name, settings), rest
+    if not isinstance(model, str | os.PathLike):
+        return _from_object(model, settings)
+    named = Repository.locate(model, settings.revision, settings)
+    home, rest = sentences.from_repository(named)
+    if rest is None or not is_text or not rest.needs_library(settings):
+        return *_from_name(home, named.name, settings), rest
+    loaded = sentences.load(named, *_placement(settings))
+    network, _, rest = _from_object(loaded, replace(settings, revision=None, device=None, dtype=None))
+    origin = {"model": shared_name(named.name), **named.origin("modules.json")}
+    return replace(network, provenance=origin, fingerprint=home.stamp, named=True), home, rest
+
+
+def _from_object(model: Any, settings: Settings) -> Opened:
     rest = None
     if is_a(innermost(model), "SentenceTransformer"):
         model, rest = sentences.from_object(innermost(model))
@@ -37,13 +45,21 @@ def open_transformer(
     return heads.with_base_names(network), Repository(inner.name_or_path, None, settings), rest
 
 
-def _from_name(repository: Repository, name: str, settings: Settings) -> tuple[TorchNetwork, Repository]:
-    """The model, and the repository that holds its processor. `name` may be that of a folder around it."""
+def _placement(settings: Settings) -> tuple[torch.device | None, Any]:
+    """The device, or None for all of them; and the type, or "auto" for the checkpoint's."""
+    usual = "cuda" if torch.cuda.is_available() else "cpu"
     spread = settings.device == "auto"
     if spread:
         require("accelerate")
-    else:
-        device = as_device(settings.device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    device = as_device(usual if spread else settings.device or usual)
+    # Most CPUs are slow in half precision, and float32 would double what an accelerator must hold.
+    name = settings.dtype or ("float32" if device.type == "cpu" else "auto")
+    return None if spread else device, name if name == "auto" else getattr(torch, name)
+
+
+def _from_name(repository: Repository, name: str, settings: Settings) -> tuple[TorchNetwork, Repository]:
+    """The model, and the repository that holds its processor. `name` may be that of a folder around it."""
+    device, dtype = _placement(settings)
     adapter = adapters.SavedAdapter.find(repository)
     base = repository if adapter is None else adapter.base
     if not base.file("config.json") and base.is_folder:
@@ -55,55 +71,45 @@ def _from_name(repository: Repository, name: str, settings: Settings) -> tuple[T
             kind = heads.class_with_head(config, settings.layers) or _model_class(config)
         else:
             kind = adapter.model_class(config) or _model_class(config)
-        loaded, missing = _build(kind, config, base, settings, adapted=base is not repository)
+        loaded, missing = _build(kind, config, base, dtype)
+        if kind is transformers.AutoModel and adapter is None and len(missing) > len(loaded.state_dict()) / 2:
+            # Without its head, the class looks for the weights under other names.
+            loaded, missing = _build(heads.saved_class(config) or kind, config, base, dtype)
         if adapter is not None:
             loaded, missing = adapter.attach(loaded, missing, settings.untrained)
-        if spread and settings.untrained:
+        if device is None and settings.untrained:
             _spread(loaded)
-    if not spread:
+    if device is not None:
         move(loaded, device)
 
-    provenance = {
-        "model": shared_name(name),
-        "revision": settings.revision,
-        "commit": base.commit("config.json"),
-    }
+    provenance = {"model": shared_name(name), **base.origin("config.json")}
     home = repository
     if adapter is not None:
         provenance["base_model"] = shared_name(base.name)
         provenance["base_commit"] = provenance["commit"]
-        provenance["commit"] = repository.commit(adapters.ADAPTER_CONFIG)
+        provenance |= repository.origin(adapters.ADAPTER_CONFIG)
         if not any(repository.file(name) for name in _PROCESSOR_FILES):
             home = base
     stamp = repository.stamp() + base.stamp()
     network = TorchNetwork(loaded, loaded, loaded, lambda: stamp, provenance, unloaded=missing, named=True)
-    if adapters.is_beside_a_model(repository) and not settings.untrained:
-        applied = "applied" if hasattr(loaded, "peft_config") else "ignored, since peft is not installed"
-        text = (
-            f"The folder holds an adapter beside a whole model. The adapter was {applied}. If it is already "
-            "merged into the model, move its files away."
-        )
-        network.notes.append(Note("adapter-beside-model", text))
     return _with_head(adapters.unwrap(network)), home
 
 
-def _build(
-    kind: Any, config: Any, repository: Repository, settings: Settings, adapted: bool
-) -> tuple[Any, list[str]]:
+def _build(kind: Any, config: Any, repository: Repository, dtype: Any) -> tuple[Any, list[str]]:
     """The model, and the weights that its checkpoint lacks."""
-    # Left to itself, transformers takes the checkpoint's type, which is often float16.
-    dtype = getattr(torch, settings.dtype or "float32")
+    settings = repository.settings
     if not settings.untrained:
         options = {**repository.options, "device_map": "auto" if settings.device == "auto" else None}
-        if adapted:  # it has the adapter's number of labels
-            options["config"] = config
-        loaded, report = kind.from_pretrained(
-            repository.name, dtype=dtype, output_loading_info=True, **options
-        )
+        options |= {"config": config, "dtype": dtype}  # the configuration has an adapter's number of labels
+        loaded, report = kind.from_pretrained(repository.name, output_loading_info=True, **options)
         return loaded, sorted(report["missing_keys"])
+    saved = config.dtype
+    # Drawn in float32, since one seed gives other weights in another type.
     if hasattr(kind, "from_config"):
-        return kind.from_config(config, dtype=dtype, trust_remote_code=settings.trust_remote_code), []
-    return kind._from_config(config, dtype=dtype), []
+        fresh = kind.from_config(config, dtype=torch.float32, trust_remote_code=settings.trust_remote_code)
+    else:
+        fresh = kind._from_config(config, dtype=torch.float32)
+    return move(fresh, None, saved if dtype == "auto" else dtype), []
 
 
 def _with_head(network: TorchNetwork) -> TorchNetwork:
@@ -119,7 +125,7 @@ def _with_head(network: TorchNetwork) -> TorchNetwork:
     return replace(heads.with_base_names(network), unloaded=list(dict.fromkeys(unloaded)))
 
 
-def load_processor(repository: Repository, modality: str) -> Any:
+def load_processor(repository: Repository, modality: str, is_clip: bool) -> Any:
     """The tokenizer, image processor or feature extractor that was saved with a model."""
     what = {"text": "tokenizer", "audio": "feature extractor"}.get(modality, "image processor")
     name, options = repository.name, repository.options
@@ -128,6 +134,8 @@ def load_processor(repository: Repository, modality: str) -> Any:
     with repository.loading(what):
         if modality == "audio":
             return transformers.AutoFeatureExtractor.from_pretrained(name, **options)
+        if modality == "video" and is_clip and repository.file("video_preprocessor_config.json"):
+            return transformers.AutoVideoProcessor.from_pretrained(name, **options)
         if modality != "text":
             # Always Pillow: torchvision resizes a little differently, and is not always installed.
             has_backends = hasattr(transformers, "ViTImageProcessorPil")

@@ -77,10 +77,10 @@ class Repository:
         with self.loading(f"file {name}"):
             return None if path is None else json.loads(path.read_bytes())
 
-    def commit(self, name: str) -> str | None:
-        """The hub's cache keeps each file in a folder named for its commit."""
+    def origin(self, name: str) -> dict[str, str | None]:
+        """For the provenance. The hub's cache keeps each file in a folder named for its commit."""
         path = None if self.is_folder else self.file(name)
-        return None if path is None else path.parent.name
+        return {"revision": self.revision, "commit": None if path is None else path.parent.name}
 
     def stamp(self) -> str:
         """Where a folder is, and the names, sizes and times of its files. A hub name has its commit."""

@@ -6,6 +6,8 @@ from functools import wraps
 from types import SimpleNamespace
 from typing import Any
 
+import torch
+
 from repscope._base import InputError, listing
 from repscope._extract.models import heads
 from repscope._extract.models.hooks import first_tensor, watching
@@ -17,6 +19,7 @@ _ARGUMENTS = {
     "text": {"input_ids"},
     "image": {"pixel_values"},
     "audio": {"input_values", "input_features"},
+    "video": {"pixel_values_videos"},
 }
 _TOWERS = {"text": "text_model", "image": "vision_model", "audio": "audio_model"}
 _ENCODERS = {"image": ("vision_tower", "visual", "vision_model"), "audio": ("audio_tower", "audio_encoder")}
@@ -27,13 +30,13 @@ _UNUSED = ("pooler", "mask_token", "masked_spec_embed")
 def clip_length(model: Any) -> int | None:
     """How many frames a video model takes; None for any other model."""
     config = getattr(model.config, "vision_config", model.config)
-    return getattr(config, "num_frames", None)
+    return getattr(config, "num_frames", None) or getattr(config, "frames_per_clip", None)
 
 
 def modalities(model: Any) -> list[str]:
     found = [kind for kind, names in _ARGUMENTS.items() if names & arguments(model)]
-    if "image" in found:
-        found = [kind for kind in found if kind != "image" or not clip_length(model)] + ["video"]
+    if "image" in found and "video" not in found:  # frame by frame, unless it takes only clips
+        return [kind for kind in found if kind != "image" or not clip_length(model)] + ["video"]
     return found
 
 
@@ -47,11 +50,16 @@ def choose_tower(network: TorchNetwork, modality: str | None, layers: heads.Choi
     reads_head = heads.is_classifier(model) and heads.asks_for_head(model, layers)
     if kind and hasattr(model, "get_text_features") and hasattr(model, _TOWERS[kind]):
         # Unlike the tower, this method also runs the projection into the shared space.
-        tower, entry = getattr(model, _TOWERS[kind]), getattr(model, f"get_{kind}_features", model)
+        name = "get_video_features" if kind == "image" and clip_length(model) else f"get_{kind}_features"
+        tower, entry = getattr(model, _TOWERS[kind]), getattr(model, name, model)
         if entry is not model:
             entry = _reporting_states(entry, tower)
     elif kind in ("image", "audio") and "input_ids" in arguments(model):
         tower = entry = _encoder_of(model, kind)
+        # Only the model knows how its tower takes tiles, grids or sizes.
+        method = getattr(model, "get_image_features", None) if kind == "image" else None
+        if method is not None and not any(name.endswith("input_ids") for name in arguments(method)):
+            entry = _reporting_states(method, tower)
     elif reads_head:
         pass  # its head reads the decoder, if it has one, for which it makes the inputs itself
     elif "decoder_input_ids" in arguments(model) or getattr(model.config, "is_encoder_decoder", False):
@@ -71,7 +79,22 @@ def choose_tower(network: TorchNetwork, modality: str | None, layers: heads.Choi
             f"{network.provenance['model']} lacks weights that {type(model).__name__} needs "
             f"({listing(needed, 3)}), which would be random. Load it with its own class and pass the module."
         )
-    return replace(network, tower=tower, entry=entry, hidden_states=True, reads_head=reads_head)
+    chosen = replace(network, tower=tower, entry=entry, hidden_states=True, reads_head=reads_head)
+    return _without_unread_heads(chosen, layers)
+
+
+def _without_unread_heads(network: TorchNetwork, layers: heads.Choices) -> TorchNetwork:
+    """The logits of a language model take more memory than all its hidden states."""
+    model, base, entry = network.root, network.root.base_model, network.entry
+    spared: dict[str, Any] = {"use_cache": False}
+    if not heads.asks_for(set(model.modules()) - set(base.modules()), network, layers):
+        spared["logits_to_keep"] = 1  # for an adapter, which may work only through the whole model
+        takes_inputs = model.main_input_name in arguments(base)
+        if takes_inputs and entry is network.root and network.wrapper is None:
+            entry = base
+    if hasattr(model, "predictor") and not heads.asks_for(model.predictor.modules(), network, layers):
+        spared["skip_predictor"] = True  # V-JEPA's head lies within the model
+    return replace(network, entry=entry, spared=spared)
 
 
 def _encoder_of(model: Any, modality: str) -> Any:
@@ -87,8 +110,7 @@ def _encoder_of(model: Any, modality: str) -> Any:
 
 def _reporting_states(method: Callable[..., Any], tower: Any) -> Callable[..., Any]:
     """Older releases of transformers return no hidden states here. They are then read from the blocks."""
-    encoder = getattr(tower, "encoder", None)
-    blocks = getattr(encoder, "layers", None) or getattr(encoder, "layer", ())
+    blocks = next((part for part in tower.modules() if isinstance(part, torch.nn.ModuleList)), ())
     can_ask = bool({"**", "output_hidden_states"} & arguments(method))
 
     @wraps(method)

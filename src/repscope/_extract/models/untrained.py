@@ -54,7 +54,7 @@ def untrained(model: Any) -> tuple[Any, list[Note]]:
         text = f"The untrained model is not pruned, since masks are learnt too: {listing(pruned)}."
         notes.append(Note("pruning-undone", text))
     if kept:
-        text = f"The untrained model keeps the buffers {listing(kept)}, with whatever they have learnt."
+        text = f"The untrained model keeps the buffers {listing(kept)}: it draws only weights anew."
         notes.append(Note("buffers-kept", text))
     return fresh, notes
 

@@ -7,14 +7,15 @@ from typing import Any
 
 from torch.utils.data import DataLoader, IterableDataset, SequentialSampler
 
-from repscope._base import InputError, Note, listing
+from repscope._base import InputError, listing
 from repscope._extract.inputs import Entries, Entry, Feed, Feeder, content, in_batches
 from repscope._extract.inputs.items import describe_row
 from repscope._extract.models import TorchNetwork
 from repscope._extract.settings import BATCH_SIZE
 from repscope._extract.tensors.batches import Batches
 from repscope._extract.tensors.masks import Masks
-from repscope._extract.tensors.padding import attention_mask, is_integer
+from repscope._extract.tensors.padding import is_integer
+from repscope._extract.tensors.unpadding import Unpadding, axes_of_size, find_unpadding, has_padding
 
 _LABEL = re.compile(r"label|target|^y$")
 
@@ -72,31 +73,50 @@ class TensorFeeder(Feeder):
         }
         self.masks = Masks(first, self._feed(rows, first), given, self.order, self._read, network)
         self.has_tokens = is_integer(first.get(self.masks.main), rank=2)
-        self.padded = self.masks.padded
-        self.may_pad = self.batches.may_pad and attention_mask(first) is not None
-        self.several_inputs = len(self.masks.inputs) > 1
-        self.mask_inferred = bool(self.padded) and attention_mask(first) is None
-        if self.padded:
-            self.ends = next(iter(self.padded.values())).ends
         self.notes += self.masks.notes
-        self._note_unused(first, given)
+        self._refuse_unused(first, given)
+        self.unpadding: Unpadding | None = None
+        if self.masks.found:
+            self._try_unpadding()
+
+    def _try_unpadding(self) -> None:
+        masks, found = self.masks, self.masks.found.values()
+        self.ends = next(iter(found)).ends
+        rows = {len(self.order) // 2, *(row for padding in found for row in padding.ends)}
+        feeds = list(self.feeds([sorted(rows)]))
+        self.unpadding = find_unpadding(feeds, masks.owners, masks.inputs, self.network)
+        cut = self.unpadding.owners if self.unpadding else masks.owners
+        is_padded, has_one_mask = any(one.seen for one in found), len({one.rule for one in found}) == 1
+        self.can_pad = is_padded and has_one_mask
+        self.can_batch = not self.batches.may_pad or masks.inputs.keys() <= cut.keys()
+
+        entries, sizes = feeds[0].entries(), [mask.shape[1] for mask in feeds[0].masks.values()]
+        rivals = [key for key in masks.inputs if key not in cut and axes_of_size(entries[key], sizes[0])]
+        if is_padded and rivals and masks.guessed:
+            self.unpadding = None
+            self.doubt = "The mask fits several inputs. Name it after its own, as src_mask is after src."
+        elif is_padded and self.unpadding is None and (rivals or not has_one_mask):
+            self.doubt = (
+                "The model fails on items without their padding, and its layers may follow any of several "
+                "inputs, so no layer's mask is known. Choose layers that give one vector for each item."
+            )
 
     def _read(self, rows: Sequence[int]) -> Iterator[Entries]:
         return (entries for _, entries in self.batches.read(in_batches(rows, self.batch_size or BATCH_SIZE)))
 
-    def _note_unused(self, first: Entries, given: Mapping[Entry, str]) -> None:
-        """Say so where an entry of a tuple may be an optional input, and not a label."""
+    def _refuse_unused(self, first: Entries, given: Mapping[Entry, str]) -> None:
+        """An entry of a tuple that is more than one number may be an optional input, and not a label."""
         taken = self.masks.arguments.values()
         free = [name for name in self.network.optional if name not in taken and not _LABEL.search(name)]
         unused = [key for key in first if isinstance(key, int) and key not in {*given, *self.masks.explained}]
+        unused = [key for key in unused if getattr(first[key], "ndim", 0) > 1 and first[key].numel() > 1]
         if self.network.hidden_states:  # it always has optional arguments, and they hold one value per token
-            unused = [key for key in unused if getattr(first[key], "shape", None) == first[0].shape]
+            unused = [key for key in unused if first[key].shape == first[0].shape]
         if free and unused:
-            text = (
-                f"The model was not given entry {unused[0]} of each item, though it also takes "
-                f"{listing(free, 3)}. If that entry is an input, pass a dict that names the arguments."
+            raise InputError(
+                f"Entry {unused[0]} of each item may be a label, or an input such as {listing(free, 3)}. "
+                "Pass a dict that names the model's arguments, or leave that entry out."
             )
-            self.notes.append(Note("entry-unused", text))
 
     def feeds(self, batches: Sequence[Sequence[int]]) -> Iterator[Feed]:
         for rows, entries in self.batches.read(batches):
@@ -106,7 +126,10 @@ class TensorFeeder(Feeder):
                     f"The batch from {self.describe(rows[0])} is not padded at its end, as it was when "
                     "first read. Pass a dict with an attention_mask."
                 )
-            yield feed
+            if self.unpadding is not None and not self.pads and has_padding(feed):
+                yield from self.unpadding.split(feed)
+            else:
+                yield feed
 
     def _feed(self, rows: list[int], entries: Entries) -> Feed:
         return Feed(

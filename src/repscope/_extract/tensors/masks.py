@@ -3,24 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from repscope._base import Note
-from repscope._extract.inputs import Entries, Entry, Feed, Padded
+from repscope._extract.inputs import Entries, Entry, Feed
 from repscope._extract.layers import probes
 from repscope._extract.models import TorchNetwork
+from repscope._extract.tensors import padding
 from repscope._extract.tensors.owners import find_owners, named_after
-from repscope._extract.tensors.padding import (
-    ATTENTION_MASK,
-    AttentionRule,
-    LengthsRule,
-    MaskRule,
-    Padding,
-    Rule,
-    TokenRule,
-    attention_mask,
-    find_padding,
-    given_padding,
-    sequences,
-    special_tokens,
-)
+from repscope._extract.tensors.padding import ATTENTION_MASK, LengthsRule, MaskRule, Padding, Rule, TokenRule
 
 Read = Callable[[Sequence[int]], Iterable[Entries]]  # yields the batches of any rows
 
@@ -41,55 +29,50 @@ class Masks:
         network: TorchNetwork,
     ) -> None:
         self.given, self.network = given, network
-        self.inputs = sequences(first, given)
+        self.inputs = padding.sequences(first, given)
         self.main = next(iter(self.inputs), ATTENTION_MASK)
-        self.rules: dict[Entry, Rule] = {}  # by input, as are the next two
-        self.arguments: dict[Entry, str] = {}  # under which the model gets a mask that it would lack
-        self.padded: dict[Entry, Padded] = {}
+        self.found: dict[Entry, Padding] = {}  # for each input that has a mask
+        self.arguments: dict[Entry, str] = {}  # under which the model gets an input's mask that it lacks
+        self.owners: dict[Entry, Entry] = {}  # the input of each entry that holds padding, or tells of it
+        self.guessed = False  # whether some mask may be that of another input
         self.explained: set[Entry] = set()  # the entries that were taken for masks
         self.notes: list[Note] = []
 
         owned = {self.main: list(first)}
-        guessed: set[Entry] = set()
         self.pads: dict[Entry, int | None] = {}
         if len(self.inputs) > 1:
             sample = list(read(_spread(rows, _SAMPLED_OWNERS)))
-            owned, guessed = find_owners(sample, self.inputs, given, network)
+            owned, self.guessed = find_owners(sample, self.inputs, given, network)
             self.pads = probes.pad_tokens(network, feed)
-        # The input of an attention_mask comes first, and so wins a layer that follows several.
+        # The input of an attention_mask comes first, as its mask serves a padded batch.
         for key, entries in sorted(owned.items(), key=lambda pair: ATTENTION_MASK not in pair[1]):
             own = {entry: value for entry, value in first.items() if entry == key or entry in entries}
             found = self._find(key, own, rows, read)
             self.explained |= found.explained
-            if key == self.main:  # for any other input, a note names the layers that had no mask
-                self.notes += found.notes
             if found.rule is not None:
                 self._adopt(key, found.rule)
-                self.padded[key] = Padded(
-                    entries={key, *found.explained, self.arguments.get(key, key)},
-                    ends=found.ends,
-                    seen=found.seen,
-                    guessed=found.rule.entry in guessed,
-                )
+                self.found[key] = found
+                told = dict.fromkeys([*found.explained, self.arguments.get(key, key)], key)
+                self.owners = told | self.owners | {key: key}
 
     def _find(self, key: Entry, own: Entries, rows: Sequence[int], read: Read) -> Padding:
-        if attention_mask(own) is not None:
+        if padding.attention_mask(own) is not None:
             sampled = _spread(rows, _SAMPLED_LENGTHS)
-            return given_padding(sampled, read(sampled))
+            return padding.given_padding(sampled, read(sampled))
         if key not in self.inputs:
             return Padding()
-        pad, ends = special_tokens(self.network) if key == self.main else (None, set())
+        pad, ends = padding.special_tokens(self.network) if key == self.main else (None, set())
         if key != self.main or not self.network.hidden_states:
             pad = self.pads.get(key, pad)
         if key != self.main and len(own) == 1 and pad is None:
             return Padding()
-        return find_padding(own, self.given, key, read(rows), self.network, pad=pad, end=ends)
+        return padding.find_padding(own, self.given, key, read(rows), self.network, pad=pad, end=ends)
 
     def _adopt(self, key: Entry, rule: Rule) -> None:
-        self.rules[key] = rule
-        if self._is_lacking(rule) and (argument := self._argument(key, rule)):
+        is_lacking = isinstance(rule, TokenRule) or rule.entry not in self.given
+        if is_lacking and (argument := self._argument(key, rule)):
             self.arguments[key] = argument
-        if not isinstance(rule, AttentionRule) or key in self.arguments:
+        if not isinstance(rule, padding.AttentionRule) or key in self.arguments:
             self.notes.append(self._note(key, rule))
 
     def _argument(self, key: Entry, rule: Rule) -> str | None:
@@ -124,19 +107,12 @@ class Masks:
         text = f"Padding{which} was left out of the pooling, by a mask from {source}."
         if key in self.arguments:
             text += f" The model got it as {self.arguments[key]}."
-        elif self._is_lacking(rule):
-            text += " The model was given no mask."
         return Note("mask-found", text)
-
-    def _is_lacking(self, rule: Rule) -> bool:
-        """Whether the entries that reach the model leave out this mask."""
-        return isinstance(rule, TokenRule) or rule.entry not in self.given
 
     def add_to(self, feed: Feed, entries: Entries) -> bool:
         """Give a feed its masks. False if its batch is not padded as the rules say."""
-        for key, rule in self.rules.items():
-            mask = rule.mask(entries)
-            if mask is None:
+        for key, found in self.found.items():
+            if found.rule is None or (mask := found.rule.mask(entries)) is None:
                 return False
             feed.masks[key] = mask
             argument = self.arguments.get(key, "")
@@ -145,7 +121,7 @@ class Masks:
             elif argument.endswith("key_padding_mask"):
                 feed.kwargs[argument] = ~mask
             elif argument:
-                feed.kwargs[argument] = entries[rule.entry]
+                feed.kwargs[argument] = entries[found.rule.entry]
         feed.mask = next(iter(feed.masks.values()), None)
         return True
 

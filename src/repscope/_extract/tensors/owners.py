@@ -30,8 +30,8 @@ def _words(name: str) -> set[str]:
 
 def find_owners(
     sample: Sequence[Entries], inputs: Mapping[Entry, str], given: dict[Entry, str], network: TorchNetwork
-) -> tuple[dict[Entry, list[Entry]], set[Entry]]:
-    """The entries that may tell the padding of each input; and those among them whose input is a guess."""
+) -> tuple[dict[Entry, list[Entry]], bool]:
+    """The entries that may tell the padding of each input; and whether some entry's input is a guess."""
     rules: dict[Entry, dict[Entry, list[Rule]]] = {}  # by the entry that they read, and then by input
     for key in inputs:
         for rule in stated_rules(sample[0], given, key, network):
@@ -43,15 +43,14 @@ def find_owners(
             named[entry] = owner
 
     owned: dict[Entry, list[Entry]] = {key: [] for key in inputs}
-    guessed = set()
+    guessed = False
     for entry, fitting in rules.items():
         owners = [key for key in fitting if any(_is_filled(key, rule, sample) for rule in fitting[key])]
         if entry in named:
             owners = [named[entry], *(key for key in owners if key not in named.values())]
         if not owners:
             owners = list(fitting)[:1]
-            if len(fitting) > 1:
-                guessed.add(entry)
+            guessed |= len(fitting) > 1
         for key in owners:
             owned[key].append(entry)
     if ATTENTION_MASK in sample[0] and ATTENTION_MASK not in rules:  # it may count tokens that the model adds

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from repscope._base import InputError, Note, listing
+from repscope._base import InputError, listing
 from repscope._extract.inputs import Entries, Entry, is_ragged, leading
 from repscope._extract.models import TorchNetwork
 
@@ -16,7 +16,7 @@ ATTENTION_MASK = "attention_mask"
 _MASK = re.compile(r"masks?$|^pad")
 _OTHER_MASK = re.compile(r"label|loss|target|special|decoder")
 _LENGTHS = re.compile(r"(^|_)len(gth)?s?$")
-_ADVICE = "To say what is padding, pass a dict with an attention_mask."
+_ADVICE = "Pass a dict with an attention_mask, padded on the right; or of ones, if nothing is padding."
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,11 @@ def _is_binary(value: Any) -> bool:
     return is_plain(value) and bool(((value == 0) | (value == 1) | value.isneginf()).all())
 
 
+def _is_step(value: Any) -> bool:
+    """Whether each row changes its value at most once, as a mask of padding at either end does."""
+    return _is_binary(value) and bool((value.flatten(1).bool().diff().sum(dim=1) <= 1).all())
+
+
 def is_plain(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and not (is_ragged(value) or value.is_sparse or value.is_complex())
 
@@ -100,13 +105,12 @@ def is_integer(value: Any, rank: int) -> bool:
 
 @dataclass
 class Padding:
-    """What was found. `ends` and `seen` are those of `Padded`, if there is a rule."""
+    """What was found for one input."""
 
     rule: Rule | None = None
-    ends: list[int] = field(default_factory=list)
-    seen: bool = True
+    ends: list[int] = field(default_factory=list)  # the rows of the longest item and the shortest
+    seen: bool = True  # whether some item was seen to be padded
     explained: set[Entry] = field(default_factory=set)  # the entries that were taken for masks
-    notes: list[Note] = field(default_factory=list)
 
 
 def sequences(first: Entries, given: dict[Entry, str]) -> dict[Entry, str]:
@@ -124,11 +128,10 @@ def _ends(rows: Sequence[int], lengths: list[int]) -> list[int]:
 
 def given_padding(rows: Sequence[int], batches: Iterable[Entries]) -> Padding:
     """What the `attention_mask` of these rows says."""
-    rule = AttentionRule(ATTENTION_MASK)
-    masks = [mask for entries in batches if (mask := rule.mask(entries)) is not None]
-    lengths = [length for mask in masks for length in mask.sum(dim=1).tolist()]
+    masks = [mask.bool() for entries in batches if (mask := attention_mask(entries)) is not None]
+    ends = _ends(rows, [length for mask in masks for length in mask.sum(dim=1).tolist()])
     seen = not all(mask.all() for mask in masks)
-    return Padding(rule, ends=_ends(rows, lengths), seen=seen, explained={ATTENTION_MASK})
+    return Padding(AttentionRule(ATTENTION_MASK), ends=ends, seen=seen, explained={ATTENTION_MASK})
 
 
 def find_padding(
@@ -154,7 +157,10 @@ def find_padding(
     lengths: dict[Rule, list[int]] = {rule: [] for rule in rules}
     padded, full = set(), set()
     repeats = _Repeats()
+    # A mask of pairs of positions is no padding, and nor are unnamed zeros and ones in any pattern.
+    unclear = {key for key in masks if first[key][0].numel() == max(first[key].shape[1:])}
     for entries in batches:
+        unclear = {key for key in unclear if _MASK.search(given.get(key, str(key))) or _is_step(entries[key])}
         if has_tokens:
             repeats.add(entries[main])
         for rule in list(lengths):
@@ -180,21 +186,21 @@ def find_padding(
     chosen = [rule for rule in stated or valid if rule in padded]
     if len({tuple(lengths[rule]) for rule in chosen}) > 1:
         names = listing([given.get(rule.entry, rule.entry) for rule in chosen])
-        text = f"The entries {names} mark different padding, so all positions were pooled."
-        found.notes.append(Note("masks-disagree", text))
+        raise InputError(f"The entries {names} mark different padding. {_ADVICE}")
     elif chosen:
         # Lengths may fit several axes of the input. The right one is as long as the longest item.
         found.rule = next((rule for rule in chosen if rule in full), chosen[0])
         found.ends = _ends(range(len(lengths[found.rule])), lengths[found.rule])
         found.explained.add(found.rule.entry)
-    elif unread := sorted(masks - {rule.entry for rule in valid}, key=str):
-        text = f"Entry {unread[0]!r} of the inputs looks like a mask, but does not clearly mark padding"
-        found.notes.append(
-            Note("mask-unclear", f"{text} at the end, so all positions were pooled. {_ADVICE}")
+    elif unread := sorted(unclear - {rule.entry for rule in valid}, key=str):
+        raise InputError(
+            f"Entry {unread[0]!r} of the inputs looks like a mask, but does not clearly mark padding at the "
+            f"end. {_ADVICE}"
         )
     elif not stated and (suspects := repeats.suspects({pad, *end})):
-        text = f"Some inputs seem to be padded with token {min(suspects)}, but there is no mask"
-        found.notes.append(Note("padding-suspected", f"{text}, so it counts as a real token. {_ADVICE}"))
+        raise InputError(
+            f"Token {min(suspects)} repeats at an end of some inputs, as padding does. {_ADVICE}"
+        )
     return found
 
 
