@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+from cyclopts import Parameter
+
 from repscope._base import InputError
 from repscope._cli.flags import Flags, argument, option, switch, whole
 from repscope._cli.printing import say, tell_notes
@@ -21,7 +23,11 @@ class ExtractFlags(Flags):
             "transformers, else mean]",
         ),
     ] = None
-    skip_first: Annotated[bool, switch("Leave out the first token, which is huge in GPT-2.")] = False
+    skip_first: Annotated[
+        bool | None,
+        switch("Leave the first token out of a mean, or keep it.  [default: a causal model's start token]"),
+        Parameter(negative="--no-skip-first"),
+    ] = None
     channel_axes: Annotated[
         tuple[str, ...],
         option(
@@ -33,7 +39,14 @@ class ExtractFlags(Flags):
     device: Annotated[
         str | None, option("NAME", "cpu, cuda:0, mps, or auto for all.  [default: cuda if present]")
     ] = None
-    dtype: Annotated[str, option("TYPE", "float32, float16, bfloat16 or float64.")] = "float32"
+    dtype: Annotated[
+        str | None,
+        option(
+            "TYPE",
+            "float32, float16, bfloat16, float64, or auto for the checkpoint's.  "
+            "[default: float32 on a CPU, else auto]",
+        ),
+    ] = None
     revision: Annotated[str | None, option("NAME", "A branch, tag or commit, such as a checkpoint.")] = None
     untrained: Annotated[bool, switch("Use the same architecture with fresh weights.")] = False
     seed: Annotated[int, whole("Seed of the untrained weights.")] = 0
