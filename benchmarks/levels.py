@@ -1,21 +1,26 @@
 """How often each test rejects at 0.05, in simulation. Usage: python benchmarks/levels.py [TRIALS]
 
-The data are those of tests/simulations.py, where the tests hold smaller runs to binomial bounds.
+The data are those of tests/simulations.py and controlled.py. The tests hold smaller runs to binomial bounds.
 """
 
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.signal import lfilter
 
 import repscope as rs
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+import controlled
 import simulations
 
 METRICS = ("cka", "mknn")
+SIGNAL = 0.25
 
 
 def rate(pvalues: Iterable[float]) -> str:
@@ -23,43 +28,50 @@ def rate(pvalues: Iterable[float]) -> str:
 
 
 def controls(trials: int) -> None:
-    print(f"{'':<36}{'control=':>16}{'plain residuals':>16}{'kernel':>8}")
-    cases = {name: (case, 0.0) for name, case in simulations.CONTROL_CASES.items()}
-    cases["16 controls, heavy-tailed rows"] = ((16, 200, "heavy"), 0.0)
-    cases["25 controls and a shared signal"] = (simulations.SIGNAL_CASE, 0.2)
-    ways = [
-        (method, metric)
-        for method in (simulations.controlled, simulations.plain_residuals)
-        for metric in METRICS
-    ]
-    for name, (case, signal) in cases.items():
-        rates = [
-            rate(
-                method(*simulations.confounded(case, seed, signal), metric, seed).pvalue
-                for seed in range(trials)
-            )
-            for method, metric in [*ways, (simulations.partial_gram, "cka")]
+    print(f"{'':<36}{'cka-unbiased':>12}{'refused':>8}{'mknn':>8}{'rsa':>8}{'power':>8}")
+    cases = {name: partial(controlled.draw, case) for name, case in controlled.CASES.items()}
+    cases["between, a control of groups"] = partial(controlled.in_groups, "between", True)
+    cases["between, a control of rows"] = partial(controlled.in_groups, "between", False)
+    cases["within 40 groups"] = partial(controlled.in_groups, "within", False)
+    cases["200 columns"] = partial(controlled.draw, controlled.WIDE)
+    for name, draw in cases.items():
+        ways = [("cka-unbiased", 0.0), ("mknn", 0.0), ("rsa", 0.0), ("cka-unbiased", SIGNAL)]
+        own, *others = (
+            Counter(controlled.outcome(draw(seed, signal), metric, seed) for seed in range(trials))
+            for metric, signal in ways
+        )
+        counts = [own["rejected"], own["refused"], *(each["rejected"] for each in others)]
+        print(f"{name:<40}{''.join(f'{count / trials:8.1%}' for count in counts)}", flush=True)
+
+
+def controls_in_time(trials: int) -> None:
+    """Why shifts take no control: a cubic in it is removed from both series, or from one."""
+
+    def pvalues(seed: int, on_variance: float, signal: float) -> list[float]:
+        generator = np.random.default_rng(seed)
+
+        def series(width: int, memory: float) -> np.ndarray:
+            steps = generator.standard_normal((300, width))
+            return lfilter([np.sqrt(1 - memory**2)], [1, -memory], steps, axis=0)[100:]
+
+        z, shared = series(1, 0.5), signal * series(2, 0.5)
+        x, y = (
+            np.c_[3 * z, shared] @ generator.standard_normal((3, 30))
+            + series(30, 0.9) * np.exp(on_variance * z)
+            for _ in "xy"
+        )
+        terms = np.linalg.qr(z ** np.arange(4)).Q
+        left_x, left_y = (side - terms @ (terms.T @ side) for side in (x, y))
+        return [
+            rs.compare(left_x, other, metric, shuffle="shift", permutations=40).pvalue
+            for other in (left_y, y)
+            for metric in ("cka-unbiased", "rsa")
         ]
-        print(f"{name:<36}{''.join(rates)}", flush=True)
 
-
-def leftovers(trials: int) -> None:
-    print(f"\n{'':<36}{'rejected':>8}{'no note':>8}")
-    cases = {
-        "mknn, clustered rows": ("clusters", 1, "mknn", None),
-        "the same, 20 controls": ("clusters", 20, "mknn", None),
-        "cka, clustered rows": ("clusters", 1, "cka", None),
-        "cka, a wave": ("a wave", 1, "cka", None),
-        "rsa, a line, preprocess='unit'": ("a line", 1, "rsa", "unit"),
-    }
-    for name, (way, columns, metric, preprocess) in cases.items():
-        pvalues, unnoted = [], []
-        for seed in range(trials):
-            x, y, z = simulations.through_the_control(way, seed, columns)
-            result = rs.compare(x, y, metric, control=z, preprocess=preprocess, rng=seed, **simulations.QUICK)
-            pvalues.append(result.pvalue)
-            unnoted.append(1 if "still agree" in " ".join(result.notes) else result.pvalue)
-        print(f"{name:<36}{rate(pvalues)}{rate(unnoted)}", flush=True)
+    print(f"\n{'':<36}{'both: cka, rsa':>16}{'one: cka, rsa':>16}")
+    for name, case in {"a line": (0, 0), "on the variance": (0.6, 0), "a signal beyond it": (0, 0.5)}.items():
+        found = np.transpose([pvalues(seed, *case) for seed in range(trials)])
+        print(f"{name:<36}{''.join(map(rate, found))}", flush=True)
 
 
 def conditions(trials: int) -> None:
@@ -89,5 +101,5 @@ def items(trials: int) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rs.DataWarning)
-    for table in (controls, leftovers, conditions, items):
+    for table in (controls, controls_in_time, conditions, items):
         table(int(sys.argv[1]) if len(sys.argv) > 1 else 1000)

@@ -15,22 +15,26 @@ from measuring import (
 
 import repscope as rs
 
-DIRECTIONS, MODELS, ITEMS = 50, 20, 50_000
+CONTROLLED_ROWS, MODELS, ITEMS = 20_000, 20, 50_000
 
 
 def controls() -> None:
     x, y = standard_workload()
-    control = np.random.default_rng(2).standard_normal((1024, DIRECTIONS - 1))
-    for metric in ("cka", "mknn"):
+    control = np.random.default_rng(2).standard_normal(1024)
+    for metric in ("cka-unbiased", "mknn"):
         plain = partial(rs.compare, x, y, metric)
-        t = best_times({"plain": plain, "controlled": partial(plain, control=control)}, 5)
+        t = best_times({"plain": plain, "controlled": partial(plain, control=control)}, 3)
         detail = f"{t['controlled']:.2f} s, {t['plain']:.2f} s"
         target(
-            f"{metric}: a control of {DIRECTIONS} directions over none",
-            t["controlled"] / t["plain"],
-            1.5,
-            detail=detail,
+            f"{metric}: a control of one variable over none", t["controlled"] / t["plain"], 3, detail=detail
         )
+
+
+def controlled_rows() -> tuple[float, int]:
+    x, y = layers(2, CONTROLLED_ROWS, 768, 0)
+    control = np.random.default_rng(2).standard_normal(CONTROLLED_ROWS)
+    rs.compare(x[:3000], y[:3000], control=control[:3000])
+    return time_and_memory(lambda: rs.compare(x, y, control=control, memory="1GB"))
 
 
 def models() -> None:
@@ -59,6 +63,13 @@ def items(metric: str) -> tuple[float, int]:
 def main() -> None:
     print_machine()
     controls()
+    seconds, size = in_new_process(controlled_rows)
+    target(
+        f"a control on {CONTROLLED_ROWS:,} rows: GB of a budget of 1",
+        size / 1e9,
+        1,
+        detail=f"{seconds:.0f} s",
+    )
     models()
     for metric in ("cka", "mknn"):
         seconds, size = in_new_process(items, metric)

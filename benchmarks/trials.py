@@ -67,7 +67,7 @@ def level(what: str, rare: int, rejected: float = 0.0, **options: object) -> Non
     model = {"rare": rs.Features(rs.RDM(pdist(1.0 * RARE[:, None])), ids=range(24))}
     planned, answers = np.repeat(np.arange(24), np.where(RARE, rare, 12)), []
     for generator in np.random.default_rng(0).spawn(STUDIES):
-        with suppress(rs.AmbiguousInput):
+        with suppress(rs.InputError):
             subjects = {}
             for name in range(SUBJECTS):
                 rows = np.flatnonzero(generator.random(len(planned)) >= rejected)

@@ -10,67 +10,9 @@ import repscope as rs
 from repscope._chance.aggregates import Aggregate
 from repscope._scoring import Options, prepare, score
 
-ROWS = 100
 QUICK = {"permutations": 19, "workers": 1}
 
 # The number of controls, the columns of each side, and the noise. Both sides are linear in the controls.
-CONTROL_CASES = {
-    "3 controls, 5 columns": (3, 5, "gaussian"),
-    "3 controls, 200 columns": (3, 200, "gaussian"),
-    "50 controls, 200 columns": (50, 200, "gaussian"),
-    "25 controls, sparse noise": (25, 200, "sparse"),
-}
-SIGNAL_CASE = (25, 200, "gaussian")
-
-
-def confounded(case, seed, signal=0.0):
-    """x, y and the controls z. Beyond z, x and y share only `signal`."""
-    controls, width, kind = case
-    generator = np.random.default_rng(seed)
-    z, shared = generator.standard_normal((ROWS, controls)), generator.standard_normal((ROWS, 3))
-
-    def side():
-        noise = generator.standard_normal((ROWS, width))
-        if kind == "sparse":
-            noise *= generator.random(noise.shape) < 0.1
-        if kind == "heavy":
-            noise *= generator.standard_t(3, (ROWS, 1))
-        explained = z @ generator.standard_normal((controls, width))
-        return explained + signal * shared @ generator.standard_normal((3, width)) + noise
-
-    return side(), side(), z
-
-
-def through_the_control(way, seed, columns=1):
-    """x, y and z. The sides are independent given z, in ways that removing it does not always mend."""
-    generator = np.random.default_rng(seed)
-    z = generator.random((200, columns))
-
-    def side():
-        noise = generator.standard_normal((200, 20))
-        if way == "clusters":
-            return generator.standard_normal((5, 20))[generator.integers(0, 5, 200)] + 0.1 * noise
-        if way == "a wave":
-            return np.sin(6 * np.pi * z) + noise
-        return 4 * z + noise
-
-    return side(), side(), z[:, 0] if columns == 1 else z
-
-
-def controlled(x, y, z, metric, seed, **options):
-    return rs.compare(x, y, metric, control=z, control_rank=z.shape[1], rng=seed, **QUICK, **options)
-
-
-def plain_residuals(x, y, z, metric, seed):
-    """The invalid way: regress the controls out, and shuffle."""
-    design = np.c_[np.ones(len(z)), z]
-    x, y = (side - design @ np.linalg.lstsq(design, side)[0] for side in (x, y))
-    return rs.compare(x, y, metric, rng=seed, **QUICK)
-
-
-def partial_gram(x, y, z, metric, seed):
-    """The approximate way: the partial correlation of Gram matrices."""
-    return rs.compare(x, y, metric, control=rs.Kernel(z @ z.T), rng=seed, **QUICK)
 
 
 def mispaired_pvalues(metric, n, seed, width=5):

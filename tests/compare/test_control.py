@@ -1,12 +1,16 @@
 """`control=`: what it computes, what it takes, and what it refuses."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
 import reference
+from controlled import CASES, draw
 from hub import need_hub
 from reference import related
 from scipy import stats
+from scipy.linalg import null_space, orth
 from scipy.spatial.distance import pdist
 
 import repscope as rs
@@ -20,14 +24,16 @@ def noted(result, *words):
     return any(all(word in note for word in words) for note in result.notes)
 
 
+def basis_of(columns):
+    return orth(np.column_stack([np.ones(len(columns)), columns]))
+
+
 def blus(values, columns):
     """Theil's residuals by their definition: the orthonormal map nearest to picking the kept rows."""
-    from scipy.linalg import null_space, orth
-
-    basis = orth(np.column_stack([np.ones(len(values)), columns]))
+    basis = basis_of(columns)
     kept, rest = list(range(len(values))), basis.copy()
-    for _ in range(basis.shape[1]):  # drop the first of the longest rows, and take its direction off all
-        row = np.linalg.norm(rest, axis=1).round(10).argmax()
+    for _ in range(basis.shape[1]):  # drop the longest row, and take its direction off all
+        row = np.linalg.norm(rest, axis=1).argmax()
         kept.remove(row)
         rest -= np.outer(rest @ rest[row], rest[row]) / (rest[row] @ rest[row])
     complement = null_space(basis.T)
@@ -35,73 +41,142 @@ def blus(values, columns):
     return left @ right @ complement.T @ values
 
 
-@pytest.mark.parametrize("metric", reference.DEFINITIONS)
-def test_every_metric_scores_the_blus_residuals(metric):
-    result = rs.compare(X, Y, metric, control=Z, **QUICK)
+def stripped(values, columns, units=None):
+    """M (K - S) M, for the S that is 0 between units and leaves zeros inside them, by one linear system."""
+    basis, units = basis_of(columns), np.arange(len(values)) if units is None else units
+    off = np.eye(len(values)) - basis @ basis.T
+    first, second = np.nonzero(units[:, None] == units)
+    residual, noise = off @ values @ values.T @ off, np.zeros(off.shape)
+    equations = off[np.ix_(first, first)] * off[np.ix_(second, second)]
+    noise[first, second] = np.linalg.lstsq(equations, residual[first, second], rcond=1e-10)[0]
+    return residual - off @ noise @ off
+
+
+def beyond(x, y, columns, units=None):
+    a, b = (stripped(side, columns, units) for side in (x, y))
+    return np.sum(a * b) / np.linalg.norm(a) / np.linalg.norm(b)
+
+
+def test_with_only_the_constant_the_stripped_score_is_unbiased_cka():
+    assert beyond(X, Y, np.ones(N)) == pytest.approx(rs.similarity(X, Y), abs=1e-6)
+
+
+@pytest.mark.parametrize("n", [N, 600, 2100])
+def test_the_default_scores_stripped_matrices_of_all_rows(n):
+    x, y, z = related(n, [8, 9, 3], seed=0)
+    result = rs.compare(x, y, control=z, control_rank=3, **QUICK)
+    off = np.eye(n) - basis_of(z) @ basis_of(z).T
+    residuals = [off @ side for side in (x, y)]
+    noises = np.linalg.solve(off**2, np.column_stack([np.sum(each**2, axis=1) for each in residuals])).T
+    a, b = (each @ each.T - off * noise @ off for each, noise in zip(residuals, noises, strict=True))
+    assert (result.n, result.raw) == (
+        n,
+        pytest.approx(np.sum(a * b) / np.linalg.norm(a) / np.linalg.norm(b), abs=1e-5),
+    )
+    assert rs.similarity(x, y, control=z, control_rank=3) == pytest.approx(result.raw, abs=1e-6)
+    assert "19 sign flips of rows" in str(result) and "the linear effect of 3 components" in result.verdict
+
+
+@pytest.mark.parametrize("metric", [name for name in reference.DEFINITIONS if name != "cka-unbiased"])
+def test_every_other_metric_scores_the_blus_residuals_and_must_pass_both_tests(metric):
+    result, default = rs.compare(X, Y, [metric, "cka-unbiased"], control=Z, **QUICK)
     assert result.n == N - 4
     assert result.raw == pytest.approx(reference.DEFINITIONS[metric](blus(X, Z), blus(Y, Z)), abs=1e-5)
     assert rs.similarity(X, Y, metric, control=Z) == pytest.approx(result.raw, abs=1e-6)
+    own = rs.compare(blus(X, Z), blus(Y, Z), metric, **QUICK)
+    assert result.pvalue == max(own.pvalue, default.pvalue)
+
+
+def test_a_metric_that_passes_only_its_own_test_is_not_calibrated_above_zero():
+    x, y, options = draw(CASES["on the variance"], seed=0)
+    result = rs.compare(x, y, "rsa", **options)
+    assert result.raw > 0.5 > result.threshold and result.pvalue == rs.compare(x, y, **options).pvalue > 0.05
+    assert result.calibrated == result.at(0.01).calibrated == 0 < result.at(0.999).calibrated
+    assert result.adjusted_pvalues[0, 0] == result.pvalue and "from the test beyond the control" in str(
+        result
+    )
 
 
 @pytest.mark.parametrize("options", [{"interval": 0.9, "aggregate": "matched"}, {"block": 30}])
 def test_a_comparison_under_a_control_is_the_comparison_of_the_residuals(options):
-    xs, ys = [X, X[:, :4] ** 2], [Y, np.tanh(Y)]
-    found = rs.compare(xs, ys, control=Z, **options, **QUICK)
-    expected = rs.compare([blus(x, Z) for x in xs], [blus(y, Z) for y in ys], **options, **QUICK)
+    xs, ys, linear = [X, X[:, :4] ** 2], [Y, np.tanh(Y)], {"control": Z, "control_rank": 3}
+    found = rs.compare(xs, ys, "cka", **linear, **options, **QUICK)
+    expected = rs.compare([blus(x, Z) for x in xs], [blus(y, Z) for y in ys], "cka", **options, **QUICK)
     np.testing.assert_allclose(found.null, expected.null, atol=1e-6)
     assert found.interval == pytest.approx(expected.interval, abs=1e-6)
     assert "beyond the control" in str(found) and "linear effect" in str(found)
 
 
+@pytest.mark.parametrize("options", [{"memory": "3MB"}, {"workers": 1}, {"null": "moments"}])
+def test_the_way_of_working_changes_no_flip(options):
+    xs, ys = [X, X[:, :4], X[:, 4:]], [Y, Y[:, :3]]
+    found, expected = (rs.compare(xs, ys, control=Z, permutations=300, **each) for each in (options, {}))
+    np.testing.assert_allclose([found.raw, *found.null], [expected.raw, *expected.null], atol=1e-6)
+
+
+@pytest.mark.parametrize("metric", ["cka-unbiased", "rsa", "mknn"])
+@pytest.mark.parametrize("case", ["a wave", "classes of unequal variance", "a network of 3 columns"])
+def test_the_order_of_the_rows_changes_no_score(case, metric):
+    x, y, options = draw(CASES[case], seed=0, signal=0.5)
+    x[0] *= 30
+    order, z = np.random.default_rng(0).permutation(len(x)), options["control"]
+    forwards = rs.similarity(x, y, metric, control=z)
+    assert rs.similarity(x[order], y[order], metric, control=z[order]) == pytest.approx(forwards, abs=1e-4)
+
+
 def test_preprocessing_comes_before_the_regression_and_leaves_the_control_alone():
     unit = [each / np.linalg.norm(each, axis=1, keepdims=True) for each in (X, Y)]
-    expected = reference.cka(*(blus(each, Z) for each in unit))
-    assert rs.similarity(X, Y, control=Z, preprocess="unit") == pytest.approx(expected, abs=1e-6)
+    found = rs.similarity(X, Y, control=Z, control_rank=3, preprocess="unit")
+    assert found == pytest.approx(beyond(*unit, Z), abs=1e-5)
 
 
 def test_what_is_linear_in_the_control_changes_nothing_in_any_precision_or_unit():
-    expected = rs.similarity(X, Y, control=Z)
+    expected = beyond(X, Y, Z)
     loud = X + Z @ np.full((3, 8), 300.0)
     for x in (loud, loud * 1e100, loud * 1e-100):
-        assert rs.similarity(x, Y, control=Z * [1e-9, 1, 1e9]) == pytest.approx(expected, abs=1e-6)
+        assert rs.similarity(x, Y, control=Z * [1e-9, 1, 1e9]) == pytest.approx(expected, abs=1e-5)
     narrow = loud.astype(np.float32)
-    exact = reference.cka(blus(narrow.astype(float), Z), blus(Y, Z))
-    assert rs.similarity(narrow, Y, control=Z) == pytest.approx(exact, abs=1e-6)
+    assert rs.similarity(narrow, Y, control=Z) == pytest.approx(beyond(narrow.astype(float), Y, Z), abs=1e-5)
     assert rs.similarity(X, Y, "cka-rbf:sigma=3", control=Z) == pytest.approx(
         reference.cka_rbf(blus(X, Z), blus(Y, Z), sigma=3), abs=1e-6
     )
 
 
-def test_a_numeric_variable_takes_out_a_curve_and_a_column_matrix_only_a_line():
+def test_a_quantity_takes_out_a_curve_in_any_form_and_control_rank_only_a_line():
     generator = np.random.default_rng(0)
     length = generator.uniform(5, 30, 300)
     x, y = (np.outer(40 / length, np.ones(5)) + 0.5 * generator.standard_normal((300, 5)) for _ in "xy")
-    curve, line = rs.compare(x, y, control=length), rs.compare(x, y, control=length[:, None])
-    assert (curve.n, line.n) == (300 - 7, 300 - 2)
+    curve, line = rs.compare(x, y, control=length), rs.compare(x, y, control=length[:, None], control_rank=1)
     assert curve.raw < 0.05 < 0.5 < line.raw
-    assert noted(line, "one column", "vector")
     cubic = np.outer(length**3 - 20 * length**2, np.ones(5))
-    assert rs.similarity(x + cubic, y, control=length) == pytest.approx(curve.raw, abs=1e-6)
+    for control in (length, length[:, None], rs.RDM(pdist(length[:, None]))):
+        assert rs.similarity(x + cubic, y, control=control) == pytest.approx(curve.raw, abs=1e-4)
+
+
+def terms(result):
+    return result.settings["control_directions"]
 
 
 def test_text_categories_and_few_values_enter_as_indicators():
     codes = np.arange(N) % 10
-    expected = reference.cka(blus(X, np.eye(10)[codes]), blus(Y, np.eye(10)[codes]))
+    expected = beyond(X, Y, np.eye(10)[codes])
     for control in ([f"c{code}" for code in codes], codes.astype(str), pd.Series(codes, dtype="category")):
         result = rs.compare(X, Y, control=control, **QUICK)
-        assert (result.n, result.raw) == (N - 10, pytest.approx(expected, abs=1e-6))
-    assert noted(rs.compare(X, Y, control=codes, **QUICK), "0 to 9", "codes of classes")
-    assert [rs.compare(X, Y, control=c, **QUICK).n for c in (codes > 4, codes % 3, codes % 3 * 0.1)] == [
-        78,
-        77,
-        77,
-    ]
+        assert (terms(result), result.raw) == (10, pytest.approx(expected, abs=1e-5))
+    few = [terms(rs.compare(X, Y, control=each, **QUICK)) for each in (codes > 4, codes % 3, codes % 3 * 0.1)]
+    assert few == [2, 3, 3]
     mostly_zero = np.where(np.arange(N) < 65, 0, np.arange(N))
-    assert rs.compare(X, Y, control=mostly_zero, **QUICK).n == N - 7
+    assert terms(rs.compare(X, Y, control=mostly_zero, **QUICK)) == 7
+
+
+def test_whole_numbers_that_are_codes_of_classes_are_removed_as_classes():
+    codes = np.arange(N) % 12
+    x, y = (side + 5 * related(12, [side.shape[1]], seed=1)[0][codes] for side in (X, Y))
+    assert rs.similarity(x, y, control=codes) == pytest.approx(beyond(X, Y, np.eye(12)[codes]), abs=1e-4)
 
 
 def test_several_controls_come_as_a_list_a_dict_or_a_frame_and_overlap_freely():
-    size, kind = Z[:, 0], np.array(list("ab"))[np.arange(N) % 2]
+    size, kind = np.random.default_rng(0).random(N), np.array(list("ab"))[np.arange(N) % 2]
     forms = [
         [size, kind],
         {"size": size, "kind": kind},
@@ -109,24 +184,24 @@ def test_several_controls_come_as_a_list_a_dict_or_a_frame_and_overlap_freely():
         [size, kind, 2 * size + 1],
     ]
     results = [rs.compare(X, Y, control=form, **QUICK) for form in forms]
-    assert {result.n for result in results} == {N - 8}
+    assert set(map(terms, results)) == {8}
     assert [result.raw for result in results] == pytest.approx([results[0].raw] * 4, abs=1e-6)
-    assert results[2].settings["control"] == "size (a cubic spline) and kind (2 classes)"
+    assert "the linear and smooth effects of size and kind (2 classes), as measured" in results[2].verdict
+    numbered = forms[2].assign(image_id=np.arange(N) * 7)
+    assert rs.similarity(X, Y, control=numbered) == pytest.approx(results[0].raw, abs=1e-6)
 
 
 def test_a_model_enters_by_the_leading_components_of_its_layers_at_equal_weight():
     first, second = related(N, [30, 70], seed=5)
     joined = np.hstack([reference.centre(a) / np.linalg.norm(reference.centre(a)) for a in (first, second)])
-    left = np.linalg.svd(joined)[0]
+    left = np.linalg.svd(joined)[0][:, :5]
     model = rs.Features({"flat": np.ones((N, 2)), "a": 1e6 * first, "b": second})
     result = rs.compare(X, Y, control=model, control_rank=5, **QUICK)
-    assert result.raw == pytest.approx(reference.cka(blus(X, left[:, :5]), blus(Y, left[:, :5])), abs=1e-6)
-    assert noted(result, f"{np.sum((left[:, :5].T @ joined) ** 2) / 2:.1%} of its variance")
-    assert rs.compare(X, Y, control=[model, Z[:, 0]], **QUICK).n == N - N // 4
+    assert result.raw == pytest.approx(beyond(X, Y, left), abs=1e-5)
+    assert f"linear effect of 5 components ({np.sum((left.T @ joined) ** 2) / 2:.1%})" in result.verdict
+    assert terms(rs.compare(X, Y, control=[model, Z[:, 0]], **QUICK)) >= N // 4
     tall = np.linalg.svd(reference.centre(first))[0][:, :5]
-    assert rs.similarity(X, Y, control=first, control_rank=5) == pytest.approx(
-        reference.cka(blus(X, tall), blus(Y, tall)), abs=1e-6
-    )
+    assert rs.similarity(X, Y, control=first, control_rank=5) == pytest.approx(beyond(X, Y, tall), abs=1e-5)
 
 
 def test_controls_are_matched_by_id():
@@ -151,24 +226,51 @@ def test_controls_are_matched_by_id():
         rs.compare(x, y, control=Z)
 
 
-def test_groups_join_the_controls_when_rows_are_shuffled_within_them():
-    groups = np.arange(N) % 4
-    columns = np.c_[Z, np.eye(4)[groups]]
-    result = rs.compare(X, Y, control=Z, groups=groups, shuffle="within", **QUICK)
-    assert (result.n, result.raw) == (
-        N - 7,
-        pytest.approx(reference.cka(blus(X, columns), blus(Y, columns)), abs=1e-6),
+def test_a_few_groups_join_the_controls_when_rows_are_shuffled_within_them():
+    groups, linear = np.arange(N) % 4, {"control": Z, "control_rank": 3}
+    default, other = rs.compare(
+        X, Y, ["cka-unbiased", "rsa"], groups=groups, shuffle="within", **linear, **QUICK
     )
-    assert "within 4 groups" in str(result)
+    assert default.raw == pytest.approx(beyond(X, Y, np.c_[Z, np.eye(4)[groups]]), abs=1e-5)
+    assert other.n == N - 7 and "within 4 groups" in str(other)
 
 
-@pytest.mark.parametrize("metric", ["cka", "rsa", "mknn:distance=euclidean"])
+@pytest.mark.parametrize("shuffle", ["within", "between"])
+def test_many_groups_take_one_sign_each_and_their_own_pairs_do_not_count(shuffle):
+    groups = np.random.default_rng(0).permutation(np.r_[np.arange(40) // 2, 20 + np.arange(40) // 4])
+    result = rs.compare(X, Y, control=Z, control_rank=3, groups=groups, shuffle=shuffle, **QUICK)
+    columns = np.c_[Z, np.eye(30)[groups]] if shuffle == "within" else Z
+    assert result.raw == pytest.approx(beyond(X, Y, columns, groups), abs=1e-5)
+    assert "sign flips of 30 groups" in str(result)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("in_groups", [False, True])
+def test_memory_grows_in_step_with_the_rows(in_groups):
+    def peak(n):
+        x, y, z = related(n, [16, 16, 1], seed=0)
+        design = {"groups": np.arange(n) // 10, "shuffle": "within"} if in_groups else {}
+        tracemalloc.start()
+        rs.compare(x, y, control=z[:, 0], memory="200MB", **design, **QUICK)
+        found = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return found
+
+    assert peak(10_000) < min(6 * peak(2_500), 200e6)
+
+
+@pytest.mark.parametrize("metric", ["cka-unbiased", "cka", "rsa", "mknn:distance=euclidean"])
 def test_an_rdm_or_a_kernel_as_a_side_gives_what_its_points_give(metric):
     expected = rs.similarity(X, Y, metric, control=Z)
     for x in (rs.RDM(pdist(X)), rs.Kernel(X @ X.T)):
         assert rs.similarity(x, Y, metric, control=Z) == pytest.approx(expected, abs=1e-6)
+
+
+def test_only_stripped_matrices_take_an_rdm_that_is_not_euclidean():
+    x = rs.RDM(pdist(X) ** 2)
+    assert rs.compare(x, X, control=Z).pvalue <= 0.05
     with pytest.raises(rs.InputError, match=r"not the Euclidean distances.*rs\.RDM"):
-        rs.compare(rs.RDM(pdist(X) ** 2), Y, metric, control=Z)
+        rs.compare(x, Y, "rsa", control=Z)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
@@ -186,18 +288,10 @@ def test_a_layer_or_a_column_that_the_control_explains_wholly_is_left_out(dtype)
     assert rs.similarity(*both, "cca", control=Z) == pytest.approx(expected, abs=1e-5)
 
 
-def test_repeated_items_and_heavy_tails_are_noted_under_a_control():
+def test_repeated_items_are_used_once_under_a_control():
     rows = np.r_[0:N, 0:30]
-    assert noted(rs.compare(X[rows], Y[rows], control=Z[rows], **QUICK), "rows repeat")
-    generator = np.random.default_rng(0)
-    x, y, z = generator.standard_normal((3, 240, 40))
-    heavy = [each * generator.standard_t(3, (240, 1)) for each in (x, y)]
-    assert noted(rs.compare(*heavy, control=z, **QUICK), "differ widely in length", "preprocess='unit'")
-    for sides, options in [((x, y), {}), (heavy, {"control_rank": 2}), (heavy, {"preprocess": "unit"})]:
-        assert not noted(rs.compare(*sides, control=z, **options, **QUICK), "differ widely")
-    assert noted(
-        rs.compare(x, y, control=generator.standard_normal((240, 200)), control_rank=150), "89 of the 240"
-    )
+    result = rs.compare(X[rows], Y[rows], control=Z[rows], **QUICK)
+    assert noted(result, "rows repeat") and result.raw == pytest.approx(rs.similarity(X, Y, control=Z))
 
 
 def partial_correlation(a, b, controls, order=None):
@@ -226,11 +320,11 @@ def test_kernels_as_controls_give_the_partial_correlation_under_every_permutatio
     ]
     kernels = [rs.Kernel(z @ z.T) for z in (*others, 2 * Z)]
     for memory in (None, "1MB"):
-        result = rs.compare([X, Z], Y, control=kernels, memory=memory, **QUICK)
+        result = rs.compare([X, Z], Y, "cka", control=kernels, memory=memory, **QUICK)
         np.testing.assert_allclose([result.raw, *result.null], expected, atol=1e-5)
     assert result.n == N
     assert noted(result, "'layer1'", "wholly")
-    assert noted(result, "approximate", "features or variables") and "; approximate" in str(result)
+    assert "partial correlation" in str(result)
 
 
 def test_an_rdm_as_a_control_gives_the_partial_spearman_correlation():
@@ -240,6 +334,60 @@ def test_an_rdm_as_a_control_gives_the_partial_spearman_correlation():
     assert result.raw == pytest.approx(expected, abs=1e-5)
     assert result.interval[0] < expected < result.interval[1]
     assert rs.similarity(X, 2 * X, "dcor", control=rs.RDM(pdist(Z))) == 1
+
+
+def test_a_partial_correlation_is_found_where_little_of_a_matrix_remains():
+    control, shared = pdist(Z), pdist(X)
+    x, y = control + 0.01 * shared, control + pdist(Y)
+    expected = partial_correlation(
+        *(each - each.mean() for each in (x, y)), (control - control.mean())[:, None]
+    )
+    assert 1 - np.corrcoef(x, control)[0, 1] ** 2 < 5e-4
+    found = rs.similarity(rs.RDM(x), rs.RDM(y), "rsa:corr=pearson", control=rs.RDM(control))
+    assert found == pytest.approx(expected, abs=2e-3)
+
+
+@pytest.mark.parametrize("metric", ["cka-unbiased", "mknn", "rsa:corr=kendall"])
+def test_to_any_other_metric_an_rdm_is_the_control_of_its_points(metric):
+    expected = rs.similarity(X, Y, metric, control=Z, control_rank=3)
+    for control in (rs.RDM(pdist(Z)), rs.RDM(pdist(Z, "sqeuclidean")), [rs.Kernel(Z @ Z.T), Z]):
+        assert rs.similarity(X, Y, metric, control=control, control_rank=3) == pytest.approx(
+            expected, abs=1e-4
+        )
+
+
+def test_unique_parts_are_each_model_beyond_the_others():
+    generator = np.random.default_rng(0)
+    first, second, third = generator.standard_normal((3, 50, 3))
+    brains = np.c_[first, second] @ generator.standard_normal((6, 6, 20)) + generator.standard_normal(
+        (6, 50, 20)
+    )
+    subjects = {f"s{number}": brain for number, brain in enumerate(brains)}
+    models = {"first": first, "second": rs.RDM(pdist(second)), "third": third}
+    result = rs.compare_subjects(models, subjects, unique=True, permutations=199)
+    table = result.to_frame().set_index("model")
+
+    def ranks(points):
+        return stats.zscore(stats.rankdata(pdist(points)))
+
+    others = np.column_stack([ranks(second), ranks(third)])
+    expected = np.mean([partial_correlation(ranks(first), ranks(brain), others) for brain in brains])
+    assert table.unique["first"] == pytest.approx(expected, abs=1e-4)
+    assert table.unique_low["first"] < expected < table.unique_high["first"]
+    assert (table.unique_pvalue <= 0.05).tolist() == [True, True, False]
+    assert result.verdict.endswith("Beyond the other models: 'first', 'second'")
+    assert table.raw.tolist() == rs.compare_subjects(models, subjects, interval=None).to_frame().raw.tolist()
+    bars = [
+        bar.get_height() for bar in result.plot().axes[0].patches if bar.get_width() == pytest.approx(0.26)
+    ]
+    assert bars == pytest.approx(table.unique.tolist())
+
+    nested = rs.compare_subjects(
+        {"part": first[:, :1], "whole": first}, subjects, "cka-unbiased", unique=True
+    )
+    assert nested.to_frame().unique.isna().tolist() == [True, False] and "tested for 'part'" in nested.verdict
+    with pytest.raises(rs.InputError, match="only one"):
+        rs.compare_subjects({"first": first}, subjects, unique=True)
 
 
 def test_difference_asks_which_model_is_closer_beyond_the_control():
@@ -257,19 +405,14 @@ def test_difference_asks_which_model_is_closer_beyond_the_control():
 
 def test_a_sample_curve_names_its_control():
     curve = rs.sample_curve(X, Y, control={"size": Z[:, 0]}, **QUICK)
-    assert "beyond size (a cubic spline)" in repr(curve) and curve.to_dict()["control"] == curve.control
-    with pytest.raises(rs.InputError, match="73 rows that the control leaves"):
-        rs.sample_curve(X, Y, sizes=[N], control=Z[:, 0])
+    assert "beyond size" in repr(curve) and curve.to_dict()["control"] == curve.control
+    assert curve.sizes[-1] == N and curve.raw[-1] == pytest.approx(rs.similarity(X, Y, control=Z[:, 0]))
 
 
 def with_gap(values, gap):
     values = np.array(values, dtype=object if gap is None else None)
     values[7] = gap
     return values
-
-
-RDM = rs.RDM(pdist(Z))
-GROUPS = {"groups": np.arange(N) // 2}
 
 
 @pytest.mark.parametrize(
@@ -279,7 +422,8 @@ GROUPS = {"groups": np.arange(N) // 2}
         ({"age": with_gap(Z[:, 0], np.inf)}, {}, "control 'age' has inf at row 7"),
         (with_gap(["a", "b"] * 40, None), {}, "None at row 7"),
         (with_gap(Z, np.nan), {}, "control has a missing value .* row 7"),
-        ([1.5] * 79 + ["n/a"], {}, "numbers and also 'n/a'"),
+        ([1.5] * 79 + ["n/a"], {}, "row 79 .* missing"),
+        ([1.5] * 79 + ["tall"], {}, "numbers and also 'tall'"),
         (Z[:70, 0], {}, "80 rows .* control has 70"),
         (Z.T, {}, r"control\.T"),
         (Z.tolist(), {}, r"np\.array\(control\)"),
@@ -288,10 +432,8 @@ GROUPS = {"groups": np.arange(N) // 2}
         ([], {}, "empty"),
         ("items.csv", {}, "not a path"),
         (["items.csv", "more.csv"], {}, "not a path"),
-        (pd.DataFrame({"image_id": np.arange(N) * 7, "size": Z[:, 0]}), {}, "'image_id' looks like ids"),
         (pd.Series(pd.date_range("2020-01-01", periods=N)), {}, "holds times"),
         (np.arange(N).astype("timedelta64[ns]"), {}, "holds times"),
-        (rs.Kernel(Z @ Z.T), {"metric": "rsa:distance=correlation"}, "control is a kernel, from which"),
         (5, {}, "control"),
         ([f"item{row}" for row in range(N)], {}, "80 different values"),
         (pd.DataFrame(np.c_[X, Y]), {}, "each column of a table being one variable.*to_numpy"),
@@ -300,14 +442,8 @@ GROUPS = {"groups": np.arange(N) // 2}
         (Z[:, 0], {"control_rank": 2}, "no control is a matrix"),
         (None, {"control_rank": 2}, "no control is a matrix"),
         (Z, {"shuffle": "shift"}, "not known to be valid"),
-        (Z, {"shuffle": "between", **GROUPS}, "not known to be valid"),
-        (Z[:, 0], {"shuffle": "within", **GROUPS}, "groups of two"),
-        (Z, {"shuffle": "within", **GROUPS}, "already take 40 directions"),
+        (Z, {"shuffle": "between", "groups": np.arange(N) // 8}, "needs 20 independent groups"),
         (Z, {"permutations": np.tile(np.arange(N), (19, 1))}, "Give a count"),
-        ([RDM, Z], {}, "mixes an RDM"),
-        (RDM, {"metric": "mknn"}, "partial correlation of matrices, which mknn"),
-        (RDM, {"metric": "rsa:corr=kendall"}, "partial correlation of matrices"),
-        (RDM, {"shuffle": "within", **GROUPS}, "not known to be valid"),
         (rs.RDM(np.ones(N * (N - 1) // 2)), {"metric": "rsa"}, "undefined for the control"),
     ],
 )
@@ -331,10 +467,11 @@ def test_known_values_on_images_and_captions(data):
     calibrated = [
         rs.compare(*sides, control=control).calibrated for control in (None, length[:, None], length)
     ]
-    assert calibrated == [pytest.approx(0.997, abs=1e-3), pytest.approx(0.92, abs=0.01), 0]
+    assert calibrated == [pytest.approx(0.997, abs=1e-3), 0, 0]
 
     x, y, words = vision["layer12"], text["layer6"], text["layer0"].astype(float)
-    assert rs.similarity(x, y, control=counts.astype(str)) == pytest.approx(0.370, abs=5e-4)
-    assert rs.similarity(x, y, control=words, control_rank=20) == pytest.approx(0.129, abs=0.003)
+    assert rs.compare(x, y, control=counts).calibrated > 0.3
+    assert rs.similarity(x, y, "cka", control=counts.astype(str)) == pytest.approx(0.370, abs=0.003)
+    assert rs.similarity(x, y, "cka", control=words, control_rank=20) == pytest.approx(0.129, abs=0.003)
     kernel = rs.Kernel(words[:300] @ words[:300].T)
-    assert rs.similarity(x[:300], y[:300], control=kernel) == pytest.approx(-0.35931, abs=1e-5)
+    assert rs.similarity(x[:300], y[:300], "cka", control=kernel) == pytest.approx(-0.35931, abs=1e-5)

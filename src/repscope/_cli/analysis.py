@@ -43,9 +43,9 @@ class ControlFlags(Flags):
     control_rdm: Annotated[
         tuple[str, ...], option("FILE[:KEY]", "The same, for a dissimilarity matrix.")
     ] = ()
-    control_rank: Annotated[int | None, whole("The most components of a control's features to take out.")] = (
-        None
-    )
+    control_rank: Annotated[
+        int | None, whole("Take out only this many components of a matrix, linearly.")
+    ] = None
 
     def keywords(self) -> dict[str, Any]:
         from repscope._io.controls import load_controls

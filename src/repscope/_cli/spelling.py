@@ -39,7 +39,7 @@ def as_flag(flags: Declared, option: str, value: Any) -> str:
         return _typed(flags["rdm"], option)
     if value is ONE_PER_LAYER and "split" in flags:
         return _typed(flags["split"], option)
-    if value is None and f"no_{option}" in flags:
+    if (value is None or value is False) and f"no_{option}" in flags:
         return flags[f"no_{option}"].name
     typed = [_typed(flags[name], value) for name in _fields_of(flags, option, side)]
     return " or ".join(typed) or f"{as_keyword(option, value)} (a keyword in Python)"

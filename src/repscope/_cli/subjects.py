@@ -18,6 +18,7 @@ _SIDES = ("models", "subjects", "both")
 class SubjectsFlags(AnalysisFlags):
     permutations: Permutations = 1_000
     series: Annotated[bool, switch("A subject's layers are times.")] = False
+    unique: Annotated[bool, switch("Also test each model with the others as its control.")] = False
     alpha: Alpha = 0.05
     aggregate: Annotated[str, option("NAME", "What picks a model's layer: max or max-adjusted.")] = "max"
     interval: Annotated[float, option("LEVEL", "The level of the intervals.")] = 0.95
@@ -82,6 +83,8 @@ def command(
     subject_files = {name: files.load(path, "subjects") for name, path in subject_paths.items()}
     split_models = holds_models if files.split is None else files.split in ("models", "both")
     split_subjects = holds_subjects if files.split is None else files.split in ("subjects", "both")
+    if files.split is None and analysis.series:  # which says that other layers are times
+        split_subjects = any(map(holds_subjects, subject_files.values()))
     models, on_models = entries_of(model_files, "model", split_models)
     subjects, on_subjects = entries_of(subject_files, "subject", split_subjects)
     owners: Any = scans

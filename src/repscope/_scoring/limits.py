@@ -11,10 +11,11 @@ from repscope._compute.run import running
 from repscope._data import Features
 from repscope._data.controls import Control
 from repscope._scoring.chunks import make_plan, workload_of
+from repscope._scoring.control.flips import Flips
 from repscope._scoring.moments import has_moments, refuse_without_moments
 from repscope._scoring.options import Options
 from repscope._scoring.side import describe
-from repscope.metrics._base import Metric
+from repscope.metrics import Metric, UnbiasedCKA
 from repscope.metrics._table import refuse_kind
 
 _BLOCK_ROWS = 1024  # that are advised
@@ -51,6 +52,8 @@ def least_memory(
     advice = f" (A block has {n} rows.)" if design.is_blocked else ""
     if not design.is_blocked and "block" not in options.refused:
         advice = f" With {Fix(block=_BLOCK_ROWS)} and real permutations, memory does not grow with the rows."
+    if controls:
+        metrics = [Flips(metric) if type(metric) is UnbiasedCKA else metric for metric in metrics]
     with in_context(after=advice):
         plans = [
             make_plan(metric, each, design.orders.draws, budget) for metric in metrics for each in workloads

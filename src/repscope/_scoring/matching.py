@@ -12,7 +12,6 @@ from repscope._data import Features, align, label_codes
 from repscope._data.checks import refuse_few_rows
 from repscope._data.groups import USES_STORED_GROUPS, stored_groups
 from repscope._data.matching import labels_match_by_id, labels_passed_over
-from repscope._data.rows.labels import spelling_notes
 
 
 class Matched(NamedTuple):
@@ -54,8 +53,8 @@ def match(
         _refuse_unplaced_groups(chance.groups, sides, rows)
     first, *others = everything.values()
     ids = next((side.ids for side in others if side.ids is not None), None)
-    groups, names = label_codes(chance.groups, "groups", first, aligned[0], ids)
-    notes += [*labels_passed_over(chance.groups, "groups", first, ids), *spelling_notes(names, "groups")]
+    groups, _ = label_codes(chance.groups, "groups", first, aligned[0], ids)
+    notes += labels_passed_over(chance.groups, "groups", first, ids)
     return Matched(rows, groups), notes
 
 

@@ -9,7 +9,7 @@ from repscope._chance.aggregates import Aggregate
 from repscope._chance.chance import Chance
 from repscope._compute.run import Run
 from repscope._data import preprocess as preprocessing
-from repscope._scoring.control.removal import Controls
+from repscope._scoring.control.controls import Controls
 
 _VALUES: dict[str, Any] = {"chance": Chance, "controls": Controls, "run": Run}
 _OWN = ("aggregate", "preprocess", "interval")
@@ -72,10 +72,10 @@ class Options:
         return self.from_keywords(**self.keywords() | keywords, refused=self.refused)
 
     def _refuse_design_under_control(self) -> None:
-        self.chance.refuse_array(f"{Fix(control=...)} draws its own, of the rows that it keeps")
-        if self.chance.shuffle not in (None, "free", "within"):
+        self.chance.refuse_array(f"{Fix(control=...)} draws signs and permutations of its own")
+        if self.chance.shuffle == "shift":
             raise InputError(
-                f"{Fix(control=...)} is not known to be valid with {Fix(shuffle=self.chance.shuffle)}: "
-                "removing a control mixes the rows, and these are dependent. Average each group into one "
-                "row, or leave out control."
+                f"{Fix(control=...)} is not known to be valid with {Fix(shuffle='shift')}: what its removal "
+                "leaves is tied to each moment, and a shift would undo that. With 20 or more separate "
+                f"series, give them as {Fix(groups=...)} and use {Fix(shuffle='between')}."
             )

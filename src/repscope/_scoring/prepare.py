@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from repscope._base import AmbiguousInput, Aside, Fix, InputError, Note, counted, in_context
+from repscope._base import AmbiguousInput, Aside, Fix, InputError, Note, counted
 from repscope._chance.designs import Design
 from repscope._chance.series import Series
 from repscope._chance.streams import Streams
@@ -15,9 +15,9 @@ from repscope._compute.cache import Cache, Content
 from repscope._compute.run import running
 from repscope._data import Features, as_features
 from repscope._data.controls import Control, as_controls
-from repscope._scoring.control.removal import Controlled, refuse_unfit_controls, take_out
+from repscope._scoring.beyond import Removal
 from repscope._scoring.dependence.order import is_indicator, is_serial
-from repscope._scoring.dependence.repeats import repeated_items
+from repscope._scoring.dependence.repeats import each_item_once, repeated_items
 from repscope._scoring.dependence.series import too_slow
 from repscope._scoring.limits import least_memory, refuse_unfit, shortcuts
 from repscope._scoring.matching import Matched, match
@@ -36,6 +36,7 @@ def prepare(
     metrics: Sequence[Metric],
     options: Options,
     *,
+    x_count: int = 1,
     null: bool = True,
     tested: bool = True,
     resampled: bool = False,
@@ -45,6 +46,7 @@ def prepare(
     """Check sides by label, of which the first will be scored against each of the others.
 
     Args:
+        x_count: How many of the first sides are scored against the rest, and not against each other.
         null: False for the observed pairing alone.
         tested: False if the draws give only a chance level, and no p-value.
         resampled: Whether subsets of the rows will be scored, even with no `options.interval`.
@@ -60,11 +62,12 @@ def prepare(
     if sample is not None:
         matched = matched.take(sample(matched.n, matched.groups))
 
-    rows = _Rows(matched, options, Streams.of(options.chance.rng), null)
+    rows = _Arrangement(matched, options, Streams.of(options.chance.rng), null)
     if matched.groups is not None and options.chance.shuffle is None:
         rows = _in_stored_groups(rows)
     design, may_be_ordered = rows.design(), rows.options.chance.is_unnamed
-    refuse_unfit_controls(controls, options.controls.control_rank, metrics, options.chance, matched.n)
+    if (rank := options.controls.control_rank) and all(each.values is not None for each in controls):
+        raise InputError(f"control_rank is {rank}, but no control is a matrix. Leave it out.")
     refuse_unfit(features, metrics, options)
     resampled = resampled or options.interval is not None or design.window_count > 1
     contents = worth_keeping(len(metrics), len(features) - 1, resampled) if keep is None else set(keep)
@@ -80,38 +83,36 @@ def prepare(
         }
 
     sides = checked(matched)
-    if needs_design and (items := _parted_repeats(sides, design, options)) is not None:
+    if needs_design and (items := _parted_repeats(sides, x_count, design, options)) is not None:
         rows, note = _keeping_repeats_together(rows, items, sides)
         notes.append(note)
         sides = sides if rows.matched.n == matched.n else checked(rows.matched)
         design = rows.design()
 
     matched, ids = rows.matched, rows.matched.ids(everything)
-    by_control = {control: matched.rows[control.label] for control in controls}
-    sides, control = take_out(by_control, sides, matched.groups, options.controls.control_rank, cache)
-    if control.kept is not None:
-        rows, ids = replace(rows, matched=matched.take(control.kept)), None
-        design = _after_control(rows, control)
     if divides_rows:
         design = _divided_in_time(design, sides, rows.options, notes)
     # Thousands of blocks cannot each read the layers anew; a few dozen subsets can, if memory is short.
-    if design.is_blocked or (resampled and _fit_whole(features, options)):
-        sides = {label: side.held() for label, side in sides.items()}
-    return Sides(
-        by_label=sides,
-        n=rows.matched.n,
+    are_held = design.is_blocked or (resampled and _fit_whole(features, options))
+    plain = Sides(
+        by_label={label: side.held() for label, side in sides.items()} if are_held else sides,
+        n=matched.n,
         ids=ids,
-        control=control,
-        groups=rows.matched.groups,
+        groups=matched.groups,
         design=design,
         options=rows.options,
         may_be_ordered=may_be_ordered,
-        notes=[*notes, *control.notes, *(design.notes() if null else ())],
+        are_held=are_held,
+        notes=[*notes, *(design.notes() if null and not controls else ())],
     )
+    if not controls:
+        return plain
+    by_control = {control: matched.rows[control.label] for control in controls}
+    return Removal(plain, by_control, cache).for_metric(metrics[0])
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _Arrangement:
     """All that a design follows from."""
 
     matched: Matched
@@ -123,7 +124,7 @@ class _Rows:
         make = self.options.chance.design if self.null else self.options.chance.observed
         return make(self.matched.n, self.matched.groups, self.streams)
 
-    def between(self, groups: np.ndarray | None) -> "_Rows":
+    def between(self, groups: np.ndarray | None) -> "_Arrangement":
         """With these groups moving whole, or a refusal if the options or the groups do not allow that."""
         rows = replace(
             self,
@@ -134,7 +135,7 @@ class _Rows:
         return rows
 
 
-def _in_stored_groups(rows: _Rows) -> _Rows:
+def _in_stored_groups(rows: _Arrangement) -> _Arrangement:
     assert rows.matched.groups is not None
     try:
         return rows.between(rows.matched.groups)
@@ -150,7 +151,9 @@ def _in_stored_groups(rows: _Rows) -> _Rows:
         ) from None
 
 
-def _parted_repeats(sides: Mapping[str, Side], design: Design, options: Options) -> np.ndarray | None:
+def _parted_repeats(
+    sides: Mapping[str, Side], x_count: int, design: Design, options: Options
+) -> np.ndarray | None:
     """A design that the user wrote out, or vouched for as free or as a series, is left as it is."""
     if (
         options.chance.shuffle == "free"
@@ -158,19 +161,19 @@ def _parted_repeats(sides: Mapping[str, Side], design: Design, options: Options)
         or not (design.draws or design.is_free)
     ):
         return None
-    x, *others = sides.values()
-    found = (repeated_items(x.last, y.last, design) for y in reversed(others))
+    layers = [side.last for side in sides.values()]
+    found = (repeated_items(x, y, design) for x in layers[:x_count] for y in reversed(layers[x_count:]))
     return next((items for items in found if items is not None), None)
 
 
 def _keeping_repeats_together(
-    rows: _Rows, items: np.ndarray, sides: Mapping[str, Side]
-) -> tuple[_Rows, Note]:
+    rows: _Arrangement, items: np.ndarray, sides: Mapping[str, Side]
+) -> tuple[_Arrangement, Note]:
     """The rows of an item move as one unit. Where they cannot, each item is used once."""
     n, count = len(items), int(items.max()) + 1
     found = f"{n - count:,} of {n:,} rows repeat an earlier row on both sides"
     are_classes = all(is_indicator(side.last) for side in sides.values())
-    if rows.options.chance.is_unnamed and not are_classes:
+    if rows.options.chance.is_unnamed and rows.options.controls.control is None and not are_classes:
         with suppress(InputError):
             whole = rows.between(items)
             if not whole.design().notes():
@@ -178,25 +181,16 @@ def _keeping_repeats_together(
                 return whole, Aside("repeats-move-together", text, items=count)
     if not are_classes:
         with suppress(InputError):
-            once = replace(rows, matched=rows.matched.take(np.sort(np.unique(items, return_index=True)[1])))
+            whole_groups = rows.matched.groups if rows.design().moves_groups else None
+            once = replace(rows, matched=rows.matched.take(each_item_once(items, whole_groups)))
             once.design()
-            return once, Note("repeats-left-out", f"{found}, and were left out.", items=count)
+            text = f"{found}, so only {once.matched.n:,} distinct rows were used."
+            return once, Note("repeats-left-out", text, items=count)
     raise AmbiguousInput(
         f"{found}. As repeats of {count:,} items they show nothing, since unrelated features of those items "
         "would agree as well.",
         {"independent items that only take the same values, as classes do": Fix(shuffle="free")},
     )
-
-
-def _after_control(rows: _Rows, control: Controlled) -> Design:
-    groups = rows.matched.groups
-    if groups is not None and np.bincount(groups).max() == 1:
-        raise InputError(
-            "Under a control each group gives up one row, which leaves nothing to shuffle within groups of "
-            "two. Use larger groups, or leave out control."
-        )
-    with in_context(f"The control takes {control.removed:,} rows, and on the {rows.matched.n:,} left: "):
-        return rows.design()
 
 
 def _divided_in_time(

@@ -11,7 +11,9 @@ from repscope._chance.designs import Design, FromMoments
 from repscope._compute.pool import parallel_map, spans, thread_count
 from repscope._compute.run import running
 from repscope._scoring.chunks import make_plan, workload_of
+from repscope._scoring.control.flips import Flips, Signs
 from repscope._scoring.control.partial import Cosines, partial_out, with_controls
+from repscope._scoring.control.stripped import Stripped
 from repscope._scoring.moments import with_drawn_tables
 from repscope._scoring.scores import Findings, Scores
 from repscope._scoring.side import Side, Slot
@@ -82,6 +84,11 @@ def _unblocked(task: _Task, design: Design) -> Sums:
     if isinstance(design, FromMoments) and design.draws:
         observed = _swept(task, design.unshuffled(), moments_of=("x", "y"), tables=design.draws)
         return with_drawn_tables(observed, task.metric, task.x, task.y, design)
+    if isinstance(layer := task.x.last, Stripped):
+        units = layer.terms.units.codes[slice(None) if design.rows is None else design.rows]
+        signs = Signs(design.orders.exchanges, design.draws, design.orders.streams, units=units)
+        flips = Flips(task.metric, design.rows)
+        return _swept(replace(task, metric=flips), replace(design, orders=signs, rows=None))
     if not task.x.controls:
         return _swept(task, design)
     assert isinstance(task.metric, Bilinear)

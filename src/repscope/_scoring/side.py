@@ -36,7 +36,7 @@ class Side:
         layers: By place, the layers that are not constant.
         members: If it is joined from layers of other sides, which layer each place holds.
         controls: RDMs or kernels that scoring takes out of these layers' matrices.
-        given, given_rows: If these are residuals, the side before the control, and which rows of it remain.
+        given: If these are residuals, the side before the control.
     """
 
     label: str
@@ -45,7 +45,6 @@ class Side:
     members: tuple[Slot, ...] = ()
     controls: tuple[Layer, ...] = ()
     given: "Side | None" = None
-    given_rows: np.ndarray | None = None
 
     def describe(self, place: int) -> str:
         return self.names[place] if self.members else describe(self.label, self.names, place)
@@ -81,8 +80,7 @@ class Side:
             controls = tuple(layer.subset(rows) for layer in self.controls)
         except UndefinedError:
             raise InputError("The control is constant on these rows. Use more of them.") from None
-        given_rows = None if self.given_rows is None else self.given_rows[rows]
-        return replace(self, layers=layers, controls=controls, given_rows=given_rows)
+        return replace(self, layers=layers, controls=controls)
 
 
 def describe(label: str, names: tuple[str, ...], place: int) -> str:

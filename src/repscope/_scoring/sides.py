@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from repscope._base import Note
+from repscope._chance import samples
 from repscope._chance.designs import Design
-from repscope._scoring.control.removal import Controlled
+from repscope._scoring.control.controls import Controlled
 from repscope._scoring.options import Options
 from repscope._scoring.side import Side, Slot
+from repscope.metrics import Metric
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -22,16 +24,18 @@ class Sides(Mapping[str, Side]):
         groups: The group of each row.
         options: Those given, with the shuffle that stored groups or repeated items call for.
         may_be_ordered: Whether nothing has said that the rows are independent, or how they are not.
+        are_held: Whether the layers' values are held, for taking many subsets of rows.
     """
 
     by_label: dict[str, Side]
     n: int
     ids: Sequence[str] | None
-    control: Controlled
+    control: Controlled = Controlled()  # noqa: RUF009  (frozen, so safe to share)
     groups: np.ndarray | None
     design: Design
     options: Options
     may_be_ordered: bool
+    are_held: bool
     notes: list[Note]
 
     def __getitem__(self, label: str) -> Side:
@@ -42,6 +46,23 @@ class Sides(Mapping[str, Side]):
 
     def __len__(self) -> int:
         return len(self.by_label)
+
+    @property
+    def given_n(self) -> int:
+        """The number of rows before a control took any."""
+        return self.n
+
+    def for_metric(self, metric: Metric) -> "Sides":
+        """As another of the metrics that they were prepared for needs them."""
+        return self
+
+    def sample(self, size: int) -> np.ndarray:
+        """About so many rows. Smaller samples lie within larger ones."""
+        stream = self.design.streams.child("sample")
+        return samples.sample(self.n, size, self.groups, self.options.chance.shuffle, stream)
+
+    def sampled(self, size: int, metric: Metric) -> "Sides":
+        return self.subset(self.sample(size))
 
     def subset(self, rows: np.ndarray) -> "Sides":
         """Some of the rows, with the design that the same options give. Their order is judged on all."""

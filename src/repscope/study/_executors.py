@@ -91,7 +91,11 @@ def _allocation(dask_worker: Any) -> Allocation:
     """Runs on a worker, which Dask passes by this argument's name."""
     host, cores, group = dask_worker.ip, allowed_cores(), capping_group()
     has_quota = available_cores() < len(cores)  # as in a container, whose group then names its cores too
-    return Allocation(dask_worker.state.nthreads, (host, cores, group if has_quota else None), (host, group))
+    return Allocation(
+        slots=dask_worker.state.nthreads,
+        cores=(host, cores, group if has_quota else None),
+        memory=(host, group),
+    )
 
 
 def _divide(allocations: dict[str, Allocation]) -> dict[str, Share]:
@@ -101,7 +105,9 @@ def _divide(allocations: dict[str, Allocation]) -> dict[str, Share]:
     for own in allocations.values():
         on_cores[own.cores] += own.slots
         on_memory[own.memory] += own.slots
-    return {name: Share(on_cores[own.cores], on_memory[own.memory]) for name, own in allocations.items()}
+    return {
+        address: Share(on_cores[own.cores], on_memory[own.memory]) for address, own in allocations.items()
+    }
 
 
 def _dask_share(shares: dict[str, Share]) -> Share:

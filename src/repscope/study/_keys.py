@@ -19,6 +19,7 @@ from repscope._compute.pool import parallel_map
 from repscope._data import Features
 from repscope._data.controls import as_controls
 from repscope._data.matching import values_and_names
+from repscope._data.rows.names import RowNames
 from repscope._scoring import Options
 from repscope._version import __version__
 from repscope.metrics import Metric
@@ -43,16 +44,20 @@ def features_key(features: Features) -> str:
         kind = "squared rdm" if layer.squared else layer.kind
         return [name, kind, layer.dtype, values.dtype.str, layer.shape, content]
 
-    names = features.row_names and [features.row_names.values, features.row_names.trust]
+    names = _names_key(features.row_names)
     codes = [note.code for note in features.notes]
     return key_of(parallel_map(layer_key, list(features)), names, codes, features.groups)
+
+
+def _names_key(names: RowNames | None) -> list[object] | None:
+    return None if names is None else [names.values, names.trust, *(each.values for each in names.rivals)]
 
 
 def options_key(options: Options) -> str:
     values = {name: value for name, value in options.keywords().items() if name not in _WITHOUT_EFFECT}
     if options.chance.groups is not None:
         labels, names = values_and_names(options.chance.groups, "groups")
-        values["groups"] = [list(labels), names and [names.values, names.trust]]
+        values["groups"] = [list(labels), _names_key(names)]
     values["control"] = [
         [control.name, features_key(control.features), control.values, control.categorical]
         for control in as_controls(options.controls.control)

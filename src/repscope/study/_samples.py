@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import combine_pvalues
 
 from repscope._base import InputError, Note, Withheld
 from repscope._chance.samples import disjoint_samples
@@ -15,7 +16,7 @@ from repscope._data import Features
 from repscope._data.controls import as_controls
 from repscope._questions.pair.result import Comparison, comparison_from_dict
 from repscope._scoring import Options
-from repscope._scoring.dependence.order import _share_an_order, check_order, is_serial
+from repscope._scoring.dependence.order import check_order, is_serial, share_an_order
 from repscope._scoring.dependence.repeats import repeated_items
 from repscope._scoring.matching import match
 from repscope._scoring.side import Side, check_side
@@ -34,7 +35,7 @@ class RowSample(NamedTuple):
 
 
 def is_ordered(x: Side, y: Side) -> bool:
-    return any(_share_an_order(first, second) for first in x.layers.values() for second in y.layers.values())
+    return any(share_an_order(first, second) for first in x.layers.values() for second in y.layers.values())
 
 
 class AllRows:
@@ -67,7 +68,7 @@ class AllRows:
         if self.groups is not None:
             once = np.sort(np.unique(self.groups, return_index=True)[1])
             x, y = x.subset(once, share=False), y.subset(once, share=False)
-        notes = check_order([(x, y)], self.alpha, "x and y") if mean.pvalue <= self.alpha else []
+        notes = check_order([(x, y)], self.alpha, "x and y", None) if mean.pvalue <= self.alpha else []
         if mean.interval is not None and mean.n < self.n and is_serial(x) and is_serial(y):
             mean = replace(mean, interval=(np.nan, np.nan))
             notes.append(Withheld("interval", "Samples of a time series are too alike for an interval."))
@@ -136,6 +137,11 @@ def mean_of(samples: Sequence[Comparison]) -> Comparison:
     raws, nulls = stacked("raw"), stacked("null")
     raw, null = float(raws.mean()), nulls.mean(axis=0)
     settings = {**first.settings, "tolerance": max(sample.settings["tolerance"] for sample in samples)}
+    beyond = 0.0
+    if "pvalue_beyond" in settings:  # the samples are independent, as Fisher's method needs
+        floors = [sample.settings["pvalue_beyond"] for sample in samples]
+        least = 1 / settings["denominator"]
+        beyond = settings["pvalue_beyond"] = max(float(combine_pvalues(floors).pvalue), least)
     scores = _mean_where_scored(stacked("scores"))
     # Twice the mean of p-values is a p-value (Rüschendorf 1982). A layer that was left out shows nothing.
     adjusted = np.minimum(1, 2 * np.nan_to_num(stacked("adjusted_pvalues"), nan=1).mean(axis=0))
@@ -154,7 +160,7 @@ def mean_of(samples: Sequence[Comparison]) -> Comparison:
         settings=settings,
         channel_scores=None,
     )
-    mean = replace(mean, pvalue=mean._calibration(raw, null, first.alpha).pvalue)
+    mean = replace(mean, pvalue=max(mean._calibration(raw, null, first.alpha).pvalue, beyond))
     return _with_samples(mean, raws, nulls).at(first.alpha)
 
 

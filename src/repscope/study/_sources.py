@@ -13,7 +13,8 @@ from repscope._base.optional import require
 from repscope._data import Features
 from repscope._data.controls import as_controls
 from repscope._data.matching import labels_match_by_id
-from repscope._data.rows.names import can_match
+from repscope._data.rows.pairing import paired
+from repscope._extract.settings import RULES as EXTRACTION_RULES
 from repscope._extract.table import extract_table
 from repscope._io import Source
 from repscope._io.paths import split_key
@@ -97,7 +98,7 @@ def refuse_unplaced_values(firsts: Mapping[str, FeatureFile], options: Options) 
             for control in controls
             if control.features.row_names is None
             or features.row_names is None
-            or not can_match([control.features.row_names, features.row_names])
+            or not paired({name: features.row_names, control.label: control.features.row_names})
         ]
         if groups is not None and not labels_match_by_id(groups, "groups", features, None):
             unplaced.append("groups")
@@ -133,7 +134,9 @@ def _extracted_file(options: dict[str, Any], store: StudyStore) -> Path:
             base = os.path.expanduser(adapter["base_model_name_or_path"])
             weights += _weights(base, adapter.get("revision"), store)[0]
     settings = {k: v for k, v in options.items() if k not in ("model", "table", "batch_size", "device")}
-    key = key_of(weights, settings, list(cells.values), cells.ids, media, __version__, RULES)
+    key = key_of(
+        weights, settings, list(cells.values), cells.ids, media, __version__, RULES, EXTRACTION_RULES
+    )
     return _named(Path(model).name, key, store)
 
 

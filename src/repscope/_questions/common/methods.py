@@ -14,6 +14,17 @@ _PREPROCESSING = {
     "unit": "Each row of features was scaled to unit length.",
     "zscore": "Each feature was standardised to zero mean and unit variance.",
 }
+_CONTROLS = {
+    "stripped": "It was removed from the Gram matrices of unbiased CKA, with the noise variance of each row.",
+    "blus": "Other scores are those of BLUS residuals (Theil 1965; Winkler et al. 2020), and the count of "
+    "items is that of those rows.",
+    "residuals": "Other scores are those of the residuals.",
+    "partial": "Correlations of matrices are partial correlations, given the control's matrices.",
+}
+_TEST_BEYOND = (
+    "Every p-value is at least that of unbiased CKA beyond the control, tested by flipping the signs of "
+    "independent rows or groups."
+)
 _AGGREGATES = {
     "max": "the closest pair",
     "mean": "the mean over all pairs",
@@ -34,18 +45,11 @@ def measuring(results: Sequence[Answer]) -> Iterator[str]:
         if name in metrics.names() and (text := type(metrics.get(name)).__doc__):
             yield f"{name}: {text.splitlines()[0].replace('`', '')}"
     yield from (_PREPROCESSING[name] for name in values_of(results, "preprocess"))
-    for control in values_of(results, "control"):
-        if values_of(results, "control_directions") == [0]:  # an RDM or a kernel, which takes no rows
-            yield (
-                f"Scores are partial correlations of the metric's matrices, given {control}. Under each "
-                "permutation one residual was permuted and regressed again, so p-values are approximate."
-            )
-        else:
-            yield (
-                f"The linear effect of {control} was removed from every layer. Scores are those of Theil's "
-                "BLUS residuals (Theil 1965; Winkler et al. 2020), and the count of items is that of those "
-                "rows."
-            )
+    for effects in values_of(results, "control_effects") or values_of(results, "control"):
+        yield f"The control was {effects}."
+    yield from (_CONTROLS[method] for method in values_of(results, "control_method"))
+    if values_of(results, "control_method"):
+        yield _TEST_BEYOND
 
 
 def aggregate_in_words(name: str) -> str:

@@ -6,6 +6,9 @@ from typing import Any
 from repscope._base import InputError, listing
 from repscope._data import Features, as_features
 from repscope._data.rows.ids import id_text, is_missing, is_pandas, unboxed
+from repscope._data.rows.labels import as_categories, one_spelling, refuse_alike
+from repscope._data.rows.names import RowNames
+from repscope._data.rows.pairing import spelt_like
 
 
 def label_of(name: str, entry: str = "model") -> str:
@@ -29,12 +32,14 @@ def labels_by_name(given: Any, what: str, names: list[str], entry: str = "model"
             f"{what} is a DataFrame with the columns {listing(list(given.columns))}. Pass one column, with "
             f"the {entry}s' names as its index."
         )
+    dtype = getattr(given, "dtype", None)
     if is_pandas(given, "Series") and (
         given.index.dtype.kind != "i" or set(map(str, given.index)) == set(names)
     ):
         given = given.to_dict()
     if isinstance(given, Mapping):
-        by_name = {str(name): label for name, label in given.items()}
+        keys = spelt_like(RowNames(tuple(map(str, given))), RowNames(tuple(names))).values
+        by_name = dict(zip(keys, given.values(), strict=True))
         if absent := [name for name in names if name not in by_name]:
             raise InputError(
                 f"{what} has no label for {listing(absent)}. Its names are {listing(list(by_name))}."
@@ -46,6 +51,8 @@ def labels_by_name(given: Any, what: str, names: list[str], entry: str = "model"
             f"has {len(values):,} entries" if isinstance(values, list | tuple | range) else f"is {given!r}"
         )
         raise InputError(f"{what} {found}, but must give one label for each of the {len(names):,} {entry}s.")
+    values = one_spelling(as_categories(values, dtype))
+    refuse_alike(values, what)
     for name, value in zip(names, values, strict=True):
         if is_missing(value):
             raise InputError(f"{what} has no value for {label_of(name, entry)}. Give every {entry} a label.")

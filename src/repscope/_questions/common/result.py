@@ -20,6 +20,14 @@ if TYPE_CHECKING:
 
 AnyPlotted = TypeVar("AnyPlotted", bound=Plotted)
 
+_REMOVED = {
+    "stripped": "removed by {:,} terms",
+    "residuals": "removed by {:,} terms",
+    "blus": "removed by {:,} terms, which take a row each",
+    "partial": "the score is a partial correlation, and the test removes {:,} terms",
+    None: "only its linear effect was removed, by an earlier release. Compare again",
+}
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Answer(Drawn, Result):
@@ -44,7 +52,9 @@ class Answer(Drawn, Result):
         return self.settings.get("control")
 
     def _beyond(self) -> str:
-        return beyond(self._control)
+        """What a verdict adds under a control."""
+        effects = self.settings.get("control_effects")
+        return beyond(self._control) + (f" ({effects}, as measured)" if effects else "")
 
     @property
     def _lower_is_closer(self) -> bool:
@@ -59,9 +69,8 @@ class Answer(Drawn, Result):
     def _control_lines(self) -> Lines:
         if not self._control:
             return []
-        removed = self.settings["control_directions"]
-        how = f"removed, at the cost of {removed:,} rows" if removed else "removed from the metric's matrices"
-        return [("control", f"{self._control}. Only the linear effect of these terms was {how}")]
+        how = _REMOVED[self.settings.get("control_method")].format(self.settings["control_directions"])
+        return [("control", f"{self._control}: {how}")]
 
     def _frame(self, columns: Mapping[str, Any]) -> "DataFrame":
         return under_control(frame(columns), self._control)
@@ -69,7 +78,7 @@ class Answer(Drawn, Result):
     def _plotted(self, kind: type[AnyPlotted], **values: Any) -> AnyPlotted:
         """What a figure needs: these values, and for the rest this result's fields of the same names."""
         values |= {
-            "beyond": self._beyond(),
+            "beyond": beyond(self._control),
             "lower_is_closer": self._lower_is_closer,
             "percent": self._percent,
         }
@@ -86,7 +95,7 @@ class Answer(Drawn, Result):
 
 
 def beyond(control: str | None) -> str:
-    """What a verdict or a title adds under a control."""
+    """What a title adds under a control."""
     return ", beyond the control" if control else ""
 
 
@@ -98,6 +107,15 @@ def shortened(lines: Lines, most: int, rest: str) -> Lines:
 def under_control(table: "DataFrame", control: str | None) -> "DataFrame":
     """Under a control every row names it, since a table is often read far from its verdict."""
     return table.assign(control=control) if control else table
+
+
+def _null_in_words(sides: Sides) -> str:
+    design, flips = sides.design, f"{sides.design.draws:,} sign flips of {sides.control.flipped}"
+    if sides.control.method is None:
+        return design.describe()
+    if sides.control.method != "stripped":
+        return f"{design.describe()}, and {flips} for cka-unbiased"
+    return flips + (f", in blocks of about {design.block:,} rows" if design.is_blocked else "")
 
 
 def settings_of(metric: Metric, sides: Sides, **more: Any) -> dict[str, Any]:
@@ -112,14 +130,16 @@ def settings_of(metric: Metric, sides: Sides, **more: Any) -> dict[str, Any]:
         "preprocess": options.preprocess,
         "permutations": design.draws,
         "shuffle": design.shuffle,
-        "design": design.describe(),
+        "design": _null_in_words(sides),
         "exact": design.exact,
         "block": design.block if design.is_blocked else None,
         "interval": options.interval,
         "control": sides.control.description,
+        "control_effects": sides.control.effects,
+        "control_method": sides.control.method,
         "control_directions": sides.control.removed,
         "null": options.chance.null,
-        "approximate": sides.control.partial or options.chance.by_moments,
+        "approximate": options.chance.by_moments,
         "seed": options.chance.rng if isinstance(options.chance.rng, numbers.Integral) else None,
         **more,
         "version": __version__,

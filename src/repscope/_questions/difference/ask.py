@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from repscope import metrics
-from repscope._base import Note, fraction
+from repscope._base import Aside, InputError, Note, fraction
 from repscope._base.progress import step
 from repscope._chance.aggregates import Aggregate, Totals
 from repscope._chance.designs import HALF_DRAWS, HALVES
@@ -14,6 +14,7 @@ from repscope._questions.common.names import names_of
 from repscope._questions.common.result import settings_of
 from repscope._questions.difference.result import RIVALS, Difference
 from repscope._scoring import Findings, Options, Scores, Sides, diagnosis, prepare, score, score_halves
+from repscope._scoring.beyond import floor_of
 from repscope._scoring.halves import whole_share
 from repscope._show.result import announced
 
@@ -32,6 +33,11 @@ def difference(
     aggregate = Aggregate.of(settings.aggregate)
     with settings.run.started("Comparing"):
         sides = prepare({"x": x, "y1": y1, "y2": y2}, [chosen], settings)
+        if aggregate.function is not None and len(sides["y1"].layers) != len(sides["y2"].layers):
+            raise InputError(
+                f"The aggregate {aggregate.name!r} is a function, whose choice of layers cannot be held out, "
+                "so the model with more layers would gain by luck. Use a named aggregate, or as many layers."
+            )
         design = sides.design.for_chance_level()
         wholes, on_halves, notes = [], [], []
         for rival in RIVALS:
@@ -52,8 +58,12 @@ def difference(
     )
     estimate = first - second
     margin = float(design.margin(np.subtract(on_halves[0], on_halves[1]), interval, max(first, second)))
+    closer = int(estimate < 0)
+    if abs(estimate) > margin and not _agrees_beyond_control(sides, wholes[closer], aggregate, 1 - interval):
+        margin = abs(estimate)
+        text = f"x and {RIVALS[closer]} are not shown to agree beyond the control, so the interval reaches 0."
+        notes.append(Aside("not-beyond-control", text))
     if abs(estimate) > margin:
-        closer = int(estimate < 0)
         pair = wholes[closer].layers_of(totals[closer].best)
         notes += diagnosis.on_agreement(sides, [pair], f"x and {RIVALS[closer]}")
     layers = {label: len(side.names) for label, side in sides.items()}
@@ -70,6 +80,14 @@ def difference(
         _names=names_of(sides),
     )
     return announced(result)
+
+
+def _agrees_beyond_control(sides: Sides, scores: Scores, aggregate: Aggregate, alpha: float) -> bool:
+    """What a control leaves can raise one score more than the other, with no agreement beyond it."""
+    alpha = max(alpha, 1 / scores.design.denominator)
+    with sides.options.run.started("Testing"):
+        floor = floor_of(sides, scores, aggregate, claimed_at=alpha)
+    return floor is None or floor.pvalue <= alpha
 
 
 def _adjusted(scores: Scores, aggregate: Aggregate) -> Totals:
@@ -103,13 +121,6 @@ def _notes(sides: Sides, wholes: list[Scores], aggregate: Aggregate, totals: lis
         chances.append(whole.tables.chance()[total.best])
         widths.append(whole.layers_of(total.best)[1].width)
         yield from diagnosis.on_aggregate(whole, aggregate, total.best)
-        yield from diagnosis.on_lookalikes(whole, total.best, sides)
         yield from diagnosis.on_room(metric, metric.bound, chances[-1])
     yield from diagnosis.on_twins(sides[rival] for rival in RIVALS)
     yield from diagnosis.on_ranking(metric, chances, widths)
-    if aggregate.function is not None and any(whole.tables.scores[0].size > 1 for whole in wholes):
-        yield Note(
-            "aggregate-not-held-out",
-            f"The aggregate {aggregate.name!r} is a function, and was applied to all the items. Only a named "
-            "aggregate has its choice of layers held out, so that more layers gain nothing by luck.",
-        )

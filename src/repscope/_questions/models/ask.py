@@ -66,7 +66,6 @@ def compare_models(
     labelled = None
     if given is not None:
         labelled = labellings(given.codes, given.paired, draws, alpha, Streams.of(settings.chance.rng))
-        notes += given.notes
 
     is_plain = settings.chance.is_free and settings.controls.control is None
     with settings.run.started("Comparing"):

@@ -10,7 +10,6 @@ from repscope._base import Fix, InputError, Note, listing
 from repscope._data import Features
 from repscope._data.depths import at_equal_depth
 from repscope._data.features import with_layers
-from repscope._data.rows.labels import spelling_notes
 from repscope._questions.common.named import label_of, labels_by_name, named_features
 
 MAX_MODELS = 1_000
@@ -23,7 +22,6 @@ class Conditions(NamedTuple):
     codes: np.ndarray
     paired_labels: tuple[str, ...] | None
     paired: np.ndarray | None
-    notes: list[Note]
 
 
 def common_layers(models: Any) -> tuple[dict[str, Features], tuple[str, ...], list[Note]]:
@@ -82,17 +80,15 @@ def read_conditions(conditions: Any, paired: Any, names: list[str]) -> Condition
     sizes = Counter(labels)
     if len(sizes) == 1:
         raise InputError(f"conditions is {labels[0]!r} for every model. Give at least two conditions.")
-    notes = spelling_notes(list(sizes), "conditions")
     if alone := [label for label, size in sizes.items() if size == 1]:
         raise InputError(
             f"These conditions have one model each: {listing(alone)}. Each needs at least two, which show "
             "how much seeds differ."
         )
     if paired is None:
-        return Conditions(labels, _codes(labels), None, None, notes)
+        return Conditions(labels, _codes(labels), None, None)
     pairs = labels_by_name(paired, "paired", names)
-    notes += spelling_notes(list(dict.fromkeys(pairs)), "paired")
-    return Conditions(labels, _codes(labels), pairs, _codes(pairs), notes)
+    return Conditions(labels, _codes(labels), pairs, _codes(pairs))
 
 
 def _codes(labels: tuple[str, ...]) -> np.ndarray:

@@ -16,7 +16,7 @@ from repscope._data.features import is_one_layer
 from repscope._questions.pair.result import Comparison
 from repscope._questions.pair.summary import summarise
 from repscope._scoring import Options, Sides, diagnosis, prepare, score, score_halves
-from repscope._scoring.control.removal import Controls
+from repscope._scoring.control.controls import Controls
 from repscope._scoring.halves import whole_share
 from repscope.metrics import Metric
 
@@ -68,8 +68,8 @@ def compare(  # type: ignore[misc]
         block: Rows per block. Averages the metric over random blocks, at a cost linear in n.
         control: What the agreement must go beyond: a variable with one value per row, a DataFrame of
             variables, a matrix or model of features, an `RDM` or `Kernel`, or a list or dict of these.
-        control_rank: The most principal components of the control's matrices to remove. By default as
-            many as leave three quarters of the rows.
+        control_rank: Asks a narrower question: beyond the linear effect of this many principal components
+            of the control's matrices.
         null: "moments" draws from an approximate law in place of real permutations, at nearly no cost. It
             covers CKA, `dcor` and `rsa` under free shuffling, and refuses data that it does not fit.
         rng: An int, a Generator, or None. The default makes a call repeat.
@@ -80,7 +80,8 @@ def compare(  # type: ignore[misc]
 
     Raises:
         InputError: If the input cannot give a trustworthy answer.
-        AmbiguousInput: If the verdict rests on the order of the rows, and no `shuffle` says what they are.
+        AmbiguousInput: If the verdict rests on the order of the rows, and no `shuffle` says what they are; or
+            on a part of a wide control that cannot be removed.
     """
     options = Options(
         chance=Chance(permutations, alpha, groups, shuffle, block, null, rng),
@@ -106,7 +107,7 @@ def compare_all(x: Any, y: Any, metrics: Sequence[Metric], options: Options) -> 
         sides = prepare({"x": x, "y": y}, metrics, options)
         for place in sharing_order(metrics):
             with step(1 / len(metrics)):
-                results[place] = calibrated(metrics[place], sides)
+                results[place] = calibrated(metrics[place], sides.for_metric(metrics[place]))
     return [results[place] for place in range(len(metrics))]
 
 

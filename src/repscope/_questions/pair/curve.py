@@ -1,23 +1,19 @@
 """Did I use enough rows?"""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from repscope import metrics
 from repscope._base import InputError, Note, in_context, warn, whole_number
 from repscope._base.progress import step
-from repscope._chance import samples
 from repscope._data.checks import MIN_ROWS
 from repscope._questions.common.names import names_of
 from repscope._questions.pair.ask import calibrated
 from repscope._questions.pair.curve_result import SampleCurve
 from repscope._questions.pair.result import Comparison
 from repscope._scoring import Options, prepare
-
-if TYPE_CHECKING:
-    pass
 
 _MOST_HALVINGS = 6
 _SMALLEST_SAMPLE = 16
@@ -39,14 +35,12 @@ def sample_curve(
     notes: list[Note] = []
     with settings.run.started("Sampling"):
         sides = prepare({"x": x, "y": y}, [chosen], settings, resampled=True)
-        stream = sides.design.streams.child("sample")
-        wanted = _sizes(sizes, sides.n, sides.control.removed)
+        wanted = _sizes(sizes, sides.given_n)
         for size in wanted:
-            rows = samples.sample(sides.n, size, sides.groups, sides.options.chance.shuffle, stream)
-            where = f"On a sample of {len(rows):,} rows"
+            where = f"On a sample of {size:,} rows"
             try:
                 with step(size / sum(wanted)), in_context(f"{where}: "):
-                    sample = sides.subset(rows)
+                    sample = sides.sampled(size, chosen)
                     result = calibrated(chosen, sample)
             except InputError:
                 if sizes is None and results:
@@ -54,7 +48,7 @@ def sample_curve(
                 raise
             # A small sample can freeze rows that the large one moves, and so bend the curve.
             notes += [note.of(where) for note in sample.design.notes()] if results else result.notes
-            results[len(rows)] = result
+            results[sample.given_n] = result
     warn(notes)
     ordered = [results[size] for size in sorted(results)]
     return SampleCurve(
@@ -72,7 +66,7 @@ def sample_curve(
     )
 
 
-def _sizes(sizes: Iterable[int] | None, n: int, removed: int) -> list[int]:
+def _sizes(sizes: Iterable[int] | None, n: int) -> list[int]:
     """Largest first."""
     if sizes is None:
         halved = [n >> halvings for halvings in range(1, _MOST_HALVINGS + 1)]
@@ -80,8 +74,7 @@ def _sizes(sizes: Iterable[int] | None, n: int, removed: int) -> list[int]:
     listed = list(sizes) if isinstance(sizes, Iterable) else []
     wanted = sorted({whole_number("Each of sizes", size, MIN_ROWS) for size in listed}, reverse=True)
     if not wanted or wanted[0] > n:
-        there = "that the control leaves" if removed else "there are"
         raise InputError(
-            f"sizes is {sizes!r}, but must be a list of numbers from {MIN_ROWS} to the {n:,} rows {there}."
+            f"sizes is {sizes!r}, but must be a list of numbers from {MIN_ROWS} to the {n:,} rows there are."
         )
     return wanted

@@ -74,6 +74,7 @@ class Comparison(Answer):
                 f"alpha={alpha:g}. Compare again with more permutations."
             )
         calibration = self._calibration(self.raw, self.null, alpha)
+        calibration = at_least(calibration, self.settings.get("pvalue_beyond", 0.0), alpha)
         return replace(self, alpha=alpha, calibrated=calibration.calibrated, threshold=calibration.threshold)
 
     def _calibration(self, raw: float, null: np.ndarray, alpha: float) -> Calibration:
@@ -132,6 +133,8 @@ class Comparison(Answer):
                 f"  ({self.settings['aggregate']} over {' x '.join(map(str, self.scores.shape))} layer pairs)"
             )
         least = ", the smallest possible" if round(self.pvalue * count) == 1 else ""
+        if self.pvalue > self._calibration(self.raw, self.null, self.alpha).pvalue:
+            least += "; from the test beyond the control"
         if self.settings.get("approximate"):
             least += "; approximate"
         lines = [("raw", raw)]
@@ -146,6 +149,12 @@ class Comparison(Answer):
             lines.append(("best layers", " with ".join(self.best_layers)))
             lines += self._lowest_of_namesakes()
         return [*lines, *self._control_lines(), ("null", f"{self.settings['design']}, on {self.n:,} rows")]
+
+
+def at_least(calibration: Calibration, floor: float, alpha: float) -> Calibration:
+    """With the larger of its own p-value and that of another test, which must pass too."""
+    calibrated = calibration.calibrated if floor <= alpha else 0.0
+    return replace(calibration, calibrated=calibrated, pvalue=max(calibration.pvalue, floor))
 
 
 def comparison_from_dict(values: Mapping[str, Any]) -> Comparison:

@@ -10,8 +10,9 @@ from repscope._chance.multiple import family_wise
 from repscope._questions.common.names import names_of
 from repscope._questions.common.result import settings_of
 from repscope._questions.pair.channels import channel_scores
-from repscope._questions.pair.result import Comparison
+from repscope._questions.pair.result import Comparison, at_least
 from repscope._scoring import Scores, Sides, diagnosis
+from repscope._scoring.beyond import floor_of
 from repscope._scoring.halves import raw_interval
 
 
@@ -25,6 +26,10 @@ def summarise(
     totals = aggregate.totals(scores.tables)
     calibration = totals.calibration(alpha, design.denominator)
     pvalues = family_wise(scores.tables, design.denominator)
+    floor = floor_of(sides, scores, aggregate, alpha if calibration.pvalue <= alpha else None)
+    if floor is not None:
+        calibration = at_least(calibration, floor.pvalue, alpha)
+        pvalues = np.maximum(pvalues, floor.cells[np.ix_(scores.places_x, scores.places_y)])
     notes += _notes(scores, sides, aggregate, totals, significant=pvalues <= alpha)
     notes += diagnosis.on_ties(totals, calibration.pvalue, alpha, "the real pairing")
     if calibration.pvalue <= alpha:
@@ -32,8 +37,6 @@ def summarise(
     elif pvalues.min() <= alpha:
         row, column = np.unravel_index(pvalues.argmin(), pvalues.shape)
         notes += diagnosis.on_agreement(sides, [scores.layers_of((int(row), int(column)))])
-    if calibration.pvalue <= alpha:
-        notes += diagnosis.on_lookalikes(scores, totals.best, sides)
     return Comparison(
         metric=str(scores.metric),
         raw=float(totals.scores[0]),
@@ -59,6 +62,7 @@ def summarise(
             lower_is_closer=totals.lower_is_closer,
             tolerance=totals.tolerance,
             denominator=design.denominator,
+            **({} if floor is None else {"pvalue_beyond": floor.pvalue}),
         ),
         channel_scores=channel_scores(scores, totals.best),
         _names=names_of(sides),

@@ -1,28 +1,25 @@
 """Which model explains these brains?"""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from repscope import metrics
-from repscope._base import InputError, one_of
+from repscope._base import Fix, InputError, one_of
 from repscope._base.progress import step
-from repscope._chance.aggregates import Tables
-from repscope._chance.clusters import find_clusters, pvalues_over_subjects
-from repscope._chance.multiple import family_wise, holm
-from repscope._compute.cache import Content
+from repscope._data.controls import as_controls
 from repscope._data.rows.subject_names import times_of
-from repscope._questions.common.named import label_of
 from repscope._questions.common.result import settings_of
 from repscope._questions.subjects.ceilings import ceilings
-from repscope._questions.subjects.fits import AGGREGATES, Fit, differences_of, fit_model
+from repscope._questions.subjects.controlled import beyond_control, unique_parts
+from repscope._questions.subjects.fits import AGGREGATES
 from repscope._questions.subjects.inputs import by_name, read_group, refuse_labels_of_subjects, refuse_twins
-from repscope._questions.subjects.notes import no_score_error, on_group
-from repscope._questions.subjects.result import ClusterRow, ScoreRow, SubjectComparison
-from repscope._questions.subjects.scores import Cohort, Region, score_regions
-from repscope._scoring import Options, prepare
-from repscope._scoring.scores import Findings
+from repscope._questions.subjects.notes import on_group
+from repscope._questions.subjects.result import ScoreRow, SubjectComparison
+from repscope._questions.subjects.scores import Cohort, cohort_of
+from repscope._questions.subjects.tested import Tested
+from repscope._scoring import Options
 from repscope._show.result import announced
 
 
@@ -32,6 +29,7 @@ def compare_subjects(
     metric: Any = "rsa:corr=rho-a",
     series: bool = False,
     *,
+    unique: bool = False,
     scans: Any = None,
     permutations: Any = 1_000,
     interval: float | None = 0.95,
@@ -43,6 +41,7 @@ def compare_subjects(
         models, subjects: By name, anything that `compare` takes as a side. A subject's layers are regions,
             and are matched by name. Given one `Features`, each of its layers is a model, or a subject.
         series: Whether a subject's layers are times, in which clusters are then sought.
+        unique: Whether to score and test each model again, with all the others as its control.
         scans: For entries of `subjects` that are scans of one subject, and are to be averaged: one label
             per entry, as a list or a dict by name; "average" to go by names such as "ann_session2"; or
             "apart". By default RDMs with such names are averaged.
@@ -54,66 +53,53 @@ def compare_subjects(
         "compare_subjects",
         options,
         refused=["null"],
-        own=["series", "scans"],
+        own=["series", "unique", "scans"],
         permutations=permutations,
         interval=interval,
     )
     one_of("The aggregate of compare_subjects", settings.aggregate, AGGREGATES)
-    if not isinstance(series, bool | np.bool_):
-        raise InputError(f"series is {series!r}, but must be True or False.")
+    for name, value in {"series": series, "unique": unique}.items():
+        if not isinstance(value, bool | np.bool_):
+            raise InputError(f"{name} is {value!r}, but must be True or False.")
     named, group = by_name(models, "model"), read_group(subjects, scans, series)
     refuse_labels_of_subjects(settings, [*subjects, *group.subjects])
-    model_sides = {label_of(name): model for name, model in named.items()}
-    subject_sides = {label_of(name, "subject"): subject for name, subject in group.subjects.items()}
-
-    ends = np.cumsum([len(model) for model in named.values()]).tolist()
-    layers = {name: slice(end - len(named[name]), end) for name, end in zip(named, ends, strict=True)}
+    if unique and len(named) < 2:
+        raise InputError(f"{Fix(unique=True)} sets each model against the others, but there is only one.")
+    # Without a matrix in the control, a rank is meant for the other models alone.
+    of_totals = settings.changed(control_rank=None) if unique and not _has_matrix(settings) else settings
+    share = 1 / (1 + len(named)) if unique else 1
 
     with settings.run.started("Comparing"):
-        sides = prepare(model_sides | subject_sides, [chosen], settings, keep=[Content.PRODUCTS])
-        refuse_twins([sides[label] for label in subject_sides])
-        cohort = Cohort(
-            metric=chosen,
-            sides=sides,
-            models=list(model_sides),
-            subjects=list(subject_sides),
-            regions=group.regions,
-        )
-        fits, differences, raw, bounds, findings = [], [], [], [], Findings()
-        for name, region in zip(group.regions, score_regions(cohort), strict=True):
-            own = [
-                fit_model(cohort, region, ScoreRow(model, name), layers[model], list(named[model]))
-                for model in named
-            ]
-            differences += differences_of(cohort, own)
-            fits.append([fit._replace(adjusted=None) for fit in own])
-            raw.append(region.raw)
-            bounds.append(_ceilings(cohort, region, name))
-            findings = Findings.merged([findings, region.findings])
-        scores = np.stack(raw, axis=-1).swapaxes(0, 1)
-        if np.isnan(scores).all():
-            raise no_score_error(cohort, findings)
-        by_model = list(zip(*fits, strict=True))
-        all_fits = [fit for model in by_model for fit in model]
-        rows = _with_adjusted_pvalues(cohort, all_fits)
-        clusters = [row for model in by_model for row in _clusters(cohort, model)] if series else []
-        notes = (*group.notes, *on_group(cohort, all_fits, scores, findings))
+        with step(share):
+            cohort = cohort_of(named, group.subjects, group.regions, chosen, of_totals, series)
+            refuse_twins([cohort.sides[label] for label in cohort.subjects])
+            found, refusal = beyond_control(cohort)
+        if refusal is not None:
+            raise refusal
+        notes = [*group.notes, *on_group(cohort, found.fits, found.rows, found.scores, found.findings)]
+        lower, upper = np.array([_ceilings(cohort, found, place) for place in range(len(group.regions))]).T
+        parts: list[ScoreRow] = []
+        if unique:
+            with step(1 - share):
+                parts, withheld = unique_parts(cohort, named, group.subjects, settings)
+            notes += withheld
 
-    lower, upper = np.array(bounds).T
+    sides = cohort.sides
     result = SubjectComparison(
         metric=str(chosen),
         models=tuple(named),
         subjects=tuple(group.subjects),
         regions=group.regions,
         layers={name: tuple(model) for name, model in named.items()},
-        scores={name: scores[:, own].copy() for name, own in layers.items()},
+        scores={name: found.scores[:, cohort.own_layers(name)].copy() for name in named},
         ceiling=None if np.isnan(lower).all() else (lower, None if np.isnan(upper).all() else upper),
-        _rows=rows,
-        _differences=tuple(differences),
-        _clusters=tuple(clusters),
+        _rows=tuple(found.rows),
+        _unique=tuple(parts),
+        _differences=tuple(found.differences),
+        _clusters=tuple(found.clusters),
         n=sides.design.n,
         alpha=float(settings.chance.alpha),
-        notes=notes,
+        notes=tuple(notes),
         settings=settings_of(
             chosen,
             sides,
@@ -140,36 +126,12 @@ def _intervals_over(cohort: Cohort) -> list[str]:
     return ["subjects"] * (len(cohort.subjects) > 1) + ["items"] * cohort.can_halve
 
 
-def _ceilings(cohort: Cohort, region: Region, name: str) -> tuple[float, float]:
-    present = np.flatnonzero(~np.isnan(region.raw).all(axis=0)).tolist()
-    subjects = cohort.sides.joined("the subjects", cohort.members(name)).only(present)
+def _has_matrix(options: Options) -> bool:
+    return any(control.values is None for control in as_controls(options.controls.control))
+
+
+def _ceilings(cohort: Cohort, found: Tested, region: int) -> tuple[float, float]:
+    present = np.flatnonzero(~np.isnan(found.scores[:, :, region]).all(axis=1)).tolist()
+    subjects = cohort.sides.joined("the subjects", cohort.members(cohort.regions[region])).only(present)
     with step(0):
         return ceilings(cohort.metric, subjects, cohort.sides.design)
-
-
-def _with_adjusted_pvalues(cohort: Cohort, fits: Sequence[Fit]) -> tuple[ScoreRow, ...]:
-    """Over items, each model and region against the largest standardised score; over subjects, by Holm."""
-    tested = [fit for fit in fits if not np.isnan(fit.row.raw)]
-    tables = Tables(
-        np.column_stack([fit.closeness for fit in tested]), np.array([fit.tolerance for fit in tested])
-    )
-    pvalues = iter(family_wise(tables, cohort.sides.design.denominator).tolist())
-    over_items = [np.nan if np.isnan(fit.row.raw) else next(pvalues) for fit in fits]
-    over_subjects = holm(np.array([fit.row.pvalue_subjects for fit in fits])).tolist()
-    return tuple(
-        fit.row._replace(adjusted_pvalue=items, pvalue_subjects=subjects)
-        for fit, items, subjects in zip(fits, over_items, over_subjects, strict=True)
-    )
-
-
-def _clusters(cohort: Cohort, fits: Sequence[Fit]) -> Iterator[ClusterRow]:
-    """The clusters of one model, from its fits at all times."""
-    scores = np.column_stack([fit.closeness for fit in fits])
-    tolerance = np.array([fit.tolerance for fit in fits])
-    design = cohort.sides.design
-    found = find_clusters(scores, tolerance, design.denominator)
-    over_subjects = pvalues_over_subjects(np.array([fit.excess for fit in fits]), found, design.streams)
-    for cluster, own in zip(found, over_subjects, strict=True):
-        times = cohort.regions[cluster.first], cohort.regions[cluster.last]
-        pvalues = np.minimum(1, len(cohort.models) * np.array([cluster.pvalue, own])).tolist()  # Bonferroni's
-        yield ClusterRow(fits[0].row.model, *times, cluster.mass, *pvalues)

@@ -29,6 +29,7 @@ from repscope._show.figures.style import BLUE, GREY, PALETTE, SKY, new_figure, p
 MOST_PANELS = 12
 _COLUMNS = 3
 _CEILING = "#cccccc"
+_UNIQUE = PALETTE[1]
 _ROW_HEIGHT = 0.035  # of a row of marks, as a share of the range of the scores
 _STYLES = ("-", "--", "-.", ":")
 
@@ -45,6 +46,8 @@ class SubjectPlot(Plotted):
     ceiling: tuple[np.ndarray, np.ndarray | None] | None
     rows: Sequence[ScoreRow]  # by model, and within it by region
     holds: Sequence[bool]  # whether each row is above chance
+    unique: Sequence[ScoreRow]  # as `rows`, but beyond the other models; or empty
+    unique_holds: Sequence[bool]
     beaten: Callable[[str], dict[str, list[str]]]  # in a region, the models that each one beats
     runs: Sequence[ClusterRow]  # the clusters that pass
     intervals_over: Sequence[str]
@@ -123,6 +126,8 @@ def _draw_region(data: SubjectPlot, region: int, axes: Axes, keywords: Keywords)
         lows, highs = [row.low for row in rows], [row.high for row in rows]
         axes.vlines(places, lows, highs, color=ink(), linewidth=1.5, zorder=4, label=_interval_label(data))
     _draw_subjects(axes, data, rows, region)
+    if data.unique:
+        _draw_unique(axes, data, region)
     axes.axhline(0, color=GREY, linewidth=0.8)
     if not data.zero_chance:
         chance = [row.chance for row in rows]
@@ -143,6 +148,18 @@ def _draw_region(data: SubjectPlot, region: int, axes: Axes, keywords: Keywords)
         title(axes, literal(data.regions[region]))
 
 
+def _draw_unique(axes: Axes, data: SubjectPlot, region: int) -> None:
+    """A narrow bar inside each model's own, filled if it is above chance."""
+    own = slice(region, None, len(data.regions))
+    rows, holds = data.unique[own], np.array(data.unique_holds[own])
+    places, heights = np.arange(len(rows)) + 0.2, _heights(rows)
+    kinds = {"unique part, above chance": (holds, _UNIQUE), "unique part, not shown": (~holds, "none")}
+    for label, (chosen, fill) in kinds.items():
+        if chosen.any():
+            axes.bar(places[chosen], heights[chosen], 0.26, color=fill, edgecolor=_UNIQUE, label=label)
+    axes.vlines(places, [row.low for row in rows], [row.high for row in rows], color=ink(), linewidth=0.8)
+
+
 def _draw_subjects(axes: Axes, data: SubjectPlot, rows: Sequence[ScoreRow], region: int) -> None:
     label = "one subject, at the best layer" if data.is_layered else "one subject"
     count = len(data.subjects)
@@ -156,7 +173,7 @@ def _draw_subjects(axes: Axes, data: SubjectPlot, rows: Sequence[ScoreRow], regi
 def _draw_marks(axes: Axes, data: SubjectPlot, region: int) -> None:
     """Above the data: a star for each model above chance, and a row for each model that beats others."""
     ceiling = [values for values in data.ceiling or () if values is not None]
-    ends = np.array([[row.low, row.high] for row in data.rows])
+    ends = np.array([[row.low, row.high] for row in (*data.rows, *data.unique)])
     shown = np.concatenate([each.ravel() for each in (np.zeros(1), ends, *ceiling, *data.scores.values())])
     top, step = np.nanmax(shown), _ROW_HEIGHT * (np.nanmax(shown) - np.nanmin(shown))
     if holding := np.flatnonzero(data.holds[region :: len(data.regions)]).tolist():
@@ -191,6 +208,8 @@ def _draw_series(data: SubjectPlot, axes: Axes, keywords: Keywords) -> None:
         colours.append(colour)
         lows, highs = [row.low for row in rows], [row.high for row in rows]
         axes.fill_between(times, lows, highs, color=colour, alpha=0.15, linewidth=0)
+        if parts := data.unique[number * count : (number + 1) * count]:
+            axes.plot(times, _heights(parts), color=colour, linewidth=0.8, marker=".", markersize=3)
         if not data.zero_chance:
             axes.plot(times, [row.chance for row in rows], ":", color=colour, linewidth=0.8)
     axes.axhline(0, color=GREY, linewidth=0.8)
@@ -201,6 +220,8 @@ def _draw_series(data: SubjectPlot, axes: Axes, keywords: Keywords) -> None:
     keys = [f"Bars: clusters with p ≤ {data.alpha:g}."]
     if data.intervals_over:
         keys.append(f"Bands: {_interval_label(data)}.")
+    if data.unique:
+        keys.append("Thin: unique parts.")
     if not data.zero_chance:
         keys.append("Dotted: chance.")
     title(axes, " ".join(keys))

@@ -41,8 +41,9 @@ class Fit(NamedTuple):
     adjusted: population.Sample | None = None
 
 
-def fit_model(cohort: Cohort, region: Region, row: ScoreRow, own: slice, names: Sequence[str]) -> Fit:
-    """`row` names the model and the region. `own` are the model's layers among all, and `names` theirs."""
+def fit_model(cohort: Cohort, region: Region, row: ScoreRow) -> Fit:
+    """`row` names the model and the region."""
+    own, names = cohort.own_layers(row.model), cohort.sides[label_of(row.model)].names
     metric, streams = cohort.metric, cohort.sides.design.streams
     scored = ~np.isnan(region.raw[own])
     if not scored.any():

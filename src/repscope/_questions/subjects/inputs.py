@@ -22,7 +22,9 @@ from repscope._data.rows.subject_names import (
     subjects_and_regions,
     times_of,
 )
+from repscope._io.contents import natural
 from repscope._questions.common.named import labels_by_name, named_features
+from repscope._questions.subjects.trial_counts import refuse_shared_shortfall
 from repscope._scoring import Options, Side
 from repscope._scoring.diagnosis import on_twins
 
@@ -58,6 +60,7 @@ def read_group(given: Any, scans: Any, series: bool) -> Group:
             "are times. For the times of one subject, pass {'name': features}."
         )
     entries = by_name(given, "subject")
+    refuse_shared_shortfall(entries)
     owners = _owners(entries, scans)
     scans_of: dict[str, dict[str, Features]] = defaultdict(dict)
     for owner, (name, features) in zip(owners, entries.items(), strict=True):
@@ -77,8 +80,8 @@ def read_group(given: Any, scans: Any, series: bool) -> Group:
     regions, on_regions = (_times if series else _regions)(subjects)
     if look_like_subjects(regions):
         text = (
-            f"The regions {listing(regions, 3)} are named like subjects. If that is what they are, give "
-            f"each as a subject of its own, with {Fix(subjects=ONE_PER_LAYER)}."
+            f"{listing(regions, 3)} are named like subjects, and were compared as regions. For a result on "
+            f"them as a group, give each as a subject of its own, with {Fix(subjects=ONE_PER_LAYER)}."
         )
         notes.append(Note("regions-look-like-subjects", text))
     return Group(subjects, regions, notes + on_regions)
@@ -168,12 +171,10 @@ def _each_subject_once(subjects: dict[str, Features]) -> tuple[dict[str, Feature
     if pairs is None:
         if not are_crossed(names):
             return subjects, []
-        text = (
-            f"{listing(names, 4)} count as {len(names):,} subjects, but their names combine two things. If "
-            "some are regions or scans of one subject, the ceilings and the tests over subjects are wrong: "
-            f"select one region, or say whose scan each is, with {Fix(scans=...)}."
+        raise AmbiguousInput(
+            f"The names {listing(names, 4)} combine two things, and no subject must count twice.",
+            {"scans, whose subject you name": Fix(scans=...), "different subjects": Fix(scans="apart")},
         )
-        return subjects, [Note("names-combine-two-things", text)]
     is_plain = all(len(entry) == 1 for entry in subjects.values())
     if not is_plain or len(set(pairs)) < len(pairs) or len({rest for _, rest in pairs}) == len(pairs):
         raise AmbiguousInput(
@@ -213,8 +214,8 @@ def _regions(subjects: dict[str, Features]) -> tuple[tuple[str, ...], list[Note]
             return (tuple(counts) if len(counts) == 1 else ("layer0",)), []
         if max(counts.values()) == 1:
             text = (
-                f"Each subject has one array, under a name of its own ({listing(named, 4)}). All are taken "
-                "to be the same region."
+                f"Each subject has one array, under a name of its own ({listing(named, 4)}). They were "
+                "compared as one region."
             )
             return ("layer0",), [Note("one-region-many-names", text)]
     if len(subjects) > 1 and max(counts.values()) == 1:
@@ -253,12 +254,12 @@ def _times(subjects: dict[str, Features]) -> tuple[tuple[str, ...], list[Note]]:
             f"Subjects {name!r} and {unlike[0]!r} have their times in different orders, and the names do "
             "not say which is right. Put all in the order of time."
         )
-    text = (
-        f"The names do not show the order of the times, and clusters take this one: {listing(names, 12)}. "
-        "Check it, as the arrays of a file are read in the order of the alphabet. To be safe, name each time "
-        "by a signed number in one unit, as in '-100ms'."
-    )
-    return names, [Note("times-in-given-order", text)]
+    if len(names) > 2 and list(names) in (sorted(names), natural(names)):
+        raise InputError(
+            f"The times {listing(names, 4)} are in the order of the alphabet, as the arrays of a file are, "
+            "which need not be that of time. Name each by a signed number in one unit, as in '-100ms'."
+        )
+    return names, []
 
 
 def refuse_twins(subjects: Sequence[Side]) -> None:

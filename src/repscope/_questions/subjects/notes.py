@@ -5,29 +5,28 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from repscope._base import Fix, InputError, Note, listing
-from repscope._base.progress import step
 from repscope._questions.common.named import label_of
 from repscope._questions.subjects.fits import Fit
 from repscope._questions.subjects.result import ScoreRow
 from repscope._questions.subjects.scores import Cohort
-from repscope._scoring import Findings, Slot, diagnosis, score
+from repscope._scoring import Findings, diagnosis
 from repscope.metrics import RSA
 
 _FEW_SUBJECTS = 10
-_MOST_LOOKALIKE_CHECKS = 10
 
 
-def on_group(cohort: Cohort, fits: Sequence[Fit], scores: np.ndarray, findings: Findings) -> Iterator[Note]:
+def on_group(
+    cohort: Cohort, fits: Sequence[Fit], rows: Sequence[ScoreRow], scores: np.ndarray, findings: Findings
+) -> Iterator[Note]:
     """`scores` has shape (subjects, layers of all models, regions)."""
-    sides, rows = cohort.sides, [fit.row for fit in fits]
+    sides = cohort.sides
     notes = diagnosis.on_sides(sides, cohort.metric, findings, as_x=cohort.models)
     yield from diagnosis.said_once(
         diagnosis.said_once(notes, cohort.models, "model"), cohort.subjects, "subject"
     )
     yield from diagnosis.on_twins(sides.values())
     yield from (note for fit in fits for note in fit.notes)
-    yield from _on_order(cohort, rows)
-    yield from _on_control(cohort, rows, scores)
+    yield from on_order(cohort, rows)
     yield from _on_metric(cohort, rows)
     yield from _on_hidden_layers(cohort, fits)
     yield from _on_sample(cohort, scores)
@@ -43,7 +42,7 @@ def _by_strength(rows: Sequence[ScoreRow]) -> list[ScoreRow]:
     return sorted((row for row in rows if not np.isnan(row.raw)), key=lambda row: -row.calibrated)
 
 
-def _on_order(cohort: Cohort, rows: Sequence[ScoreRow]) -> Iterator[Note]:
+def on_order(cohort: Cohort, rows: Sequence[ScoreRow]) -> Iterator[Note]:
     """Each model that passes, in its best region, against all subjects at once."""
     sides = cohort.sides
     passing = [row for row in _by_strength(rows) if row.pvalue <= sides.options.chance.alpha]
@@ -54,25 +53,6 @@ def _on_order(cohort: Cohort, rows: Sequence[ScoreRow]) -> Iterator[Note]:
         yield from diagnosis.on_agreement(
             sides, [(layer, y) for y in subjects], f"{x.label} and the subjects"
         )
-
-
-def _on_control(cohort: Cohort, rows: Sequence[ScoreRow], scores: np.ndarray) -> Iterator[Note]:
-    """The check of lookalikes, for the strongest results, each in the subject who shows it best."""
-    sides = cohort.sides
-    if sides.control.basis is None:
-        return
-    sign = -1 if cohort.metric.lower_is_closer else 1
-    passing = [row for row in _by_strength(rows) if row.pvalue <= sides.options.chance.alpha]
-    for model in list(dict.fromkeys(row.model for row in passing))[:_MOST_LOOKALIKE_CHECKS]:
-        row = next(row for row in passing if row.model == model)
-        x = sides[label_of(model)]
-        place = x.names.index(str(row.best_layer))
-        own = scores[:, cohort.layers.index(Slot(x.label, place)), cohort.regions.index(row.region)]
-        member = cohort.members(row.region)[int(np.nanargmax(sign * own))]
-        y = sides[member.side].only([member.place])
-        with step(0):
-            scored = score(cohort.metric, x.only([place]), y, sides.design.unshuffled())
-        yield from diagnosis.on_lookalikes(scored, (0, 0), sides)
 
 
 def _on_metric(cohort: Cohort, rows: Sequence[ScoreRow]) -> Iterator[Note]:

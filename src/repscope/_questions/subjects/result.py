@@ -21,6 +21,14 @@ if TYPE_CHECKING:
 
 _MOST_LINES = 40
 _MOST_NAMED = 6
+_UNIQUE = {
+    "raw": "unique",
+    "chance": "unique_chance",
+    "low": "unique_low",
+    "high": "unique_high",
+    "adjusted_pvalue": "unique_pvalue",
+    "pvalue_subjects": "unique_pvalue_subjects",
+}
 
 
 def _pvalues(items: float, subjects: float) -> str:
@@ -54,6 +62,7 @@ class SubjectComparison(Answer):
     scores: Mapping[str, np.ndarray]
     ceiling: tuple[np.ndarray, np.ndarray | None] | None
     _rows: tuple[ScoreRow, ...]
+    _unique: tuple[ScoreRow, ...]
     _differences: tuple[DifferenceRow, ...]
     _clusters: tuple[ClusterRow, ...]
     alpha: float
@@ -81,15 +90,21 @@ class SubjectComparison(Answer):
         return _table(self._clusters, ClusterRow._fields)
 
     def to_frame(self) -> "DataFrame":
-        """One row per model and region."""
-        return under_control(_table(self._rows, ScoreRow._fields), self._control)
+        """One row per model and region. With `unique`, the columns of that name are beyond the others."""
+        table = _table(self._rows, ScoreRow._fields)
+        if self._unique:
+            table = table.assign(
+                **{new: [getattr(row, old) for row in self._unique] for old, new in _UNIQUE.items()}
+            )
+        return under_control(table, self._control)
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields and the three tables, as strict JSON values. NaN becomes None."""
+        """The fields and the tables, as strict JSON values. NaN becomes None."""
         tables: dict[str, Any] = {
             "table": self._rows,
             "differences": self._differences,
             "clusters": self._clusters,
+            "unique": self._unique,
         }
         return super().to_dict() | {
             name: plain([row._asdict() for row in rows]) for name, rows in tables.items()
@@ -103,6 +118,8 @@ class SubjectComparison(Answer):
             names=names,
             rows=self._rows,
             holds=[self._holds(row) for row in self._rows],
+            unique=self._unique,
+            unique_holds=[self._holds(row) for row in self._unique],
             beaten=self._beaten,
             runs=[row for row in self._clusters if self._cluster_holds(row)],
             is_layered=self._is_layered,
@@ -137,7 +154,11 @@ class SubjectComparison(Answer):
         return {better: worse for better, worse in beaten.items() if worse}
 
     def _verdict(self) -> str:
-        return self._in_time() if self._is_series else self._in_regions()
+        verdict = self._in_time() if self._is_series else self._in_regions()
+        if not self._unique:
+            return verdict
+        holding = [row for row in self._unique if self._holds(row)]
+        return f"{verdict}. Beyond the other models: {self._named(holding) if holding else 'none is shown'}"
 
     def _named(self, rows: Sequence[ScoreRow]) -> str:
         if len(self.regions) == 1:
@@ -171,7 +192,8 @@ class SubjectComparison(Answer):
         if holding:
             verdict = (
                 f"above chance at some times{self._beyond()}, {self._scope}: "
-                f"{listing(holding, _MOST_NAMED)}. The edges of a cluster do not say when an effect begins or ends"
+                f"{listing(holding, _MOST_NAMED)}. The edges of a cluster do not say when an effect begins "
+                "or ends"
             )
         if partly:
             named = listing(list(dict.fromkeys(partly)), _MOST_NAMED)
@@ -193,6 +215,8 @@ class SubjectComparison(Answer):
             prefix = f"{region}: " if len(self.regions) > 1 else ""
             for row in self._rows[place :: len(self.regions)]:
                 yield prefix + row.model, self._score_line(row)
+            for row in self._unique[place :: len(self.regions)]:
+                yield f"{prefix}{row.model}, unique", self._score_line(row)
             yield from ((f"{prefix}ceiling", text) for text in self._ceiling_text(place))
             if pairs := [row for row in self._differences if row.region == region]:
                 yield f"{prefix}differences", self._difference_line(pairs)
@@ -209,6 +233,8 @@ class SubjectComparison(Answer):
             text += f" ({row.low:z.3f} to {row.high:z.3f})"
         if not self.settings["zero_chance"] or len(self.layers[row.model]) > 1:
             text += f", chance {row.chance:z.3f}"
+        if isnan(row.adjusted_pvalue):
+            return f"{text}, not tested"
         return f"{text}, {_pvalues(row.adjusted_pvalue, row.pvalue_subjects)}"
 
     def _ceiling_text(self, place: int) -> Iterator[str]:

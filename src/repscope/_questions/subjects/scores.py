@@ -1,6 +1,6 @@
 """Every layer of every model against every region of every subject, a few regions at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -11,9 +11,13 @@ from repscope._base import Fix, in_context
 from repscope._base.progress import step
 from repscope._chance.aggregates import chance_adjusted
 from repscope._chance.designs import HALF_DRAWS, HALVES
+from repscope._compute.cache import Content
 from repscope._compute.pool import spans
+from repscope._data import Features
+from repscope._questions.common.named import label_of
 from repscope._questions.subjects import small_rdms
-from repscope._scoring import Findings, Scores, Sides, Slot, score, score_halves
+from repscope._scoring import Findings, Options, Scores, Sides, Slot, prepare, score, score_halves
+from repscope._scoring.beyond import less_allowance
 from repscope._scoring.halves import whole_share
 from repscope._scoring.scores import worst_score
 from repscope.metrics import RSA, Metric
@@ -44,13 +48,31 @@ class Region(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Cohort:
-    """The checked models and subjects. `models` and `subjects` are the labels of those sides."""
+    """The checked models and subjects.
+
+    Attributes:
+        names: Those of the models.
+        subjects: The labels of those sides.
+        less_allowance: Whether what a control may still carry is taken off the observed scores.
+    """
 
     metric: Metric
     sides: Sides
-    models: Sequence[str]
+    names: Sequence[str]
     subjects: Sequence[str]
     regions: Sequence[str]
+    is_series: bool
+    less_allowance: bool = False
+
+    @cached_property
+    def models(self) -> list[str]:
+        """The labels of those sides."""
+        return list(map(label_of, self.names))
+
+    def own_layers(self, name: str) -> slice:
+        """One model's among `layers`."""
+        start = self.layers.index(Slot(label_of(name), 0))
+        return slice(start, start + len(self.sides[label_of(name)].names))
 
     @cached_property
     def layers(self) -> list[Slot]:
@@ -83,6 +105,27 @@ class Cohort:
         return list(map(Slot, self.subjects, places))
 
 
+def cohort_of(
+    models: Mapping[str, Features],
+    subjects: Mapping[str, Features],
+    regions: Sequence[str],
+    metric: Metric,
+    options: Options,
+    is_series: bool = False,
+) -> Cohort:
+    by_label = {label_of(name, "subject"): subject for name, subject in subjects.items()}
+    given = {label_of(name): model for name, model in models.items()} | by_label
+    sides = prepare(given, [metric], options, x_count=len(models), keep=[Content.PRODUCTS])
+    return Cohort(
+        metric=metric,
+        sides=sides,
+        names=list(models),
+        subjects=list(by_label),
+        regions=regions,
+        is_series=is_series,
+    )
+
+
 def score_regions(cohort: Cohort) -> Iterator[Region]:
     """Each region in turn. The same permutations serve all models, subjects and regions."""
     per_region = (cohort.sides.design.draws + 1) * len(cohort.layers) * len(cohort.subjects)
@@ -99,6 +142,8 @@ def _score_batch(cohort: Cohort, regions: Sequence[str]) -> list[Region]:
     y = sides.joined("the subjects", [member for region in regions for member in cohort.members(region)])
     with step(whole_share(sides.options.interval)):
         whole = score(cohort.metric, x, y, sides.design, may_be_empty=True)
+    if cohort.less_allowance:
+        whole = less_allowance(whole)
     scores, tolerance = whole.spread(whole.tables.scores), whole.spread(whole.tables.tolerance)
     raw, chance, adjusted = _against_chance(cohort, whole)
     halves = None

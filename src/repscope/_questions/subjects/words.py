@@ -81,6 +81,12 @@ def _methods(result: SubjectComparison) -> Iterator[str]:
             yield f"Their layers were chosen on half of the {' and '.join(over)}, and scored on the rest."
         if len(result.models) > 1:
             yield "Models were compared by their chance-adjusted scores, with Holm's adjustment over pairs."
+    if result._unique:
+        yield (
+            "A model's unique part is its score with all other models as the control. Its p-values are at "
+            "least those of unbiased CKA beyond their linear and smooth effects, tested by flipping the "
+            "signs of items, and were multiplied by the number of models."
+        )
     if result._is_series:
         yield (
             f"Each time was standardised over the permutations, and the sum of each run above {THRESHOLD} "

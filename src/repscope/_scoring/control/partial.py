@@ -4,7 +4,7 @@ The controls are scored as further layers of both sides. Every inner product tha
 needs, under every permutation, is then in the table.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,27 +12,25 @@ import numpy as np
 
 from repscope._base import InputError
 from repscope._compute.moments import Moments
+from repscope._data.controls import Control
 from repscope._data.layer import Layer
 from repscope._scoring.scores import Findings
 from repscope._scoring.side import Side, Slot
 from repscope._scoring.sweep import Sums
-from repscope.metrics._base import Footprint, Metric, Remark, Scorer, Workload
+from repscope.metrics._base import Footprint, Metric, Remark, Scorer, Workload, general_engine
 from repscope.metrics._engines.bilinear import Bilinear
 from repscope.metrics._rsa import RSA
 
-_LEAST_SHARE = 1e-3  # of a matrix's squared norm; of less, float32's rounding would be a large part
-_COLLINEAR = 1e-4  # an eigenvalue of the controls' cosines
+_LEAST_SHARE = 2e-5  # of a matrix's squared norm; of less, float32's rounding would be a large part
+_COLLINEAR = 1e-5  # an eigenvalue of the controls' cosines
 
 
-def refuse_unless_bilinear(metric: Metric, n: int) -> None:
-    workload = Workload(n=n, widths_x=(n,), widths_y=(n,), draws=0, precomputed=True)
+def has_partial_correlation(metric: Metric, controls: Collection[Control]) -> bool:
+    """Whether the controls are all matrices, and the metric is a correlation of such matrices."""
+    kinds = {layer.kind for control in controls for layer in control.features.stored.values()}
     is_rho_a = isinstance(metric, RSA) and metric.corr == "rho-a"  # whose residuals are those of Spearman's
-    if not (is_rho_a or isinstance(metric.engine(workload), Bilinear)) or metric.bound != 1:
-        raise InputError(
-            f"A control that is an RDM or a kernel gives a partial correlation of matrices, which {metric} "
-            "does not have. Use rsa with Spearman's or Pearson's correlation, cka, cka-unbiased, cka-rbf or "
-            "dcor, or give the control as features."
-        )
+    is_cosine = isinstance(general_engine(metric), Bilinear) and metric.bound == 1
+    return (is_rho_a or is_cosine) and kinds <= metric.accepts and all(each.is_pairwise for each in controls)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """What is left of each layer once some directions among its rows are removed.
 
-Plain residuals of two sides lie in one subspace of the rows, and so agree even if the sides are unrelated.
+Plain residuals of two sides lie in one subspace of the rows, which raises the score of unrelated sides.
 Theil's (1965) BLUS residuals are fewer by the number of directions, uncorrelated, and each still belongs to
 its row, so they can be permuted like any others (Winkler et al. 2020).
 """
@@ -20,6 +20,8 @@ from repscope._compute.pool import parallel_map, spans
 from repscope._data.arrays import Stored
 from repscope._data.layer import Address, Layer
 from repscope._data.precomputed import kernel_distances
+from repscope._scoring.control.coordinates import NEGATIVE
+from repscope._scoring.control.terms import Terms
 from repscope._scoring.side import Side
 
 _EXPLAINED = 3e-5  # of a column's range: what the rounding of the basis can leave
@@ -27,7 +29,6 @@ _PREFERENCE = 1e-6
 _BAND_ROWS, _BAND_ENTRIES = 64, 2**17  # of the rows that are subtracted at once, and stay in the cache
 _FLOAT32_SHARE = 0.01  # of the variance: if less is left, float32 has lost too many of its digits
 _FLOAT32_LARGEST = 1e30
-_NEGATIVE = 1e-4  # of the trace: an eigenvalue below minus this is no rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +47,12 @@ class Residuals:
     key: bytes
 
     @classmethod
-    def of(cls, basis: np.ndarray, rounding: float = 0.0) -> "Residuals":
-        """From an orthonormal (n, r) basis. The r rows that say most about it are the ones dropped."""
+    def of(cls, terms: Terms, ranks: np.ndarray) -> "Residuals":
+        """The rows that say most about the terms are dropped, and of equals those of the lowest ranks."""
         from scipy.linalg import qr
 
-        n, rank = basis.shape
-        # The rows of one class tie. The first is taken, and not whichever this machine's rounding favours.
-        preference = 1 - _PREFERENCE * np.arange(n) / n
+        basis, (n, rank) = terms.basis, terms.basis.shape
+        preference = 1 - _PREFERENCE * ranks / n  # the rows of one class tie, and rounding must not choose
         dropped = np.sort(qr(basis.T * preference, mode="r", pivoting=True)[1][:rank])
         kept = np.setdiff1d(np.arange(n), dropped)
         left, values, right = np.linalg.svd(basis[dropped])
@@ -61,7 +61,7 @@ class Residuals:
         weights = (np.eye(rank) - turn @ basis[dropped]) @ basis.T
         weights[:, dropped] += turn
         key = hashlib.sha256(np.ascontiguousarray(weights).data).digest()
-        return cls(kept, basis[kept], weights, rounding, key)
+        return cls(kept, basis[kept], weights, terms.rounding, key)
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         """In the precision of `values`."""
@@ -73,43 +73,42 @@ class Residuals:
         return residuals
 
 
-def without(side: Side, residuals: Residuals) -> Side:
-    """The side's residuals. Layers of which nothing is left are left out."""
+def without(side: Side, residuals: Residuals | Terms, any_rdm: bool = False) -> Side:
+    """The side's residuals. Layers of which nothing is left are left out.
+
+    With `any_rdm`, an RDM gives squared distances, and so need not be Euclidean.
+    """
     places = list(side.layers)
-    found = parallel_map(lambda place: _residual_layer(side, place, residuals), places)
+    found = parallel_map(lambda place: _residual_layer(side, place, residuals, any_rdm), places)
     layers = {place: layer for place, layer in zip(places, found, strict=True) if layer is not None}
-    if not layers:
-        what = side.describe(places[0]) if len(places) == 1 else f"every layer of {side.label}"
-        raise InputError(
-            f"The control explains {what} wholly, so nothing is left to compare. Control for less, or lower "
-            f"{Fix(control_rank=...)}."
-        )
-    return replace(side, layers=layers, given=side, given_rows=residuals.kept)
+    return replace(side, layers=layers, given=side)
 
 
-def _residual_layer(side: Side, place: int, residuals: Residuals) -> Layer | None:
+def _residual_layer(side: Side, place: int, residuals: Residuals | Terms, any_rdm: bool) -> Layer | None:
     layer = side.layers[place]
-    compute = partial(
-        _of_features if layer.kind == "features" else _of_matrix, layer, residuals, side.describe(place)
+    squared = layer.squared or (any_rdm and layer.kind == "rdm")
+    of_kind = _of_features if layer.kind == "features" else partial(_of_matrix, squared=squared)
+    key = (residuals.key, squared)
+    both = partial(
+        layer.cached, Content.RESIDUALS, key, partial(of_kind, layer, residuals, side.describe(place))
     )
-    both = partial(layer.cached, Content.RESIDUALS, residuals.key, compute)
 
     def facts() -> tuple[tuple[int, ...], str, Columns]:
         values, columns = both()
         return values.shape, values.dtype.name, columns
 
-    shape, dtype, columns = layer.cached(Content.FACTS, ("residuals", residuals.key), facts)
+    shape, dtype, columns = layer.cached(Content.FACTS, ("residuals", key), facts)
     if not np.any(columns.high > columns.low):
         return None
     return replace(
         layer,
-        stored=Stored(shape, dtype, lambda: both()[0], layer.kind, squared=layer.squared),
+        stored=Stored(shape, dtype, lambda: both()[0], layer.kind, squared=squared),
         columns=columns,
-        address=Address(layer.address.model, (layer.address.part, residuals.key)),
+        address=Address(layer.address.model, (layer.address.part, key)),
     )
 
 
-def _of_features(layer: Layer, residuals: Residuals, what: str) -> tuple[np.ndarray, Columns]:
+def _of_features(layer: Layer, residuals: Residuals | Terms, what: str) -> tuple[np.ndarray, Columns]:
     source, before = layer.source(), layer.columns
     memory.require(24 * source.size, f"Removing the control from {what}", "Use fewer rows.")
     is_narrow = source.dtype.kind == "f" and source.itemsize <= 4 and before.sizes().max() < _FLOAT32_LARGEST
@@ -130,20 +129,22 @@ def _of_features(layer: Layer, residuals: Residuals, what: str) -> tuple[np.ndar
     return values, after
 
 
-def _of_matrix(layer: Layer, residuals: Residuals, what: str) -> tuple[np.ndarray, Columns]:
+def _of_matrix(
+    layer: Layer, residuals: Residuals | Terms, what: str, squared: bool
+) -> tuple[np.ndarray, Columns]:
     """The kernel or the distances of the residuals of the points that give this one.
 
     Squared distances need no such points. The map is linear in them, so cross-validated ones become those
     of the residuals of their trials.
     """
-    if layer.kind == "rdm" and not layer.squared:
+    if layer.kind == "rdm" and not squared:
         _refuse_non_euclidean(layer, what)
     gram = layer.gram()
     values = residuals.apply(np.ascontiguousarray(residuals.apply(gram).T))
     values = values / 2 + values.T / 2
     if np.abs(values).max() <= max(_EXPLAINED**2, _EXPLAINED * residuals.rounding) * np.abs(gram).max():
         values[:] = 0
-    if layer.squared:
+    if squared:
         values = values.diagonal()[:, None] + values.diagonal() - 2 * values
     elif layer.kind == "rdm":
         values = np.sqrt(kernel_distances(values, "sqeuclidean"))
@@ -154,7 +155,7 @@ def _of_matrix(layer: Layer, residuals: Residuals, what: str) -> tuple[np.ndarra
 def _refuse_non_euclidean(layer: Layer, what: str) -> None:
     distances = layer.distances()
     gram = pairwise.double_centre(distances**2 / -2)
-    if distances.min() < 0 or np.linalg.eigvalsh(gram)[0] < -_NEGATIVE * np.trace(gram):
+    if distances.min() < 0 or np.linalg.eigvalsh(gram)[0] < -NEGATIVE * np.trace(gram):
         raise InputError(
             f"{what} is an RDM whose entries are not the Euclidean distances of any points, so there are no "
             f"features to remove a control from. Give the control as an RDM too, with {Fix(control=AS_RDM)}. "

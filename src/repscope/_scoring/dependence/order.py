@@ -40,7 +40,7 @@ def _order_z(layer: Layer) -> float:
     return layer.cached(Content.FACTS, "order", measure) if _can_be_ordered(layer) else 0.0
 
 
-def _share_an_order(x: Layer, y: Layer) -> bool:
+def share_an_order(x: Layer, y: Layer) -> bool:
     first = _order_z(x)
     if abs(first) <= _ORDERED_Z or np.sign(first) * _order_z(y) <= _ORDERED_Z:
         return False
@@ -82,7 +82,7 @@ def check_order(
 
     `removed` are the directions among the rows that a control took out of both sides.
     """
-    curves = [agreement_of_steps(x, y, removed) for x, y in pairs if _share_an_order(x, y)]
+    curves = [agreement_of_steps(x, y, removed) for x, y in pairs if share_an_order(x, y)]
     if not curves:
         return []
     curve = np.mean(curves, axis=0)

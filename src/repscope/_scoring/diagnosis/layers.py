@@ -5,8 +5,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import combinations
 
 from repscope._base import Fix, Note, listing
-from repscope._compute.cache import Content
-from repscope._data.matrices import rdm_doubt
 from repscope._data.rows.subject_names import look_like_subjects
 from repscope._scoring import Findings, Side, Sides
 from repscope.metrics import Metric
@@ -91,16 +89,6 @@ def _on_layers(side: Side) -> Iterator[Note]:
         column = side.layers[dropped[0]].dropped[0]
         text = f"a constant column (column {column}) is so large that it hides the others, so it is left out."
         yield about("huge-constant-column", side, dropped, text)
-    if doubt := _first_square_in_doubt(given):
-        yield doubt.of(side.label)
-
-
-def _first_square_in_doubt(side: Side) -> Note | None:
-    squares = [p for p, layer in side.layers.items() if layer.kind == "features" and layer.n == layer.width]
-    if not squares:
-        return None
-    name, layer = side.names[squares[0]], side.layers[squares[0]]
-    return layer.cached(Content.FACTS, "doubt", lambda: rdm_doubt(name, layer.source()))
 
 
 def _on_dominant_columns(side: Side) -> Iterator[Note]:

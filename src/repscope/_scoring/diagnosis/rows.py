@@ -17,6 +17,4 @@ def on_agreement(sides: Sides, pairs: Sequence[tuple[Layer, Layer]], what: str =
     if sides.groups is not None:  # repeated items, for which the design allows
         once = np.sort(np.unique(sides.groups, return_index=True)[1])
         pairs = [(x.subset(once, share=False), y.subset(once, share=False)) for x, y in pairs]
-    basis = sides.control.basis
-    removed = None if basis is None else basis[sides.control.kept]
-    return check_order(pairs, sides.options.chance.alpha, what, removed)
+    return check_order(pairs, sides.options.chance.alpha, what, sides.control.basis)
