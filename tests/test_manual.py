@@ -125,3 +125,11 @@ def test_a_public_name_or_a_result_without_a_docstring_fails_the_build(manual, m
     monkeypatch.setattr(rs.theory, "relu_bump", bare)
     with pytest.raises(manual.Error, match=r"docstring for repscope\.theory\.relu_bump, [\w.]+\.Bare\."):
         manual.api.api_pages()
+
+
+def test_the_page_of_notes_lists_every_code_of_the_source_and_no_other(manual):
+    messages = import_module("manual.messages")
+    page = messages.PAGE.read_text("utf-8")
+    assert set(re.findall(r"^\| `([\w-]+)`", page, re.M)) == messages.codes_in_source()
+    assert {"constant-layer", "rows-without-direction", "repeats-move-together"} < messages.codes_in_source()
+    assert page == messages.page()

@@ -61,11 +61,11 @@ def test_a_control_from_a_file_gives_what_its_values_give(cli, flags, options):
 def test_the_control_is_in_the_verdict_the_report_and_the_other_commands(cli, tmp_path):
     flags = ["--control", "items.csv:size", "-K", 19]
     done = cli("compare", "x.safetensors", "y.safetensors", *flags, "--report", "r.html", "--csv", "r.csv")
-    assert "beyond the control" in done.out and "size (a cubic spline)" in done.out
+    assert "beyond the control" in done.out and "size: removed by 7 terms" in done.out
     assert "BLUS residuals" in (tmp_path / "r.html").read_text("utf-8")
     assert pd.read_csv("r.csv").metric.tolist() == ["cka-unbiased", "mknn:k=10"]
     done = cli("difference", "x.safetensors", "y.safetensors", "model.safetensors:layer1", *flags, "--json")
-    assert json.loads(done.out)["n"] == N - 7
+    assert json.loads(done.out)["n"] == N
     done = cli("models", "x.safetensors", "y.safetensors", *flags[:2], "--json")
     expected = rs.similarity(X, Y, "cka-unbiased", control=Z[:, 0])
     assert json.loads(done.out)["scores"][0][0][1] == pytest.approx(expected, abs=1e-6)
@@ -201,7 +201,7 @@ def test_models_matches_conditions_by_name_and_writes_every_output(cli, tmp_path
     in_order = [f"{name}.safetensors" for name in models]
     assert "in position" in cli("models", *in_order, "--conditions", "unnamed.csv").out
     assert (
-        "no row for x.safetensors"
+        "no entry for 1 of the 13 ids: 'x'"
         in cli("models", *paths, "x.safetensors", "--conditions", "runs.csv:recipe").err
     )
     assert "more than once" in cli("models", *paths, paths[0]).err
@@ -228,7 +228,7 @@ def test_models_are_found_in_any_column_and_never_by_position_once_a_column_name
     ):
         assert json.loads(done.out)["conditions"] == list("00001111")
     assert (
-        "no row for a/seed0.npy"
+        "cannot be matched by the names of the files"
         in run(in_folders, model=["seed0", "seed1", "seed2", "seed3"] * 2, recipe=labels).err
     )
 
@@ -247,7 +247,7 @@ def test_what_is_said_of_a_control_file_can_be_followed(cli, tmp_path):
         str(rs.metrics.get("rsa")),
     ]
     pd.DataFrame({"image_id": np.arange(N) * 7, "size": Z[:, 0]}).to_csv("coded.csv", index=False)
-    assert "Name it 'id'" in cli(*sides, "--control", "coded.csv").err
+    assert "name them 'id'" in cli(*sides, "--control", "coded.csv").err
     np.savez("pieces.npz", batch0=Z[:30], batch1=Z[30:])
     assert "do not apply to a control" in cli(*sides, "--control", "pieces.npz").err
 

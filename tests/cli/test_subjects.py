@@ -53,7 +53,7 @@ def test_every_flag_reaches_the_library(cli):
         ("--model=net.npz other.npy --subject sub0.npy --subject sub1.npy", ["net", "other"], 2, 1),
         ("--model net.npz --subject group.npz", ["net"], 4, 1),
         ("--model net.npz --subject group.npz --regions sub[01] --split both", ["early", "late"], 2, 1),
-        ("--model net.npz --subject people.npz", ["net"], 1, 4),
+        ("--model net.npz --subject people.npz --split none", ["net"], 1, 4),
         ("--model net.npz --subject people.npz --split subjects", ["net"], 4, 1),
         ("--model theories.npz --subject group.npz --rdm models", ["colour", "shape"], 4, 1),
         ("--model theories.npz --subject group.npz --rdm models --split none", ["theories"], 1, 4),

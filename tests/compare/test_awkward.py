@@ -275,8 +275,9 @@ def test_features_that_are_changed_in_place_are_not_answered_from_a_cache():
     assert rs.compare(features, Y, "cka").raw == pytest.approx(reference.cka(x, Y), abs=1e-6)
 
 
-def test_an_rdm_passed_as_features_is_noted():
-    assert noted(rs.compare(squareform(pdist(X)), Y, "rsa"), "like an RDM", "rs.RDM")
+def test_an_rdm_passed_as_features_is_refused():
+    with pytest.raises(rs.AmbiguousInput, match=r"like an RDM \(rs\.RDM"):
+        rs.compare(squareform(pdist(X)), Y, "rsa")
 
 
 def test_a_labelled_rdm_is_matched_by_its_labels():
@@ -289,8 +290,7 @@ def test_a_labelled_rdm_is_matched_by_its_labels():
 def test_bookkeeping_columns_of_a_dataframe_are_never_features():
     frame, expected = pd.DataFrame(X), rs.similarity(X, Y)
     assert rs.similarity(frame.reset_index().reset_index(), Y) == expected
-    with pytest.raises(rs.InputError, match=r"'image_id'.*looks like ids"):
-        rs.similarity(frame.assign(image_id=np.arange(60) * 7), Y)
+    assert rs.similarity(frame.assign(image_id=np.arange(60) * 7), Y) == expected
     with pytest.raises(rs.InputError, match="the id 'cat' 30 times"):
         rs.similarity(pd.DataFrame(X, ["cat", "dog"] * 30), pd.DataFrame(Y, ["dog", "cat"] * 30))
 

@@ -10,6 +10,7 @@ from bounds import POOL, assert_level, at_most, pooled
 from reference import related
 from scipy import stats
 from scipy.spatial.distance import pdist, squareform
+from scipy.stats import binom
 from simulations import mispaired_pvalues
 from sklearn.metrics import roc_auc_score
 
@@ -178,7 +179,8 @@ def test_known_values_on_images_and_captions(data):
 def test_ranks_that_related_rows_explain_are_refused_and_others_are_those_of_free_rows(kind, metric):
     generator = np.random.default_rng(0)
     x, y = (simulations.DEPENDENT_ROWS[kind](generator, 50) for _ in "xy")
-    assert np.mean(rs.compare_items(x, y, metric, shuffle="free").pvalues <= 0.05) > 0.3
+    passing = np.sum(rs.compare_items(x, y, metric, shuffle="free").pvalues <= 0.05)
+    assert binom.sf(passing - 1, simulations.LONG, 0.05) < 0.01  # more than independent items give
     with pytest.raises(rs.AmbiguousInput, match="stand out") as refusal:
         rs.compare_items(x, y, metric)
     assert [fix.options for fix in refusal.value.readings.values()] == [{"shuffle": "free"}]

@@ -292,7 +292,8 @@ def test_cka_over_unequal_widths_and_a_model_given_twice_are_noted():
         (MODELS, {"conditions": {"a": 1}}, "no label for 'b'"),
         (MODELS, {"conditions": [*HALVES[1:], None]}, "no value for model 'h'"),
         (MODELS, {"conditions": ["x"] * 8}, "at least two conditions"),
-        (MODELS, {"conditions": list("xxxxyyyY")}, "one model each: 'Y'"),
+        (MODELS, {"conditions": list("xxxxyyyz")}, "one model each: 'z'"),
+        (MODELS, {"conditions": list("xxxxyyyY")}, "letter case"),
         (
             dict(list(MODELS.items())[:6]),
             {"conditions": list("xxxyyy")},

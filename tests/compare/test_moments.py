@@ -162,7 +162,7 @@ def test_every_output_says_that_the_null_is_approximate(cli, tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     for name, values in zip("xyz", (X, Y, Y2), strict=True):
         np.save(name, values)
-    line = f"{command} --null moments --control z.npy --control-rank 2".split()
+    line = f"{command} --null moments -m cka --control z.npy --control-rank 2".split()
     assert "approximate" in cli(*line, "--report", "r.html").out
     methods = (tmp_path / "r.html").read_text("utf-8").split('id="methods"')[1]
     assert "approximate" in methods and "partial correlations" not in methods
@@ -181,8 +181,7 @@ def test_every_output_says_that_the_null_is_approximate(cli, tmp_path, monkeypat
         ({"block": 60}, "block is 60"),
         ({"permutations": np.arange(120)[None]}, "permutations is 'an array'"),
         ({"permutations": 5}, "at least 19"),
-        ({"control": rs.Kernel(X2 @ X2.T)}, "does not cover a control"),
-        ({"x": X[:, 0] > 0, "y": Y[:, 0] > 0}, "at most 3 distinct rows"),
+        ({"x": rs.Features(X[:, 0] > 0, rdm=False), "y": Y[:, 0] > 0}, "at most 3 distinct rows"),
         ({"x": rs.RDM(pdist(X[:, :1] > 0)), "y": np.eye(3)[np.arange(120) % 3]}, "at most 3 distinct rows"),
         ({"x": X[:49], "y": Y[:49]}, "at least 50 rows"),
     ],

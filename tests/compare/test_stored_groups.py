@@ -94,7 +94,8 @@ def test_they_survive_files_folders_and_new_ids(tmp_path):
     words(X).save(tmp_path / "b.safetensors")
     assert rs.load(tmp_path).groups == tuple(GROUPS[::-1])
     words(X, IDS).save(tmp_path / "b.safetensors")
-    assert rs.load(tmp_path).groups is None and "different groups" in rs.load(tmp_path).notes[0]
+    with pytest.raises(rs.InputError, match="different groups"):
+        rs.load(tmp_path)
     words(X).take(slice(20)).save(tmp_path / "a.safetensors")
     words(X).take(slice(20, None)).save(tmp_path / "b.safetensors")
     assert rs.load(tmp_path, stack="batches").groups == tuple(GROUPS)
@@ -162,10 +163,9 @@ LABELS = np.arange(len(GROUPS)) % 2
             x, LABELS, shuffle="within", permutations=19, **groups
         ).layers[0],
         lambda x, **groups: rs.geometry.probe_curve(x, LABELS, **groups),
-        lambda x, **groups: rs.geometry.stable_subspaces(x, **groups),
         lambda x, **groups: rs.geometry.recovery(x, Y, "linear", shuffle="within", permutations=19, **groups),
     ],
-    ids=["collapse", "profile", "probe", "subspaces", "recovery"],
+    ids=["collapse", "profile", "probe", "recovery"],
 )
 def test_geometry_takes_stored_groups_as_given_ones(measure):
     assert measure(words(X)).to_dict() == measure(words(X, None), groups=GROUPS).to_dict()
@@ -191,6 +191,11 @@ CLUSTERED = np.random.default_rng(0).normal(size=(2, 40, 30))[:, CLUSTERS]
 CLUSTERED += 0.3 * np.random.default_rng(1).normal(size=CLUSTERED.shape)
 
 
+def test_subspaces_resample_stored_groups_as_given_ones():
+    stored = rs.geometry.stable_subspaces(rs.Features(CLUSTERED[0], groups=CLUSTERS))
+    assert stored.to_dict() == rs.geometry.stable_subspaces(CLUSTERED[0], groups=CLUSTERS).to_dict()
+
+
 def test_a_probe_never_trains_on_a_stored_group_that_it_is_tested_on():
     x, y = CLUSTERED[0], CLUSTERED[1][:, :2]
     assert rs.geometry.probe_curve(x, y, continuous=True).scores.max() > 0.4  # the leak
@@ -201,19 +206,6 @@ def test_a_probe_never_trains_on_a_stored_group_that_it_is_tested_on():
     with pytest.raises(rs.InputError, match="splits 40 of the stored groups"):
         rs.geometry.probe_curve(grouped, y, continuous=True, held_out=np.arange(240) % 2 == 0)
     assert rs.geometry.probe_curve(grouped, y, continuous=True, held_out=CLUSTERS >= 20).n_test == 120
-
-
-@pytest.mark.parametrize(
-    ("call", "fix"),
-    [
-        (rs.geometry.spectrum, "one row of each group"),
-        (rs.geometry.intrinsic_dimension, "one row of each group"),
-        (rs.geometry.profile, "one row of each group"),
-    ],
-)
-def test_what_cannot_use_stored_groups_says_so(call, fix):
-    with pytest.warns(rs.DataWarning, match=f"40 stored groups.*{fix}"):
-        call(rs.Features(CLUSTERED[0], groups=CLUSTERS))
 
 
 def test_a_difference_does_not_shrink_where_few_groups_of_a_half_share_a_size():

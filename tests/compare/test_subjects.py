@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import simulations
+from natsort import natsorted
 from reference import related
 from scipy import stats
 from scipy.spatial.distance import pdist, squareform
@@ -385,11 +386,14 @@ def test_groups_without_ids_are_not_given_to_whichever_model_comes_first():
         (["1m50s", "2m10s", "3m5s"], False),
     ],
 )
-def test_times_are_ordered_by_their_numbers_or_else_noted(times, is_known):
+def test_times_are_ordered_by_their_numbers_or_else_as_given(times, is_known):
     given = [*times[1:], times[0]]
     result = rs.compare_subjects({"m": ONE}, {"a": dict.fromkeys(given, ONE**2)}, series=True, interval=None)
     assert list(result.regions) == (times if is_known else given)
-    assert ("do not show the order" in " ".join(result.notes)) != is_known
+    if not is_known:
+        for as_in_a_file in (sorted(times), natsorted(times)):
+            with pytest.raises(rs.InputError, match="order of the alphabet"):
+                rs.compare_subjects({"m": ONE}, {"a": dict.fromkeys(as_in_a_file, ONE**2)}, series=True)
 
 
 def test_lone_regions_of_different_names_are_not_pooled_unseen():

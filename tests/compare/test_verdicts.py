@@ -5,6 +5,7 @@ import warnings
 import weakref
 
 import numpy as np
+import pandas as pd
 import pytest
 import reference
 from bounds import at_least, at_most
@@ -212,11 +213,13 @@ def test_the_noise_of_a_computation_still_counts_as_constant(dtype):
         rs.compare(noisy, Y)
 
 
-@pytest.mark.parametrize("labels", [("Animal", "animal"), ("animal ", "animal"), (1, "1")])
-def test_group_labels_that_differ_only_in_spelling_are_noted_and_kept_apart(labels):
+@pytest.mark.parametrize("labels", [("Animal", "animal"), ("animal ", "animal")])
+def test_group_labels_that_differ_only_in_spelling_are_refused_unless_declared(labels):
     groups = [labels[0]] * 5 + [labels[1]] * 25 + ["thing"] * 30
-    result = rs.compare(X, Y, groups=groups, shuffle="within")
-    assert noted(result, repr(str(labels[0])), "how they are written")
+    with pytest.raises(rs.InputError, match=f"{labels[0]!r}.*how they are written"):
+        rs.compare(X, Y, groups=groups, shuffle="within")
+    assert "2 groups" in str(rs.compare(X, Y, groups=[1] * 5 + ["1"] * 25 + [2] * 30, shuffle="within"))
+    result = rs.compare(X, Y, groups=pd.Categorical(groups), shuffle="within")
     assert "3 groups" in str(result)
 
 

@@ -76,7 +76,10 @@ def test_a_small_comparison_compiles_nothing_and_imports_nothing_slow(tmp_path):
     for path, values in zip(files, np.random.default_rng(0).standard_normal((2, 200, 50)), strict=True):
         np.save(path, values)
     *summary, modules = printed(COMMAND, "compare", *files)
-    assert [line.split(":")[0] for line in summary if line.startswith(("cka", "mknn"))] == ["cka", "mknn"]
+    assert [line.split(":")[0] for line in summary if line.startswith(("cka", "mknn"))] == [
+        "cka-unbiased",
+        "mknn",
+    ]
     assert modules == "[]"
 
 

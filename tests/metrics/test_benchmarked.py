@@ -116,8 +116,10 @@ def test_the_other_questions(metric):
     assert rs.compare(x, near, metric, control=far[:, 0], permutations=19).pvalue == 0.05
     with pytest.raises(rs.InputError, match="cannot score items"):
         rs.compare_items(x, near, metric)
-    with pytest.raises(rs.InputError, match="partial correlation"):
-        rs.compare(x, near, metric, control=rs.RDM(pdist(far)))
+    by_points, by_rdm = (
+        rs.similarity(x, near, metric, control=each, control_rank=7) for each in (far, rs.RDM(pdist(far)))
+    )
+    assert by_rdm == pytest.approx(by_points, abs=1e-4)
     pairs = np.random.default_rng(0).normal(size=(30, 2, 60, 4))
     scores = [reference.DEFINITIONS[metric](a[:, :3], b) for a, b in pairs]
     assert rs.expected_chance(metric, 60, (3, 4)) == approx(np.mean(scores), abs=np.std(scores))

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from bounds import at_most
 from scipy.spatial.distance import pdist
+from scipy.stats import chi2
 from studies import csv_bytes, make_study, write_toml
 
 import repscope as rs
@@ -59,7 +60,10 @@ def test_a_size_is_the_mean_of_compare_on_its_samples(tmp_path, options):
     for name in ("raw", "chance", "calibrated"):
         assert getattr(row, name) == pytest.approx(np.mean([getattr(r, name) for r in results]), abs=1e-9)
     null = np.mean([result.null for result in results], axis=0)
-    assert row.pvalue == pytest.approx((1 + np.sum(null >= row.raw)) / 201)
+    beyond = 0
+    if "control" in options:  # by Fisher's method
+        beyond = chi2.sf(-2 * np.log([r.settings["pvalue_beyond"] for r in results]).sum(), 4)
+    assert row.pvalue == pytest.approx(max((1 + np.sum(null >= row.raw)) / 201, beyond))
     assert ("control" in row._fields) == ("control" in options)
 
 

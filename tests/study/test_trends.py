@@ -80,7 +80,7 @@ def test_models_with_no_family_get_a_curve_and_no_pvalue(study, tmp_path):
 def test_a_model_that_missed_a_partner_is_left_out_and_not_averaged_over_the_rest(study, tmp_path):
     ids = [f"item{row}" for row in range(200)]
     write_model(study["right"]["b0"]["path"], 60, n=200, ids=ids)
-    write_model(study["left"]["a2"]["path"], 61, n=200, ids=[name.upper() for name in ids])
+    write_model(study["left"]["a2"]["path"], 61, n=200, ids=[f"other{name}" for name in ids])
     trend = left_trend(study, tmp_path)
     assert [point.name for point in trend.points] == ["a0", "a1", "a3", "a4", "a5"]
     assert trend.notes == ["Left out, as a pair failed: 'a2'."]

@@ -48,6 +48,14 @@ def test_a_few_rejected_trials_pass_without_a_word():
         assert_allclose(found["layer0"], plain_means(trials, EQUAL[kept]))
 
 
+def test_a_shortfall_that_subjects_share_is_refused_when_they_are_compared():
+    generator, items = np.random.default_rng(0), np.repeat(np.arange(18), np.where(RARE, 9, 10))
+    model = {"rare": rs.Features(rs.RDM(pdist(1.0 * RARE[:, None])), ids=range(18))}
+    subjects = {name: rs.from_trials(generator.normal(size=(len(items), 200)), items) for name in "abcd"}
+    with pytest.raises(rs.InputError, match="lack trials of the same items, most of all '0'"):
+        rs.compare_subjects(model, subjects)
+
+
 def test_trimming_takes_equally_many_trials_from_all_over_the_recording():
     items = np.array([0, 1, 0, 0, 0, 1, 0, 0])
     weights = rs.from_trials(np.eye(8), items, unequal="trim")["layer0"]

@@ -74,8 +74,10 @@ def test_metrics_that_need_real_distances_refuse_negative_ones(metric):
 
 def test_a_control_leaves_the_distances_of_the_residual_trials():
     from repscope._scoring.control.residuals import Residuals
+    from repscope._scoring.control.terms import RowUnits, Terms
 
-    residuals = Residuals.of(np.linalg.qr(np.column_stack([np.ones(24), Z]))[0])
+    basis = np.linalg.qr(np.column_stack([np.ones(24), Z]))[0]
+    residuals = Residuals.of(Terms(basis, RowUnits(None, 24)), ranks=np.arange(24))
     runs = [X + 3 * np.random.default_rng(run).normal(size=X.shape) for run in range(3)]
 
     def rdm(runs):

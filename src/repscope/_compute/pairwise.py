@@ -117,8 +117,10 @@ def double_centre(matrix: np.ndarray) -> np.ndarray:
 def u_centre(matrix: np.ndarray) -> np.ndarray:
     """The centring that ignores the diagonal, and whose inner products are the unbiased HSIC."""
     matrix, n = as_floats(np.asarray(matrix)), len(matrix)
-    sums = _row_sums(matrix, False)
-    out = _subtract(matrix, (sums - sums.sum() / (2 * (n - 1))) / (n - 2))
+    small = is_small(matrix.size)
+    sums = matrix.sum(1, np.float64, where=~np.eye(n, dtype=bool)) if small else _row_sums(matrix, False)
+    offsets = (sums - sums.sum() / (2 * (n - 1))) / (n - 2)
+    out = matrix - (offsets[:, None] + offsets) if small else _subtract(matrix, offsets)
     np.fill_diagonal(out, 0)
     return out
 

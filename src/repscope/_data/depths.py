@@ -23,7 +23,9 @@ def at_equal_depth(names: Sequence[str], others: Sequence[str]) -> dict[str, str
     for stack, ours in _stacks_of(names).items():
         own = theirs.get(stack, {})
         if min(len(ours), len(own)) > 1 and max(ours) != max(own):
+            shift = max(own) - max(ours)
+            is_renumbered = {number + shift for number in ours} == set(own)  # as from 0 and from 1
             for number, name in ours.items():
-                depth = number * max(own) / max(ours)
+                depth = number + shift if is_renumbered else number * max(own) / max(ours)
                 counterparts[name] = own[min(own, key=lambda other: abs(other - depth))]
     return counterparts

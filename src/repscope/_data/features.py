@@ -15,7 +15,7 @@ import numpy as np
 from repscope._base import AmbiguousInput, Fix, InputError, Note, as_note, in_context, listing, one_of
 from repscope._base.files import PathLike
 from repscope._data.arrays import Axes, Index, Stored, as_stored, without_axis
-from repscope._data.descriptors import is_squared, names_along, names_of_rdms
+from repscope._data.foreign.descriptors import is_squared, names_along, names_of_rdms
 from repscope._data.foreign.gradients import warn_of_lost_gradients
 from repscope._data.foreign.labelled import Labelled, holds_rdm, is_dataset, is_rdms, rdm_names, unlabel
 from repscope._data.matrices import RDM, Kernel, Pairwise, refuse_like_rdm
@@ -95,7 +95,7 @@ class Features(Mapping[str, Any]):
         }
         self.n: int = _common_rows(self.stored)
         self.row_names: RowNames | None = None
-        self.ids = _common_names(own_names, all_notes) if ids is None else ids
+        self.ids = _common_names(own_names) if ids is None else ids
         self.groups = groups
         self.provenance: dict[str, Any] = dict(provenance or {})
         if rdm is False:
@@ -417,8 +417,8 @@ def _common_rows(layers: dict[str, Stored]) -> int:
     return reference.shape[0]
 
 
-def _common_names(found: dict[str, RowNames | None], notes: list[Note]) -> RowNames | None:
-    chosen, clashes = common_names(found, notes)
+def _common_names(found: dict[str, RowNames | None]) -> RowNames | None:
+    chosen, clashes = common_names(found)
     if clashes:
         owner, layer, _ = clashes[0]
         raise InputError(f"Layers {owner!r} and {layer!r} have different ids or orders. Sort both by id.")

@@ -6,10 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from repscope._base import AmbiguousInput, Fix, InputError, Note
+from repscope._base import AmbiguousInput, Fix, InputError
 from repscope._base.fixes import AS_RDM
 from repscope._data.arrays import Kind, Stored, as_stored
-from repscope._data.foreign.labelled import unlabel
+from repscope._data.foreign.descriptors import is_squared
+from repscope._data.foreign.labelled import is_rdms, unlabel
 from repscope._data.rows.ids import id_text, is_pandas, positions
 from repscope._data.rows.names import RowNames, index_names
 
@@ -63,6 +64,8 @@ class RDM(Pairwise):
         if not isinstance(squared, bool | np.bool_):
             raise InputError(f"squared is {squared!r}, but must be True or False.")
         self.squared = bool(squared) or (isinstance(d, RDM) and d.squared)
+        if is_rdms(d):
+            self.squared |= is_squared(d.dissimilarity_measure, d.rdm_descriptors)
         d, self.row_names = _without_labels(d, "The RDM")
         stored = as_stored(d, "The RDM")
         values = np.array(stored.read(), dtype=np.float64)
@@ -108,22 +111,20 @@ def rdm_fix() -> str:
     return f"load it with {Fix(rdm=True)} (for a control, use {Fix(control=AS_RDM)}), or wrap it in rs.RDM"
 
 
-def rdm_doubt(name: str, values: np.ndarray) -> Note | None:
-    """A warning if these features look like an RDM, whose rows would give a score that means little."""
-    if values.ndim != 2 or not 4 <= len(values) == values.shape[1] or not values[0].any():
-        return None
+def _is_like_rdm(values: np.ndarray) -> bool:
+    if values.ndim != 2 or len(values) < 4 or not values[0].any():
+        return False
     try:
         RDM(values[:500, :500])
     except InputError:
-        return None
-    found = f"Layer {name!r} is symmetric with a zero diagonal, like an RDM, but is read as features."
-    return Note("like-an-rdm", f"{found} If it is one, {rdm_fix()}.")
+        return False
+    return True
 
 
 def refuse_like_rdm(what: str, layer: Stored) -> None:
     """For a layer of which nobody has said whether it holds features or dissimilarities."""
     is_square = layer.kind == "features" and layer.shape == layer.shape[:1] * 2
-    if is_square and rdm_doubt(what, layer.read()):
+    if is_square and _is_like_rdm(layer.read()):
         raise AmbiguousInput(
             f"{what} is symmetric with a zero diagonal, like an RDM (rs.RDM in Python).",
             {"an RDM": Fix(rdm=True), "features, in rs.Features or rs.load": Fix(rdm=False)},

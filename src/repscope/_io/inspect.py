@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from repscope._base import InputError, Note
+from repscope._base import Fix, InputError, Note
 from repscope._base.progress import progress_bar
 from repscope._compute import memory
 from repscope._data import Stored
@@ -57,8 +57,8 @@ def inspect(source: Source) -> Inspection:
         for name, layer in features.stored.items():
             layers.append(_summary(name, layer, problems.append))
             advance(1)
-    if doubt := condensed_doubt(features.stored.values()):
-        problems.append(doubt)
+    if "rdm" not in features.provenance and (doubt := condensed_doubt(features.stored.values())):
+        problems.append(f"{doubt} Say which with {Fix(rdm=True)} or {Fix(rdm=False)}.")
     ids = None if features.ids is None else list(features.ids[:5])
     notes = list(features.notes)
     return Inspection(str(source.path), how, features.n, ids, layers, features.provenance, notes, problems)

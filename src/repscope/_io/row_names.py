@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from repscope._base import Fix, InputError, Note, listing
+from repscope._base import Fix, InputError, listing
 from repscope._data import Stored
 from repscope._data.features import take_layer_rows
 from repscope._data.rows.ids import positions
@@ -146,11 +146,9 @@ def place_items(layers: dict[str, Stored], own: RowNames | None, given: RowNames
         )
 
 
-def line_up(
-    layers: dict[str, Stored], found: dict[str, RowNames | None], notes: list[Note]
-) -> RowNames | None:
+def line_up(layers: dict[str, Stored], found: dict[str, RowNames | None]) -> RowNames | None:
     """Put the rows of all layers in the order of the best names, in place, and return those names."""
-    chosen, clashes = common_names(found, notes)
+    chosen, clashes = common_names(found)
     if chosen is None:
         return None
     for owner, layer, names in clashes:

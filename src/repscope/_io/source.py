@@ -116,7 +116,7 @@ def load_explained(source: Source) -> tuple[Features, list[str]]:
         names = None
         if source.ids is None or contents.is_folder:
             found = find_names(contents, list(used), n)
-            names = line_up(layers, {name: found[origins[name]] for name in layers}, contents.notes)
+            names = line_up(layers, {name: found[origins[name]] for name in layers})
         groups = _stored_groups(contents, names, n)
     if source.ids is not None:
         names = given_ids(source.ids, n)
@@ -230,7 +230,7 @@ def _common_rows(layers: dict[str, Stored], origins: dict[str, str], contents: C
     if len(rows) > 1:
         # Where the layers have ids of their own, a refusal can name the items that differ.
         own = [name for name in layers if origins[name] in contents.names]
-        line_up(layers, {name: contents.names[origins[name]](layers[name].shape[0]) for name in own}, [])
+        line_up(layers, {name: contents.names[origins[name]](layers[name].shape[0]) for name in own})
         example = max(layers, key=lambda name: layers[name].nbytes)
         raise AmbiguousInput(
             "Its arrays have different numbers of rows, so they are not the layers of one model. "

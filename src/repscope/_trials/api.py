@@ -10,7 +10,7 @@ from repscope._base.progress import progress_bar
 from repscope._compute import memory
 from repscope._data import RDM, Features, Stored
 from repscope._data.rows.names import RowNames
-from repscope._trials.balance import level_runs, noise_sample, refuse_count_effect, unequal_by_design
+from repscope._trials.balance import counts_matter, level_runs, noise_sample
 from repscope._trials.crossnobis import crossnobis, refuse_unshared_pairs
 from repscope._trials.events import read_labels
 from repscope._trials.layout import TrialLayout, group_means, layout_of
@@ -97,15 +97,17 @@ def from_trials(
     whitening, noise_notes = noise_of(noise, recording, layout, times=times)
     if whitening is None:
         recording.refuse_mixed_units()
-    check_counts = distance is None and unequal is None and unequal_by_design(np.bincount(layout.items))
+    counts, counts_show = np.bincount(layout.items), False
+    check_counts = distance is None and unequal is None and counts.min() < counts.max()
 
     layers: dict[str, Any] = {}
     dropped: dict[str, dict[str, int]] = defaultdict(dict)
     with progress_bar("Trials", len(recording.features)) as advance:
         for name, dead in missing.channels.items():
-            values, noiseless = _one_layer(
+            values, noiseless, by_counts = _one_layer(
                 recording, name, np.flatnonzero(~dead), layout, distance, whitening, check_counts
             )
+            counts_show |= by_counts
             if values is not None:
                 layers[name] = values
             dropped[_NAN][name], dropped[_NOISELESS][name] = int(dead.sum()), noiseless
@@ -121,6 +123,9 @@ def from_trials(
         "distance": distance,
         "noise": None if whitening is None else whitening.name,
     }
+    if counts_show:  # for compare_subjects, which can see whether the subjects lack the same trials
+        lacking = zip(layout.item_names, (counts.max() - counts).tolist(), strict=True)
+        provenance["lacking"] = {item: count for item, count in lacking if count}
     if recording.features.provenance:
         provenance["source"] = recording.features.provenance
     warn(notes)
@@ -135,10 +140,10 @@ def _one_layer(
     distance: str | None,
     noise: Noise | None,
     check_counts: bool,
-) -> tuple[Stored | RDM | None, int]:
-    """The layer, or None if no channel is left; and the number of channels that whitening left out."""
+) -> tuple[Stored | RDM | None, int, bool]:
+    """The layer or None; how many channels whitening left out; and whether the counts shape the means."""
     if not len(channels):
-        return None, 0
+        return None, 0, False
     stored, what = recording.features.stored[name], recording.describe(name)
     rows = len(layout.rows) + 3 * len(layout.cells.counts)
     memory.require(8 * rows * len(channels) + stored.nbytes, f"Averaging {what}", "Use fewer channels.")
@@ -161,13 +166,12 @@ def _one_layer(
         patterns = whiten(patterns, residuals, noise.shrink, stored.rounding * sizes, what)
     noiseless = len(channels) - patterns.shape[1]
     if noiseless == len(channels):
-        return None, noiseless
+        return None, noiseless, False
     if distance is not None:
-        return RDM(crossnobis(patterns, layout), squared=True), noiseless
+        return RDM(crossnobis(patterns, layout), squared=True), noiseless, False
     means, sample = np.split(patterns, [len(layout.item_names)])
-    if check_counts:
-        refuse_count_effect(means, sample, np.bincount(layout.items), what)
-    return Stored.of(means), noiseless
+    by_counts = check_counts and counts_matter(means, sample, np.bincount(layout.items), what)
+    return Stored.of(means), noiseless, by_counts
 
 
 def _on_channels(dropped: dict[str, dict[str, int]], recording: Recording, kept: list[str]) -> list[Note]:

@@ -14,13 +14,11 @@ _INDEPENDENT_CHANNELS = 5  # at most this many are counted on, since neighbours 
 _RIDGE = 1e-9  # settles the offset that all runs share, which the trials cannot tell
 
 
-def unequal_by_design(counts: np.ndarray) -> bool:
+def _unequal_by_design(counts: np.ndarray) -> bool:
     """Whether these differ by more than a few rejections explain. Chance counts follow no model."""
     from scipy.special import bdtrc, chdtrc
 
     planned, lost = counts.max(), np.sum(counts.max() - counts)
-    if not lost:
-        return False
     spread = len(counts) * counts.var() / (planned * _REJECTED * (1 - _REJECTED))
     as_many = bdtrc(lost - 1, planned * len(counts), _REJECTED)
     as_uneven = chdtrc(len(counts) - 1, spread)
@@ -34,8 +32,11 @@ def noise_sample(values: np.ndarray, items: np.ndarray) -> np.ndarray:
     return (values[by_item[places]] - values[by_item[places + 1]]) / np.sqrt(2)
 
 
-def refuse_count_effect(means: np.ndarray, noise: np.ndarray, counts: np.ndarray, what: str) -> None:
-    """A mean of n trials keeps 1/n of their noise, which adds to its squared distance from every other."""
+def counts_matter(means: np.ndarray, noise: np.ndarray, counts: np.ndarray, what: str) -> bool:
+    """Whether they shape the distances, which is refused unless they may be chance.
+
+    A mean of n trials keeps 1/n of their noise, which adds to its squared distance from every other.
+    """
     items = _some(np.argsort(counts, kind="stable"))
     centred = means[items] - means[items].mean(axis=0)
     products, (first, second) = centred @ centred.T, np.triu_indices(len(items), 1)
@@ -43,7 +44,9 @@ def refuse_count_effect(means: np.ndarray, noise: np.ndarray, counts: np.ndarray
     kept_noise = np.vdot(noise, noise) / len(noise) / counts[items]
     added = kept_noise[first] + kept_noise[second]
     if added.std() <= np.sqrt(_MOST_EXPLAINED) * distances.std():
-        return
+        return False
+    if not _unequal_by_design(counts):
+        return True
     share = (added.std() / max(added.std(), distances.std())) ** 2
     raise AmbiguousInput(
         f"The items have from {counts.min():,} to {counts.max():,} trials, and a mean of fewer is noisier. "

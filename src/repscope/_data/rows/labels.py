@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from repscope._base import Aside, InputError, Note, listing
+from repscope._base import InputError, listing
 from repscope._data.rows.ids import Category, id_text
 
 # As BIDS, R, NumPy, pandas and Excel write a gap. Conditions are often called "none" or "null".
@@ -53,24 +53,12 @@ def _is_typed(label: Any) -> bool:
 
 def refuse_alike(labels: Iterable[Any], what: str) -> None:
     """Labels that differ only in how they are written are not merged, since "a" and "A" can be two."""
-    if alike := _alike(filter(_is_typed, labels)):
-        raise InputError(
-            f"{what} has the labels {listing(alike)}, which differ only in how they are written: in letter "
-            "case, spaces, or a last full stop or zero. If they are one label, write it one way. If they are "
-            "two, rename one, or give a pandas Categorical, which Parquet and Feather files keep."
-        )
-
-
-def spelling_notes(labels: Sequence[Any], what: str) -> list[Note]:
-    """A remark on categories that look alike."""
-    alike = _alike(map(id_text, labels))
-    return [Aside("labels-kept-apart", f"{what} keeps {listing(alike)} apart.")] if alike else []
-
-
-def _alike(texts: Iterable[str]) -> list[str]:
-    """The first two that differ only in how they are written."""
     seen: dict[str, str] = {}
-    for text in dict.fromkeys(map(id_text, texts)):
+    for text in dict.fromkeys(filter(_is_typed, labels)):
         if (earlier := seen.setdefault(folded(text), text)) != text:
-            return [earlier, text]
-    return []
+            raise InputError(
+                f"{what} has the labels {listing([earlier, text])}, which differ only in how they are "
+                "written: in letter case, spaces, or a last full stop or zero. If they are one label, write "
+                "it one way. If they are two, rename one, or give a pandas Categorical, which Parquet and "
+                "Feather files keep."
+            )

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from repscope._base import Fix, InputError, Note
+from repscope._base import Fix, InputError
 from repscope._data.rows.ids import as_ids, id_text, index_ids, is_missing, unboxed
 from repscope._data.rows.labels import plain_number
 
@@ -248,7 +248,7 @@ def disagree(a: RowNames, b: RowNames, are_ids: bool = False) -> bool:
 
 
 def common_names(
-    found: Mapping[str, RowNames | None], notes: list[Note]
+    found: Mapping[str, RowNames | None],
 ) -> tuple[RowNames | None, list[tuple[str, str, RowNames]]]:
     """The best of the layers' names, and clashes: (their layer, another layer, its other ids or order)."""
     chosen = best(found.values())

@@ -9,7 +9,7 @@ import numpy as np
 
 from repscope._base import InputError
 from repscope._data.arrays import Axes
-from repscope._data.descriptors import is_squared, names_in_time, names_of_rdms
+from repscope._data.foreign.descriptors import is_squared, names_in_time, names_of_rdms
 from repscope._data.foreign.labelled import is_time_pooled, observation_names, rdm_names
 from repscope._data.rows.names import RowNames, best_descriptor
 from repscope._io.contents import Contents, Entry, Other, Whole, is_vector, require_room

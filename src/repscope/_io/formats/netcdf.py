@@ -9,7 +9,7 @@ import numpy as np
 
 from repscope._compute import memory
 from repscope._data.arrays import Axes, Index
-from repscope._data.descriptors import names_in_time
+from repscope._data.foreign.descriptors import names_in_time
 from repscope._data.foreign.labelled import arranged, axis_order, names_of_layers
 from repscope._data.rows.names import RowNames, best_descriptor
 from repscope._data.snapshot import MAPPABLE, Snapshot
