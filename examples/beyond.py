@@ -16,6 +16,7 @@ from transformers import AutoTokenizer
 import repscope as rs
 
 VISION, LANGUAGE = "facebook/dinov2-small", "openai-community/gpt2"
+COMPONENTS = 250  # of a model as a control, which is too wide to be removed whole
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("pairs", type=Path, help="the table of images and captions")
@@ -35,7 +36,8 @@ controls = {
     "length and words": {"length": length, "words": captions.select("embedding")},
     "length and an untrained GPT-2": {"length": length, "untrained": untrained},
 }
-print(f"{'beyond':<32}{'rows':>6}{'raw':>8}{'chance':>8}{'calibrated':>12}{'p':>8}")
+print(f"{'beyond':<32}{'raw':>8}{'chance':>8}{'calibrated':>12}{'p':>8}")
 for name, control in controls.items():
-    r = rs.compare(images, captions.select("layer6"), "cka", control=control)
-    print(f"{name:<32}{r.n:>6}{r.raw:>8.3f}{r.chance:>8.3f}{r.calibrated:>12.3f}{r.pvalue:>8.3f}")
+    rank = COMPONENTS if isinstance(control, dict) else None
+    r = rs.compare(images, captions.select("layer6"), control=control, control_rank=rank)
+    print(f"{name:<32}{r.raw:>8.3f}{r.chance:>8.3f}{r.calibrated:>12.3f}{r.pvalue:>8.3f}")

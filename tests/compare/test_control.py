@@ -169,6 +169,14 @@ def test_text_categories_and_few_values_enter_as_indicators():
     assert terms(rs.compare(X, Y, control=mostly_zero, **QUICK)) == 7
 
 
+def test_two_classes_are_the_same_control_as_an_rdm_and_two_columns_may_share_their_labels():
+    first, second = np.random.default_rng(0).normal(size=(2, N)) > 0
+    as_rdm = rs.compare(X, Y, control=rs.RDM(1.0 * (first[:, None] != first)), **QUICK)
+    assert (terms(as_rdm), as_rdm.raw) == (2, pytest.approx(beyond(X, Y, first), abs=1e-5))
+    table = pd.DataFrame({"animate": first, "face": second}).replace({True: "yes", False: "no"})
+    assert rs.similarity(X, Y, control=table) == pytest.approx(beyond(X, Y, np.c_[first, second]), abs=1e-5)
+
+
 def test_whole_numbers_that_are_codes_of_classes_are_removed_as_classes():
     codes = np.arange(N) % 12
     x, y = (side + 5 * related(12, [side.shape[1]], seed=1)[0][codes] for side in (X, Y))
@@ -386,6 +394,8 @@ def test_unique_parts_are_each_model_beyond_the_others():
         {"part": first[:, :1], "whole": first}, subjects, "cka-unbiased", unique=True
     )
     assert nested.to_frame().unique.isna().tolist() == [True, False] and "tested for 'part'" in nested.verdict
+    few = rs.compare_subjects(models, subjects, unique=True, permutations=19, interval=None)
+    assert few.verdict.endswith("Beyond the other models: 'first', 'second'")
     with pytest.raises(rs.InputError, match="only one"):
         rs.compare_subjects({"first": first}, subjects, unique=True)
 
@@ -436,7 +446,7 @@ def with_gap(values, gap):
         (np.arange(N).astype("timedelta64[ns]"), {}, "holds times"),
         (5, {}, "control"),
         ([f"item{row}" for row in range(N)], {}, "80 different values"),
-        (pd.DataFrame(np.c_[X, Y]), {}, "each column of a table being one variable.*to_numpy"),
+        (pd.DataFrame(np.c_[X, Y]), {}, "Each column of a table is one variable.*to_numpy"),
         (related(N, [200], seed=1)[0], {"control_rank": 78}, "too few of the 80 rows"),
         (Z, {"control_rank": 0}, "whole number"),
         (Z[:, 0], {"control_rank": 2}, "no control is a matrix"),
@@ -475,3 +485,14 @@ def test_known_values_on_images_and_captions(data):
     assert rs.similarity(x, y, "cka", control=words, control_rank=20) == pytest.approx(0.129, abs=0.003)
     kernel = rs.Kernel(words[:300] @ words[:300].T)
     assert rs.similarity(x[:300], y[:300], "cka", control=kernel) == pytest.approx(-0.35931, abs=1e-5)
+
+
+def test_the_covariance_in_groups_is_found_where_the_terms_leave_little_of_some():
+    from repscope._scoring.control.terms import RowUnits, Terms
+
+    groups = np.arange(N) // 5
+    columns = np.c_[np.eye(N)[:, :4], np.eye(16)[groups], np.cos(np.outer(np.arange(N), np.arange(12)) / 25)]
+    terms = Terms(basis_of(columns), RowUnits(groups, N))
+    left = terms.apply(X).astype(np.float32)
+    residual = terms.units.products(left, left).astype(float)
+    np.testing.assert_allclose(terms.left_of(terms.covariance(residual)), residual, atol=1e-2)

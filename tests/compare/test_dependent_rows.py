@@ -173,3 +173,25 @@ def test_repeated_first_words_do_not_put_the_places_of_texts_out_of_line():
         texts, places = np.repeat(np.arange(40), sizes), np.concatenate([np.arange(size) for size in sizes])
         found.append(outcome(words(texts, places, openings), words(texts, places, openings)))
     assert found.count("not") >= len(found) - at_most(len(found), 0.05)
+
+
+def test_items_that_repeat_exactly_on_one_side_and_with_noise_on_the_other_move_together():
+    def is_significant(seed, signal):
+        generator, items = np.random.default_rng(seed), SCATTERED // 5
+        model, own = generator.standard_normal((2, N // 5, 10))
+        brain = (own + signal * model)[items] + noise(generator, 10)
+        return rs.compare(model[items], brain, **FEW).pvalue <= 0.05
+
+    assert sum(is_significant(seed, 0) for seed in range(40)) <= at_most(40, 0.05)
+    assert is_significant(0, 1)
+
+
+def test_adjacent_clusters_do_not_pass_for_classes_that_recur():
+    generator, clusters = np.random.default_rng(0), np.arange(N) // 5
+    x, classes = clustered(generator, 20, clusters), clusters % 4
+    for ask in (lambda x: rs.compare(x, np.eye(4)[classes]), lambda x: rs.geometry.collapse(x, classes)):
+        with pytest.raises(rs.AmbiguousInput):
+            ask(x)
+    related = noise(generator, 20) + noise(generator, 20, 4)[classes]
+    assert rs.compare(related, np.eye(4)[classes]).pvalue <= 0.05
+    assert rs.geometry.collapse(related, classes).structured

@@ -148,3 +148,27 @@ def test_the_cache_files_of_a_dataset_are_not_read(tmp_path, x):
     pd.DataFrame({"emb": list(x)}).to_feather(tmp_path / "data-00000-of-00001.arrow")
     pd.DataFrame({"indices": range(12)}).to_feather(tmp_path / "cache-5f3a9c01d2e47b68.arrow")
     assert_array_equal(list(rs.load(tmp_path).values()), [x])
+
+
+def test_a_mask_with_a_last_axis_of_one_is_used_and_offsets_are_no_layer(tmp_path):
+    offsets = np.cumsum(IDS % 5, axis=1)[..., None] + [0, 3]
+    np.savez(tmp_path / "masked.npz", hidden=STATES, attention_mask=1 * REAL[..., None])
+    np.savez(tmp_path / "offsets.npz", hidden=np.nan_to_num(STATES), offset_mapping=offsets)
+    assert_allclose(rs.load(tmp_path / "masked.npz", pool="mean")["hidden"], MEANS)
+    assert list(rs.load(tmp_path / "offsets.npz", pool="mean")) == ["hidden"]
+
+
+def test_what_the_values_of_a_table_show_it_to_be_is_not_read_as_features(tmp_path):
+    def load(frame, **options):
+        frame.to_csv(tmp_path / "table.csv", **options)
+        return rs.load(tmp_path / "table.csv")
+
+    ratings = pd.DataFrame(MEANS, columns=["valence", "arousal", "size", "age"])
+    with pytest.raises(rs.AmbiguousInput, match="'picture' holds whole numbers"):
+        load(pd.concat([pd.DataFrame({"picture": IDS[:, 0]}), ratings], axis=1), index=False)
+    names = [f"item{row}" for row in range(30)]
+    with pytest.raises(rs.AmbiguousInput, match="like an RDM"):
+        load(pd.DataFrame(np.abs(MEANS[:, :1] - MEANS[:, 0]), names, names)[::-1])
+    classes = np.eye(4, dtype=int)[np.arange(30) % 4]
+    table = pd.DataFrame(classes, columns=["face", "house", "object", "word"])
+    assert_array_equal(load(table, index=False)["layer0"], classes)

@@ -1,6 +1,7 @@
 """Neither the numbers of trials nor the runs that they fall in pass for differences between items."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from bounds import LEVEL, at_most
 from numpy.testing import assert_allclose
@@ -111,3 +112,23 @@ def test_items_that_share_no_run_are_refused_only_if_their_runs_differ():
     assert_allclose(rs.from_trials(trials, EQUAL, runs)["layer0"], plain_means(trials, EQUAL))
     with pytest.raises(rs.AmbiguousInput, match="3 sets that share no run"):
         rs.from_trials(trials + generator.normal(size=(3, 30))[runs], EQUAL, runs)
+
+
+def test_labels_among_the_channels_are_dropped_but_a_silent_neuron_is_not():
+    runs, channels = np.arange(len(EQUAL)) // 18, np.random.default_rng(0).normal(size=(len(EQUAL), 6))
+    channels[:, 0] = 0
+    found = rs.from_trials(np.c_[30 * EQUAL, channels, runs], EQUAL, runs)
+    assert_allclose(found["layer0"], plain_means(channels, EQUAL), atol=1e-12)
+    assert [note.code for note in found.notes] == ["channels-dropped"]
+
+
+def test_a_table_that_is_out_of_the_order_of_its_trials_is_not_applied_by_position(tmp_path):
+    table = pd.DataFrame({"trial": np.arange(len(EQUAL)), "condition": EQUAL})
+    trials = np.random.default_rng(0).normal(size=(len(EQUAL), 6))
+    table.to_csv(tmp_path / "sorted.csv", index=False)
+    table.sample(frac=1, random_state=0).to_csv(tmp_path / "shuffled.csv", index=False)
+    assert_allclose(
+        rs.from_trials(trials, f"{tmp_path}/sorted.csv:condition")["layer0"], plain_means(trials, EQUAL)
+    )
+    with pytest.raises(rs.InputError, match="not in the order of 'trial'"):
+        rs.from_trials(trials, f"{tmp_path}/shuffled.csv:condition")

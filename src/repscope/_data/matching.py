@@ -224,11 +224,13 @@ def label_codes(
     elif len(values) != features.n:
         raise InputError(
             f"{what} has shape ({len(values)},) but the features have {features.n:,} rows (shape "
-            f"{next(iter(features.stored.values())).shape}). Give one label per row."
+            f"{next(iter(features.stored.values())).shape}). Give one label per row, or name the column of "
+            "ids 'id'."
         )
     elif names and not pair:
         for own in _names_to_match(features, ids):
             refuse_disagreement({_FEATURES: own, what: names})
+        _refuse_trials_out_of_order(names, what)
     picked = [values[row] for row in rows.tolist()]
     distinct = list(dict.fromkeys(picked))
     if any(map(is_missing, distinct)):
@@ -238,6 +240,18 @@ def label_codes(
     first: dict[str, tuple[int, Any]] = {}  # as in ids, 7 and "7" are one
     code = {label: first.setdefault(id_text(label), (len(first), label))[0] for label in distinct}
     return np.array([code[label] for label in picked], np.int64), [label for _, label in first.values()]
+
+
+def _refuse_trials_out_of_order(names: RowNames, what: str) -> None:
+    """A recording is in the order of its trials, so a table that is not cannot go by position."""
+    for each in names.options():
+        is_numbered = each.of_trials and all(map(str.isdecimal, each.values))
+        numbers = list(map(int, each.values)) if is_numbered else []
+        if len(set(numbers)) == len(numbers) and numbers != sorted(numbers):
+            raise InputError(
+                f"{what} is not in the order of {described({what: each})}, and the features have no such "
+                "ids. Sort it by that column, or give both the same ids, named 'id'."
+            )
 
 
 def rows_named(wanted: Sequence[str], names: RowNames, what: str) -> np.ndarray:

@@ -32,7 +32,9 @@ def representations(entries: dict[str, Entry], contents: Contents) -> dict[str, 
     whole = {name: rows for name in entries if (rows := _whole_rows(name, entries[name])) is not None}
     masks = {real.shape: real for name in whole if (real := real_tokens(name, whole[name])) is not None}
     scattered = [name for name, rows in whole.items() if _is_scattered(rows)]
-    token_axes = {entry.shape[:2] for entry in entries.values() if len(entry.shape) == 3}
+    token_axes = {
+        each.shape[:2] for name, each in entries.items() if len(each.shape) == 3 and name not in whole
+    }
 
     def is_companion(name: str, entry: Entry) -> bool:
         if DESCRIBING.fullmatch(leaf(name)) and (name in whole or entry.shape[1:] == (1,)):
@@ -43,7 +45,8 @@ def representations(entries: dict[str, Entry], contents: Contents) -> dict[str, 
         fills_padding = real is not None and len(np.unique(rows[~real])) == 1
         are_positions = rows.dtype.kind != "f" and len(rows) > 1 and bool((rows == rows[0]).all())
         are_ids = name in scattered and (real is not None or entry.shape in token_axes)
-        return fills_padding or are_positions or are_ids or _unpadded(rows) is not None
+        describes_tokens = rows.ndim == 3 and rows.shape[1] > 1 and entry.shape[:2] in token_axes
+        return fills_padding or are_positions or are_ids or describes_tokens or _unpadded(rows) is not None
 
     kept = {name: entry for name, entry in entries.items() if not is_companion(name, entry)}
     doubtful = [name for name in scattered if name in kept]

@@ -34,7 +34,8 @@ def pool_tokens(contents: Contents, names: list[str], axes: Axes, items: bool) -
     }
     shapes = {name: layer_shape(entry) for name, entry in arranged.items()}
     in_group, beside = defaultdict(set), defaultdict(list)  # so that many pieces take linear time
-    for name, shape in shapes.items():
+    for name, given in shapes.items():
+        shape = given[:2] if given[2:] == (1,) else given  # a mask may be saved ready to multiply
         in_group[group_of(name)].add(shape)
         is_likely = "float" not in arranged[name].dtype or "mask" in name.lower()
         for place in (None, group_of(name), leaf(name)) if is_likely else (None,):
@@ -44,7 +45,7 @@ def pool_tokens(contents: Contents, names: list[str], axes: Axes, items: bool) -
     def mask_in(name: str) -> np.ndarray | None:
         values = arranged[name].read()
         fits = values.size == math.prod(shapes[name]) and is_whole(values)
-        return real_tokens(name, values.reshape(shapes[name])) if fits else None
+        return real_tokens(name, values.reshape(shapes[name][:2])) if fits else None
 
     masked = set()
     for name in (name for name in names if len(shapes.get(name, ())) > 2):

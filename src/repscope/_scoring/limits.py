@@ -50,7 +50,7 @@ def least_memory(
     workloads = {workload_of(n, x, y, design.draws) for y in ys}
     budget = running().budget // threads
     advice = f" (A block has {n} rows.)" if design.is_blocked else ""
-    if not design.is_blocked and "block" not in options.refused:
+    if not design.is_blocked and n >= 2 * _BLOCK_ROWS and "block" not in options.refused:
         advice = f" With {Fix(block=_BLOCK_ROWS)} and real permutations, memory does not grow with the rows."
     if controls:
         metrics = [Flips(metric) if type(metric) is UnbiasedCKA else metric for metric in metrics]

@@ -140,12 +140,13 @@ def _in_stored_groups(rows: _Arrangement) -> _Arrangement:
     try:
         return rows.between(rows.matched.groups)
     except InputError as error:
+        may_shift = rows.options.controls.control is None
         raise AmbiguousInput(
             f"The {rows.matched.n:,} rows come in {counted(rows.matched.groups.max() + 1, 'stored group')}, "
             f"as words come in texts, and those cannot be shuffled whole. {error}",
             {
                 "agreement beyond the groups": Fix(shuffle="within"),
-                "one series in time": Fix(shuffle="shift"),
+                **({"one series in time": Fix(shuffle="shift")} if may_shift else {}),
                 "rows that are independent all the same": Fix(shuffle="free"),
             },
         ) from None
@@ -171,7 +172,7 @@ def _keeping_repeats_together(
 ) -> tuple[_Arrangement, Note]:
     """The rows of an item move as one unit. Where they cannot, each item is used once."""
     n, count = len(items), int(items.max()) + 1
-    found = f"{n - count:,} of {n:,} rows repeat an earlier row on both sides"
+    found = f"{n - count:,} of {n:,} rows repeat an earlier item on both sides"
     are_classes = all(is_indicator(side.last) for side in sides.values())
     if rows.options.chance.is_unnamed and rows.options.controls.control is None and not are_classes:
         with suppress(InputError):

@@ -14,7 +14,7 @@ from repscope._trials.balance import counts_matter, level_runs, noise_sample
 from repscope._trials.crossnobis import crossnobis, refuse_unshared_pairs
 from repscope._trials.events import read_labels
 from repscope._trials.layout import TrialLayout, group_means, layout_of
-from repscope._trials.missing import find_missing
+from repscope._trials.missing import find_missing, label_channels
 from repscope._trials.noise import Noise, noise_of
 from repscope._trials.recording import Recording, read_trials
 from repscope._trials.whitening import whiten
@@ -23,6 +23,7 @@ DISTANCES = ("crossnobis",)
 UNEQUAL = ("trim", "keep")
 
 _NAN = "NaN in every trial"
+_LABELS = "labels, being the same in every trial of an item or of a run"
 _NOISELESS = "without noise to whiten by, as constant ones are"
 _SAFE_SIZES = (1e-100, 1e100)  # between which sums of squares neither vanish nor overflow
 
@@ -104,13 +105,15 @@ def from_trials(
     dropped: dict[str, dict[str, int]] = defaultdict(dict)
     with progress_bar("Trials", len(recording.features)) as advance:
         for name, dead in missing.channels.items():
+            labels = label_channels(recording.features.stored[name].read(), layout)
             values, noiseless, by_counts = _one_layer(
-                recording, name, np.flatnonzero(~dead), layout, distance, whitening, check_counts
+                recording, name, np.flatnonzero(~dead & ~labels), layout, distance, whitening, check_counts
             )
             counts_show |= by_counts
             if values is not None:
                 layers[name] = values
             dropped[_NAN][name], dropped[_NOISELESS][name] = int(dead.sum()), noiseless
+            dropped[_LABELS][name] = int(labels.sum())
             advance(1)
 
     channel_notes = _on_channels(dropped, recording, kept=list(layers))

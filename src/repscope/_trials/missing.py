@@ -1,4 +1,4 @@
-"""Channels that have no values, and trials that lack some."""
+"""Channels that have no values or hold labels, and trials that lack some values."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,11 @@ import numpy as np
 
 from repscope._base import Fix, InputError, Note
 from repscope._data.arrays import non_finite_text
+from repscope._trials.layout import TrialLayout
 from repscope._trials.recording import Recording
 
 _LISTED_ROWS = 5
+_FEWEST_REPEATS = 8  # of values other than the median, since a silent neuron repeats its 0
 
 
 class Missing(NamedTuple):
@@ -39,6 +41,24 @@ def find_missing(recording: Recording, rows: np.ndarray, refuse: bool) -> Missin
                 f"{bad.shape[1]:,}. Leave those trials out with {Fix(drop_nan=True)}, or remove the channels."
             )
     return Missing(channels, rows[failed])
+
+
+def label_channels(values: np.ndarray, layout: TrialLayout) -> np.ndarray:
+    """A table of trials often holds its conditions beside its channels. Those have no noise at all."""
+    found = np.zeros(values.shape[1], bool)
+    for codes in (layout.items, layout.runs):
+        order = np.argsort(codes, kind="stable")
+        repeats = np.flatnonzero(np.diff(codes[order]) == 0)
+        first, second = layout.rows[order[repeats]], layout.rows[order[repeats + 1]]
+        steady = np.flatnonzero(
+            (values[first[:_FEWEST_REPEATS]] == values[second[:_FEWEST_REPEATS]]).all(axis=0)
+        )
+        if len(repeats) < _FEWEST_REPEATS or 2 * len(steady) > values.shape[1]:  # as in data without noise
+            continue
+        before, after = values[np.ix_(first, steady)], values[np.ix_(second, steady)]
+        unusual = np.sum(before != np.median(before, axis=0), axis=0)
+        found[steady[(before == after).all(axis=0) & (unusual >= _FEWEST_REPEATS)]] = True
+    return found
 
 
 def first_gap(

@@ -10,7 +10,7 @@ from repscope._base import AmbiguousInput, Fix, InputError
 from repscope._chance.designs import observed_only
 from repscope._data import Features, Stored, label_codes
 from repscope._data.layer import Layer
-from repscope._scoring.dependence.order import is_serial
+from repscope._scoring.dependence.order import is_ordered, is_serial, recurs
 from repscope._scoring.dependence.repeats import repeated_items
 from repscope.geometry._fits import unit_columns
 from repscope.geometry._matrices import near_one
@@ -20,7 +20,11 @@ _RUNS_Z, _OSCILLATION_Z = 2, 4
 _PROBED_COLUMNS = 32
 
 STORED = "in stored groups"
-BY_GROUPS = {"rows in dependent groups or stretches of time": Fix(groups=..., shuffle="between")}
+BY_GROUPS = {
+    "dependent groups, or stretches of time that far outlast the series' memory": Fix(
+        groups=..., shuffle="between"
+    )
+}
 AS_FREE = {"rows that are independent all the same": Fix(shuffle="free")}
 
 
@@ -64,11 +68,11 @@ def find_units(features: Features, y: np.ndarray, stored: np.ndarray | None, way
     items = repeated_items(x, partner, observed_only(x.n))
     if items is not None and not (are_classes and items.max() == y.max()):  # one point a class is collapse
         return Units(items, "between", "repeats of items")
-    is_ordered = _in_runs(partner.row_codes()) or (not are_classes and _is_series(partner))
-    if is_ordered and _is_series(x) and (not are_classes or _is_series(_within_classes(x, y))):
+    has_order = _in_runs(partner.row_codes()) or (not are_classes and _is_series(partner))
+    if has_order and (_classes_hide_order(x, y) if are_classes else _is_series(x)):
         raise AmbiguousInput(
-            "Each row resembles the one before on both sides, as in a time series. Random halves and "
-            "shuffles of such rows make unrelated series agree.",
+            "Each row resembles the one before on both sides, as in a time series or in adjacent groups. "
+            "Random halves and shuffles of such rows make unrelated features agree.",
             ways,
         )
     return Units()
@@ -115,6 +119,14 @@ def _is_series(layer: Layer | None) -> bool:
     values = near_one(np.asarray(layer.source()[:, :_PROBED_COLUMNS], np.float64), axis=0)
     correlations = unit_columns(values[:-2]).T @ unit_columns(values[2:] - values[1:-1])
     return is_serial(layer) or bool(layer.n * np.mean(correlations**2) > _OSCILLATION_Z**2)
+
+
+def _classes_hide_order(x: Layer, classes: np.ndarray) -> bool:
+    """Whether adjacent rows are alike for another reason than their class."""
+    if not (_is_series(x) or (recurs(classes) and is_ordered(x))):
+        return False
+    rest = _within_classes(x, classes)
+    return _is_series(rest) or (rest is not None and recurs(classes) and is_ordered(rest))
 
 
 def _within_classes(x: Layer, classes: np.ndarray) -> Layer | None:

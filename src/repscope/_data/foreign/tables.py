@@ -31,6 +31,7 @@ _LIKE_A_LABEL = re.compile(
     r"(?i)(.*[\W_])?(index|idx|key|number)|labels?|class|target|category|group|run|session|fold|split"
     r"|subject|trial|sample"
 )
+_MANY = 20  # rows. So many counts or ratings are seldom all different
 _NAMING_TYPES = ("string", "categorical", "datetime64", "datetime", "date")  # as pandas infers them
 
 
@@ -157,7 +158,10 @@ def features_among(columns: list[TableColumn], way_on: str) -> tuple[list[TableC
         labels += [column for column in texts if not _are_numbered([numbers[0], column])]
     kept = [column for column in columns if column not in labels] or columns
     whole = [column for column in kept if is_whole(column) and column.values.min() < column.values.max()]
-    if whole[:1] == kept[:1] and (len(whole) < len(kept) or n > 8) and len(kept) > 1 and _counts(kept[0]):
+    leads, is_mixed = len(kept) > 1 and whole[:1] == kept[:1], len(whole) < len(kept)
+    if leads and (
+        ((is_mixed or n > 8) and _counts(kept[0])) or (is_mixed and n > _MANY and _is_distinct(kept[0]))
+    ):
         doubtful = kept[:1]
     elif len(whole) == 1 and sum(map(is_whole, kept)) == 1 and _are_numbered(set(kept) - set(whole)):
         doubtful = whole
@@ -177,7 +181,8 @@ def features_among(columns: list[TableColumn], way_on: str) -> tuple[list[TableC
 
 
 def _is_named_label(column: TableColumn) -> bool:
-    if _LIKE_A_LABEL.fullmatch(column.name) or ITEM_NUMBER.fullmatch(column.name):
+    may_be_ids = ITEM_NUMBER.fullmatch(column.name) and len(set(map(str, column.values))) > 2
+    if may_be_ids or _LIKE_A_LABEL.fullmatch(column.name):
         return is_whole(column) or not (column.rank or column.problem)
     return not column.rank and is_naming(column.name) and _is_distinct(column)
 

@@ -95,7 +95,7 @@ def _witnesses(names: RowNames) -> list[RowNames]:
 def refuse_disagreement(named: Named) -> None:
     """For rows that no names can match: they go by position only if no names say otherwise."""
     for (first, a), (second, b) in combinations(named.items(), 2):
-        if a.values and a.values == b.values:
+        if a is b or (a.values and a.values == b.values):
             continue
         for own, other in product(a.options(), b.options()):
             are_chosen = (own.values, other.values) == (a.values, b.values)

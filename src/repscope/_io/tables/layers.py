@@ -48,6 +48,9 @@ def read_layers(found: Sheet | TypedTable, rdm: bool) -> Contents:
         for column in lists:
             contents.add(column.name if table.headed else "layer0", column.values)
     else:
+        by_name = {column.name: column for column in columns}
+        if not rdm and ids is not None and sorted(ids) == sorted(by_name):  # so that an RDM shows as one
+            columns = [by_name[item] for item in ids]
         matrix = _matrix(columns, table)
         layer_names = None
         if rdm:

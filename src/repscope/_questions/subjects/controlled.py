@@ -7,6 +7,7 @@ import numpy as np
 
 from repscope._base import InputError, Note, Withheld, listing
 from repscope._base.progress import step
+from repscope._chance.calibration import draws_needed
 from repscope._data import Features
 from repscope._data.controls import as_controls
 from repscope._questions.subjects.notes import no_score_error, on_order
@@ -86,11 +87,15 @@ def unique_parts(
     whole: Cohort, models: Mapping[str, Features], subjects: Mapping[str, Features], options: Options
 ) -> tuple[list[ScoreRow], list[Note]]:
     """Each model with all the others as its control. P-values allow for the models by Bonferroni's rule."""
+    options.chance.refuse_array("each model's test draws its own")
+    draws = max(options.chance.permutations, draws_needed(options.chance.alpha / len(models)))
     rows: list[ScoreRow] = []
     untested: dict[str, list[str]] = {}
     for name, model in models.items():
         rivals = [Rival(other, features) for other, features in models.items() if other != name]
-        settings = options.changed(control=[*as_controls(options.controls.control), *rivals])
+        settings = options.changed(
+            control=[*as_controls(options.controls.control), *rivals], permutations=draws
+        )
         own = [ScoreRow(name, region) for region in whole.regions]
         try:
             with step(1 / len(models)):

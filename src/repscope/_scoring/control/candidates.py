@@ -14,7 +14,7 @@ LEADING = 32  # the coordinates that get terms of their own
 _WAVES = 256  # in all, if there are few coordinates
 _FEWEST_WAVES = 24  # of each coordinate
 _QUANTILES = 7  # through which ranks are smoothed
-_DIGITS = 9  # coordinates that differ only beyond these are the same
+DIGITS = 9  # coordinates that differ only beyond these are the same
 _LANDMARKS = 1024
 _NEGLIGIBLE = 1e-9  # of the kernel's largest eigenvalue
 
@@ -24,7 +24,7 @@ def families_of(points: np.ndarray, classes: np.ndarray, linear: int) -> list[np
 
     The first family depends on all of them.
     """
-    n, leading = len(points), points[:, :LEADING].round(_DIGITS)
+    n, leading = len(points), points[:, :LEADING].round(DIGITS)
     leading = leading[:, np.ptp(leading, axis=0) > 0]
     count = min(n // 2, max(_FEWEST_WAVES, _WAVES // max(1, leading.shape[1])))
     if points.shape[1] + classes.shape[1] == 1:

@@ -14,7 +14,7 @@ from repscope._compute.cache import Cache
 from repscope._data.controls import Control, refuse_missing
 from repscope._data.layer import Layer
 from repscope._data.scaling import unit_columns
-from repscope._scoring.control.candidates import LEADING, families_of
+from repscope._scoring.control.candidates import DIGITS, LEADING, families_of
 from repscope._scoring.control.terms import LEAST_ROOM, RowUnits, Terms
 from repscope._scoring.side import Side, check_side
 
@@ -136,13 +136,11 @@ def _of_variables(variables: list[_Variable], groups: np.ndarray | None, is_with
         memory.require(100 * entries, "A control in groups this large", "Use fewer rows of each group.")
     nothing = Terms(np.empty((n, 0)), RowUnits(groups, n), demeans=is_within and groups is not None)
     width = nothing.count + 1 + sum(part.shape[1] - 1 for part in columns)
-    refuse_too_many(
-        width,
-        n,
-        f"The variables of control take {width:,} directions, each column of a table being one variable",
-        "If the table is a matrix of features, pass frame.to_numpy(), or save it with no header. If it is "
-        f"an RDM, use {Fix(control=AS_RDM)}.",
+    as_matrix = (
+        "Each column of a table is one variable. If it is a matrix of features, pass frame.to_numpy(), or "
+        f"save it with no header. If it is an RDM, use {Fix(control=AS_RDM)}."
     )
+    refuse_too_many(width, n, f"control takes {width:,} directions", as_matrix if len(variables) > 1 else "")
     return _with_columns(nothing, columns)
 
 
@@ -199,6 +197,7 @@ def _indicators(values: Sequence[Any], what: str) -> np.ndarray:
 def _spline(values: np.ndarray) -> np.ndarray:
     from scipy.interpolate import BSpline
 
+    values = values.round(DIGITS)
     distinct = np.unique(values)
     if len(distinct) <= KNOTS + _DEGREE - 1:  # a spline would pass through them all
         return (values[:, None] == distinct).astype(float)
@@ -212,7 +211,7 @@ def refuse_too_many(count: int, n: int, cause: str, fix: str) -> None:
     if count > _MOST_SHARE * n or n - count < _FEWEST_ROWS_LEFT:
         raise InputError(
             f"{cause}. Removing {count:,} directions would leave too few of the {n:,} rows to compare. "
-            f"Control for less, or use more rows. {fix}"
+            f"Control for less, or use more rows. {fix}".strip()
         )
     memory.require(
         40 * n * count, f"A control of {count:,} directions", f"Use {Fix(control_rank=...)}, or fewer rows."

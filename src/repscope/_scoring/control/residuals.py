@@ -158,6 +158,6 @@ def _refuse_non_euclidean(layer: Layer, what: str) -> None:
     if distances.min() < 0 or np.linalg.eigvalsh(gram)[0] < -NEGATIVE * np.trace(gram):
         raise InputError(
             f"{what} is an RDM whose entries are not the Euclidean distances of any points, so there are no "
-            f"features to remove a control from. Give the control as an RDM too, with {Fix(control=AS_RDM)}. "
+            f"features to remove a control from. Use cka-unbiased; or rsa with {Fix(control=AS_RDM)}. "
             "If the entries are squared distances, as correlation distances are, pass their square roots."
         )

@@ -13,6 +13,7 @@ import numpy as np
 from repscope._chance.orders import numbered
 
 _SOLVED = 1e-6  # of the equations for the covariance, what may remain
+_RIDGE = 1e-6  # settles the entries that the terms leave nothing of
 _MOST_STEPS = 200
 LEAST_ROOM = 1e-3
 
@@ -28,6 +29,8 @@ class RowUnits:
         self._members = [order[sizes[order] == size].reshape(-1, size) for size in np.unique(sizes)]
         self.first = np.concatenate([rows.repeat(rows.shape[1], axis=1).ravel() for rows in self._members])
         self.second = np.concatenate([np.tile(rows, rows.shape[1]).ravel() for rows in self._members])
+        self._mirror = np.empty_like(self.first)
+        self._mirror[np.lexsort((self.first, self.second))] = np.lexsort((self.second, self.first))
 
     @property
     def are_rows(self) -> bool:
@@ -50,6 +53,9 @@ class RowUnits:
             result[rows] = entries[start : start + count * size**2].reshape(count, size, size) @ columns[rows]
             start += count * size**2
         return result
+
+    def symmetric(self, entries: np.ndarray) -> np.ndarray:
+        return (entries + entries[self._mirror]) / 2
 
     def diagonal(self, entries: np.ndarray) -> np.ndarray:
         return np.bincount(self.first, entries * (self.first == self.second)).astype(entries.dtype)
@@ -110,6 +116,7 @@ class Terms:
 
     def left_of(self, covariance: np.ndarray) -> np.ndarray:
         """The entries of M S M."""
+        covariance = self.units.symmetric(covariance)  # or a solver would amplify what rounding leaves
         spill = self.spill(covariance)
         return covariance - self.units.products(self.basis, spill) - self.units.products(spill, self.basis)
 
@@ -119,9 +126,11 @@ class Terms:
 
         rooms = self.room[self.units.first] * self.room[self.units.second]
         shape = (len(residual), len(residual))
-        equations = LinearOperator(shape, self.left_of, dtype=np.float64)
+        equations = LinearOperator(
+            shape, lambda entries: self.left_of(entries) + _RIDGE * entries, dtype=float
+        )
         rough = LinearOperator(shape, lambda entries: entries / rooms, dtype=np.float64)
-        return cg(equations, residual, rtol=_SOLVED, maxiter=_MOST_STEPS, M=rough)[0]
+        return cg(equations, self.units.symmetric(residual), rtol=_SOLVED, maxiter=_MOST_STEPS, M=rough)[0]
 
     def rough_covariance(self, residual: np.ndarray) -> np.ndarray:
         """An estimate that is unbiased only if rows are alike, but steady where little of a row is left."""

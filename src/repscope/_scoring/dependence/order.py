@@ -15,6 +15,7 @@ _FEWEST_PAIRS, _MOST_PAIRS = 256, 4096  # of adjacent rows, to see whether they 
 _PROBED_ENTRIES = 2**19  # wide layers show their order in fewer pairs
 _ORDERED_Z = 2.3  # independent rows pass it on both sides once in 5,000 times
 _SERIAL_Z, _SERIAL_SHARE = 3.5, 0.43
+_RUNS_PER_CLASS = 3
 _LEVEL_SHARE = 0.2  # of alpha, since the second test is approximate
 
 
@@ -44,8 +45,21 @@ def share_an_order(x: Layer, y: Layer) -> bool:
     first = _order_z(x)
     if abs(first) <= _ORDERED_Z or np.sign(first) * _order_z(y) <= _ORDERED_Z:
         return False
-    # Against a series, blocks of one class are a slow signal like any other.
-    return not any(is_indicator(model) and not is_serial(other) for model, other in ((x, y), (y, x)))
+    # Against a series, or where they recur, blocks of one class are a slow signal like any other.
+    return not any(_is_sorted(model) and not is_serial(other) for model, other in ((x, y), (y, x)))
+
+
+def is_ordered(layer: Layer) -> bool:
+    return _order_z(layer) > _ORDERED_Z
+
+
+def recurs(classes: np.ndarray) -> bool:
+    """Whether the classes come back in many runs of rows, and so are not merely sorted."""
+    return bool(np.count_nonzero(np.diff(classes)) >= _RUNS_PER_CLASS * (classes.max() + 1))
+
+
+def _is_sorted(layer: Layer) -> bool:
+    return is_indicator(layer) and not recurs(layer.row_codes())
 
 
 def is_indicator(layer: Layer) -> bool:
@@ -72,7 +86,7 @@ def is_serial(layer: Layer) -> bool:
         share = np.mean(across > np.maximum(*steps))
         return bool(share > max(_SERIAL_SHARE, 1 / 3 + _SERIAL_Z * np.sqrt(2 / 9 / len(rows))))
 
-    return _order_z(layer) > _ORDERED_Z and layer.cached(Content.FACTS, "serial", test)
+    return is_ordered(layer) and layer.cached(Content.FACTS, "serial", test)
 
 
 def check_order(
@@ -98,7 +112,7 @@ def check_order(
         f"{found} That alone makes unrelated features agree, and the changes from each row to the next do "
         "not show that there is more.",
         {
-            "a time series": Fix(shuffle="shift"),
+            **({"a time series": Fix(shuffle="shift")} if removed is None else {}),  # shifts take no control
             "rows in dependent groups": Fix(groups=..., shuffle="between"),
             "independent items that are only sorted": Fix(shuffle="free"),
         },

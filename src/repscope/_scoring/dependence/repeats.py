@@ -10,12 +10,42 @@ from repscope._data.layer import Layer
 
 _DRAWS = 20  # of the design, to see how many repeats it keeps together
 _EXCESS_Z = 4
+_ALIKE_Z = 2  # lenient, since keeping the rows of an item together costs little
+_FEWEST_ITEMS, _MOST_PAIRS = 15, 4096
+_NOTABLE_SHARE = 0.05  # of the rows; fewer repeats on one side change no verdict
 _LEAST_KEPT = 0.5
 _COARSE = 1.1  # the distinct pairs of rows, over the distinct rows of the finer side
 
 
 def repeated_items(x: Layer, y: Layer, design: Design) -> np.ndarray | None:
-    """A number for the item of each row, if rows repeat on both sides and the design would part them."""
+    """A number for the item of each row, if items repeat on both sides and the design would part them."""
+    items = _equal_on_both(x, y, design)
+    if items is None and design.is_free:
+        found = (_measured_again(*pair) for pair in ((x, y), (y, x)))
+        items = next((each for each in found if each is not None), None)
+    return items
+
+
+def _measured_again(exact: Layer, noisy: Layer) -> np.ndarray | None:
+    """The items of a side whose rows repeat, if those rows are alike on the other, as repeated trials are.
+
+    Whole numbers, single columns and a few kinds of row may be classes, whose likeness is the question.
+    """
+    items = _row_codes(exact)
+    if exact.kind != "features" or exact.width == 1 or not _FEWEST_ITEMS <= items.max() + 1 < exact.n:
+        return None
+    order = np.argsort(items, kind="stable")
+    pairs = np.flatnonzero(np.diff(items[order]) == 0)[:_MOST_PAIRS]
+    if len(pairs) < _NOTABLE_SHARE * min(exact.n, _MOST_PAIRS) or np.all(
+        exact.source()[order[pairs]] % 1 == 0
+    ):
+        return None
+    others = np.random.default_rng(0).integers(exact.n, size=len(pairs))
+    same, apart = noisy.products_of(order[pairs], [order[pairs + 1], others])
+    return items if same.mean() > _ALIKE_Z * np.sqrt(np.mean(apart**2) / len(pairs)) else None
+
+
+def _equal_on_both(x: Layer, y: Layer, design: Design) -> np.ndarray | None:
     n, codes_x = x.n, _row_codes(x)
     if codes_x.max() == n - 1:
         return None
