@@ -15,8 +15,7 @@ os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 # Tests of over half a minute. One that started late would leave the other workers idle at the end.
 LONGEST = (
     "test_the_shift_test_holds_the_level",
-    "test_the_level_holds_when_both_sides_are_linear_in_the_controls",
-    "test_the_level_holds_within_groups_in_blocks_over_layers_and_on_heavy_tails_at_unit_length",
+    "test_the_level_holds_whatever_the_control_does_and_few_are_refused",
     "test_equal_conditions_are_told_apart_at_most_alpha_of_the_time",
     "test_options_work_together_on_every_kind_of_input[difference]",
     "test_the_example_of_two_recipes_finds_that_they_differ",

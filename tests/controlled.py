@@ -54,7 +54,7 @@ CASES = {
     "an RDM": Case(2, lambda _, z: np.tanh(2 * z), lambda z: rs.RDM(pdist(z))),
     "an RBF kernel": Case(2, _network, lambda z: rs.Kernel(np.exp(-(squareform(pdist(z)) ** 2) / 4))),
 }
-WIDE = Case(200, lambda generator, z: z @ generator.standard_normal((200, 2)) / 14)
+WIDE = Case(200, lambda _, z: z.reshape(len(z), 2, 100).sum(axis=2) / 10)
 
 
 def draw(case, seed, signal=0.0, n=ROWS):
@@ -91,6 +91,6 @@ def outcome(drawn, metric, seed):
     try:
         result = rs.compare(x, y, metric, permutations=39, rng=seed, workers=1, **options)
     except rs.InputError as error:
-        assert "only through the control" in str(error)
+        assert "only through the control" in str(error) or "Adjacent rows" in str(error)
         return "refused"
     return "rejected" if result.pvalue <= 0.05 else "kept"

@@ -24,10 +24,11 @@ BLOCK = re.compile(
     r"^(?:<!-- needs: (hub|data) -->\n+)?```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S
 )
 RELEASED = json.loads((ROOT / "tests/fixtures/examples-fcb42b3.json").read_text("utf-8"))
-# Released examples that need a false result, and are now refused.
-FALSE_RESULTS = [
-    "assert free.pvalue < 0.01",  # unrelated clusters were called significant
-]
+# Released examples that need a false result, and how each now fails.
+FALSE_RESULTS = {
+    "assert free.pvalue < 0.01": rs.AmbiguousInput,  # unrelated clusters were called significant
+    "and partial.pvalue <= 0.05": AssertionError,  # so were sides that share only an RDM's variable
+}
 
 
 def name(page):
@@ -68,7 +69,7 @@ def test_the_examples_of_the_last_release_still_run(page, run):
     """The words that they print may change, so those are not compared."""
     for block in RELEASED[page]:
         false_line = next((line for line in FALSE_RESULTS if line in block["code"]), None)
-        with pytest.raises(rs.AmbiguousInput) if false_line else nullcontext():
+        with pytest.raises(FALSE_RESULTS[false_line]) if false_line else nullcontext():
             run(page, block["needs"], block["code"])
 
 

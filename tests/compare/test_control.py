@@ -256,7 +256,7 @@ def test_many_groups_take_one_sign_each_and_their_own_pairs_do_not_count(shuffle
 @pytest.mark.parametrize("in_groups", [False, True])
 def test_memory_grows_in_step_with_the_rows(in_groups):
     def peak(n):
-        x, y, z = related(n, [16, 16, 1], seed=0)
+        x, y, z = np.random.default_rng(0).normal(size=(3, n, 16))
         design = {"groups": np.arange(n) // 10, "shuffle": "within"} if in_groups else {}
         tracemalloc.start()
         rs.compare(x, y, control=z[:, 0], memory="200MB", **design, **QUICK)
@@ -475,7 +475,8 @@ def test_known_values_on_images_and_captions(data):
     first, second = np.concatenate([rows[: len(rows) // 2 * 2].reshape(2, -1) for rows in equal], axis=1)
     sides, length = (text["layer3"][first], text["layer3"][second]), counts[first]
     calibrated = [
-        rs.compare(*sides, control=control).calibrated for control in (None, length[:, None], length)
+        rs.compare(*sides, control=control, shuffle="free").calibrated
+        for control in (None, length[:, None], length)
     ]
     assert calibrated == [pytest.approx(0.997, abs=1e-3), 0, 0]
 

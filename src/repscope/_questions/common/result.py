@@ -139,7 +139,7 @@ def settings_of(metric: Metric, sides: Sides, **more: Any) -> dict[str, Any]:
         "control_method": sides.control.method,
         "control_directions": sides.control.removed,
         "null": options.chance.null,
-        "approximate": options.chance.by_moments,
+        "approximate": sides.control.method == "partial" or options.chance.by_moments,
         "seed": options.chance.rng if isinstance(options.chance.rng, numbers.Integral) else None,
         **more,
         "version": __version__,
