@@ -35,7 +35,7 @@ def _order_z(layer: Layer) -> float:
         rows = _probed_rows(layer, layer.n - 1)
         others = (rows + np.random.default_rng(0).integers(1, layer.n, len(rows))) % layer.n
         near, far = layer.products_of(rows, [rows + 1, others])
-        error = np.sqrt(np.mean(far**2) / len(rows))
+        error = np.sqrt(max(np.mean(far**2), near.var()) / len(rows))  # two long rows may be adjacent
         return float(near.mean() / error) if error > 0 else 0.0
 
     return layer.cached(Content.FACTS, "order", measure) if _can_be_ordered(layer) else 0.0
