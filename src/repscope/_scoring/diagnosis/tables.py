@@ -41,7 +41,7 @@ def on_aggregate(scores: Scores, aggregate: Aggregate, best: Cell) -> Iterator[N
     twins = list(on_twins([x, y], " Any layer that is paired with itself scores the best that it can."))
     yield from twins
     if aggregate.is_named("diagonal"):
-        pairs = dict(map(scores.names_of, np.argwhere(scores.tables.diagonal).tolist()))
+        pairs = dict(scores.names_of((row, column)) for row, column in np.argwhere(scores.tables.diagonal))
         if any(own != other and own in y.names for own, other in pairs.items()):
             text = f"The diagonal goes by depth, and so pairs {', '.join(map(' with '.join, pairs.items()))}."
             yield Note("layers-paired-by-depth", text, layers=pairs)
