@@ -105,7 +105,7 @@ def test_groups_stop_repeated_items_from_passing_for_classes():
     groups, trials, free, grouped = np.arange(96) // 8, 40, 0, 0
     for seed in range(trials):
         x = noise(12, 6, seed)[groups] + 0.3 * noise(96, 6, seed + trials)
-        free += collapse(x, groups % 2, permutations=19, rng=seed).structured
+        free += collapse(x, groups % 2, permutations=19, shuffle="free", rng=seed).structured
         grouped += collapse(
             x, groups % 2, permutations=19, groups=groups, shuffle="between", rng=seed
         ).structured

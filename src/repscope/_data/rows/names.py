@@ -37,7 +37,7 @@ _NAMING = re.compile(
 _OF_STIMULI = re.compile(r"(?i)(?<![a-z])(stim|image|img|cond|item|word|sentence|concept|object)")
 _OF_TRIALS = re.compile(r"(?i)(?<![a-z])(trial|presentation|repetition|event|epoch)")
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?")  # 007 is a name
-_FEW_CLASSES = 7  # two columns with so few values, such as yes and no, need not be one variable
+_YES_OR_NO = 2  # two columns with so few values need not be one variable
 _FRACTION = re.compile(r"-?\d+\.\d+(e[-+]\d+)?")
 
 
@@ -243,7 +243,7 @@ def disagree(a: RowNames, b: RowNames, are_ids: bool = False) -> bool:
         return are_ids and not a.in_order and not b.in_order
     trust = min(a.trust, b.trust)
     is_weak = trust == Trust.NONE or (trust == Trust.POSSIBLE and all(map(_NUMBER.fullmatch, shared)))
-    if is_weak and a.source != b.source and (a.distinct != b.distinct or len(shared) <= _FEW_CLASSES):
+    if is_weak and a.source != b.source and (a.distinct != b.distinct or len(shared) <= _YES_OR_NO):
         return False  # any small numbers, or names of classes, have some in common
     return any(x != y and not shared.isdisjoint((x, y)) for x, y in zip(a.values, b.values, strict=False))
 

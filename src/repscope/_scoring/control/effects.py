@@ -10,6 +10,7 @@ from repscope._scoring.control.stripped import Gram, Stripped
 from repscope._scoring.control.terms import Terms
 
 _SAMPLED_ROWS = 128  # against which the spread of each row's entries is measured
+_COLUMNS = 128  # of the candidates, that are multiplied at once
 _TINY = float(np.finfo(np.float32).tiny)
 _REMOVED = 1e-4  # of a column's length: with less left, it is among the terms
 
@@ -87,7 +88,9 @@ class Effects(NamedTuple):
         deviation = blocks.weighted(spreads / spreads.mean() / terms.room)
         deviation *= np.sqrt(2 * spreads.mean() / blocks.freedom)
         if not units.are_rows:  # rows that move together count as fewer
-            noise = blocks.sums(np.einsum("ij,ij->j", columns, units.times(covariance, columns)))
+            parts = np.split(columns, range(_COLUMNS, columns.shape[1], _COLUMNS), axis=1)
+            along = [np.einsum("ij,ij->j", part, units.times(covariance, part)) for part in parts]
+            noise = blocks.sums(np.concatenate(along))
             apart = blocks.weighted(np.abs(variances))
             deviation *= np.divide(noise, apart, out=np.ones_like(noise), where=noise > apart)
         excess = _unsigned(blocks.sums(np.einsum("ij,ij->j", *gram.factors(columns))) - noise, layer)

@@ -15,6 +15,7 @@ from repscope._chance.orders import numbered
 _SOLVED = 1e-6  # of the equations for the covariance, what may remain
 _RIDGE = 1e-6  # settles the entries that the terms leave nothing of
 _MOST_STEPS = 200
+_CHUNK = 1024  # rows that are copied at once
 LEAST_ROOM = 1e-3
 
 
@@ -26,7 +27,10 @@ class RowUnits:
         self.count = int(self.codes.max()) + 1
         sizes = np.bincount(self.codes)[self.codes]
         order = np.argsort(self.codes, kind="stable")
-        self._members = [order[sizes[order] == size].reshape(-1, size) for size in np.unique(sizes)]
+        by_size = (order[sizes[order] == size].reshape(-1, size) for size in np.unique(sizes))
+        self._members = [
+            part for rows in by_size for part in np.array_split(rows, min(len(rows), 1 + rows.size // _CHUNK))
+        ]
         self.first = np.concatenate([rows.repeat(rows.shape[1], axis=1).ravel() for rows in self._members])
         self.second = np.concatenate([np.tile(rows, rows.shape[1]).ravel() for rows in self._members])
         self._mirror = np.empty_like(self.first)

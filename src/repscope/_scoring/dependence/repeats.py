@@ -36,13 +36,24 @@ def _measured_again(exact: Layer, noisy: Layer) -> np.ndarray | None:
         return None
     order = np.argsort(items, kind="stable")
     pairs = np.flatnonzero(np.diff(items[order]) == 0)[:_MOST_PAIRS]
-    if len(pairs) < _NOTABLE_SHARE * min(exact.n, _MOST_PAIRS) or np.all(
-        exact.source()[order[pairs]] % 1 == 0
-    ):
+    if len(pairs) < _NOTABLE_SHARE * min(exact.n, _MOST_PAIRS):
+        return None
+    distinct = exact.source()[np.unique(items, return_index=True)[1][:_MOST_PAIRS]]
+    if np.all(distinct % 1 == 0) or _may_coincide(distinct):
         return None
     others = np.random.default_rng(0).integers(exact.n, size=len(pairs))
     same, apart = noisy.products_of(order[pairs], [order[pairs + 1], others])
     return items if same.mean() > _ALIKE_Z * np.sqrt(np.mean(apart**2) / len(pairs)) else None
+
+
+def _may_coincide(distinct: np.ndarray) -> bool:
+    """Whether the columns are so few and coarse that some pair of these rows could be equal by chance."""
+    all_pairs = expected = len(distinct) * (len(distinct) - 1) / 2
+    for column in distinct.T:
+        expected *= _pairs(column) / all_pairs
+        if expected < 1:
+            return False
+    return True
 
 
 def _equal_on_both(x: Layer, y: Layer, design: Design) -> np.ndarray | None:
