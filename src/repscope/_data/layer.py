@@ -248,9 +248,13 @@ class Layer:
 
     def row_codes(self) -> np.ndarray:
         """A number for each row, the same only for equal rows."""
-        spread = np.sqrt(self.columns.scatter / self.n)
-        landmark = self.columns.mean + spread * np.random.default_rng(0).standard_normal(self.width)
-        return np.unique(row_terms(self.source(), self.unit, landmark)[1], return_inverse=True)[1]
+
+        def number() -> np.ndarray:
+            spread = np.sqrt(self.columns.scatter / self.n)
+            landmark = self.columns.mean + spread * np.random.default_rng(0).standard_normal(self.width)
+            return np.unique(row_terms(self.source(), self.unit, landmark)[1], return_inverse=True)[1]
+
+        return self.cached(Content.FACTS, "row codes", number)
 
     def equals(self, other: "Layer") -> bool:
         """Whether the two hold the same numbers. Values are read only if the columns' ranges agree."""

@@ -10,7 +10,6 @@ from repscope._base import Fix, InputError
 from repscope._chance.designs import FromMoments
 from repscope._chance.moments import Law, law_of
 from repscope._compute.blas import serial_blas
-from repscope._compute.cache import Content
 from repscope._compute.pool import spans
 from repscope._scoring.side import Side, Slot
 from repscope._scoring.sweep import Sums
@@ -86,7 +85,7 @@ def _refuse_coarse(law: Law, x: Side, y: Side, n: int) -> None:
 
     def coarse(side: Side, candidates: np.ndarray) -> Iterator[int]:
         for (place, layer), is_candidate in zip(side.layers.items(), candidates, strict=True):
-            if is_candidate and layer.cached(Content.FACTS, "row codes", layer.row_codes).max() < _FEW_VALUES:
+            if is_candidate and layer.row_codes().max() < _FEW_VALUES:
                 yield place
 
     skewed = law.skew > _SKEW_OF_FEW

@@ -5,7 +5,6 @@ from itertools import islice
 import numpy as np
 
 from repscope._chance.designs import Design
-from repscope._compute.cache import Content
 from repscope._data.layer import Layer
 
 _DRAWS = 20  # of the design, to see how many repeats it keeps together
@@ -31,7 +30,7 @@ def _measured_again(exact: Layer, noisy: Layer) -> np.ndarray | None:
 
     Whole numbers, single columns and a few kinds of row may be classes, whose likeness is the question.
     """
-    items = _row_codes(exact)
+    items = exact.row_codes()
     if exact.kind != "features" or exact.width == 1 or not _FEWEST_ITEMS <= items.max() + 1 < exact.n:
         return None
     order = np.argsort(items, kind="stable")
@@ -57,10 +56,10 @@ def _may_coincide(distinct: np.ndarray) -> bool:
 
 
 def _equal_on_both(x: Layer, y: Layer, design: Design) -> np.ndarray | None:
-    n, codes_x = x.n, _row_codes(x)
+    n, codes_x = x.n, x.row_codes()
     if codes_x.max() == n - 1:
         return None
-    codes_y = _row_codes(y)
+    codes_y = y.row_codes()
     items = np.unique(codes_x * n + codes_y, return_inverse=True)[1]
     # Ratings and classes take few values, and those of one side then do not tell those of the other.
     if items.max() == n - 1 or items.max() + 1 > _COARSE * (max(codes_x.max(), codes_y.max()) + 1):
@@ -90,10 +89,6 @@ def each_item_once(items: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
         if is_aligned.sum() >= _LEAST_KEPT * is_kept.sum():  # or else rows repeat whatever their place
             is_kept = is_aligned
     return np.flatnonzero(is_kept)
-
-
-def _row_codes(layer: Layer) -> np.ndarray:
-    return layer.cached(Content.FACTS, "row codes", layer.row_codes)
 
 
 def _pairs(codes: np.ndarray) -> float:
