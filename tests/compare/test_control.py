@@ -252,11 +252,19 @@ def test_many_groups_take_one_sign_each_and_their_own_pairs_do_not_count(shuffle
     assert "sign flips of 30 groups" in str(result)
 
 
+OVER_BUDGET = pytest.mark.xfail(
+    raises=AssertionError, strict=True, reason="The terms that the search adds are not held to the budget."
+)
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("in_groups", [False, True])
-def test_memory_grows_in_step_with_the_rows(in_groups):
+@pytest.mark.parametrize(
+    ("in_groups", "are_related"), [(False, True), (True, False), pytest.param(True, True, marks=OVER_BUDGET)]
+)
+def test_memory_grows_in_step_with_the_rows(in_groups, are_related):
     def peak(n):
-        x, y, z = np.random.default_rng(0).normal(size=(3, n, 16))
+        independent = np.random.default_rng(0).normal(size=(3, n, 16))
+        x, y, z = related(n, [16, 16, 1], seed=0) if are_related else independent
         design = {"groups": np.arange(n) // 10, "shuffle": "within"} if in_groups else {}
         tracemalloc.start()
         rs.compare(x, y, control=z[:, 0], memory="200MB", **design, **QUICK)

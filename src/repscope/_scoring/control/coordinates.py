@@ -39,7 +39,8 @@ class Coordinates(NamedTuple):
 
     Attributes:
         terms: Those that are always removed. `of_variables` is the same without the matrices.
-        families: The candidates for more terms, of which there may be `most_terms` in all.
+        candidates: The columns for more terms, of which there may be `most_terms` in all.
+        family_sizes: How many of them each family has, in order.
         components: The principal components of the matrices, at their own sizes.
         is_narrowed: Whether only the linear effect of the leading components is in question.
         description, effects: The controls in words, and what of them is removed.
@@ -47,7 +48,8 @@ class Coordinates(NamedTuple):
 
     terms: Terms
     of_variables: Terms
-    families: list[np.ndarray]
+    candidates: np.ndarray
+    family_sizes: np.ndarray
     most_terms: int
     components: np.ndarray
     is_narrowed: bool
@@ -111,12 +113,14 @@ def coordinates_of(
     classes = np.hstack([points[:, :0], *(each.columns for each in variables if each.quantity is None)])
     is_smooth = points.size > 0 or len(variables) > 1
     families = families_of(points, classes, len(quantities) + linear) if is_smooth else []
+    families = families or [np.zeros((n, 1), np.float32)]
     varies_inside = np.abs(terms.units.demeaned(np.hstack([points, classes]))).max(initial=0) > _COLLINEAR
     room = n - terms.count + terms.basis.shape[1] if varies_inside else terms.units.count
     return Coordinates(
         terms=terms,
         of_variables=of_variables,
-        families=families,
+        candidates=np.hstack(families),
+        family_sizes=np.array([family.shape[1] for family in families]),
         most_terms=int(min(_SEARCHED_SHARE * room, room - _least_room(room))),
         components=components,
         is_narrowed=rank is not None,

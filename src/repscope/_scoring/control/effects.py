@@ -24,7 +24,6 @@ class Blocks(NamedTuple):
     """
 
     columns: np.ndarray
-    squares: np.ndarray
     starts: np.ndarray
     first_family: slice
     freedom: np.ndarray
@@ -43,7 +42,7 @@ class Blocks(NamedTuple):
             return 1 / max(np.sum(products**2) / products.trace() ** 2 - 1 / room, 1 / room**2)
 
         parts = [*np.split(left, starts[1:], axis=1), left[:, first_family]]
-        return cls(left, left**2, starts, first_family, np.array([freedom(part) for part in parts]))
+        return cls(left, starts, first_family, np.array([freedom(part) for part in parts]))
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """From a value for each column, one for each block."""
@@ -52,7 +51,11 @@ class Blocks(NamedTuple):
 
     def weighted(self, of_rows: np.ndarray) -> np.ndarray:
         """From a value for each row, its sum along each block."""
-        return self.sums(of_rows.astype(np.float32) @ self.squares)
+        weights = of_rows.astype(np.float32)
+        return self.sums(np.concatenate([weights @ part**2 for part in self.parts()]))
+
+    def parts(self) -> list[np.ndarray]:
+        return np.split(self.columns, range(_COLUMNS, self.columns.shape[1], _COLUMNS), axis=1)
 
 
 class Effects(NamedTuple):
@@ -88,8 +91,7 @@ class Effects(NamedTuple):
         deviation = blocks.weighted(spreads / spreads.mean() / terms.room)
         deviation *= np.sqrt(2 * spreads.mean() / blocks.freedom)
         if not units.are_rows:  # rows that move together count as fewer
-            parts = np.split(columns, range(_COLUMNS, columns.shape[1], _COLUMNS), axis=1)
-            along = [np.einsum("ij,ij->j", part, units.times(covariance, part)) for part in parts]
+            along = [np.einsum("ij,ij->j", part, units.times(covariance, part)) for part in blocks.parts()]
             noise = blocks.sums(np.concatenate(along))
             apart = blocks.weighted(np.abs(variances))
             deviation *= np.divide(noise, apart, out=np.ones_like(noise), where=noise > apart)

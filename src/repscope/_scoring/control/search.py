@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from repscope._compute.pool import parallel_map
+from repscope._compute.run import running
 from repscope._scoring.control.coordinates import Coordinates, span
 from repscope._scoring.control.effects import Blocks, Effects
 from repscope._scoring.control.residuals import without
@@ -26,6 +27,7 @@ _HARMLESS = 0.5  # deviations of the null
 _QUIET = 1.0  # a z-score up to which a layer is taken to show nothing of the control
 _UNSEEN = 4.0  # the deviations of the null that two layers may share, for each product of such z-scores
 _SMALL_ENTRIES = 2**16
+_COPIES = 5  # of the candidates and terms. With room for fewer, layers are taken one at a time
 
 
 class Found(NamedTuple):
@@ -36,8 +38,7 @@ class Found(NamedTuple):
 
 
 def search(sides: Mapping[str, Side], control: Coordinates) -> Found:
-    families = control.families or [np.zeros((len(control.terms.basis), 1), np.float32)]
-    columns, sizes = np.hstack(families), np.array([family.shape[1] for family in families])
+    columns, sizes = control.candidates, control.family_sizes
     family = np.repeat(np.arange(len(sizes)), sizes)
     place = np.concatenate([np.arange(size) for size in sizes])
     starts = np.flatnonzero(place & (place - 1) == 0)  # a family's blocks hold 1, 1, 2, 4, ... columns
@@ -79,7 +80,8 @@ def search(sides: Mapping[str, Side], control: Coordinates) -> Found:
 def _effects(sides: Mapping[str, Side], terms: Terms, blocks: Blocks) -> dict[Slot, Effects]:
     layers = {Slot(label, at): layer for label, side in sides.items() for at, layer in side.layers.items()}
     is_small = all(layer.n * layer.width < _SMALL_ENTRIES for layer in layers.values())
-    found = parallel_map(partial(Effects.of, terms, blocks), list(layers.values()), is_small)
+    is_tight = _COPIES * (blocks.columns.nbytes + terms.basis.nbytes) > running().budget
+    found = parallel_map(partial(Effects.of, terms, blocks), list(layers.values()), is_small or is_tight)
     return dict(zip(layers, found, strict=True))
 
 
