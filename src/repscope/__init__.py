@@ -13,7 +13,7 @@ from repscope._base import AmbiguousInput, DataWarning, InputError, Note
 from repscope._version import __version__
 
 if TYPE_CHECKING:
-    from repscope import geometry, metrics, testing, theory
+    from repscope import geometry, metrics, spaces, testing, theory
     from repscope import torch as torch
     from repscope._chance import calibrate
     from repscope._data import RDM, Features, Kernel
@@ -26,8 +26,9 @@ if TYPE_CHECKING:
     from repscope._questions.pair.curve import sample_curve
     from repscope._questions.pair.planning import expected_chance
     from repscope._questions.pair.result import Comparison
+    from repscope._questions.searchlight.ask import searchlight
     from repscope._questions.subjects.ask import compare_subjects
-    from repscope._trials import from_trials
+    from repscope._trials import Trials, from_trials
     from repscope.study import run_study
 
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "InputError",
     "Kernel",
     "Note",
+    "Trials",
     "__version__",
     "calibrate",
     "compare",
@@ -54,14 +56,16 @@ __all__ = [
     "metrics",
     "run_study",
     "sample_curve",
+    "searchlight",
     "similarity",
+    "spaces",
     "testing",
     "theory",
 ]
 
 # Everything loads on first use, so that `import repscope` and `repscope --help` stay quick.
 # `torch` is not in `__all__`, or `from repscope import *` would put it in the place of the user's own torch.
-_SUBPACKAGES = ("geometry", "metrics", "testing", "theory", "torch")
+_SUBPACKAGES = ("geometry", "metrics", "spaces", "testing", "theory", "torch")
 _HOMES = {
     "Comparison": "_questions.pair.result",
     "compare": "_questions.pair.ask",
@@ -77,6 +81,8 @@ _HOMES = {
     "RDM": "_data",
     "extract": "_extract",
     "from_trials": "_trials",
+    "Trials": "_trials",
+    "searchlight": "_questions.searchlight.ask",
     "calibrate": "_chance",
     "load": "_io",
     "run_study": "study",

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from repscope._chance.calibration import pvalue
+from repscope._chance.lines import Line
 from repscope._chance.streams import Streams
 
 _ROTATIONS = 9_999
@@ -22,32 +23,35 @@ class Sample(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    """A mean over subjects, half the width of its interval, and the two-sided p-value against 0."""
+    """A mean or slope over subjects, half the width of its interval, and the two-sided p-value against 0."""
 
-    mean: float
+    value: float
     margin: float
     pvalue: float
 
 
-def estimate(sample: Sample, units: int, level: float) -> Estimate:
-    """For new subjects and new items, of which `units` were sampled independently.
+def estimate(sample: Sample, units: int, level: float, line: Line | None = None) -> Estimate:
+    """The mean, or a `line`'s slope, for new subjects and new items, of which `units` were independent.
 
     The variances over subjects and over items both hold the noise of each subject on each item, which is
     therefore taken off once. With one subject the interval is over items alone.
     """
     from scipy.special import stdtr, stdtrit
 
-    count, mean = len(sample.subjects), float(sample.subjects.mean())
-    variance = over_items = sample.halves.mean(axis=1).var(ddof=1)
-    freedom = min(units, len(sample.halves)) - 1
-    if count > 1:
-        over_subjects = sample.subjects.var(ddof=1) / count
-        in_both = (sample.halves - sample.halves.mean(axis=0)).var(axis=1, ddof=1).mean() / count
+    count = len(sample.subjects)
+    line = line or (Line.mean(count) if count > 1 else None)
+    weights = np.ones(1) if line is None else line.weights
+    value = float(sample.subjects @ weights)
+    variance = over_items = (sample.halves @ weights).var(ddof=1)
+    freedom: float = min(units, len(sample.halves)) - 1
+    if line is not None:
+        over_subjects = line.variance(sample.subjects)
+        in_both = line.variance(sample.halves - sample.halves.mean(axis=0)).mean()
         variance = max(over_subjects + over_items - in_both, over_subjects, over_items)
-        freedom = min(freedom, count - 1)
+        freedom = min(freedom, line.freedom())
     error = max(float(np.sqrt(variance)), _NO_SPREAD)
     margin = float(stdtrit(freedom, (1 + level) / 2)) * error
-    return Estimate(mean, margin, float(2 * stdtr(freedom, -abs(mean) / error)))
+    return Estimate(value, margin, float(2 * stdtr(freedom, -abs(value) / error)))
 
 
 def pick_layers(whole: np.ndarray, halves: np.ndarray, streams: Streams) -> np.ndarray:

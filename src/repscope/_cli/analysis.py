@@ -17,19 +17,21 @@ Aggregate = Annotated[str, option("NAME", f"Over layer pairs: {_AGGREGATES}.")]
 Preprocess = Annotated[str | None, option("NAME", "platonic, unit or zscore.")]
 Seed = Annotated[int, whole("Seed for everything that is drawn at random.", "--seed")]
 Workers = Annotated[int | None, whole("Threads to use.  [default: all cores]")]
+Memory = Annotated[str | None, option("SIZE", "A budget beyond the inputs, as 2GB.")]
+Groups = Annotated[
+    str | None, option("FILE[:COLUMN]", "A label per row; needs --shuffle.  [default: those stored]")
+]
+Shuffle = Annotated[
+    str | None,
+    option("HOW", "within, between or both, for groups; shift, for time; or free.  [default: from the rows]"),
+]
+Covariate = Annotated[str | None, option("FILE:COLUMN", "A number or one of two classes for each subject.")]
 
 
 class ChanceFlags(Flags):
     permutations: Permutations = 200
-    groups: Annotated[
-        str | None, option("FILE[:COLUMN]", "A label per row; needs --shuffle.  [default: those stored]")
-    ] = None
-    shuffle: Annotated[
-        str | None,
-        option(
-            "HOW", "within, between or both, for groups; shift, for time; or free.  [default: from the rows]"
-        ),
-    ] = None
+    groups: Groups = None
+    shuffle: Shuffle = None
     block: Annotated[int | None, whole("Rows per block, for a cost linear in the rows.")] = None
 
     def keywords(self) -> dict[str, Any]:
@@ -62,7 +64,7 @@ class ScoringFlags(Flags):
     preprocess: Preprocess = None
     rng: Seed = 0
     workers: Workers = None
-    memory: Annotated[str | None, option("SIZE", "A budget beyond the inputs, as 2GB.")] = None
+    memory: Memory = None
 
 
 class AnalysisFlags(ScoringFlags, ControlFlags, ChanceFlags):

@@ -16,6 +16,11 @@ def option(metavar: str, text: str, *flags: str, **more: Any) -> Parameter:
     return Parameter(flags, metavar=metavar, help=text, allow_leading_hyphen=True, **more)
 
 
+def several(metavar: str, text: str) -> Parameter:
+    """A flag with one value or more, as a shell pattern gives them."""
+    return Parameter(metavar=metavar, help=text, consume_multiple=1)
+
+
 def whole(text: str, *flags: str) -> Parameter:
     return option("N", text, *flags, converter=_as_whole)
 

@@ -16,6 +16,7 @@ COMMANDS = {
     "models": "Compare many models layer by layer, and test whether their conditions differ.",
     "items": "Say which items agree, and which may be mispaired.",
     "subjects": "Which model explains these brains? With ceilings, and tests over items and subjects.",
+    "searchlight": "Where in the brain? Maps of models or of information, with family-wise p-values.",
     "inspect": "Show how a file is read, and what is wrong with it.",
     "metrics": "List the metrics: direction, range, invariances, and when to use each.",
     "extract": "Run a model on a column of texts, images, sounds or videos, and save its layers.\n"

@@ -6,12 +6,11 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from repscope._base import one_of
-from repscope._cli.analysis import Alpha, AnalysisFlags, OneMetric, Permutations, only_metric
-from repscope._cli.flags import option, switch, whole
+from repscope._cli.analysis import Alpha, AnalysisFlags, Covariate, OneMetric, Permutations, only_metric
+from repscope._cli.flags import option, several, switch, whole
 from repscope._cli.loading import Pool, SidesFlags
 from repscope._cli.outputs import NamedOutputs
 
-_SEVERAL = Parameter(metavar="FILE...", consume_multiple=1)  # one or more, as a shell's * gives them
 _SIDES = ("models", "subjects", "both")
 
 
@@ -62,12 +61,13 @@ class SubjectFilesFlags(SidesFlags):
 
 def command(
     *,
-    model: Annotated[list[str], _SEVERAL, Parameter(help="A file for each model, or one of all.")],
-    subject: Annotated[list[str], _SEVERAL, Parameter(help="A file for each subject, or one of all.")],
+    model: Annotated[list[str], several("FILE...", "A file for each model, or one of all.")],
+    subject: Annotated[list[str], several("FILE...", "A file for each subject, or one of all.")],
     metric: OneMetric = ("rsa:corr=rho-a",),
     scans: Annotated[
         str | None, option("average|apart|FILE[:COLUMN]", "Repeated scans; a file says whose each is.")
     ] = None,
+    covariate: Covariate = None,
     analysis: SubjectsFlags,
     files: SubjectFilesFlags,
     outputs: NamedOutputs,
@@ -87,9 +87,17 @@ def command(
         split_subjects = any(map(holds_subjects, subject_files.values()))
     models, on_models = entries_of(model_files, "model", split_models)
     subjects, on_subjects = entries_of(subject_files, "subject", split_subjects)
+    paths = {name: subject_paths.get(name, name) for name in subjects}
     owners: Any = scans
+    traits = (
+        None
+        if covariate is None
+        else dict(zip(paths, load_model_labels(covariate, paths, "subject"), strict=True))
+    )
     if scans is not None and scans not in SCAN_RULES:
-        owners = load_model_labels(scans, {name: subject_paths.get(name, name) for name in subjects}, "scan")
-    result = compare_subjects(models, subjects, only_metric(metric), scans=owners, **analysis.keywords())
+        owners = load_model_labels(scans, paths, "scan")
+    result = compare_subjects(
+        models, subjects, only_metric(metric), scans=owners, covariate=traits, **analysis.keywords()
+    )
     result = replace(result, notes=(*on_models, *on_subjects, *result.notes))
     outputs.answer(result, page, list(models), list(models.values()))

@@ -4,12 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import Parameter
-
 from repscope._base import InputError, counted, in_context, listing
 from repscope._base.files import will_write
 from repscope._cli.analysis import labels_in
-from repscope._cli.flags import Flags, argument, option, switch
+from repscope._cli.flags import Flags, argument, option, several, switch
 from repscope._cli.loading import LayerAxis, Layers
 from repscope._cli.printing import say, tell_notes
 
@@ -38,19 +36,14 @@ class TrialsFlags(Flags):
         return super().keywords() | {"times": times}
 
 
-def _several(metavar: str, text: str) -> Parameter:
-    """A flag with one value or more, as a shell pattern gives them."""
-    return Parameter(metavar=metavar, help=text, consume_multiple=1)
-
-
 def command(
     *files: Annotated[str, argument("FILE[:KEY]...", "Arrays with one row per trial, or brain images.")],
     items: Annotated[
-        list[str], _several("FILE[:COLUMN]...", "The item of each trial; or a table for each run.")
+        list[str], several("FILE[:COLUMN]...", "The item of each trial; or a table for each run.")
     ],
     out: Annotated[Path, option("FILE.safetensors", "Where to write.", "--out", "-o")],
     noise: Annotated[
-        list[str] | None, _several("HOW", "Whiten by diag, shrinkage, or FILE[:KEY]... of residuals.")
+        list[str] | None, several("HOW", "Whiten by diag, shrinkage, or FILE[:KEY]... of residuals.")
     ] = None,
     flags: TrialsFlags,
     layers: Layers = None,

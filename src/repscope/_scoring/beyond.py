@@ -25,6 +25,7 @@ from repscope._scoring.control.partial import has_partial_correlation
 from repscope._scoring.control.residuals import Residuals, without
 from repscope._scoring.control.search import Found, ranks_by_length, search
 from repscope._scoring.control.stripped import Stripped
+from repscope._scoring.control.terms import Terms
 from repscope._scoring.score import score
 from repscope._scoring.scores import Scores
 from repscope._scoring.side import Side, check_side, digest
@@ -99,6 +100,19 @@ class Removal:
             )
         return search(self.sides, self.coordinates)
 
+    @property
+    def terms(self) -> Terms:
+        return self._found.terms
+
+    @cached_property
+    def residuals(self) -> Residuals | Terms:
+        """The map from all rows to those that other metrics are scored on."""
+        return (
+            Residuals.of(self.terms, ranks_by_length(self._found))
+            if self.terms.units.are_rows
+            else self.terms
+        )
+
     def _controlled(self, method: str) -> Controlled:
         terms = self._found.terms
         return Controlled(
@@ -127,7 +141,8 @@ class Removal:
         return self._with(sides, self._controlled("residuals"))
 
     def _blus(self) -> "Beyond":
-        residuals = Residuals.of(self._found.terms, ranks_by_length(self._found))
+        residuals = self.residuals
+        assert isinstance(residuals, Residuals)
         kept, design = residuals.kept, self.sides.design
         groups = None if design.groups is None else design.groups[kept]
         exchanges = replace(design.orders.exchanges, n=len(kept), groups=groups)

@@ -97,6 +97,7 @@ def prepare(
     plain = Sides(
         by_label={label: side.held() for label, side in sides.items()} if are_held else sides,
         n=matched.n,
+        rows=matched.rows,
         ids=ids,
         groups=matched.groups,
         design=design,

@@ -20,6 +20,7 @@ class Sides(Mapping[str, Side]):
 
     Attributes:
         n: The number of rows. The design may score fewer.
+        rows: By label, which of the rows that were given these are.
         ids: The id of each row, if any side has ids.
         groups: The group of each row.
         options: Those given, with the shuffle that stored groups or repeated items call for.
@@ -29,6 +30,7 @@ class Sides(Mapping[str, Side]):
 
     by_label: dict[str, Side]
     n: int
+    rows: Mapping[str, np.ndarray]
     ids: Sequence[str] | None
     control: Controlled = Controlled()  # noqa: RUF009  (frozen, so safe to share)
     groups: np.ndarray | None

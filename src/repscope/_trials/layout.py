@@ -1,6 +1,5 @@
 """Which item and which run each trial belongs to."""
 
-import math
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ import numpy as np
 from repscope._base import Fix, InputError, Note, in_context, listing
 from repscope._data import Features, Labels, label_codes
 from repscope._data.matching import labels_passed_over, values_and_names
-from repscope._data.rows.ids import as_ids, id_text, is_missing, unboxed
+from repscope._data.rows.ids import are_numbers, as_ids, id_text, is_missing, unboxed
 from repscope._data.rows.labels import one_spelling
 from repscope._io.labels import given_ids
 
@@ -172,10 +171,4 @@ def _in_order(names: list[str], order: Any) -> Sequence[str]:
 
 def _sorted(names: list[str]) -> list[str]:
     """By value if all are numbers, since a table's labels are read as text."""
-    try:
-        values = {name: float(name) for name in names}
-    except ValueError:
-        return sorted(names)
-    # Python reads 1_2 as twelve.
-    are_numbers = all(math.isfinite(value) and "_" not in name for name, value in values.items())
-    return sorted(sorted(names), key=values.__getitem__) if are_numbers else sorted(names)
+    return sorted(sorted(names), key=float) if are_numbers(names) else sorted(names)

@@ -21,7 +21,7 @@ from repscope._trials.whitening import NoiseRows
 METHODS = ("diag", "shrinkage")
 
 _LEAST_FREEDOM = 3  # with less, the inverse of a variance has no mean
-_LITTLE_FREEDOM = 20
+LITTLE_FREEDOM = 20
 _SYMMETRY = 1e-5  # of the largest entry
 
 
@@ -126,9 +126,9 @@ def noise_of(
             f"The residuals have too few degrees of freedom to estimate the noise: {found.freedom}, where "
             f"{_LEAST_FREEDOM} are needed. Give more residuals, or leave out noise."
         )
-    if found.freedom < _LITTLE_FREEDOM:
+    if found.freedom < LITTLE_FREEDOM:
         text = f"The noise is estimated from {found.freedom} degrees of freedom."
-        return found, [Note("rough-noise", f"{text} {_LITTLE_FREEDOM} or more give steadier weights.")]
+        return found, [Note("rough-noise", f"{text} {LITTLE_FREEDOM} or more give steadier weights.")]
     return found, []
 
 

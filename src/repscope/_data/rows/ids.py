@@ -1,8 +1,9 @@
 """Row ids as text."""
 
+import math
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -102,3 +103,11 @@ def is_pandas(value: Any, name: str) -> bool:
 def index_ids(index: Any) -> Any:
     """A pandas index as ids, or None. One of unnamed numbers may only count the rows."""
     return None if index.dtype.kind in "iuf" and index.name is None else index
+
+
+def are_numbers(names: Iterable[str]) -> bool:
+    """Whether all these texts are finite numbers. Python alone would read 1_2 as twelve."""
+    try:
+        return all(math.isfinite(float(name)) and "_" not in name for name in names)
+    except ValueError:
+        return False

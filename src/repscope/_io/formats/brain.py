@@ -17,7 +17,7 @@ from repscope._io.paths import split_key
 
 _FILE_NAME = re.compile(r"(?is).*\.(nii|gii)(\.gz)?")
 _AFFINE_TOLERANCE = 1e-3  # of a voxel; headers hold float32
-_SIDE = "AnatomicalStructurePrimary"  # where GIFTI says which hemisphere it holds
+SIDE = "AnatomicalStructurePrimary"  # where GIFTI says which hemisphere it holds
 
 
 class BrainImage(NamedTuple):
@@ -28,6 +28,7 @@ class BrainImage(NamedTuple):
     read: Callable[[slice], np.ndarray]  # some of the maps, along the last axis
     space: Any  # NIfTI's affine, CIFTI's axis of places, or GIFTI's hemisphere if it names one
     names: dict[int, str]  # of the regions that its values number
+    template: int = 0  # NIfTI's code for what the affine leads to, such as MNI's space
 
 
 def is_image(value: Any) -> bool:
@@ -74,7 +75,8 @@ def _nifti(image: Any, label: str) -> BrainImage:
     def read(maps: slice) -> np.ndarray:
         return image.dataobj[..., *(maps if size > 1 else 0 for size in further)]
 
-    return BrainImage(label, "NIfTI", grid, max(further, default=1), read, image.affine, {})
+    template = int(image.get_sform(coded=True)[1]) if hasattr(image, "get_sform") else 0
+    return BrainImage(label, "NIfTI", grid, max(further, default=1), read, image.affine, {}, template)
 
 
 def _cifti(image: Any, label: str) -> BrainImage:
@@ -92,7 +94,7 @@ def _gifti(image: Any, label: str) -> BrainImage:
     if not image.darrays or image.get_arrays_from_intent("pointset"):
         raise InputError(f"{label} is GIFTI, but holds no values on a surface. Give a func or label file.")
     values = np.column_stack([array.data for array in image.darrays])
-    side = image.meta.get(_SIDE) or image.darrays[0].meta.get(_SIDE)
+    side = image.meta.get(SIDE) or image.darrays[0].meta.get(SIDE)
     names = image.labeltable.get_labels_as_dict()
     return BrainImage(
         label, "GIFTI", values.shape[:1], values.shape[1], lambda maps: values[:, maps], side, names
@@ -137,9 +139,8 @@ def only_map(own: BrainImage, image: BrainImage) -> np.ndarray:
         refuse_other_space(own, image)
     values[np.isnan(values)] = 0
     if not values.any():
-        raise InputError(
-            f"{own.label} is 0 everywhere in {image.label}, so it picks nothing. Check the file."
-        )
+        where = "" if own.label == image.label else f" in {image.label}"
+        raise InputError(f"{own.label} is 0 everywhere{where}, so it picks nothing. Check the file.")
     return values
 
 

@@ -49,7 +49,7 @@ def find_regions(image: BrainImage, mask: Any, atlas: Any, names: Any) -> Region
             f"use, with {Fix(mask=...)} or with regions in {Fix(atlas=...)}."
         )
     inside = (
-        np.ones(image.shape, bool) if mask is None else _inside(only_map(open_image(mask, "mask"), image))
+        np.ones(image.shape, bool) if mask is None else inside_mask(only_map(open_image(mask, "mask"), image))
     )
     if atlas is None:
         return Regions(image, {"layer0": np.argwhere(inside)}, [])
@@ -93,7 +93,7 @@ def _lookup_table(given: Any) -> dict[str, Any]:
     return {id_text(number): name for number, name in given.items()}
 
 
-def _inside(mask: np.ndarray) -> np.ndarray:
+def inside_mask(mask: np.ndarray) -> np.ndarray:
     levels = np.unique(mask[mask != 0])
     if len(levels) > 1:
         raise InputError(

@@ -5,6 +5,8 @@ from typing import Any
 
 from repscope._base import InputError, listing
 from repscope._data import Features, as_features
+from repscope._data.features import one_for_each_layer
+from repscope._data.foreign.labelled import is_rdms
 from repscope._data.rows.ids import id_text, is_missing, is_pandas, unboxed
 from repscope._data.rows.labels import as_categories, one_spelling, refuse_alike
 from repscope._data.rows.names import RowNames
@@ -15,14 +17,33 @@ def label_of(name: str, entry: str = "model") -> str:
     return f"{entry} {name!r}"
 
 
-def named_features(given: Mapping[Any, Any], entry: str = "model") -> dict[str, Features]:
-    """Each entry as `Features`, under its name as text."""
-    named = {str(name): as_features(value, label_of(str(name), entry)) for name, value in given.items()}
+def names_as_text(given: Mapping[Any, Any], entry: str) -> dict[str, Any]:
+    named = {str(name): value for name, value in given.items()}
     if len(named) < len(given):
         raise InputError(
             f"Two {entry}s have the same name as text, among {listing(list(given))}. Rename one."
         )
     return named
+
+
+def named_features(given: Mapping[Any, Any], entry: str = "model") -> dict[str, Features]:
+    """Each entry as `Features`, under its name as text."""
+    named = names_as_text(given, entry)
+    return {name: as_features(value, label_of(name, entry)) for name, value in named.items()}
+
+
+def by_name(given: Any, what: str) -> dict[str, Features]:
+    """The models or the subjects. Of one `Features`, each layer is one of them."""
+    if is_rdms(given):
+        given = Features(given)
+    if isinstance(given, Features):
+        return one_for_each_layer(given)
+    if not isinstance(given, Mapping) or not given:
+        found = "empty" if isinstance(given, Mapping) else f"a {type(given).__name__}"
+        raise InputError(
+            f"{what}s is {found}, but must be a dict from the name of each {what} to its features or RDM."
+        )
+    return named_features(given, what)
 
 
 def labels_by_name(given: Any, what: str, names: list[str], entry: str = "model") -> tuple[str, ...]:

@@ -10,11 +10,13 @@ from repscope._base import Fix, InputError, one_of
 from repscope._base.progress import step
 from repscope._data.controls import as_controls
 from repscope._data.rows.subject_names import times_of
+from repscope._questions.common.covariate import Covariate
+from repscope._questions.common.named import by_name
 from repscope._questions.common.result import settings_of
 from repscope._questions.subjects.ceilings import ceilings
 from repscope._questions.subjects.controlled import beyond_control, unique_parts
 from repscope._questions.subjects.fits import AGGREGATES
-from repscope._questions.subjects.inputs import by_name, read_group, refuse_labels_of_subjects, refuse_twins
+from repscope._questions.subjects.inputs import read_group, refuse_labels_of_subjects, refuse_twins
 from repscope._questions.subjects.notes import on_group
 from repscope._questions.subjects.result import ScoreRow, SubjectComparison
 from repscope._questions.subjects.scores import Cohort, cohort_of
@@ -31,6 +33,7 @@ def compare_subjects(
     *,
     unique: bool = False,
     scans: Any = None,
+    covariate: Any = None,
     permutations: Any = 1_000,
     interval: float | None = 0.95,
     **options: Any,
@@ -45,6 +48,7 @@ def compare_subjects(
         scans: For entries of `subjects` that are scans of one subject, and are to be averaged: one label
             per entry, as a list or a dict by name; "average" to go by names such as "ann_session2"; or
             "apart". By default RDMs with such names are averaged.
+        covariate: By subject, a number or one of two classes, on which a model's fit may depend.
         interval: The level of the intervals. None leaves out all that needs halves of the items.
         options: Those of `compare`, but for `null`. `aggregate` is "max" or "max-adjusted".
     """
@@ -53,7 +57,7 @@ def compare_subjects(
         "compare_subjects",
         options,
         refused=["null"],
-        own=["series", "unique", "scans"],
+        own=["series", "unique", "scans", "covariate"],
         permutations=permutations,
         interval=interval,
     )
@@ -65,6 +69,9 @@ def compare_subjects(
     refuse_labels_of_subjects(settings, [*subjects, *group.subjects])
     if unique and len(named) < 2:
         raise InputError(f"{Fix(unique=True)} sets each model against the others, but there is only one.")
+    trait = None if covariate is None else Covariate.of(group.by_subject(covariate), list(group.subjects))
+    if trait and interval is None:
+        raise InputError(f"The error of {Fix(covariate=...)} comes from the intervals, so keep those.")
     # Without a matrix in the control, a rank is meant for the other models alone.
     of_totals = settings.changed(control_rank=None) if unique and not _has_matrix(settings) else settings
     share = 1 / (1 + len(named)) if unique else 1
@@ -73,7 +80,7 @@ def compare_subjects(
         with step(share):
             cohort = cohort_of(named, group.subjects, group.regions, chosen, of_totals, series)
             refuse_twins([cohort.sides[label] for label in cohort.subjects])
-            found, refusal = beyond_control(cohort)
+            found, refusal = beyond_control(cohort, None if trait is None else trait.values)
         if refusal is not None:
             raise refusal
         notes = [*group.notes, *on_group(cohort, found.fits, found.rows, found.scores, found.findings)]
@@ -97,6 +104,7 @@ def compare_subjects(
         _unique=tuple(parts),
         _differences=tuple(found.differences),
         _clusters=tuple(found.clusters),
+        _effects=tuple(found.effects),
         n=sides.design.n,
         alpha=float(settings.chance.alpha),
         notes=tuple(notes),
@@ -108,6 +116,7 @@ def compare_subjects(
             times=_rising_times(group.regions) if series else None,
             lower_is_closer=chosen.lower_is_closer,
             zero_chance=cohort.has_zero_chance,
+            covariate=trait and trait.effect,
             intervals_over=_intervals_over(cohort),
         ),
     )

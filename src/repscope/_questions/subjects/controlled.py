@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,17 +12,19 @@ from repscope._chance.calibration import draws_needed
 from repscope._data import Features
 from repscope._data.controls import as_controls
 from repscope._questions.subjects.notes import no_score_error, on_order
-from repscope._questions.subjects.rows import ClusterRow, DifferenceRow, ScoreRow
+from repscope._questions.subjects.rows import ClusterRow, DifferenceRow, EffectRow, ScoreRow
 from repscope._questions.subjects.scores import Cohort, cohort_of
 from repscope._questions.subjects.tested import Tested, tested
 from repscope._scoring import Options
 from repscope._scoring.beyond import CLEARLY_NOT, TEST, Beyond, through_the_control
 from repscope._scoring.control.controls import Rival
 
+Gap = TypeVar("Gap", DifferenceRow, EffectRow)
 
-def beyond_control(cohort: Cohort) -> tuple[Tested, InputError | None]:
+
+def beyond_control(cohort: Cohort, covariate: np.ndarray | None = None) -> tuple[Tested, InputError | None]:
     """With no p-value below that of the test beyond the control; and a refusal, if that test is undecided."""
-    own, sides = tested(cohort), cohort.sides
+    own, sides = tested(cohort, covariate), cohort.sides
     if np.isnan(own.scores).all():
         raise no_score_error(cohort, own.findings)
     if not isinstance(sides, Beyond):
@@ -41,9 +44,14 @@ def beyond_control(cohort: Cohort) -> tuple[Tested, InputError | None]:
     who = listing(undecided) if len(cohort.names) > 1 else "The model"
     refusal = through_the_control(sides.removal, f"{who} and the subjects") if undecided else None
     rows = [_at_least(row, least, alpha) for row, least in zip(own.rows, floor.rows, strict=True)]
-    differences = [_of_a_winner(row, rows, alpha) for row in own.differences]
+    pvalues = {(row.model, row.region): row.pvalue for row in rows}
+    winners = [(row.first if row.estimate > 0 else row.second, row.region) for row in own.differences]
+    differences = [
+        _if_beyond(row, pvalues[winner], alpha) for row, winner in zip(own.differences, winners, strict=True)
+    ]
+    effects = [_if_beyond(row, pvalues[row.model, row.region], alpha) for row in own.effects]
     clusters = [_with_overlap(row, floor.clusters, cohort.regions) for row in own.clusters]
-    return own._replace(rows=rows, differences=differences, clusters=clusters), refusal
+    return own._replace(rows=rows, differences=differences, clusters=clusters, effects=effects), refusal
 
 
 def _larger(own: float, floor: float) -> float:
@@ -60,13 +68,11 @@ def _at_least(row: ScoreRow, floor: ScoreRow, alpha: float) -> ScoreRow:
     return row._replace(calibrated=0.0) if row.pvalue > alpha else row
 
 
-def _of_a_winner(pair: DifferenceRow, rows: Sequence[ScoreRow], alpha: float) -> DifferenceRow:
-    """What a control leaves can raise one score more than another. So the better one must be beyond it."""
-    better = pair.first if pair.estimate > 0 else pair.second
-    pvalue = next(row.pvalue for row in rows if (row.model, row.region) == (better, pair.region))
+def _if_beyond(row: Gap, pvalue: float, alpha: float) -> Gap:
+    """What a control leaves can raise one score more than another. So the better model must be beyond it."""
     if pvalue <= alpha:
-        return pair
-    return pair._replace(low=min(pair.low, 0), high=max(pair.high, 0), pvalue=_larger(pair.pvalue, pvalue))
+        return row
+    return row._replace(low=min(row.low, 0), high=max(row.high, 0), pvalue=_larger(row.pvalue, pvalue))
 
 
 def _with_overlap(cluster: ClusterRow, floors: Sequence[ClusterRow], times: Sequence[str]) -> ClusterRow:

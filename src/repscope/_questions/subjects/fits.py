@@ -11,8 +11,9 @@ from repscope._chance import population
 from repscope._chance.aggregates import Aggregate, Tables, Totals, chance_adjusted
 from repscope._chance.calibration import Calibration
 from repscope._chance.multiple import holm
+from repscope._questions.common.covariate import line_of
 from repscope._questions.common.named import label_of
-from repscope._questions.subjects.result import DifferenceRow, ScoreRow
+from repscope._questions.subjects.rows import DifferenceRow, EffectRow, ScoreRow
 from repscope._questions.subjects.scores import Cohort, Region
 from repscope._scoring.diagnosis import is_far_below, on_ties
 from repscope._scoring.halves import within_range
@@ -135,3 +136,13 @@ def differences_of(cohort: Cohort, fits: Sequence[Fit]) -> list[DifferenceRow]:
             rows.append(DifferenceRow(*names, mean, mean - margin, mean + margin, pvalue))
     adjusted = holm(np.array([row.pvalue for row in rows], float))
     return [row._replace(pvalue=pvalue) for row, pvalue in zip(rows, adjusted.tolist(), strict=True)]
+
+
+def effect_of(cohort: Cohort, region: Region, fit: Fit, covariate: np.ndarray) -> EffectRow:
+    """The slope of the chance-adjusted scores, among the subjects who have the region."""
+    row = EffectRow(fit.row.model, fit.row.region)
+    line = line_of(covariate[~np.isnan(region.raw[cohort.own_layers(row.model)]).all(axis=0)])
+    if fit.adjusted is None or line is None:
+        return row
+    slope, margin, pvalue = population.estimate(fit.adjusted, cohort.units, _level(cohort), line)
+    return row._replace(estimate=slope, low=slope - margin, high=slope + margin, pvalue=pvalue)

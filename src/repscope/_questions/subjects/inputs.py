@@ -12,8 +12,7 @@ from repscope._base import AmbiguousInput, Fix, InputError, Note, counted, disti
 from repscope._base.fixes import AS_RDM, ONE_PER_LAYER
 from repscope._data import Features, Stored, align
 from repscope._data.controls import as_controls
-from repscope._data.features import one_for_each_layer, take_rows
-from repscope._data.foreign.labelled import is_rdms
+from repscope._data.features import take_rows
 from repscope._data.matching import values_and_names
 from repscope._data.rows.subject_names import (
     are_crossed,
@@ -23,7 +22,7 @@ from repscope._data.rows.subject_names import (
     times_of,
 )
 from repscope._io.contents import natural
-from repscope._questions.common.named import labels_by_name, named_features
+from repscope._questions.common.named import by_name, labels_by_name
 from repscope._questions.subjects.trial_counts import refuse_shared_shortfall
 from repscope._scoring import Options, Side
 from repscope._scoring.diagnosis import on_twins
@@ -32,25 +31,28 @@ SCAN_RULES = ("average", "apart")
 
 
 class Group(NamedTuple):
-    """Subjects whose scans are averaged, and the names of their regions, or of their times in order."""
+    """Subjects whose scans are averaged, and the names of their regions, or of their times in order.
+
+    Attributes:
+        owners: For each entry that was given, the subject that it became part of.
+    """
 
     subjects: dict[str, Features]
     regions: tuple[str, ...]
     notes: list[Note]
+    owners: dict[str, str]
 
-
-def by_name(given: Any, what: str) -> dict[str, Features]:
-    """The models or the subjects. Of one `Features`, each layer is one of them."""
-    if is_rdms(given):
-        given = Features(given)
-    if isinstance(given, Features):
-        return one_for_each_layer(given)
-    if not isinstance(given, Mapping) or not given:
-        found = "empty" if isinstance(given, Mapping) else f"a {type(given).__name__}"
-        raise InputError(
-            f"{what}s is {found}, but must be a dict from the name of each {what} to its features or RDM."
-        )
-    return named_features(given, what)
+    def by_subject(self, labels: Any) -> Any:
+        """Labels by subject, from those by entry, if some entries were joined."""
+        if not isinstance(labels, Mapping) or set(map(str, labels)) != set(self.owners):
+            return labels
+        joined: dict[str, Any] = {}
+        for entry, label in labels.items():
+            if joined.setdefault(owner := self.owners[str(entry)], label) not in (label,):
+                raise InputError(
+                    f"covariate has {joined[owner]!r} and {label!r} for subject {owner!r}. Give one."
+                )
+        return joined
 
 
 def read_group(given: Any, scans: Any, series: bool) -> Group:
@@ -75,6 +77,8 @@ def read_group(given: Any, scans: Any, series: bool) -> Group:
         )
         notes.append(Note("scans-averaged", text))
     if scans is None or (isinstance(scans, str) and scans == "average"):
+        renamed = dict(zip(subjects, subjects_and_regions(list(subjects)) or (), strict=False))
+        owners = [renamed[owner][0] if renamed else owner for owner in owners]
         subjects, on_names = _each_subject_once(subjects)
         notes += on_names
     regions, on_regions = (_times if series else _regions)(subjects)
@@ -84,7 +88,7 @@ def read_group(given: Any, scans: Any, series: bool) -> Group:
             f"them as a group, give each as a subject of its own, with {Fix(subjects=ONE_PER_LAYER)}."
         )
         notes.append(Note("regions-look-like-subjects", text))
-    return Group(subjects, regions, notes + on_regions)
+    return Group(subjects, regions, notes + on_regions, dict(zip(entries, owners, strict=True)))
 
 
 def _owners(entries: dict[str, Features], scans: Any) -> Sequence[str]:
@@ -281,5 +285,5 @@ def refuse_labels_of_subjects(options: Options, names: Sequence[Any]) -> None:
         if rows is not None and not is_numbered and set(rows.values) <= set(map(str, names)):
             raise InputError(
                 f"{what} has a value for each subject ({listing(rows.values, 3)}), but must have one for "
-                "each item. To compare groups of subjects, run each alone, or use the result's scores."
+                f"each item. To compare groups of subjects, use {Fix(covariate=...)}."
             )

@@ -10,7 +10,7 @@ import numpy as np
 from repscope._base import listing
 from repscope._base.json_values import plain
 from repscope._questions.common.result import Answer, shortened, under_control
-from repscope._questions.subjects.rows import ClusterRow, DifferenceRow, ScoreRow
+from repscope._questions.subjects.rows import ClusterRow, DifferenceRow, EffectRow, ScoreRow
 from repscope._show.notebook import frame
 from repscope._show.result import Lines
 
@@ -34,6 +34,11 @@ _UNIQUE = {
 def _pvalues(items: float, subjects: float) -> str:
     text = f"p = {items:.2g} over items"
     return text if isnan(subjects) else f"{text}, {subjects:.2g} over subjects"
+
+
+def _estimate_text(row: DifferenceRow | EffectRow) -> str:
+    form = "z.3f" if isinstance(row, DifferenceRow) else "z.3g"  # a slope has the covariate's unit
+    return f"{row.estimate:{form}} ({row.low:{form}} to {row.high:{form}}), p = {row.pvalue:.2g}"
 
 
 def _table(rows: Sequence[tuple[Any, ...]], fields: Sequence[str]) -> "DataFrame":
@@ -65,6 +70,7 @@ class SubjectComparison(Answer):
     _unique: tuple[ScoreRow, ...]
     _differences: tuple[DifferenceRow, ...]
     _clusters: tuple[ClusterRow, ...]
+    _effects: tuple[EffectRow, ...]
     alpha: float
 
     def __post_init__(self) -> None:
@@ -89,6 +95,15 @@ class SubjectComparison(Answer):
         """
         return _table(self._clusters, ClusterRow._fields)
 
+    @property
+    def covariate_effects(self) -> "DataFrame":
+        """For each model and region, the slope of the chance-adjusted score on the covariate.
+
+        For two classes, that is the later in the alphabet less the other. The interval is for new subjects
+        and new items. `pvalue` is two-sided, and adjusted by Holm's method over all the rows.
+        """
+        return _table(self._effects, EffectRow._fields)
+
     def to_frame(self) -> "DataFrame":
         """One row per model and region. With `unique`, the columns of that name are beyond the others."""
         table = _table(self._rows, ScoreRow._fields)
@@ -105,6 +120,7 @@ class SubjectComparison(Answer):
             "differences": self._differences,
             "clusters": self._clusters,
             "unique": self._unique,
+            "covariate_effects": self._effects,
         }
         return super().to_dict() | {
             name: plain([row._asdict() for row in rows]) for name, rows in tables.items()
@@ -155,12 +171,15 @@ class SubjectComparison(Answer):
 
     def _verdict(self) -> str:
         verdict = self._in_time() if self._is_series else self._in_regions()
+        if self._effects:
+            shown = [row for row in self._effects if row.pvalue <= self.alpha]
+            verdict += f". The covariate's effect: {self._named(shown) if shown else 'none is shown'}"
         if not self._unique:
             return verdict
         holding = [row for row in self._unique if self._holds(row)]
         return f"{verdict}. Beyond the other models: {self._named(holding) if holding else 'none is shown'}"
 
-    def _named(self, rows: Sequence[ScoreRow]) -> str:
+    def _named(self, rows: Sequence[ScoreRow | EffectRow]) -> str:
         if len(self.regions) == 1:
             return listing([row.model for row in rows], _MOST_NAMED)
         models = list(dict.fromkeys(row.model for row in rows))
@@ -217,6 +236,9 @@ class SubjectComparison(Answer):
                 yield prefix + row.model, self._score_line(row)
             for row in self._unique[place :: len(self.regions)]:
                 yield f"{prefix}{row.model}, unique", self._score_line(row)
+            for effect in self._effects[place :: len(self.regions)]:
+                text = "not tested" if isnan(effect.estimate) else _estimate_text(effect)
+                yield f"{prefix}{effect.model}, covariate", text
             yield from ((f"{prefix}ceiling", text) for text in self._ceiling_text(place))
             if pairs := [row for row in self._differences if row.region == region]:
                 yield f"{prefix}differences", self._difference_line(pairs)
@@ -247,10 +269,7 @@ class SubjectComparison(Answer):
         if len(pairs) == 1:
             (row,) = pairs
             scale = "in chance-adjusted closeness, " if self._lower_is_closer else ""
-            return (
-                f"{scale}{row.first!r} less {row.second!r} is {row.estimate:z.3f} ({row.low:z.3f} to "
-                f"{row.high:z.3f}), p = {row.pvalue:.2g}"
-            )
+            return f"{scale}{row.first!r} less {row.second!r} is {_estimate_text(row)}"
         beaten = self._beaten(pairs[0].region)
         shown = [f"{better!r} beats {listing(worse, _MOST_NAMED)}" for better, worse in beaten.items()]
         return "; ".join(shown) or f"none of the {len(pairs):,} pairs of models is shown to differ"
@@ -282,4 +301,6 @@ class SubjectComparison(Answer):
         if settings["intervals_over"]:
             population = " and ".join(f"new {each}" for each in settings["intervals_over"])
             lines.append(("intervals", f"{self._percent}, for {population}"))
+        if self._effects:
+            lines.append(("covariate", f"its effect is {settings['covariate']}"))
         return lines + self._control_lines()

@@ -1,4 +1,4 @@
-"""The rows of the three tables of a `SubjectComparison`."""
+"""The rows of the tables of a `SubjectComparison`."""
 
 from math import nan
 from typing import NamedTuple
@@ -36,3 +36,12 @@ class ClusterRow(NamedTuple):
     mass: float
     pvalue: float
     pvalue_subjects: float
+
+
+class EffectRow(NamedTuple):
+    model: str
+    region: str
+    estimate: float = nan
+    low: float = nan
+    high: float = nan
+    pvalue: float = nan

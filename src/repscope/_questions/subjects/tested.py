@@ -8,8 +8,8 @@ import numpy as np
 from repscope._chance.aggregates import Tables
 from repscope._chance.clusters import find_clusters, pvalues_over_subjects
 from repscope._chance.multiple import family_wise, holm
-from repscope._questions.subjects.fits import Fit, differences_of, fit_model
-from repscope._questions.subjects.rows import ClusterRow, DifferenceRow, ScoreRow
+from repscope._questions.subjects.fits import Fit, differences_of, effect_of, fit_model
+from repscope._questions.subjects.rows import ClusterRow, DifferenceRow, EffectRow, ScoreRow
 from repscope._questions.subjects.scores import Cohort, score_regions
 from repscope._scoring import Findings
 
@@ -21,15 +21,19 @@ class Tested(NamedTuple):
     rows: list[ScoreRow]
     differences: list[DifferenceRow]
     clusters: list[ClusterRow]
+    effects: list[EffectRow]
     scores: np.ndarray
     findings: Findings
 
 
-def tested(cohort: Cohort) -> Tested:
+def tested(cohort: Cohort, covariate: np.ndarray | None = None) -> Tested:
     by_region, differences, raw, findings = [], [], [], Findings()
+    effects = []
     for name, region in zip(cohort.regions, score_regions(cohort), strict=True):
         own = [fit_model(cohort, region, ScoreRow(model, name)) for model in cohort.names]
         differences += differences_of(cohort, own)
+        if covariate is not None:
+            effects += [effect_of(cohort, region, fit, covariate) for fit in own]
         by_region.append([fit._replace(adjusted=None) for fit in own])
         raw.append(region.raw)
         findings = Findings.merged([findings, region.findings])
@@ -37,7 +41,12 @@ def tested(cohort: Cohort) -> Tested:
     fits = [fit for model in by_model for fit in model]
     clusters = [row for model in by_model for row in _clusters(cohort, model)] if cohort.is_series else []
     scores = np.stack(raw, axis=-1).swapaxes(0, 1)
-    return Tested(fits, _with_adjusted_pvalues(cohort, fits), differences, clusters, scores, findings)
+    adjusted = holm(np.array([row.pvalue for row in effects])).tolist()
+    effects = [row._replace(pvalue=pvalue) for row, pvalue in zip(effects, adjusted, strict=True)]
+    effects.sort(key=lambda row: cohort.names.index(row.model))
+    return Tested(
+        fits, _with_adjusted_pvalues(cohort, fits), differences, clusters, effects, scores, findings
+    )
 
 
 def _with_adjusted_pvalues(cohort: Cohort, fits: Sequence[Fit]) -> list[ScoreRow]:

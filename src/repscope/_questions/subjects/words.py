@@ -42,6 +42,7 @@ def _tables(result: SubjectComparison) -> "dict[str, DataFrame]":
         lower, upper = result.ceiling
         tables["Ceilings"] = frame({"region": list(result.regions), "lower": lower, "upper": upper})
     tables["Differences"] = result.differences
+    tables["The covariate's effects"] = result.covariate_effects
     return {
         caption: table.drop(columns=unused, errors="ignore")
         .dropna(axis="columns", how="all")
@@ -81,6 +82,11 @@ def _methods(result: SubjectComparison) -> Iterator[str]:
             yield f"Their layers were chosen on half of the {' and '.join(over)}, and scored on the rest."
         if len(result.models) > 1:
             yield "Models were compared by their chance-adjusted scores, with Holm's adjustment over pairs."
+    if result._effects:
+        yield (
+            f"The covariate's effect ({settings['covariate']}) was fitted to the chance-adjusted scores by "
+            "least squares, with HC2 errors over subjects and Holm's adjustment over models and regions."
+        )
     if result._unique:
         yield (
             "A model's unique part is its score with all other models as the control. Its p-values are at "

@@ -1,0 +1,157 @@
+"""Thresholded maps, beside the null of their maximum."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from matplotlib.patches import Patch
+
+from repscope._chance.maps import MapTest
+from repscope._questions.common.plotted import Plotted
+from repscope._show.figures.labels import literal, name_ticks
+from repscope._show.figures.marks import ink, table
+from repscope._show.figures.panels import Drawing, Keywords, Layout, Panel, title
+from repscope._show.figures.style import BLUE, GREY, VERMILION, new_figure
+from repscope.spaces import Space
+
+_MOST_MODELS = 6
+_SLICES = 4
+_FEW_NAMES = 30
+_MANY_POINTS = 2_000
+_NO_EFFECT = "#d0d0d0"
+_GAP = 1.1  # of a slice's width, from one to the next
+_DIRECTIONS = ("left → right", "posterior → anterior")  # of the axes that can run across a slice
+
+
+@dataclass(frozen=True, kw_only=True)
+class MapPlot(Plotted):
+    models: tuple[str, ...]
+    space: Space
+    z: np.ndarray
+    significant: np.ndarray
+    peaks: list[list[int]]  # of each model, from the highest
+    tests: Mapping[str, MapTest]
+    correction: str
+    alpha: float
+
+
+def layout(data: MapPlot) -> Layout:
+    grid = data.space._grid
+    if grid is not None and grid.like.kind == "NIfTI":
+        draw, artist = _draw_slices, AxesImage
+    else:
+        draw, artist = _draw_dots, PathCollection  # type: ignore[assignment]
+    panels = {name: Panel(partial(draw, data, model), artist) for model, name in enumerate(data.models)}
+    nulls = {"null" if name == next(iter(data.tests)) else f"null over {name}": name for name in data.tests}
+    panels |= {panel: Panel(partial(_draw_null, data, name), Patch) for panel, name in nulls.items()}
+
+    def whole(drawing: Drawing) -> Figure:
+        by_size = np.argsort(-data.significant.sum(axis=1), kind="stable")
+        shown = [data.models[model] for model in np.sort(by_size[:_MOST_MODELS])]
+        drawing.check([*shown, *nulls])
+        figure = new_figure(12, max(3.0 * len(shown), 2.4 * len(nulls), 3.8))
+        maps, rest = np.ravel(figure.subfigures(1, 2, width_ratios=(2.2, 1)))  # type: ignore[call-overload]
+        for part, names in ((maps, shown), (rest, list(nulls))):
+            for name, axes in zip(names, part.subplots(len(names), squeeze=False)[:, 0], strict=True):
+                drawing.draw_own(name, axes)
+        return figure
+
+    return Layout(panels, whole)
+
+
+def _title(data: MapPlot, model: int, axes: Axes) -> None:
+    count = f"{data.significant[model].sum():,} of {data.space.centres:,} centres"
+    title(axes, f"{literal(data.names[model])}{data.beyond}: {count} pass")
+
+
+def _draw_slices(data: MapPlot, model: int, axes: Axes, keywords: Keywords) -> None:
+    """Slices through the highest peaks, across the axis along which the mask is thinnest or else axial."""
+    import nibabel
+
+    passes, z = data.significant[model], data.z[model]
+    ranks = np.zeros(len(z))
+    peaks = data.peaks[model] or [int(np.nanargmax(z))]
+    ranks[peaks] = np.arange(len(peaks), 0, -1)
+    image = nibabel.as_closest_canonical(data.space.to_image([np.where(passes, z, np.nan), ranks]))
+    inside = np.argwhere(~np.isnan(image.get_fdata()[..., 1]))
+    low, high = inside.min(axis=0), inside.max(axis=0) + 1
+    box = image.get_fdata()[tuple(map(slice, low, high))]
+    sizes = np.linalg.norm(image.affine[:3, :3], axis=0)
+    lengths = sizes * (high - low)
+    across = int(lengths.argmin()) if lengths.min() < lengths.max() / 2 else 2
+    first, second = np.delete(np.arange(3), across)
+    slices = np.moveaxis(box, across, 0)
+
+    # The slices of the peaks come first, and then those with the most significant centres.
+    by_peak, by_count = (
+        np.nan_to_num(slices[..., 1]).max(axis=(1, 2)),
+        np.isfinite(slices[..., 0]).sum(axis=(1, 2)),
+    )
+    shown = np.sort(np.lexsort((-by_count, -by_peak))[: min(_SLICES, np.count_nonzero(by_peak + by_count))])
+    width = int(np.ceil(_GAP * slices.shape[1]))
+    margin = [(0, 0), (0, width - slices.shape[1]), (0, 0), (0, 0)]
+    padded = np.concatenate(np.pad(slices[shown], margin, constant_values=np.nan))
+    mosaic = padded[: len(padded) - margin[1][1]].swapaxes(0, 1)
+    style = {"origin": "lower", "aspect": sizes[second] / sizes[first], "interpolation": "nearest"}
+    axes.imshow(0 * mosaic[..., 1], cmap=ListedColormap([_NO_EFFECT]), **style)
+    limits = {"vmin": z[passes].min(), "vmax": z[passes].max()} if passes.any() else {"vmin": 0, "vmax": 1}
+    table(axes, mosaic[..., 0], {"colorbar": passes.any(), **keywords}, "z", **style, **limits)
+    axes.images[-1].set_cmap(axes.images[-1].get_cmap().with_extremes(bad="none"))
+
+    middles = np.tile((low + high - 1) / 2, (len(shown), 1))
+    middles[:, across] = low[across] + shown
+    levels = nibabel.affines.apply_affine(image.affine, middles)[:, across]
+    ticks = width * np.arange(len(shown)) + (slices.shape[1] - 1) / 2
+    axes.set_xticks(ticks, [f"{'xyz'[across]} = {level:z.0f} mm" for level in levels])
+    axes.set(yticks=[], xlabel=_DIRECTIONS[first], frame_on=False)
+    axes.tick_params(length=0)
+    _title(data, model, axes)
+
+
+def _draw_dots(data: MapPlot, model: int, axes: Axes, keywords: Keywords) -> None:
+    """Centres at their places, from above and for a surface from the side; or else z by time or by name."""
+    space, passes, z = data.space, data.significant[model], data.z[model]
+    if space.coordinates is None or space.times is not None:
+        x, y, of_dots = np.arange(len(z)) if space.times is None else space.times, z, np.arange(len(z))
+        axes.set(xlabel="centre" if space.times is None else "time", ylabel="z")
+        axes.axhline(0, color=GREY, linestyle=":")
+        if space.times is None and space.names is not None and len(z) <= _FEW_NAMES:
+            name_ticks(axes.xaxis, space.names)
+    else:
+        (x, y, up), of_dots = space.coordinates.T, np.arange(len(z))
+        if space._grid is not None:
+            beside = y - y.min() + x.min() + _GAP * np.ptp(x)
+            x, y, of_dots = np.r_[x, beside], np.r_[y, up - up.mean() + y.mean()], np.tile(of_dots, 2)
+        views = "from above, and from the right" if space._grid else "from above"
+        axes.set(aspect="equal", xticks=[], yticks=[], xlabel=views, frame_on=False)
+    many = len(z) > _MANY_POINTS
+    style: Keywords = {"s": 3 if many else 18, "linewidths": 0, "rasterized": many}
+    axes.scatter(x, y, color=_NO_EFFECT, **style)
+    shown = np.flatnonzero(passes[of_dots])
+    shown = shown[np.argsort(z[of_dots[shown]])]
+    if len(shown):
+        colours = {} if "color" in keywords else {"c": z[of_dots[shown]]}
+        dots = axes.scatter(x[shown], y[shown], **style | colours | keywords)
+        if colours:
+            axes.figure.colorbar(dots, ax=axes, label="z")
+    _title(data, model, axes)
+
+
+def _draw_null(data: MapPlot, name: str, axes: Axes, keywords: Keywords) -> None:
+    test = data.tests[name]
+    axes.hist(test.null, **{"bins": 30, "color": GREY, "label": "draws", **keywords})
+    threshold = np.quantile(test.null, 1 - data.alpha, method="higher")
+    axes.axvline(threshold, color=ink(), linestyle=":", label=f"family-wise p = {data.alpha:g}")
+    colour = VERMILION if np.nanmin(test.pvalues) <= data.alpha else BLUE
+    axes.axvline(np.nanmax(test.heights), color=colour, label="observed")
+    statistic = "t" if name == "subjects" else "z"
+    axes.set(
+        xlabel=f"largest {statistic if data.correction == 'max' else 'TFCE'} of all centres", ylabel="draws"
+    )
+    title(axes, f"The null over {name}")
