@@ -18,7 +18,7 @@ SIDE, DRAWS = 10, 99
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rs.DataWarning)
-    trials = int(sys.argv[1]) if sys.argv[1:] else 300
+    trials = int(sys.argv[1]) if sys.argv[1:] else 200
     print(f"{'':<30}{'correction':>11}{'items':>8}{'second':>8}{'false':>8}{'refused':>9}")
     for null in brains.NULLS:
         for correction in ("max", "tfce"):

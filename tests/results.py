@@ -63,6 +63,7 @@ def examples():
             rs.compare_items(SHARED, near()),
             rs.compare_models({"a": X, "b": Y, "c": dict.fromkeys(X, near())}),
             rs.compare_subjects({"a": near(), "b": near(2)}, subjects, "cka", interval=None, **FEW),
+            rs.searchlight(SHARED, near(), rs.spaces.Space(np.tri(4)[1:]), **FEW),
             rs.sample_curve(SHARED, near(), **FEW),
             rs.calibrate(0.9, np.linspace(0, 0.5, 19)),
             profile,

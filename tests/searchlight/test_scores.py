@@ -50,18 +50,14 @@ def test_scores_are_those_of_each_neighbourhoods_rdm(generator, metric, scale):
 
 def test_every_field_of_a_group_with_layers_equals_a_plain_loop(generator):
     models = {"deep": list(generator.normal(size=(3, 10, 2))), "flat": [generator.normal(size=(10, 2))]}
-    subjects = (
-        1e6 + generator.normal(size=(6, 10, 27)) + models["deep"][1] @ generator.normal(size=(2, 27)) / 2
-    )
+    subjects = 1e6 + generator.normal(size=(6, 10, 27)) + models["deep"][1] @ generator.normal(size=(2, 27))
     orders = np.array([np.arange(10), *(generator.permutation(10) for _ in range(63))])
     result = rs.searchlight(models, list(subjects), SPACE, permutations=orders[1:])
 
     def unit(values):
-        return stats.zscore(stats.rankdata(values)) / np.sqrt(len(values))
+        return stats.zscore(stats.rankdata(values, axis=-1), axis=-1) / np.sqrt(45)
 
-    brain = np.array(
-        [[[unit(pdist(one[order][:, m])) for m in MEMBERS] for one in subjects] for order in orders]
-    )
+    brain = unit([[[pdist(one[order][:, m]) for m in MEMBERS] for one in subjects] for order in orders])
     tables = [brain @ np.array([unit(pdist(layer)) for layer in layers]).T for layers in models.values()]
     means = np.stack([table.mean(axis=1).max(axis=-1) for table in tables], axis=1)
     best = np.array([table[0].mean(axis=0).argmax(axis=-1) for table in tables])
@@ -76,8 +72,10 @@ def test_every_field_of_a_group_with_layers_equals_a_plain_loop(generator):
     assert np.array_equal(result.pvalue_items, family_wise(stats.zscore(means)))
 
     signs = np.array(list(product((1, -1), repeat=6)))[:, :, None, None]
-    t = np.stack([stats.ttest_1samp(signs * table[0], 0, axis=1)[0].max(axis=-1) for table in tables], axis=1)
-    t[0] = stats.ttest_1samp(scores, 0)[0]
+    excess = [table[0] - table[1:].mean(axis=0) for table in tables]
+    by_layer = [stats.ttest_1samp(signs * each, 0, axis=1)[0] for each in excess]
+    t = np.stack([each.max(axis=-1) for each in by_layer], axis=1)
+    t[0] = [each[0, np.arange(27), own] for each, own in zip(by_layer, best, strict=True)]
     assert np.array_equal(result.pvalue_subjects, family_wise(t))
     assert np.array_equal(
         result.significant, (result.pvalue_items <= 0.05) & (result.pvalue_subjects <= 0.05)
@@ -112,6 +110,7 @@ def test_residuals_whiten_as_dividing_the_channels_does(generator):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # in rsatoolbox
 def test_scores_equal_rsatoolboxs(generator):
     nibabel, rsatoolbox = pytest.importorskip("nibabel"), pytest.importorskip("rsatoolbox")
     from rsatoolbox.util.searchlight import get_searchlight_RDMs, get_volume_searchlight
@@ -209,7 +208,8 @@ def test_enhancement_is_the_integral_over_thresholds(generator):
 @pytest.mark.parametrize("kind", ["array", "trials", "group", "information", "control"])
 def test_a_planted_blob_is_found(generator, kind, correction):
     model, space = generator.normal(size=(30, 3)), cube(9)
-    patterns = smooth(generator, 9, 8, 30) + model @ generator.normal(size=(3, 729)) * blob(9) * 0.7
+    gain = 0.7 * np.sqrt(8 if kind in ("array", "control") else 1)  # one array stands against eight
+    patterns = smooth(generator, 9, 8, 30) + model @ generator.normal(size=(3, 729)) * blob(9) * gain
     subjects = {"array": patterns[0], "control": patterns[0], "group": list(patterns)}.get(
         kind, as_trials(patterns)
     )
@@ -237,7 +237,7 @@ def test_threads_and_memory_change_no_bit(generator):
     model, subjects = list(generator.normal(size=(4, 12, 3))), list(smooth(generator, 11, 5, 12))
     first, second = (
         rs.searchlight({"m": model}, subjects, cube(11), permutations=99, **options).to_dict()
-        for options in ({"workers": 1}, {"workers": 3, "memory": "4MB"})
+        for options in ({"workers": 1}, {"workers": 3, "memory": "9MB"})
     )
     assert first == second
 

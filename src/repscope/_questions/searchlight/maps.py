@@ -7,7 +7,10 @@ import numpy as np
 from repscope._chance.lines import Line
 from repscope._chance.maps import MapTest, signs
 from repscope._chance.streams import Streams
+from repscope._compute.pool import spans
 from repscope._questions.searchlight.patches import Patches
+
+_FLIPPED_ENTRIES = 2**14  # so that the many steps of a t statistic stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -70,14 +73,18 @@ class OverSubjects:
             self._of_slope.record(centres, both_ways[0], both_ways[1:])
 
     def _largest(self, mean: Line, scores: np.ndarray) -> np.ndarray:
-        largest = np.full((len(self._signs) - 1, scores.shape[2]), -np.inf)
+        largest = np.full((len(self._signs) - 1, scores.shape[2]), -np.inf, np.float32)
         for layer in scores.swapaxes(0, 1):
             np.maximum(largest, self._flipped(mean, layer, slice(1, None)), out=largest)
         return largest
 
     def _flipped(self, line: Line, scores: np.ndarray, draws: slice) -> np.ndarray:
         columns = scores.reshape(len(scores), -1).astype(np.float64)
-        return line.flipped(columns, self._signs[draws]).reshape(-1, *scores.shape[1:])
+        rows = self._signs[draws]
+        t = np.empty((len(rows), columns.shape[1]), np.float32)
+        for span in spans(len(rows), _FLIPPED_ENTRIES // columns.shape[1]):
+            t[span] = line.flipped(columns, rows[span])
+        return t.reshape(-1, *scores.shape[1:])
 
     def of_mean(self) -> MapTest | None:
         return None if self._of_mean is None else self._of_mean.tested()

@@ -120,7 +120,7 @@ def _written(rows: Rows, label: str, file: IO[bytes]) -> Patterns:
         file.write(block.data)
     file.flush()
 
-    means = group_means(differences(sampled_channels(sizes > 0)) / unit, cells.items)
+    means = group_means(differences(sampled_channels(sizes > 0)) / unit, cells.items).astype(np.float32)
     provenance = {"trials": len(layout.rows)} if len(present) > 1 else {}
     sample = Features(
         means, rows.names, rdm=False, groups=rows.groups, provenance=provenance, notes=rows.notes
