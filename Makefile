@@ -44,6 +44,7 @@ bench: .venv/installed
 	.venv/bin/python benchmarks/geometry.py
 	.venv/bin/python benchmarks/questions.py
 	.venv/bin/python benchmarks/subjects.py
+	.venv/bin/python benchmarks/searchlight.py
 	.venv/bin/python benchmarks/moments.py
 	.venv/bin/python benchmarks/loading.py
 	.venv/bin/python benchmarks/trials.py

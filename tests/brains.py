@@ -61,6 +61,15 @@ def fixed_order_in_four_runs(generator, side):
     return fixed_order(generator, side, runs=4)
 
 
+def fixed_order_beside_other_signal(generator, side):
+    model, trials, _ = fixed_order(generator, side)
+    return model, as_trials(trials.data.reshape(RUNS, ITEMS, -1) + smooth(generator, side, ITEMS) / 2), {}
+
+
+def fixed_order_in_a_group(generator, side):
+    return np.arange(ITEMS)[:, None], [fixed_order(generator, side, runs=3)[1] for _ in range(SUBJECTS)], {}
+
+
 def group_noise(generator, side):
     return _model(generator), list(smooth(generator, side, SUBJECTS, ITEMS)), {}
 
@@ -111,6 +120,8 @@ NULLS = (
     information_in_noise,
     fixed_order,
     fixed_order_in_four_runs,
+    fixed_order_beside_other_signal,
+    fixed_order_in_a_group,
     group_noise,
     shared_geometry,
     shared_geometry_and_layers,

@@ -152,16 +152,17 @@ def test_bad_input_is_refused_with_its_cause(subjects, options, message):
         search(subjects, **options)
 
 
-def test_a_shared_order_of_rows_or_of_noise_is_refused():
+def test_a_shared_order_of_rows_is_refused_and_one_of_noise_gets_no_pvalue():
     generator = np.random.default_rng(1)
     model, brain = (generator.normal(size=(100, width)).cumsum(axis=0) for width in (3, 27))
     with pytest.raises(rs.AmbiguousInput, match="Adjacent rows are alike"):
         rs.searchlight(model, brain, cube(3))
     assert not rs.searchlight(model, brain, cube(3), shuffle="shift").significant.any()
-    outcomes = [
+    results = [
         brains.outcome(brains.fixed_order_in_four_runs, seed, 5, permutations=99) for seed in range(10)
     ]
-    assert None in outcomes and not any(map(brains.is_false, outcomes))
+    assert any("follow it too" in result.verdict for result in results)
+    assert not any(result.significant.any() for result in results)
 
 
 def test_a_model_of_one_item_against_the_rest_points_to_the_contrast():

@@ -23,7 +23,9 @@ def test_the_family_wise_error_holds_on_every_null():
 
 @pytest.mark.slow
 def test_a_fixed_order_of_trials_fools_the_test_over_items_alone():
-    results = [brains.outcome(brains.fixed_order, seed, 4, permutations=19) for seed in range(100)]
+    results = [
+        brains.outcome(brains.fixed_order, seed, 4, permutations=19, shuffle="free") for seed in range(100)
+    ]
     assert sum((result.pvalue_items <= 0.05).any() for result in results) > at_most(100, 0.05)
 
 

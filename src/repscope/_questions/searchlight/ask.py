@@ -147,12 +147,14 @@ def _models(
             over_runs = information_maps(matchup.items, replace(plan, covariate=None))[1]
         maps = replace(maps, second=over_runs._replace(pvalues=over_runs.pvalues.repeat(len(named), axis=0)))
 
-    passes = _passes(maps, alpha)
-    highest = np.where(passes, z, -np.inf).argmax(axis=1)
-    peaks = {model: int(highest[model]) for model in np.flatnonzero(passes.any(axis=1)).tolist()}
-    if peaks and maps.second is None and group[0].runs > 1:
-        against.refuse_ordered_noise(matchup, probes, list(peaks))
-    notes = [*against.on_models(matchup, probes), *against.on_order(matchup, maps, peaks, plan)]
+    passing, notes = np.flatnonzero(_passes(maps, alpha).any(axis=1)).tolist(), []
+    if not plan.over_subjects and (suspects := against.followed_by_noise(matchup, probes, passing)):
+        assert maps.items is not None
+        maps.items.pvalues[suspects] = np.nan
+        notes.append(against.on_noise([matchup.models[model] for model in suspects]))
+    highest = np.where(_passes(maps, alpha), z, -np.inf).argmax(axis=1)
+    peaks = {model: int(highest[model]) for model in passing}
+    notes += [*against.on_models(matchup, probes), *against.on_order(matchup, maps, peaks, plan)]
     layers = {name: tuple(model) for name, model in named.items()}
     sides = matchup.sides
     return _Found(maps, z, layers, str(metric), sides.design.n, settings_of(metric, sides), notes)

@@ -56,7 +56,8 @@ def layout(data: MapPlot) -> Layout:
         shown = [data.models[model] for model in np.sort(by_size[:_MOST_MODELS])]
         drawing.check([*shown, *nulls])
         figure = new_figure(12, max(3.0 * len(shown), 2.4 * len(nulls), 3.8))
-        maps, rest = np.ravel(figure.subfigures(1, 2, width_ratios=(2.2, 1)))  # type: ignore[call-overload]
+        grid = figure.add_gridspec(1, 2, width_ratios=(2.2, 1))
+        maps, rest = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
         for part, names in ((maps, shown), (rest, list(nulls))):
             for name, axes in zip(names, part.subplots(len(names), squeeze=False)[:, 0], strict=True):
                 drawing.draw_own(name, axes)
@@ -148,7 +149,7 @@ def _draw_null(data: MapPlot, name: str, axes: Axes, keywords: Keywords) -> None
     axes.hist(test.null, **{"bins": 30, "color": GREY, "label": "draws", **keywords})
     threshold = np.quantile(test.null, 1 - data.alpha, method="higher")
     axes.axvline(threshold, color=ink(), linestyle=":", label=f"family-wise p = {data.alpha:g}")
-    colour = VERMILION if np.nanmin(test.pvalues) <= data.alpha else BLUE
+    colour = VERMILION if np.any(test.pvalues <= data.alpha) else BLUE
     axes.axvline(np.nanmax(test.heights), color=colour, label="observed")
     statistic = "t" if name == "subjects" else "z"
     axes.set(

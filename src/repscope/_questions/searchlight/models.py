@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
-from repscope._base import AmbiguousInput, Fix, Note, listing
+from repscope._base import Fix, Note, Undefined, in_words
 from repscope._base.progress import step
 from repscope._chance.calibration import pvalue
 from repscope._chance.maps import MapTest
@@ -24,7 +24,7 @@ from repscope._scoring.beyond import CLEARLY_NOT, TEST, Beyond, through_the_cont
 from repscope._scoring.side import check_side
 from repscope.metrics import Metric
 
-_NOISE_RISK = 0.01  # of refusing noise that is the same for all items
+_NOISE_RISK = 0.01  # of suspecting noise that is the same for all items
 _SAME_SCORE = 1 - 1e-6  # the cosine of two vectors of a model that differ in rounding alone
 
 
@@ -162,10 +162,13 @@ def on_order(matchup: Matchup, maps: Maps, peaks: Mapping[int, int], plan: Plan)
         yield from diagnosis.on_agreement(sides, pairs, f"{x.label} and the subjects")
 
 
-def refuse_ordered_noise(matchup: Matchup, probes: Probes, passing: Sequence[int]) -> None:
-    """For too few runs to flip. Shuffling is valid only if the noise does not follow the model too."""
-    if not matchup.sides.may_be_ordered:
-        return
+def followed_by_noise(matchup: Matchup, probes: Probes, passing: Sequence[int]) -> list[int]:
+    """The models that the differences between runs follow too. Shuffling is no test of those.
+
+    Such noise averages out over subjects. The test over runs does not help, since any signal passes it.
+    """
+    if not (passing and matchup.sides.may_be_ordered and matchup.group[0].runs > 1):
+        return []
     distances = 0
     for subject, rows in matchup.items.items():
         present = subject.present[:, rows]
@@ -178,14 +181,19 @@ def refuse_ordered_noise(matchup: Matchup, probes: Probes, passing: Sequence[int
         )
     (observed,), (for_null,) = probes.vectors(np.array([distances], np.float32))
     null = np.concatenate([batch @ for_null for batch in probes.null()])
-    for model in passing:
-        layers = probes.by_model[model]
-        scores = probes.observed[layers] @ observed
-        if pvalue(scores.max(), null[:, layers].max(axis=1)) <= max(_NOISE_RISK, 1 / (len(null) + 1)):
-            runs = listing([subject.runs for subject in matchup.group]).replace("'", "")
-            raise AmbiguousInput(
-                f"The differences between runs follow {matchup.models[model]} too, as when each run shows "
-                f"the items in one order. That alone can pass shuffled items, and {runs} runs are too few "
-                "for the test over runs. Use more runs.",
-                {"runs that each had a random order": Fix(shuffle="free")},
-            )
+    scores, risk = probes.observed @ observed, max(_NOISE_RISK, 1 / (len(null) + 1))
+    by_model = probes.by_model
+    return [
+        model
+        for model in passing
+        if pvalue(scores[by_model[model]].max(), null[:, by_model[model]].max(axis=1)) <= risk
+    ]
+
+
+def on_noise(labels: Sequence[str]) -> Note:
+    return Undefined(
+        "pvalue_items",
+        f"No p-value over items is given for {in_words(labels)}: the differences between runs follow it too, "
+        "as when each run shows the items in one order, and that alone can pass. If each run had a random "
+        f"order, use {Fix(shuffle='free')}. Otherwise it takes a test over subjects.",
+    )
