@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from scipy.ndimage import gaussian_filter
 from scipy.signal import lfilter
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 
 import repscope as rs
 
@@ -67,7 +67,9 @@ def fixed_order_beside_other_signal(generator, side):
 
 
 def fixed_order_in_a_group(generator, side):
-    return np.arange(ITEMS)[:, None], [fixed_order(generator, side, runs=3)[1] for _ in range(SUBJECTS)], {}
+    """Items that are near in time are far apart in the model, which raises the ranks of their distances."""
+    nearness = rs.RDM(ITEMS - pdist(np.arange(ITEMS)[:, None]))
+    return nearness, [fixed_order(generator, side, runs=3)[1] for _ in range(SUBJECTS)], {}
 
 
 def group_noise(generator, side):

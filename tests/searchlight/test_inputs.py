@@ -161,7 +161,7 @@ def test_a_shared_order_of_rows_is_refused_and_one_of_noise_gets_no_pvalue():
     results = [
         brains.outcome(brains.fixed_order_in_four_runs, seed, 5, permutations=99) for seed in range(10)
     ]
-    assert any("follow it too" in result.verdict for result in results)
+    assert any("go with it" in result.verdict for result in results)
     assert not any(result.significant.any() for result in results)
 
 

@@ -18,7 +18,7 @@ from repscope._questions.common.result import settings_of
 from repscope._questions.searchlight import models as against
 from repscope._questions.searchlight.information import contrast_in_words, contrast_of, information_maps
 from repscope._questions.searchlight.inputs import models_by_name, subjects_by_name
-from repscope._questions.searchlight.maps import Maps, Plan
+from repscope._questions.searchlight.maps import Maps, Scan
 from repscope._questions.searchlight.patches import Patches
 from repscope._questions.searchlight.patterns import Patterns, on_empty_channels, read_subjects, scratch_file
 from repscope._questions.searchlight.probes import check_metric
@@ -84,7 +84,7 @@ def searchlight(
         run.shortcuts = []
         with step(_READING_SHARE):
             group = read_subjects(given, space, file)
-        plan = Plan(
+        scan = Scan(
             patches=Patches(space, group[0].is_live, correction == "tfce"),
             draws=permutations if is_count(permutations) else len(permutations),
             streams=Streams.of(chance.rng),
@@ -93,12 +93,12 @@ def searchlight(
         )
         with step(1 - _READING_SHARE):
             if named is None:
-                found = _information(group, contrast, plan, chance)
+                found = _information(group, contrast, scan, chance)
             else:
-                found = _models(named, group, chosen, plan, settings)
+                found = _models(named, group, chosen, scan, settings)
 
     maps = found.maps
-    second = None if maps.second is None else "subjects" if plan.over_subjects else "runs"
+    second = None if maps.second is None else "subjects" if scan.over_subjects else "runs"
     more = {
         "space": repr(space),
         "distance": "crossnobis" if group[0].runs > 1 else "squared Euclidean",
@@ -136,37 +136,37 @@ def searchlight(
 
 
 def _models(
-    named: dict[str, Features], group: Sequence[Patterns], metric: Metric, plan: Plan, options: Options
+    named: dict[str, Features], group: Sequence[Patterns], metric: Metric, scan: Scan, options: Options
 ) -> _Found:
     matchup, alpha = against.Matchup.of(named, group, metric, options), options.chance.alpha
-    matchup, probes, maps = against.model_maps(matchup, plan)
+    matchup, probes, maps = against.model_maps(matchup, scan)
     assert maps.items is not None
     z = maps.items.statistics
-    if not plan.over_subjects and _can_flip(_free_runs(group), options.chance):
+    if not scan.over_subjects and _can_flip(_free_runs(group), options.chance):
         with step(0):
-            over_runs = information_maps(matchup.items, replace(plan, covariate=None))[1]
+            over_runs = information_maps(matchup.items, replace(scan, covariate=None))[1]
         maps = replace(maps, second=over_runs._replace(pvalues=over_runs.pvalues.repeat(len(named), axis=0)))
 
     passing, notes = np.flatnonzero(_passes(maps, alpha).any(axis=1)).tolist(), []
-    if not plan.over_subjects and (suspects := against.followed_by_noise(matchup, probes, passing)):
+    if suspects := against.followed_by_noise(matchup, probes, passing, scan):
         assert maps.items is not None
         maps.items.pvalues[suspects] = np.nan
         notes.append(against.on_noise([matchup.models[model] for model in suspects]))
     highest = np.where(_passes(maps, alpha), z, -np.inf).argmax(axis=1)
     peaks = {model: int(highest[model]) for model in passing}
-    notes += [*against.on_models(matchup, probes), *against.on_order(matchup, maps, peaks, plan)]
+    notes += [*against.on_models(matchup, probes), *against.on_order(matchup, maps, peaks, scan)]
     layers = {name: tuple(model) for name, model in named.items()}
     sides = matchup.sides
     return _Found(maps, z, layers, str(metric), sides.design.n, settings_of(metric, sides), notes)
 
 
-def _information(group: Sequence[Patterns], contrast: Any, plan: Plan, chance: Chance) -> _Found:
+def _information(group: Sequence[Patterns], contrast: Any, scan: Scan, chance: Chance) -> _Found:
     if group[0].runs == 1:
         raise InputError(
             "Without a model, a searchlight maps what agrees between runs, but the subjects have none. Give "
             f"models, or trials with their {Fix(items=...)} and {Fix(runs=...)}."
         )
-    if not (plan.over_subjects or _can_flip(_free_runs(group), chance)):
+    if not (scan.over_subjects or _can_flip(_free_runs(group), chance)):
         needed = int(np.ceil(np.log2(draws_needed(chance.alpha) + 1)))
         raise InputError(
             f"Flipping the signs of {sum(subject.runs for subject in group)} runs cannot reach "
@@ -174,7 +174,7 @@ def _information(group: Sequence[Patterns], contrast: Any, plan: Plan, chance: C
         )
     names = group[0].sample.ids or ()
     weights = None if contrast is None else contrast_of(contrast, names)
-    maps, over_runs = information_maps({each: np.arange(len(names)) for each in group}, plan, weights)
+    maps, over_runs = information_maps({each: np.arange(len(names)) for each in group}, scan, weights)
     notes = [note.of(subject.label) for subject in group for note in subject.sample.notes]
     notes = diagnosis.said_once(notes, [subject.label for subject in group], "subject")
     name = "information" if weights is None else contrast_in_words(weights, len(names))

@@ -6,16 +6,16 @@ from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import PathCollection
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from repscope._chance.maps import MapTest
 from repscope._questions.common.plotted import Plotted
 from repscope._show.figures.labels import literal, name_ticks
-from repscope._show.figures.marks import ink, table
+from repscope._show.figures.marks import curve, ink, table
 from repscope._show.figures.panels import Drawing, Keywords, Layout, Panel, title
 from repscope._show.figures.style import BLUE, GREY, VERMILION, new_figure
 from repscope.spaces import Space
@@ -43,10 +43,8 @@ class MapPlot(Plotted):
 
 def layout(data: MapPlot) -> Layout:
     grid = data.space._grid
-    if grid is not None and grid.like.kind == "NIfTI":
-        draw, artist = _draw_slices, AxesImage
-    else:
-        draw, artist = _draw_dots, PathCollection  # type: ignore[assignment]
+    has_slices = grid is not None and grid.like.kind == "NIfTI"
+    draw, artist = (_draw_slices, AxesImage) if has_slices else (_draw_dots, Line2D)
     panels = {name: Panel(partial(draw, data, model), artist) for model, name in enumerate(data.models)}
     nulls = {"null" if name == next(iter(data.tests)) else f"null over {name}": name for name in data.tests}
     panels |= {panel: Panel(partial(_draw_null, data, name), Patch) for panel, name in nulls.items()}
@@ -132,15 +130,11 @@ def _draw_dots(data: MapPlot, model: int, axes: Axes, keywords: Keywords) -> Non
         views = "from above, and from the right" if space._grid else "from above"
         axes.set(aspect="equal", xticks=[], yticks=[], xlabel=views, frame_on=False)
     many = len(z) > _MANY_POINTS
-    style: Keywords = {"s": 3 if many else 18, "linewidths": 0, "rasterized": many}
-    axes.scatter(x, y, color=_NO_EFFECT, **style)
-    shown = np.flatnonzero(passes[of_dots])
-    shown = shown[np.argsort(z[of_dots[shown]])]
-    if len(shown):
-        colours = {} if "color" in keywords else {"c": z[of_dots[shown]]}
-        dots = axes.scatter(x[shown], y[shown], **style | colours | keywords)
-        if colours:
-            axes.figure.colorbar(dots, ax=axes, label="z")
+    dots: Keywords = {"marker": "o", "linestyle": "", "markersize": 2 if many else 4, "rasterized": many}
+    axes.plot(x, y, color=_NO_EFFECT, markeredgewidth=0, **dots)
+    curve(
+        axes, x[passes[of_dots]], y[passes[of_dots]], keywords, markeredgewidth=0, label="significant", **dots
+    )
     _title(data, model, axes)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from repscope._chance.maps import standardised
-from repscope._questions.searchlight.maps import Maps, OverSubjects, Plan
+from repscope._questions.searchlight.maps import Maps, OverSubjects, Scan
 from repscope._questions.searchlight.patches import Patch
 from repscope._questions.searchlight.patterns import Patterns
 from repscope._questions.searchlight.probes import Probes
@@ -13,15 +13,15 @@ from repscope._questions.searchlight.probes import Probes
 Items = Mapping[Patterns, np.ndarray]  # for each subject, the items that are scored, in the shared order
 
 
-def fit_maps(probes: Probes, items: Items, plan: Plan) -> Maps:
-    patches, by_model, draws = plan.patches, probes.by_model, probes.design.draws
+def fit_maps(probes: Probes, items: Items, scan: Scan) -> Maps:
+    patches, by_model, draws = scan.patches, probes.by_model, probes.design.draws
     models, count = len(by_model), len(items)
     raw, chance, scores = patches.empty(models), patches.empty(models), patches.empty(count, models)
     best, places = np.zeros(raw.shape, int), np.array([slot.place for slot in probes.slots])
-    over_items, over_subjects = patches.family(draws, models), OverSubjects(plan, count, models)
-    slope_over_items = None if plan.covariate is None else patches.family(draws, models)
+    over_items, over_subjects = patches.family(draws, models), OverSubjects(scan, count, models)
+    slope_over_items = None if scan.covariate is None else patches.family(draws, models)
     # The mean over subjects, and perhaps the slope.
-    weights = np.array([np.full(count, 1 / count), *([plan.covariate.weights] if plan.covariate else [])])
+    weights = np.array([np.full(count, 1 / count), *([scan.covariate.weights] if scan.covariate else [])])
     pairs = np.array(np.triu_indices(len(next(iter(items.values()))), 1))
 
     def work(patch: Patch) -> None:
@@ -59,7 +59,7 @@ def fit_maps(probes: Probes, items: Items, plan: Plan) -> Maps:
         at_best = np.take_along_axis(excess, chosen[None], axis=1)
         over_subjects.record(centres, [excess[:, layers] for layers in by_model], at_best)
 
-    patches.visit(work, max(pairs.shape[1], draws * models, plan.draws * models, count * len(places)))
+    patches.visit(work, max(pairs.shape[1], draws * models, scan.draws * models, count * len(places)))
     denominator = probes.design.denominator
     of_slope = [] if slope_over_items is None else [slope_over_items.tested(denominator)]
     return Maps(

@@ -10,7 +10,7 @@ from repscope._base import InputError, listing, one_of
 from repscope._chance.maps import MapTest, signs
 from repscope._data.rows.ids import id_text, unboxed
 from repscope._questions.searchlight.fit import Items
-from repscope._questions.searchlight.maps import Maps, OverSubjects, Plan
+from repscope._questions.searchlight.maps import Maps, OverSubjects, Scan
 from repscope._questions.searchlight.patches import Patch
 from repscope._questions.searchlight.patterns import Patterns
 
@@ -41,12 +41,12 @@ def contrast_in_words(contrast: Contrast, items: int) -> str:
     return f"{listing(first, 4)} against {'the rest' if is_rest else listing(second, 4)}"
 
 
-def information_maps(items: Items, plan: Plan, contrast: Contrast | None = None) -> tuple[Maps, MapTest]:
+def information_maps(items: Items, scan: Scan, contrast: Contrast | None = None) -> tuple[Maps, MapTest]:
     """The maps of the mean crossnobis distance, and the test over the runs of all subjects."""
-    patches, count = plan.patches, len(items)
-    scores, over_subjects = patches.empty(count, 1), OverSubjects(plan, count, 1)
+    patches, count = scan.patches, len(items)
+    scores, over_subjects = patches.empty(count, 1), OverSubjects(scan, count, 1)
     starts = np.cumsum([0, *(subject.runs for subject in items)])
-    flips = signs(starts[-1], plan.draws, plan.streams.child("runs"), fixed=starts[:-1].tolist())
+    flips = signs(starts[-1], scan.draws, scan.streams.child("runs"), fixed=starts[:-1].tolist())
     over_runs = patches.family(len(flips) - 1, 1)
 
     def work(patch: Patch) -> None:
@@ -63,7 +63,7 @@ def information_maps(items: Items, plan: Plan, contrast: Contrast | None = None)
         over_subjects.record(patch.centres, [scores[..., patch.centres]], scores[..., patch.centres])
 
     largest = max(max(subject.present.size, subject.runs**2) for subject in items)
-    patches.visit(work, max(plan.draws, largest))
+    patches.visit(work, max(scan.draws, largest))
     raw, tested = scores.mean(axis=0), over_runs.tested()
     maps = Maps(
         raw=raw,

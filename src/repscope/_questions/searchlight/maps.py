@@ -36,8 +36,8 @@ class Maps:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Plan:
-    """Which tests a scan makes beside that over items."""
+class Scan:
+    """Where a scan goes, and which tests it makes beside that over items."""
 
     patches: Patches
     draws: int
@@ -49,13 +49,13 @@ class Plan:
 class OverSubjects:
     """Sign flips of the subjects' scores less chance; and for a covariate, of those less their mean."""
 
-    def __init__(self, plan: Plan, subjects: int, models: int) -> None:
-        self._plan = plan
-        self._signs = signs(subjects, plan.draws, plan.streams.child("subjects"))
+    def __init__(self, scan: Scan, subjects: int, models: int) -> None:
+        self._plan = scan
+        self._signs = signs(subjects, scan.draws, scan.streams.child("subjects"))
         draws = len(self._signs) - 1
-        self._of_mean = plan.patches.family(draws, models) if plan.over_subjects else None
-        self._of_slope = None if plan.covariate is None else plan.patches.family(draws, models)
-        self.slope = None if plan.covariate is None else plan.patches.empty(models)
+        self._of_mean = scan.patches.family(draws, models) if scan.over_subjects else None
+        self._of_slope = None if scan.covariate is None else scan.patches.family(draws, models)
+        self.slope = None if scan.covariate is None else scan.patches.empty(models)
 
     def record(self, centres: np.ndarray, by_model: list[np.ndarray], at_best: np.ndarray) -> None:
         """Each model's (subjects, layers, centres), and (subjects, models, centres) at the best layers.

@@ -16,7 +16,7 @@ from repscope._data.controls import as_controls
 from repscope._questions.common.named import label_of
 from repscope._questions.searchlight.fit import fit_maps
 from repscope._questions.searchlight.inputs import refuse_unset_order
-from repscope._questions.searchlight.maps import Maps, Plan
+from repscope._questions.searchlight.maps import Maps, Scan
 from repscope._questions.searchlight.patterns import Patterns, sampled_channels
 from repscope._questions.searchlight.probes import Probes, probes_of, with_allowance
 from repscope._scoring import Options, Sides, diagnosis, prepare
@@ -24,7 +24,7 @@ from repscope._scoring.beyond import CLEARLY_NOT, TEST, Beyond, through_the_cont
 from repscope._scoring.side import check_side
 from repscope.metrics import Metric
 
-_NOISE_RISK = 0.01  # of suspecting noise that is the same for all items
+_NOISE_RISK = 0.005  # in each direction, of suspecting noise that is the same for all items
 _SAME_SCORE = 1 - 1e-6  # the cosine of two vectors of a model that differ in rounding alone
 
 
@@ -59,9 +59,9 @@ class Matchup:
         scored = slice(None) if self.plain.design.rows is None else self.plain.design.rows
         return {subject: self.plain.rows[subject.label][scored] for subject in self.group}
 
-    def at(self, centres: Sequence[int], plan: Plan) -> "Matchup":
+    def at(self, centres: Sequence[int], scan: Scan) -> "Matchup":
         """With these neighbourhoods as each subject's layers. A control's terms are found anew on them."""
-        patches, by_label = [plan.patches.at(np.array([centre])) for centre in centres], {}
+        patches, by_label = [scan.patches.at(np.array([centre])) for centre in centres], {}
         for subject in self.group:
             pairs = np.array(np.triu_indices(subject.sample.n, 1))
             layers = [
@@ -80,20 +80,20 @@ class Matchup:
         return replace(self, sides=sides)
 
 
-def model_maps(matchup: Matchup, plan: Plan) -> tuple[Matchup, Probes, Maps]:
+def model_maps(matchup: Matchup, scan: Scan) -> tuple[Matchup, Probes, Maps]:
     """Under a control, the matchup is at the centres where the control is most likely to act."""
     if not isinstance(matchup.sides, Beyond):
         probes = probes_of(matchup.metric, matchup.sides, matchup.models)
-        return matchup, probes, fit_maps(probes, matchup.items, plan)
+        return matchup, probes, fit_maps(probes, matchup.items, scan)
     with step(1 / 6):
         unshuffled = replace(matchup.plain, design=matchup.plain.design.unshuffled())
-        scores_alone = Plan(patches=plan.patches, draws=0, streams=plan.streams)
+        scores_alone = Scan(patches=scan.patches, draws=0, streams=scan.streams)
         raw = fit_maps(probes_of(matchup.metric, unshuffled, matchup.models), matchup.items, scores_alone).raw
-    matchup = matchup.at(np.nanargmax(raw, axis=1).tolist(), plan)
-    return matchup, *_beyond_control(matchup, plan)
+    matchup = matchup.at(np.nanargmax(raw, axis=1).tolist(), scan)
+    return matchup, *_beyond_control(matchup, scan)
 
 
-def _beyond_control(matchup: Matchup, plan: Plan) -> tuple[Probes, Maps]:
+def _beyond_control(matchup: Matchup, scan: Scan) -> tuple[Probes, Maps]:
     """No p-value is below that of `cka-unbiased` beyond the control, less its allowance."""
     sides, items, alpha = matchup.sides, matchup.items, matchup.sides.options.chance.alpha
     assert isinstance(sides, Beyond)
@@ -101,18 +101,18 @@ def _beyond_control(matchup: Matchup, plan: Plan) -> tuple[Probes, Maps]:
     probes = bare = probes_of(TEST, stripped, matchup.models)
     guarded = with_allowance(bare, stripped, [subject.label for subject in matchup.group])
     with step(1 / 2 if has_own_test else 5 / 6):
-        own = floor = fit_maps(guarded, items, plan)
+        own = floor = fit_maps(guarded, items, scan)
     if has_own_test:
         with step(1 / 3):
             probes = probes_of(matchup.metric, sides, matchup.models)
-            own = fit_maps(probes, items, plan)
+            own = fit_maps(probes, items, scan)
 
     lost = _least(floor) > max(alpha, CLEARLY_NOT)
     if has_own_test:
         lost &= _least(own) <= alpha
     if lost.any() and guarded.allowance.any():
         with step(0):
-            undecided = np.flatnonzero(lost & (_least(fit_maps(bare, items, plan)) <= alpha))
+            undecided = np.flatnonzero(lost & (_least(fit_maps(bare, items, scan)) <= alpha))
         if len(undecided):
             raise through_the_control(sides.removal, f"{matchup.models[undecided[0]]} and the subjects")
     items_test, second = _at_least(own.items, floor.items), _at_least(own.second, floor.second)
@@ -147,11 +147,11 @@ def on_models(matchup: Matchup, probes: Probes) -> Iterator[Note]:
             )
 
 
-def on_order(matchup: Matchup, maps: Maps, peaks: Mapping[int, int], plan: Plan) -> Iterator[Note]:
+def on_order(matchup: Matchup, maps: Maps, peaks: Mapping[int, int], scan: Scan) -> Iterator[Note]:
     """Each model that passes, at its peak. `peaks` has the centre by the number of the model."""
     if not (peaks and matchup.sides.may_be_ordered) or matchup.group[0].runs > 1:
         return
-    sides = matchup.at(list(peaks.values()), plan).sides
+    sides = matchup.at(list(peaks.values()), scan).sides
     for place, (model, centre) in enumerate(peaks.items()):
         x = sides[matchup.models[model]]
         layer, of_subjects = (
@@ -162,10 +162,11 @@ def on_order(matchup: Matchup, maps: Maps, peaks: Mapping[int, int], plan: Plan)
         yield from diagnosis.on_agreement(sides, pairs, f"{x.label} and the subjects")
 
 
-def followed_by_noise(matchup: Matchup, probes: Probes, passing: Sequence[int]) -> list[int]:
-    """The models that the differences between runs follow too. Shuffling is no test of those.
+def followed_by_noise(matchup: Matchup, probes: Probes, passing: Sequence[int], scan: Scan) -> list[int]:
+    """The models that the differences between runs follow or oppose. Shuffling is no test of those.
 
-    Such noise averages out over subjects. The test over runs does not help, since any signal passes it.
+    Any signal passes the test over runs. That over subjects holds unless the noise opposes the model: noisier
+    distances are more skewed, and so have lower ranks.
     """
     if not (passing and matchup.sides.may_be_ordered and matchup.group[0].runs > 1):
         return []
@@ -182,18 +183,18 @@ def followed_by_noise(matchup: Matchup, probes: Probes, passing: Sequence[int]) 
     (observed,), (for_null,) = probes.vectors(np.array([distances], np.float32))
     null = np.concatenate([batch @ for_null for batch in probes.null()])
     scores, risk = probes.observed @ observed, max(_NOISE_RISK, 1 / (len(null) + 1))
-    by_model = probes.by_model
-    return [
-        model
-        for model in passing
-        if pvalue(scores[by_model[model]].max(), null[:, by_model[model]].max(axis=1)) <= risk
-    ]
+
+    def is_followed(layers: slice, sign: int) -> bool:
+        return pvalue(np.max(sign * scores[layers]), np.max(sign * null[:, layers], axis=1)) <= risk
+
+    signs = (-1,) if scan.over_subjects else (1, -1)
+    return [model for model in passing if any(is_followed(probes.by_model[model], sign) for sign in signs)]
 
 
 def on_noise(labels: Sequence[str]) -> Note:
     return Undefined(
         "pvalue_items",
-        f"No p-value over items is given for {in_words(labels)}: the differences between runs follow it too, "
+        f"No p-value over items is given for {in_words(labels)}: the differences between runs go with it, "
         "as when each run shows the items in one order, and that alone can pass. If each run had a random "
-        f"order, use {Fix(shuffle='free')}. Otherwise it takes a test over subjects.",
+        f"order, use {Fix(shuffle='free')}.",
     )

@@ -149,7 +149,7 @@ class SearchlightMaps(Answer):
 
     def _clusters(self, passes: np.ndarray, heights: np.ndarray) -> "DataFrame":
         models, centres, sizes = np.array(list(self._tops(passes, heights)), int).reshape(-1, 3).T
-        return self._table(models, centres, size=sizes).drop(columns="significant")
+        return self._table(models, centres, size=sizes)
 
     def _shown_table(self) -> "tuple[DataFrame, str]":
         return self.peaks.drop(columns="control", errors="ignore"), "first"
