@@ -11,6 +11,7 @@ from repscope._chance.calibration import draws_needed, refuse_unreachable
 from repscope._chance.designs import Design, FromMoments
 from repscope._chance.grouped import Grouped
 from repscope._chance.orders import Exchanges, Orders, as_given, distinct_count
+from repscope._chance.queried import FEWEST_QUERIES, Queried
 from repscope._chance.series import Series, shifts
 from repscope._chance.streams import Streams
 
@@ -31,9 +32,13 @@ class Chance:
     block: int | None = None
     null: str = "permutations"
     rng: Any = 0
+    queries: int | None = None
 
     def __post_init__(self) -> None:
         fraction("alpha", self.alpha, 0.05)
+        if self.queries is not None:
+            whole_number("queries", self.queries, least=FEWEST_QUERIES)
+            self._refuse_design_with_queries()
         # Whether a shuffle lacks its groups is known only with the features, which may store them.
         _check_name_of_shuffle(self.groups is not None, self.shuffle)
         if is_count(self.permutations):
@@ -74,6 +79,20 @@ class Chance:
                     f"{value!r}. Leave out null, to use real permutations."
                 )
 
+    def _refuse_design_with_queries(self) -> None:
+        self.refuse_array(f"{Fix(queries=...)} draws its own, which keep the queries among themselves")
+        if self.block is not None:
+            raise InputError(
+                f"{Fix(queries=...)} searches all the rows, and {Fix(block=...)} only those of a block. "
+                "Leave one out."
+            )
+        if self.groups is not None or not self.is_free:
+            given = Fix(groups=...) if self.is_free else Fix(shuffle=self.shuffle)
+            raise InputError(
+                f"{Fix(queries=...)} needs independent rows, and so cannot take {given}. Keep only rows that "
+                f"are independent, such as one of each group; or use {Fix(block=...)} in its place."
+            )
+
     def design(self, n: int, groups: np.ndarray | None, streams: Streams) -> Design:
         """The design for n rows in these groups, or a refusal if it could not reach alpha."""
         if self.by_moments:
@@ -81,7 +100,7 @@ class Chance:
         design = make_design(n, self.permutations, self.alpha, streams, groups, self.shuffle)
         design = replace(design, block=self.block)
         if not design.is_blocked:
-            return design
+            return Queried.of(design, self.queries)
         if isinstance(design, Grouped):  # without groups, two blocks of four rows have 576 permutations
             count = sum(block.orders.exchanges.log_count() for block in design.blocks())
             _refuse_too_few(count, self.alpha, "Use a larger block, to hold many whole groups.")
@@ -92,9 +111,10 @@ class Chance:
         check_shuffle(groups is not None, self.shuffle)
         orders = Orders(Exchanges(n, groups, between=self.shuffle in ("between", "both")))
         kind = Series if self.shuffle == "shift" else Design if groups is None else Grouped
-        return kind(
+        design = kind(
             orders=orders, streams=streams, shuffle=self.shuffle or "free", groups=groups, block=self.block
         )
+        return Queried.of(design, self.queries)
 
     def _from_moments(self, n: int, streams: Streams) -> Design:
         refuse_unreachable(self.alpha, self.permutations)

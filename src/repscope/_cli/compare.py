@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Annotated, Any
 
 from repscope._cli.analysis import Aggregate, Alpha, AnalysisFlags, Null
-from repscope._cli.flags import option
+from repscope._cli.flags import option, whole
 from repscope._cli.loading import PairFlags, SideA, SideB
 from repscope._cli.outputs import NamedOutputs, heading
 from repscope._cli.printing import say
@@ -16,8 +16,11 @@ if TYPE_CHECKING:
 
 _METRICS = (
     "As in mknn:k=20; repeat for several.  [default: cka-unbiased and mknn; rsa in place of mknn with "
-    "--control-rdm or a crossnobis RDM; cka-unbiased alone with --null moments]"
+    "--control-rdm or a crossnobis RDM; cka-unbiased alone with --null moments, and mknn alone "
+    "with --queries]"
 )
+
+Queries = Annotated[int | None, whole("Score only so many random rows, among all: for a huge gallery.")]
 
 
 class CompareFlags(AnalysisFlags):
@@ -25,6 +28,7 @@ class CompareFlags(AnalysisFlags):
     alpha: Alpha = 0.05
     aggregate: Aggregate = "max"
     interval: Annotated[float | None, option("LEVEL", "An interval for the raw score, as 0.95.")] = None
+    queries: Queries = None
 
 
 def command(
@@ -62,6 +66,8 @@ def command(
 def _usual_metrics(analysis: CompareFlags, *sides: "Features") -> list[str]:
     from repscope.metrics._table import usual_metrics
 
+    if analysis.queries is not None:
+        return ["mknn"]
     # mknn has no partial correlation, and cross-validated RDMs often have too few items for it.
     squared = any(layer.squared for side in sides for layer in side.stored.values())
     return usual_metrics(analysis.null == "moments", of_matrices=bool(analysis.control_rdm) or squared)

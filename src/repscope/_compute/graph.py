@@ -2,6 +2,8 @@
 
 A model's layers are merged into one graph whose edges name their layer. One row of y at a time is
 indexed by neighbour; each permutation then looks up the edges of its row of x.
+
+In `overlaps` and `alignments` only the first rows need have edges, if the orders keep those among themselves.
 """
 
 from collections.abc import Callable, Sequence
@@ -84,10 +86,10 @@ class _Index(NamedTuple):
 
 
 @kernel
-def _new_index(x: Graph, y: Graph) -> _Index:
+def _new_index(x: Graph, y: Graph, n: int) -> _Index:
     widest_x, widest_y = (x.starts[1:] - x.starts[:-1]).max(), (y.starts[1:] - y.starts[:-1]).max()
     # Entries are an edge's place in its row plus 1, so that 0 means none.
-    heads = np.zeros(len(y.starts) - 1, np.uint32)
+    heads = np.zeros(n, np.uint32)
     return _Index(heads, np.zeros(widest_y + 1, np.uint32), np.empty((widest_x + 1, 2), np.uint32))
 
 
@@ -128,7 +130,7 @@ def overlaps(
     Flags are packed into words, so that one addition counts an edge of x against many layers at once.
     """
     words = -(-y.depth * lane.itemsize // 32) * 4
-    marks, totals = np.zeros((len(y.starts) - 1, words), np.uint64), np.zeros((x.depth, words), np.uint64)
+    marks, totals = np.zeros((orders.shape[1], words), np.uint64), np.zeros((x.depth, words), np.uint64)
     flags, shared = marks.view(lane.dtype), totals.view(lane.dtype)
     _overlaps(
         x.runs,
@@ -208,7 +210,7 @@ def masked_moments(
     `xt` and `yt` are the reversed graphs. An edge's weights are its value, and its value again if
     the opposite edge exists, else 0.
     """
-    leaving, arriving = _new_index(x, y), _new_index(xt, yt)
+    leaving, arriving = _new_index(x, y, orders.shape[1]), _new_index(xt, yt, orders.shape[1])
     row_sums = np.zeros((x.depth, y.depth))
     for row in range(*rows):
         _index_row(leaving, y, row)
@@ -244,7 +246,7 @@ def alignments(
     and not over all k² pairs of places.
     """
     size = x.starts[1] // x.depth
-    index, counts = _new_index(x, y), np.zeros((x.depth, y.depth), np.int64)
+    index, counts = _new_index(x, y, orders.shape[1]), np.zeros((x.depth, y.depth), np.int64)
     chains = np.empty((x.depth, y.depth, size, 3), np.int32)  # place in x, place in y, best value so far
     bests = np.zeros((x.depth, y.depth), np.int64)
     for row in range(*rows):
@@ -298,10 +300,11 @@ def sweep(
     """
     x, y = arguments[:2]
     assert isinstance(x, Graph) and isinstance(y, Graph)
-    n, inverses = orders.shape[1], invert(orders)
+    n, width = len(x.starts) - 1, orders.shape[1]
+    inverses = invert(orders[:, :n])
     out = np.zeros((len(orders), x.depth, y.depth, terms))
-    per_row = len(x.targets) / n * (1 + len(y.targets) / n**2)  # lookups and hits of one draw
-    batch = min(-(-len(orders) // thread_count()), 32, max(1, 2**18 // n))  # its orders stay in cache
+    per_row = len(x.targets) / n * (1 + len(y.targets) / (n * width))  # lookups and hits of one draw
+    batch = min(-(-len(orders) // thread_count()), 32, max(1, 2**18 // width))  # its orders stay in cache
 
     def run(draws: slice) -> None:
         for rows in spans(n, int(2**26 / (per_row * batch))):  # short calls keep Ctrl-C quick

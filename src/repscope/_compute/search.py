@@ -60,13 +60,25 @@ def search_points(
     """
     if products is None:
         centred = centre(points, columns, scale, np.float32)
+    return _search(
+        lambda rows: centred[rows] @ centred.T if products is None else products[rows],
+        points,
+        space_of(points, columns, scale, cosine),
+        k,
+        seed,
+        cut_from,
+    )
+
+
+def space_of(points: np.ndarray, columns: Columns, scale: float, cosine: bool) -> Space:
+    """How the inner products of the `centre` of these rows rank them."""
     whole, squares, along = row_terms(points, columns.unit, columns.mean) * scale**2
     lengths = np.sqrt(squares)
     if cosine:  # x_i · x_j = c_i · c_j + c_i · mean + c_j · mean + |mean|², with c the centred rows
         mean_square = float(np.sum((columns.mean * scale) ** 2))
         norms = np.sqrt(whole)
         weight = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
-        space = Space(
+        return Space(
             shift=along + mean_square,
             weight=weight,
             offset=along * weight,
@@ -78,27 +90,18 @@ def search_points(
             floor=1e-26,
             mode=COSINE,
         )
-    else:
-        blur = 4 * TIE * squares
-        space = Space(
-            shift=np.zeros(len(points)),
-            weight=np.ones(len(points)),
-            offset=-squares / 2,
-            reach=MARGIN * lengths,
-            length=lengths,
-            blur=blur,
-            slack=blur,
-            scale=np.full(len(points), columns.unit, np.float64),
-            floor=0.0,
-            mode=EUCLIDEAN,
-        )
-    return _search(
-        lambda rows: centred[rows] @ centred.T if products is None else products[rows],
-        points,
-        space,
-        k,
-        seed,
-        cut_from,
+    blur = 4 * TIE * squares
+    return Space(
+        shift=np.zeros(len(points)),
+        weight=np.ones(len(points)),
+        offset=-squares / 2,
+        reach=MARGIN * lengths,
+        length=lengths,
+        blur=blur,
+        slack=blur,
+        scale=np.full(len(points), columns.unit, np.float64),
+        floor=0.0,
+        mode=EUCLIDEAN,
     )
 
 

@@ -35,6 +35,10 @@ class Space(NamedTuple):
     floor: float  # exact distances closer than this are the same
     mode: int
 
+    def of(self, rows: slice) -> "Space":
+        parts: list[Any] = [part[rows] if isinstance(part, np.ndarray) else part for part in self]
+        return Space(*parts)
+
 
 def lot(seed: int, i: Any, j: Any) -> Any:
     """A random number for the pair (i, j) that depends on nothing else: SplitMix64's output function.

@@ -13,8 +13,10 @@ from repscope._compute.cache import Cache, Content, Key
 from repscope._compute.columns import Columns, as_floats, centre, column_stats, row_terms
 from repscope._compute.pool import spans
 from repscope._compute.search import Neighbours, search_distances, search_points, unit_scale
+from repscope._compute.search_gallery import search_gallery
 from repscope._data.arrays import Kind, Stored
 from repscope._data.checks import check_layer, constant_columns, vast_constants
+from repscope._data.picked import picked
 from repscope._data.precomputed import features_of, kernel_distances, squares_of
 from repscope._data.scaling import unit_columns, unit_rows
 
@@ -23,6 +25,7 @@ Value = TypeVar("Value")
 DISTANCES = ("euclidean", "sqeuclidean", "correlation", "cosine")
 WHOLE_GRAM_ROWS = 4096  # up to here the search uses the Gram matrix, which is half the work and can be shared
 _BAND_COLUMNS = 4096  # multiplied at a time, so that a very wide layer is never copied whole
+_ENTRIES_AT_ONCE = 2**22
 _PARALLEL = 1e-26  # a cosine distance under this is rounding alone
 _FAINT = 1e-80  # of the largest value, which is at least 1e-60
 
@@ -52,6 +55,8 @@ class Layer:
         seed: Orders tied neighbours.
         folds: Given a number of folds, the fold of each row, with dependent rows kept together.
         dropped: The columns that were set to 0, being constants too large to compute beside.
+        queries: The only rows whose neighbours are wanted, if not all.
+        is_gallery: Whether it may be too large to copy, so that even a subset is read in parts.
     """
 
     stored: Stored
@@ -62,6 +67,8 @@ class Layer:
     seed: int = 0
     folds: Callable[[int], np.ndarray] | None = None
     dropped: tuple[int, ...] = ()
+    queries: np.ndarray | None = None
+    is_gallery: bool = False
     parent: _Parent | None = None
     cut_from: int = 0  # for a subset, the rows of the whole
     are_conditions: bool = (
@@ -176,13 +183,15 @@ class Layer:
         # Few rows are 0 in the column that varies most, unless the layer is sparse.
         rows = np.flatnonzero(source[:, self.columns.scatter.argmax()] == 0)
         zero = np.zeros(self.n, bool)
-        zero[rows] = ~source[rows].any(axis=1)
+        for part in self.parts(len(rows)):
+            zero[rows[part]] = ~source[rows[part]].any(axis=1)
         return zero
 
     def neighbours(self, k: int, distance: str = "cosine") -> Neighbours:
         """Each row's k nearest other rows by "cosine" or "euclidean" distance, with ties in random order."""
+        queries = None if self.queries is None else self.queries.tobytes()
         lists = self.cache.get(
-            self._key(Content.NEIGHBOURS, (distance, self.seed)),
+            self._key(Content.NEIGHBOURS, (distance, self.seed, queries)),
             lambda: self._search(k, distance),
             usable=lambda kept: kept.indices.shape[1] >= k,  # a longer list begins with the shorter one
         )
@@ -198,16 +207,24 @@ class Layer:
         """The values as they were given, read-only and of any type."""
         return self.cached(Content.VALUES, "source", lambda: self.stored.read().view())
 
+    def parts(self, count: int) -> list[slice]:
+        """So many rows, in parts that are small enough to copy."""
+        return spans(count, _ENTRIES_AT_ONCE // self.width)
+
     def held(self) -> "Layer":
         """This layer with its values read once, for taking many subsets."""
         return replace(self, stored=self.stored.holding(self.source()))
 
     def subset(self, rows: np.ndarray, share: bool = True) -> "Layer":
         """Some rows as a layer of their own. With `share`, their inner products are cut from this one's."""
-        source = self.source()
-        values = source[rows] if self.kind == "features" else source[np.ix_(rows, rows)]
+        if self.kind != "features":
+            stored = self.stored.holding(self.source()[np.ix_(rows, rows)])
+        else:
+            stored = (
+                picked(self.stored, rows) if self.is_gallery else self.stored.holding(self.source()[rows])
+            )
         try:
-            part = Layer.checked(self.stored.holding(values), "A subset")
+            part = replace(Layer.checked(stored, "A subset"), is_gallery=self.is_gallery)
         except UndefinedError:
             raise UndefinedError(f"it is constant on a subset of {len(rows):,} rows.") from None
         parent = _Parent(self, rows) if share and self._can_share_with(part) else None
@@ -260,8 +277,10 @@ class Layer:
         """Whether the two hold the same numbers. Values are read only if the columns' ranges agree."""
         if (self.kind, self.squared, self.shape) != (other.kind, other.squared, other.shape):
             return False
-        same_ranges = np.array_equal(self.columns[:2], other.columns[:2])
-        return same_ranges and np.array_equal(self.source(), other.source())
+        if not np.array_equal(self.columns[:2], other.columns[:2]):
+            return False
+        first, second = self.source(), other.source()
+        return all(np.array_equal(first[rows], second[rows]) for rows in self.parts(self.n))
 
     def _key(self, content: Content, detail: Hashable) -> Key:
         return Key(content, self.address.model, (self.address.part, detail))
@@ -334,15 +353,20 @@ class Layer:
         if self.source().dtype.itemsize < 8:
             return False
         faint = _FAINT * self.columns.sizes().max()
-        rows = np.flatnonzero(np.abs(self.source()[:, self.columns.scatter.argmax()]) < faint)
-        largest = np.abs(self.source()[rows]).max(axis=1)
-        return bool(np.any((largest > 0) & (largest < faint)))
+        source = self.source()
+        rows = np.flatnonzero(np.abs(source[:, self.columns.scatter.argmax()]) < faint)
+        sizes = (np.abs(source[rows[part]]).max(axis=1) for part in self.parts(len(rows)))
+        return any(np.any((largest > 0) & (largest < faint)) for largest in sizes)
 
     def _search(self, k: int, distance: str) -> Neighbours:
         if self.kind == "features" and distance == "cosine" and self._has_faint_rows():
             rescaled = Stored.of(unit_rows(self.values()))
-            return Layer(stored=rescaled, columns=column_stats(rescaled.read()), seed=self.seed)._search(
-                k, distance
+            columns = column_stats(rescaled.read())
+            layer = Layer(stored=rescaled, columns=columns, seed=self.seed, queries=self.queries)
+            return layer._search(k, distance)
+        if self.kind == "features" and self.queries is not None:
+            return search_gallery(
+                self.source(), self.queries, self.columns, k, distance == "cosine", self.seed
             )
         if self.kind == "features":
             products = self._products(np.float32) if self.n <= WHOLE_GRAM_ROWS else None
@@ -352,10 +376,11 @@ class Layer:
             )
         distances = self.distances(distance)
         found = search_distances(distances, k, self.seed)
-        return found._replace(cosines=1 - np.take_along_axis(distances, found.indices, axis=1))
+        found = found._replace(cosines=1 - np.take_along_axis(distances, found.indices, axis=1))
+        return found if self.queries is None else Neighbours(*(part[self.queries] for part in found))
 
 
 def _with_zeros(columns: np.ndarray, values: np.ndarray) -> np.ndarray:
-    values = values.copy()
+    values = np.array(values, order="C")
     values[:, columns] = 0
     return values

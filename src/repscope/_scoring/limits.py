@@ -6,12 +6,14 @@ from repscope._base import Fix, in_context
 from repscope._chance.aggregates import Aggregate
 from repscope._chance.calibration import draws_needed
 from repscope._chance.designs import Design
+from repscope._chance.queried import Queried
 from repscope._compute.pool import thread_count
 from repscope._compute.run import running
 from repscope._data import Features
 from repscope._data.controls import Control
 from repscope._scoring.chunks import make_plan, workload_of
 from repscope._scoring.control.flips import Flips
+from repscope._scoring.gallery import gallery_memory, refuse_without_queries
 from repscope._scoring.moments import has_moments, refuse_without_moments
 from repscope._scoring.options import Options
 from repscope._scoring.side import describe
@@ -19,6 +21,8 @@ from repscope.metrics import Metric, UnbiasedCKA
 from repscope.metrics._table import refuse_kind
 
 _BLOCK_ROWS = 1024  # that are advised
+_QUERIES = 2000  # that are advised
+_PREPROCESSED_BYTES = 8  # of an entry
 
 
 def refuse_unfit(features: Mapping[str, Features], metrics: Sequence[Metric], options: Options) -> None:
@@ -29,6 +33,8 @@ def refuse_unfit(features: Mapping[str, Features], metrics: Sequence[Metric], op
     for metric in metrics:
         if options.chance.by_moments:
             refuse_without_moments(metric)
+        if options.chance.queries is not None:
+            refuse_without_queries(metric)
         for label, side in features.items():
             names = tuple(side)
             for place, layer in enumerate(side.stored.values()):
@@ -49,6 +55,14 @@ def least_memory(
     threads = thread_count() if design.is_blocked else 1
     workloads = {workload_of(n, x, y, design.draws) for y in ys}
     budget = running().budget // threads
+    if isinstance(design, Queried):
+        # Each thread checks a layer of its own.
+        sizes = (min(thread_count(), len(side)) * max(each.shape[1] for each in side) for side in (x, *ys))
+        copies = 0 if options.preprocess is None else _PREPROCESSED_BYTES * n * max(sizes)
+        count = len(design.queries)
+        return max(
+            gallery_memory(metric, each, count, copies, budget) for metric in metrics for each in workloads
+        )
     advice = f" (A block has {n} rows.)" if design.is_blocked else ""
     if not design.is_blocked and n >= 2 * _BLOCK_ROWS and "block" not in options.refused:
         advice = f" With {Fix(block=_BLOCK_ROWS)} and real permutations, memory does not grow with the rows."
@@ -61,9 +75,13 @@ def least_memory(
     return threads * max(plan.least for plan in plans)
 
 
-def shortcuts(options: Options, metrics: Sequence[Metric], n: int, draws: int, layers: int) -> list[str]:
+def shortcuts(
+    options: Options, metrics: Sequence[Metric], n: int, draws: int, layers: int, may_query: bool = False
+) -> list[str]:
     """The ways in which this work could be quicker, in words."""
     chance, ways = options.chance, []
+    if chance.queries is not None:
+        return ["fewer queries", "fewer layers"] if layers > 1 else ["fewer queries"]
     fewest = draws_needed(chance.alpha)
     is_costly = draws > 2 * fewest and not chance.by_moments
     if is_costly:
@@ -74,6 +92,8 @@ def shortcuts(options: Options, metrics: Sequence[Metric], n: int, draws: int, l
         is_plain = chance.is_free and options.controls.control is None
         if is_costly and is_plain and "null" not in options.refused and all(map(has_moments, metrics)):
             ways.append(str(Fix(null="moments")))
+        if n >= 2 * _QUERIES and may_query and is_plain and all(metric._takes_queries for metric in metrics):
+            ways.append(str(Fix(queries=_QUERIES)))
         if n >= 2 * _BLOCK_ROWS and "block" not in options.refused:
             ways.append(str(Fix(block=_BLOCK_ROWS)))
     return ways

@@ -14,7 +14,8 @@ from repscope._scoring.control.controls import Controls
 _VALUES: dict[str, Any] = {"chance": Chance, "controls": Controls, "run": Run}
 _OWN = ("aggregate", "preprocess", "interval")
 _HOMES = {each.name: home for home, value in _VALUES.items() for each in fields(value)}
-KEYWORDS = (*_OWN, *_HOMES)
+_ONLY_IF_OWN = ("queries",)  # a question must allow for the error that they add
+KEYWORDS = tuple(name for name in (*_OWN, *_HOMES) if name not in _ONLY_IF_OWN)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -48,6 +49,7 @@ class Options:
         **fixed: Any,
     ) -> Self:
         """From the keyword arguments of a function that takes all but the `refused` ones, and its `own`."""
+        refused = {*refused, *_ONLY_IF_OWN} - set(own)
         allowed = [*own, *(name for name in KEYWORDS if name not in refused)]
         for name in given:
             if name in refused:
@@ -64,15 +66,20 @@ class Options:
         return cls(**values, **keywords)
 
     def keywords(self) -> dict[str, Any]:
-        return {
-            name: getattr(getattr(self, _HOMES[name]) if name in _HOMES else self, name) for name in KEYWORDS
-        }
+        values = {name: getattr(self, name) for name in _OWN}
+        values |= {name: getattr(getattr(self, home), name) for name, home in _HOMES.items()}
+        return {name: value for name, value in values.items() if name in KEYWORDS or value is not None}
 
     def changed(self, **keywords: Any) -> Self:
         return self.from_keywords(**self.keywords() | keywords, refused=self.refused)
 
     def _refuse_design_under_control(self) -> None:
         self.chance.refuse_array(f"{Fix(control=...)} draws signs and permutations of its own")
+        if self.chance.queries is not None:
+            raise InputError(
+                f"{Fix(control=...)} has a test that needs every pair of rows, and so cannot take "
+                f"{Fix(queries=...)}. Use {Fix(block=...)} in its place."
+            )
         if self.chance.shuffle == "shift":
             raise InputError(
                 f"{Fix(control=...)} is not known to be valid with {Fix(shuffle='shift')}: what its removal "

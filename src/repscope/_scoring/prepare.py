@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from repscope._base import AmbiguousInput, Aside, Fix, InputError, Note, counted
+from repscope._base import AmbiguousInput, Aside, Fix, InputError, Note, Withheld, counted
 from repscope._chance.designs import Design
+from repscope._chance.queried import Queried
 from repscope._chance.series import Series
 from repscope._chance.streams import Streams
 from repscope._compute.cache import Cache, Content
@@ -62,7 +63,7 @@ def prepare(
     if sample is not None:
         matched = matched.take(sample(matched.n, matched.groups))
 
-    rows = _Arrangement(matched, options, Streams.of(options.chance.rng), null)
+    rows = _Arrangement(matched, _for_rows(options, matched.n), Streams.of(options.chance.rng), null)
     if matched.groups is not None and options.chance.shuffle is None:
         rows = _in_stored_groups(rows)
     design, may_be_ordered = rows.design(), rows.options.chance.is_unnamed
@@ -72,13 +73,14 @@ def prepare(
     resampled = resampled or options.interval is not None or design.window_count > 1
     contents = worth_keeping(len(metrics), len(features) - 1, resampled) if keep is None else set(keep)
     cache = _cache(contents, controls, least_memory(features, controls, metrics, design, options))
-    running().shortcuts = shortcuts(
-        options, metrics, design.n, design.draws, max(map(len, features.values()))
-    )
+    layers, may_query = max(map(len, features.values())), "queries" not in options.refused
+    running().shortcuts = shortcuts(options, metrics, design.n, design.draws, layers, may_query)
+
+    is_gallery = isinstance(design, Queried)
 
     def checked(matched: Matched) -> dict[str, Side]:
         return {
-            label: check_side(label, side, matched.rows[label], options.preprocess, cache)
+            label: check_side(label, side, matched.rows[label], options.preprocess, cache, is_gallery)
             for label, side in features.items()
         }
 
@@ -135,18 +137,30 @@ class _Arrangement:
         return rows
 
 
+def _for_rows(options: Options, n: int) -> Options:
+    """With all n rows as queries, a comparison is the usual one."""
+    queries = options.chance.queries
+    if queries is not None and queries > n:
+        raise InputError(
+            f"{Fix(queries=queries)} is more than the {n:,} rows there are. Use fewer, or leave it out to "
+            "score every row."
+        )
+    return options.changed(queries=None) if queries == n else options
+
+
 def _in_stored_groups(rows: _Arrangement) -> _Arrangement:
     assert rows.matched.groups is not None
     try:
         return rows.between(rows.matched.groups)
     except InputError as error:
-        may_shift = rows.options.controls.control is None
+        readings = {"agreement beyond the groups": Fix(shuffle="within")}
+        if rows.options.controls.control is None:
+            readings["one series in time"] = Fix(shuffle="shift")
         raise AmbiguousInput(
             f"The {rows.matched.n:,} rows come in {counted(rows.matched.groups.max() + 1, 'stored group')}, "
             f"as words come in texts, and those cannot be shuffled whole. {error}",
             {
-                "agreement beyond the groups": Fix(shuffle="within"),
-                **({"one series in time": Fix(shuffle="shift")} if may_shift else {}),
+                **(readings if rows.options.chance.queries is None else {}),
                 "rows that are independent all the same": Fix(shuffle="free"),
             },
         ) from None
@@ -199,8 +213,12 @@ def _divided_in_time(
 ) -> Design:
     """Folds and halves of a series are stretches of time, whether or not the user called it one."""
     first, *_, last = sides.values()
-    is_plain = options.chance.is_unnamed and type(design) is Design
+    is_plain = options.chance.is_unnamed and type(design) in (Design, Queried)
     if is_plain and is_serial(first.last) and is_serial(last.last):
+        if isinstance(design, Queried):
+            cause = f"The rows look like a time series, which has no interval with {Fix(queries=...)}."
+            notes.append(Withheld("interval", cause))
+            return replace(design, has_interval=False)
         design = Series(**vars(design))
         text = "The rows look like a time series, so folds and halves of them are stretches of time."
         notes.append(Aside("divided-in-time", text))

@@ -8,12 +8,14 @@ import numpy as np
 from repscope._base.progress import step
 from repscope._chance.aggregates import Tables, diagonal_of
 from repscope._chance.designs import Design, FromMoments
+from repscope._chance.queried import Queried
 from repscope._compute.pool import parallel_map, spans, thread_count
 from repscope._compute.run import running
 from repscope._scoring.chunks import make_plan, workload_of
 from repscope._scoring.control.flips import Flips, Signs
 from repscope._scoring.control.partial import Cosines, partial_out, with_controls
 from repscope._scoring.control.stripped import Stripped
+from repscope._scoring.gallery import among_gallery
 from repscope._scoring.moments import with_drawn_tables
 from repscope._scoring.scores import Findings, Scores
 from repscope._scoring.side import Side, Slot
@@ -46,6 +48,8 @@ def score(metric: Metric, x: Side, y: Side, design: Design, *, may_be_empty: boo
     if not (x.layers and y.layers):
         shape = (design.draws + 1, len(x.layers), len(y.layers))
         sums = Sums(np.empty(shape), np.empty(shape[1:]), Findings())
+    elif isinstance(design, Queried):
+        sums = among_gallery(metric, x, y, design)
     elif design.is_blocked:
         # A block is far smaller than the whole, and each thread has one.
         sums = _in_blocks(_Task(metric, x, y, budget // thread_count(), share=False), design)

@@ -34,11 +34,13 @@ class Findings:
         undefined: Why the metric has no value for a layer.
         remarks: The largest amount of each of the metric's remarks.
         moments: Of each layer that has a score, while the null is being made from them.
+        replicates: If queries were drawn, the tables of other samples of them.
     """
 
     undefined: Mapping[Slot, str] = field(default_factory=dict)
     remarks: Mapping[Remarked, float] = field(default_factory=dict)
     moments: Mapping[Slot, Moments] = field(default_factory=dict)
+    replicates: np.ndarray | None = None
 
     @classmethod
     def merged(cls, parts: Iterable["Findings"]) -> "Findings":
@@ -61,7 +63,7 @@ class Findings:
 
         undefined = {origin(slot): reason for slot, reason in self.undefined.items()}
         remarks = {key._replace(slot=origin(key.slot)): amount for key, amount in self.remarks.items()}
-        return Findings(undefined, remarks)
+        return Findings(undefined, remarks, replicates=self.replicates)
 
 
 def worst_score(metric: Metric, sides: Collection[Side]) -> float | None:

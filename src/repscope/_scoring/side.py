@@ -14,6 +14,7 @@ from repscope._compute.pool import parallel_map
 from repscope._data import Features
 from repscope._data.features import take_rows
 from repscope._data.layer import Address, Layer
+from repscope._data.picked import pick_rows
 from repscope._data.preprocess import preprocess
 
 _SMALL_BYTES = 2**21  # a model under this is checked on one thread
@@ -92,16 +93,25 @@ def digest(array: np.ndarray | None) -> bytes:
 
 
 def check_side(
-    label: str, features: Features, rows: np.ndarray, preprocessing: str | None, cache: Cache
+    label: str,
+    features: Features,
+    rows: np.ndarray,
+    preprocessing: str | None,
+    cache: Cache,
+    is_gallery: bool = False,
 ) -> Side:
     """These rows of a model, preprocessed and checked.
 
-    The cache knows a model as the same `Features` object, whose arrays must not change meanwhile.
+    The cache knows a model as the same `Features` object, whose arrays must not change meanwhile. The rows of
+    a gallery are not copied to put them in order.
     """
-    version = (digest(rows), preprocessing)
+    version = (digest(rows), preprocessing, is_gallery)
 
     def check_all() -> dict[int, Layer]:
-        chosen = preprocess(take_rows(features, rows), preprocessing, label)
+        taken = (
+            pick_rows(features, rows) if is_gallery and preprocessing is None else take_rows(features, rows)
+        )
+        chosen = preprocess(taken, preprocessing, label)
         return _check_layers(label, chosen, rows)
 
     # The layers are kept without their cache, which would otherwise hold itself and never be freed.
@@ -109,7 +119,11 @@ def check_side(
     of_trials = "trials" in features.provenance
     layers = {
         place: replace(
-            layer, cache=cache, address=Address(features, (version, place)), are_conditions=of_trials
+            layer,
+            cache=cache,
+            address=Address(features, (version, place)),
+            are_conditions=of_trials,
+            is_gallery=is_gallery,
         )
         for place, layer in checked.items()
     }

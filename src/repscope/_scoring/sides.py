@@ -8,6 +8,7 @@ import numpy as np
 from repscope._base import Note
 from repscope._chance import samples
 from repscope._chance.designs import Design
+from repscope._chance.queried import Queried
 from repscope._scoring.control.controls import Controlled
 from repscope._scoring.options import Options
 from repscope._scoring.side import Side, Slot
@@ -58,6 +59,8 @@ class Sides(Mapping[str, Side]):
 
     def sample(self, size: int) -> np.ndarray:
         """About so many rows. Smaller samples lie within larger ones."""
+        if isinstance(self.design, Queried):
+            return self.design.gallery(size)
         stream = self.design.streams.child("sample")
         return samples.sample(self.n, size, self.groups, self.options.chance.shuffle, stream)
 
@@ -70,6 +73,8 @@ class Sides(Mapping[str, Side]):
             return self
         groups = None if self.groups is None else self.groups[rows]
         design = self.options.chance.design(len(rows), groups, self.design.streams)
+        if isinstance(design, Queried) and isinstance(self.design, Queried):
+            design = replace(design, queries=self.design.queries_among(rows))
         by_label = {label: side.subset(rows) for label, side in self.items()}
         return replace(
             self, by_label=by_label, n=len(rows), ids=None, groups=groups, design=design, may_be_ordered=False

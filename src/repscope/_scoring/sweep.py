@@ -157,7 +157,7 @@ class Sweeper:
             values, rounding = scorer(orders, portion(advance, share))
             if draw == 0:
                 tolerance[rows, columns] = np.abs(rounding)
-            scores[draw : draw + len(orders), rows, columns] = _bounded(
+            scores[draw : draw + len(orders), rows, columns] = bounded(
                 self.metric, values, rounding, draw == 0
             )
             draw += len(orders)
@@ -179,7 +179,7 @@ def _with_remarks(engine: Engine, layer: Layer) -> tuple[Any, list[Remark]]:
     return prepared, engine.remarks(layer, prepared)
 
 
-def _bounded(
+def bounded(
     metric: Metric, values: np.ndarray, rounding: np.ndarray | float, is_observed: bool
 ) -> np.ndarray:
     """The scores, with those that reach the bound set to it. `values[0]` may be the observed table."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Imbalance(Neighbourhood):
     Chance is 1. The least score is (k + 1)/n, so the bound of 0 is reached only in the limit of many rows.
     """
 
-    k: int = 1
+    k: Any = 1
     distance: str = "euclidean"
 
     name = "imbalance"

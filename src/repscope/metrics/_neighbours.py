@@ -1,12 +1,14 @@
 """Metrics on the graph of each row's nearest neighbours."""
 
+import numbers
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from repscope._base import InputError, one_of, whole_number
+from repscope._base import InputError, one_of
 from repscope._base.progress import Advance
 from repscope._compute import graph
 from repscope._compute.jit import is_small
@@ -32,12 +34,13 @@ class Neighbourhood(Metric):
     """What all neighbour metrics share.
 
     Args:
-        k: Neighbours per row. A row is not its own neighbour.
+        k: Neighbours per row; or, between 0 and 1, a share of the rows that are scored, rounded to the
+            nearest count. A row is not its own neighbour.
         distance: "cosine" (uncentred) or "euclidean". An RDM is used as it is.
     """
 
     _preparing_share = 0.9
-    k: int = 10
+    k: Any = 10  # always a count in the engine that scores
     distance: str = "cosine"
 
     worst = 0.0
@@ -46,7 +49,12 @@ class Neighbourhood(Metric):
     _ordered: ClassVar[bool] = False  # whether the order inside a list counts
 
     def __post_init__(self) -> None:
-        whole_number(f"The k of {self.name}", self.k)
+        is_count = isinstance(self.k, numbers.Integral) and not isinstance(self.k, bool) and int(self.k) > 0
+        if not (is_count or self._is_share):
+            raise InputError(
+                f"The k of {self.name} is {self.k!r}, but must be a whole number of at least 1, or a share "
+                "of the rows between 0 and 1, such as 0.01."
+            )
         one_of(f"The distance of {self.name}", self.distance, ("cosine", "euclidean"))
 
     @property
@@ -56,16 +64,37 @@ class Neighbourhood(Metric):
 
     @property
     def _neighbour_count(self) -> int:
-        return self.k
+        return int(self.k)
+
+    @property
+    def _is_share(self) -> bool:
+        return isinstance(self.k, numbers.Real) and 0 < float(self.k) < 1
+
+    @cached_property
+    def _by_count(self) -> dict[int, Self]:
+        """Kept, since the cache knows what a metric prepared by the identity of its object."""
+        return {}
+
+    def _for_rows(self, n: int) -> Self:
+        if not self._is_share:
+            return self
+        count = int(self.k * n + 0.5)
+        if count == 0:
+            raise InputError(
+                f"{self.name} has k={self.k}, and that share of {n:,} rows is less than one neighbour. Use a "
+                f"larger share, a count such as {self.name}:k=1, or more rows."
+            )
+        return self._by_count.setdefault(count, replace(self, k=count))
 
     def engine(self, workload: Workload) -> Engine:
-        if self.k >= workload.n - 1:
+        engine = self._for_rows(workload.n)
+        if engine.k >= workload.n - 1:
             raise InputError(
                 f"{self.name} has k={self.k} with {workload.n} rows, so every row would be a neighbour of "
                 f"every other. Use k of at most {workload.n - 2}, as in "
                 f"{self.name}:k={max(1, workload.n // 10)}, or more rows."
             )
-        return self
+        return engine
 
     def prepare(self, layer: Layer) -> Any:
         return layer.neighbours(self.k, self.distance).indices
@@ -106,17 +135,22 @@ class Overlap(Neighbourhood):
 
     _reversed: ClassVar[bool] = False  # whether x's edges are turned round
 
+    @property
+    def _takes_queries(self) -> bool:
+        return not self._reversed
+
     def credit(self, shared: np.ndarray) -> np.ndarray:
         """A row's score for each count of shared neighbours from 0 to k."""
         raise NotImplementedError
 
     def scorer(self, xs: Sequence[np.ndarray], ys: Sequence[np.ndarray], workload: Workload) -> Scorer:
         credit = np.asarray(self.credit(np.arange(self.k + 1)), dtype=np.float64) * self.k  # whole, for mknn
-        if workload.layers == (1, 1) and is_small(workload.n**2) and not self._reversed:
+        is_small_pair = workload.layers == (1, 1) and is_small(workload.n**2)
+        if is_small_pair and len(xs[0]) == workload.n and not self._reversed:
             return _mean_for_small_pair(xs[0], ys[0], credit)
         x = graph.reverse(graph.merge(xs)) if self._reversed else graph.merge(xs)
         lane = np.empty(0, np.uint8 if self.k < 256 else np.uint32)
-        return _mean_over_rows(graph.overlaps, (x, graph.merge(ys), credit, lane), workload.n * self.k)
+        return _mean_over_rows(graph.overlaps, (x, graph.merge(ys), credit, lane), xs[0].size)
 
 
 @dataclass(frozen=True)
@@ -163,10 +197,12 @@ class LCSKNN(Neighbourhood):
     _ordered = True
     _edit: ClassVar[bool] = False
 
+    @property
+    def _takes_queries(self) -> bool:
+        return True
+
     def scorer(self, xs: Sequence[np.ndarray], ys: Sequence[np.ndarray], workload: Workload) -> Scorer:
-        return _mean_over_rows(
-            graph.alignments, (graph.merge(xs), graph.merge(ys), self._edit), workload.n * self.k
-        )
+        return _mean_over_rows(graph.alignments, (graph.merge(xs), graph.merge(ys), self._edit), xs[0].size)
 
 
 @dataclass(frozen=True)

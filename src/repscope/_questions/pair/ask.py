@@ -40,6 +40,7 @@ def compare(  # type: ignore[misc]
     shuffle: str | None = None,
     interval: float | None = None,
     block: int | None = None,
+    queries: int | None = None,
     control: Any = None,
     control_rank: int | None = None,
     null: str = "permutations",
@@ -66,6 +67,8 @@ def compare(  # type: ignore[misc]
             whole, and rows in an order are tested a second time.
         interval: A level such as 0.95, for an interval on the raw score.
         block: Rows per block. Averages the metric over random blocks, at a cost linear in n.
+        queries: Scores only so many random rows, each by its exact neighbours among all rows, at a cost
+            linear in n. It is for `mknn`, `jaccard`, `lcs-knn` and `edit-knn`, on independent rows.
         control: What the agreement must go beyond: a variable with one value per row, a DataFrame of
             variables, a matrix or model of features, an `RDM` or `Kernel`, or a list or dict of these.
         control_rank: Asks a narrower question: beyond the linear effect of this many principal components
@@ -84,7 +87,7 @@ def compare(  # type: ignore[misc]
             on a part of a wide control that cannot be removed.
     """
     options = Options(
-        chance=Chance(permutations, alpha, groups, shuffle, block, null, rng),
+        chance=Chance(permutations, alpha, groups, shuffle, block, null, rng, queries),
         controls=Controls(control, control_rank),
         run=Run(workers, memory, progress),
         aggregate=aggregate,
@@ -105,7 +108,7 @@ def compare_all(x: Any, y: Any, metrics: Sequence[Metric], options: Options) -> 
     results = {}
     with options.run.started("Comparing"):
         sides = prepare({"x": x, "y": y}, metrics, options)
-        for place in sharing_order(metrics):
+        for place in sharing_order(metrics, sides.design.n):
             with step(1 / len(metrics)):
                 results[place] = calibrated(metrics[place], sides.for_metric(metrics[place]))
     return [results[place] for place in range(len(metrics))]
@@ -122,9 +125,9 @@ def calibrated(metric: Metric, sides: Sides) -> Comparison:
     return summarise(scores, halves, sides, aggregate=aggregate, alpha=options.chance.alpha)
 
 
-def sharing_order(metrics: Sequence[Metric]) -> list[int]:
+def sharing_order(metrics: Sequence[Metric], n: int = 2**31) -> list[int]:
     """Their places, largest k first: the other neighbour lists are the beginnings of its lists."""
-    return sorted(range(len(metrics)), key=lambda place: -metrics[place]._neighbour_count)
+    return sorted(range(len(metrics)), key=lambda place: -metrics[place]._for_rows(n)._neighbour_count)
 
 
 def similarity(
@@ -136,6 +139,7 @@ def similarity(
     groups: Any = None,
     shuffle: str | None = None,
     block: int | None = None,
+    queries: int | None = None,
     control: Any = None,
     control_rank: int | None = None,
     rng: Any = 0,
@@ -146,13 +150,13 @@ def similarity(
     """The raw score alone: a float for two arrays, or else a (layers of x, layers of y) array.
 
     Raw scores grow with width and shrink with the number of rows even for unrelated inputs; `compare`
-    says what they are worth. The arguments are those of `compare`; `rng` breaks ties, and `groups` and
-    `shuffle` set the folds of a metric that holds rows out.
+    says what they are worth. The arguments are those of `compare`; `rng` breaks ties and draws
+    `queries`, and `groups` and `shuffle` set the folds of a metric that holds rows out.
 
     The score has no gradient. For a loss, use `repscope.torch.cka`.
     """
     options = Options(
-        chance=Chance(groups=groups, shuffle=shuffle, block=block, rng=rng),
+        chance=Chance(groups=groups, shuffle=shuffle, block=block, rng=rng, queries=queries),
         controls=Controls(control, control_rank),
         run=Run(workers, memory, progress),
         preprocess=preprocess,

@@ -27,9 +27,10 @@ def sample_curve(
     Args:
         sizes: Numbers of rows. By default n, n/2, n/4 and so on, as far as the metric and design allow.
             Samples keep groups whole and time series in order, so a size may be met only roughly.
-        options: The keyword arguments of `compare`.
+        options: The keyword arguments of `compare`. With `queries`, every sample is a gallery that holds
+            the same queries.
     """
-    chosen, settings = metrics.get(metric), Options.of("sample_curve", options, own=["sizes"])
+    chosen, settings = metrics.get(metric), Options.of("sample_curve", options, own=["sizes", "queries"])
     settings.chance.refuse_array("each sample needs permutations of its own size")
     results: dict[int, Comparison] = {}
     notes: list[Note] = []
@@ -51,6 +52,7 @@ def sample_curve(
             results[sample.given_n] = result
     warn(notes)
     ordered = [results[size] for size in sorted(results)]
+    errors = [result.sampling_error or 0.0 for result in ordered]
     return SampleCurve(
         metric=str(chosen),
         sizes=np.array(sorted(results)),
@@ -59,6 +61,7 @@ def sample_curve(
         calibrated=np.array([result.calibrated for result in ordered]),
         pvalues=np.array([result.pvalue for result in ordered]),
         intervals=None if settings.interval is None else np.array([result.interval for result in ordered]),
+        sampling_errors=None if sides.options.chance.queries is None else np.array(errors),
         notes=tuple(notes),
         control=sides.control.description,
         null=settings.chance.null,

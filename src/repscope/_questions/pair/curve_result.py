@@ -26,7 +26,8 @@ class SampleCurve(Drawn, Result):
     The one panel of `plot()` is "curve": raw, chance and calibrated scores against the number of rows.
 
     `intervals` has shape (sizes, 2), or is None if none was asked for. `control` says what was taken out,
-    and `null` is "moments" if the null is approximate.
+    and `null` is "moments" if the null is approximate. `sampling_errors` is None without `queries`; the
+    figure shows two of them on either side of the raw score.
     """
 
     metric: str
@@ -36,6 +37,7 @@ class SampleCurve(Drawn, Result):
     calibrated: np.ndarray
     pvalues: np.ndarray
     intervals: np.ndarray | None
+    sampling_errors: np.ndarray | None = None
     control: str | None = None
     null: str = "permutations"
     _names: tuple[str, ...] = ("x", "y")
@@ -44,6 +46,8 @@ class SampleCurve(Drawn, Result):
         """One row per size."""
         columns = {"n": self.sizes, "raw": self.raw, "chance": self.chance, "calibrated": self.calibrated}
         columns["pvalue"] = self.pvalues
+        if self.sampling_errors is not None:
+            columns["sampling_error"] = self.sampling_errors
         if self.intervals is not None:
             columns |= {"low": self.intervals[:, 0], "high": self.intervals[:, 1]}
         return under_control(frame(columns), self.control)
@@ -51,7 +55,7 @@ class SampleCurve(Drawn, Result):
     def _layout(self, names: tuple[str, ...]) -> "Layout":
         from repscope._questions.pair.figure import CurvePlot, curve_layout
 
-        curves = self.sizes, self.raw, self.chance, self.calibrated, self.intervals
+        curves = self.sizes, self.raw, self.chance, self.calibrated, self.intervals, self.sampling_errors
         return curve_layout(CurvePlot(names, self.metric, beyond(self.control), *curves))
 
     def _verdict(self) -> str:
@@ -67,5 +71,8 @@ class SampleCurve(Drawn, Result):
         columns = zip(self.sizes, self.raw, self.chance, self.calibrated, self.pvalues, strict=True)
         lines = [self.verdict, f"{'rows':>11}{'raw':>10}{'chance':>10}{'calibrated':>12}{'p':>9}"]
         lines += ["{:>11,}{:>10.5f}{:>10.5f}{:>12.5f}{:>9.3g}".format(*row) for row in columns]
+        if self.sampling_errors is not None:
+            cells = ["sampling error", *(f"{error:.5f}" for error in self.sampling_errors)]
+            lines[1:] = [f"{line}{cell:>16}" for line, cell in zip(lines[1:], cells, strict=True)]
         lines += [f"  {text}" for _, text in self._lines()]
         return printable("\n".join(lines + [wrap_note(note) for note in self.notes]))

@@ -239,6 +239,7 @@ class CurvePlot(NamedTuple):
     chance: np.ndarray
     calibrated: np.ndarray
     intervals: np.ndarray | None
+    sampling_errors: np.ndarray | None
 
 
 def curve_layout(data: CurvePlot) -> Layout:
@@ -259,6 +260,8 @@ def _draw_curve(data: CurvePlot, axes: Axes, keywords: Keywords) -> None:
     raw.set_color(second_colour)
     if data.intervals is not None:
         axes.fill_between(sizes, *data.intervals.T, color=second_colour, alpha=0.2, linewidth=0)
+    if data.sampling_errors is not None:
+        axes.errorbar(sizes, data.raw, 2 * data.sampling_errors, fmt="none", color=second_colour, capsize=3)
 
     axes.set(xscale="log", xlabel="rows", ylabel=literal(data.metric) + data.beyond)
     ticks = _spread_out([*sizes, *earlier])

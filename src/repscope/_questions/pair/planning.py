@@ -57,7 +57,7 @@ def expected_chance(metric: OneMetric, n: int, widths: int | Pair, layers: int |
     workload = Workload(n=n, widths_x=widths[:1], widths_y=widths[1:], draws=0, precomputed=False)
     chosen.engine(workload)  # refuses a k that is too large
     form = _LAWS.get(type(chosen))  # not for a subclass, which may score otherwise
-    law = None if form is None else form(chosen, n, widths, layers)
+    law = None if form is None else form(chosen._for_rows(n), n, widths, layers)
     if law is not None and layers == (1, 1):
         return float(law.mean)
     if law is None or law.deviation is None or n < _FEWEST_ROWS or min(widths) < _FEWEST_COLUMNS:

@@ -47,6 +47,8 @@ class Comparison(Answer):
         settings: How the result was made, as JSON values.
         channel_scores: For `predictivity`, the held-out score of each column of y in the best layer pair;
             NaN for a constant column. None for other metrics, and if y is a kernel.
+        sampling_error: If only some rows were `queries`, the standard error of `raw` as an estimate of
+            what all rows would give. None otherwise.
     """
 
     raw: float
@@ -63,6 +65,7 @@ class Comparison(Answer):
     chance_scores: np.ndarray
     adjusted_pvalues: np.ndarray
     channel_scores: np.ndarray | None = None
+    sampling_error: float | None = None
     _names: tuple[str, ...] = ("x", "y")  # for figures alone, and never stored
 
     def at(self, alpha: float) -> "Comparison":
@@ -138,6 +141,11 @@ class Comparison(Answer):
         if self.settings.get("approximate"):
             least += "; approximate"
         lines = [("raw", raw)]
+        if self.sampling_error is not None:
+            queries = f"{self.settings['queries']:,} queries"
+            lines.append(
+                ("sampling error", f"{self.sampling_error:.5f}  (one standard error, from {queries})")
+            )
         if self.interval is not None:
             lines.append((f"{self._percent} interval", "{:.5f} to {:.5f}".format(*self.interval)))
         lines += [
@@ -145,6 +153,8 @@ class Comparison(Answer):
             ("calibrated", f"{self.calibrated:.5f}"),
             ("p", f"{self.pvalue:.3g}  ({round(self.pvalue * count)}/{count}{least})"),
         ]
+        if "neighbours" in self.settings:
+            lines.append(("neighbours", f"{self.settings['neighbours']:,} for each row"))
         if self.scores.size > 1:
             lines.append(("best layers", " with ".join(self.best_layers)))
             lines += self._lowest_of_namesakes()
@@ -159,7 +169,8 @@ def at_least(calibration: Calibration, floor: float, alpha: float) -> Calibratio
 
 def comparison_from_dict(values: Mapping[str, Any]) -> Comparison:
     """The inverse of `Comparison.to_dict`."""
-    values = {"channel_scores": None, **values}  # results that were stored before the field existed lack it
+    # Results that were stored before these fields existed lack them.
+    values = {"channel_scores": None, "sampling_error": None, **values}
     parts = {field.name: values[field.name] for field in fields(Comparison) if field.name != "_names"}
     parts |= {name: np.array(parts[name], dtype=np.float64) for name in _ARRAYS}
     if parts["channel_scores"] is not None:

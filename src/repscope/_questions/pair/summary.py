@@ -7,12 +7,14 @@ import numpy as np
 from repscope._base import Fix, Note
 from repscope._chance.aggregates import Aggregate, Totals
 from repscope._chance.multiple import family_wise
+from repscope._chance.queried import Queried
 from repscope._questions.common.names import names_of
 from repscope._questions.common.result import settings_of
 from repscope._questions.pair.channels import channel_scores
 from repscope._questions.pair.result import Comparison, at_least
 from repscope._scoring import Scores, Sides, diagnosis
 from repscope._scoring.beyond import floor_of
+from repscope._scoring.gallery import sampling_error
 from repscope._scoring.halves import raw_interval
 
 
@@ -31,7 +33,9 @@ def summarise(
         calibration = at_least(calibration, floor.pvalue, alpha)
         pvalues = np.maximum(pvalues, floor.cells[np.ix_(scores.places_x, scores.places_y)])
     notes += _notes(scores, sides, aggregate, totals, significant=pvalues <= alpha)
-    notes += diagnosis.on_ties(totals, calibration.pvalue, alpha, "the real pairing")
+    notes += diagnosis.on_ties(
+        totals, calibration.pvalue, alpha, "the real pairing", isinstance(design, Queried)
+    )
     if calibration.pvalue <= alpha:
         notes += diagnosis.on_agreement(sides, [scores.layers_of(totals.best)])
     elif pvalues.min() <= alpha:
@@ -62,11 +66,22 @@ def summarise(
             lower_is_closer=totals.lower_is_closer,
             tolerance=totals.tolerance,
             denominator=design.denominator,
+            **dict(_counts(scores)),
             **({} if floor is None else {"pvalue_beyond": floor.pvalue}),
         ),
         channel_scores=channel_scores(scores, totals.best),
+        sampling_error=sampling_error(scores, aggregate),
         _names=names_of(sides),
     )
+
+
+def _counts(scores: Scores) -> Iterator[tuple[str, int]]:
+    """The settings that only some comparisons have: their queries, and the count that a share k came to."""
+    design = scores.design
+    if isinstance(design, Queried):
+        yield "queries", len(design.queries)
+    if (sized := scores.metric._for_rows(design.n // design.block_count)) is not scores.metric:
+        yield "neighbours", sized._neighbour_count
 
 
 def _notes(

@@ -67,7 +67,8 @@ def is_indicator(layer: Layer) -> bool:
 
     def test() -> bool:
         values = layer.source()
-        is_binary = np.all((values == layer.columns.low) | (values == layer.columns.high))
+        parts = (values[rows] for rows in layer.parts(layer.n))
+        is_binary = all(np.all((part == layer.columns.low) | (part == layer.columns.high)) for part in parts)
         return bool(is_binary and layer.row_codes().max() <= layer.width)
 
     return layer.cached(Content.FACTS, "indicator", test)

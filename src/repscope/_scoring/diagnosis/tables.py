@@ -81,14 +81,19 @@ def _dominant_share(layer: Layer) -> float:
     return layer.cached(Content.FACTS, "dominant direction", measure)
 
 
-def on_ties(totals: Totals, pvalue: float, alpha: float, what: str) -> Iterator[Note]:
+def on_ties(
+    totals: Totals, pvalue: float, alpha: float, what: str, of_queries: bool = False
+) -> Iterator[Note]:
     """A score that no shuffle beats, and that too many equal."""
     closeness = -totals.scores if totals.lower_is_closer else totals.scores
     if pvalue > alpha and closeness[1:].max() <= closeness[0] + totals.tolerance:
+        cause = "most rows of a side are alike. Use more distinct items"
+        if of_queries:
+            cause = "few queries share any neighbour, in a large gallery. Use more queries, or a larger k"
         yield Note(
             "cannot-reach-alpha",
             f"No shuffle scores better than {what}, but many score the same, so p cannot be under about "
-            f"{pvalue:.2g}. That happens when most rows of a side are alike. Use more distinct items.",
+            f"{pvalue:.2g}. That happens when {cause}.",
         )
 
 
