@@ -36,7 +36,7 @@ def write_gallery(paths: Paths) -> None:
 
 def compare(paths: Paths, rows: int = ROWS) -> str:
     x, y = (np.load(path, mmap_mode="r")[:rows] for path in paths)
-    result = rs.compare(x, y, f"mknn:k={K}", queries=QUERIES, permutations=200)
+    result = rs.compare(x, y, f"mknn:k={K}", queries=QUERIES, permutations=200, progress=False)
     return f"raw {result.raw:.4f}, sampling error {result.sampling_error:.4f}"
 
 

@@ -1,4 +1,4 @@
-"""Scoring a sample of queries among all rows. Past the search, no step grows with the number of rows."""
+"""Scoring a sample of queries among all rows. A draw moves only the rows that some query lists."""
 
 from dataclasses import replace
 
