@@ -178,6 +178,12 @@ def cross(function, seed, folder):
     is_free = "shuffle" not in options and options.get("block") is None
     if taken is RESAMPLING and is_free and has_moments(rs.metrics.get(metric)):
         options["null"] = pick(np.random.default_rng(seed), ["moments", "permutations"])
+    if (
+        (taken is RESAMPLING or function == "similarity")
+        and rs.metrics.get(metric)._takes_queries
+        and seed % 2
+    ):
+        options |= {"queries": 24} | dict.fromkeys({"groups", "shuffle", "block", "control"} & set(options))
     kinds = [pick(generator, KINDS) for _ in range(count)]
     if generator.random() < 0.8:  # most draws avoid what is simply refused
         if options.get("shuffle") not in (None, "within"):

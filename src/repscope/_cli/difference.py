@@ -5,6 +5,7 @@ from typing import Annotated
 
 from repscope._base import one_of
 from repscope._cli.analysis import Aggregate, AnalysisFlags, Null, OneMetric, only_metric
+from repscope._cli.compare import Queries
 from repscope._cli.flags import argument, option
 from repscope._cli.loading import Ids, LayerAxis, Pool, SidesFlags, Stack
 from repscope._cli.outputs import NamedOutputs
@@ -16,6 +17,7 @@ class DifferenceFlags(AnalysisFlags):
     interval: Annotated[float, option("LEVEL", "The level of the interval.")] = 0.95
     null: Null = "permutations"
     aggregate: Aggregate = "max"
+    queries: Queries = None
 
 
 class RivalsFlags(SidesFlags):

@@ -3,7 +3,7 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -133,6 +133,15 @@ class Metric(Engine):
     def engine(self, workload: Workload) -> Engine:
         """The engine for work of this size, or a refusal if the size does not suit the metric."""
         return self
+
+    def _for_rows(self, n: int) -> Self:
+        """The same metric, with any parameter that is a share of the rows made a count."""
+        return self
+
+    @property
+    def _takes_queries(self) -> bool:
+        """Whether it is a mean over rows, of which each needs only its own two neighbour lists."""
+        return False
 
     def _ignores_column_scale(self, side: str) -> bool:
         """Whether the score stays the same when one column of side "x" or "y" is rescaled."""

@@ -52,7 +52,7 @@ def refuse_without_profiles(metric: Metric) -> None:
 
 def fits(metric: Metric, x: Layer, y: Layer) -> Fits:
     if isinstance(metric, MutualKNN | Jaccard):
-        return _of_neighbours(metric, x, y)
+        return _of_neighbours(metric._for_rows(x.n), x, y)
     assert isinstance(metric, Bilinear)
     is_linear = type(metric) in (CKA, UnbiasedCKA, DependentColumnsCKA)
     if is_linear and all(layer.kind == "features" and layer.width < layer.n for layer in (x, y)):

@@ -29,7 +29,9 @@ def difference(
     gain nothing by luck. The other keyword arguments are those of `compare`.
     """
     chosen = metrics.get(metric)
-    settings = Options.of("difference", options, interval=fraction("interval", interval, 0.95))
+    settings = Options.of(
+        "difference", options, own=["queries"], interval=fraction("interval", interval, 0.95)
+    )
     aggregate = Aggregate.of(settings.aggregate)
     with settings.run.started("Comparing"):
         sides = prepare({"x": x, "y1": y1, "y2": y2}, [chosen], settings)
@@ -76,7 +78,14 @@ def difference(
         n=design.n,
         notes=tuple(notes),
         best_layers=(wholes[0].names_of(totals[0].best), wholes[1].names_of(totals[1].best)),
-        settings=settings_of(chosen, sides, aggregate=str(aggregate), held_out=held_out, layers=layers),
+        settings=settings_of(
+            chosen,
+            sides,
+            aggregate=str(aggregate),
+            held_out=held_out,
+            layers=layers,
+            queries=sides.options.chance.queries,
+        ),
         _names=names_of(sides),
     )
     return announced(result)

@@ -81,6 +81,6 @@ class Difference(Answer):
             ]
             lines.append(("aggregate", f"{self.settings['aggregate']} over layer pairs{how}"))
             lines.append(("best layers", "; ".join(pairs)))
-        if self.settings["null"] == "moments":
+        if self.settings["null"] == "moments" or self.settings.get("queries"):
             lines.append(("null", self.settings["design"]))
         return lines + self._control_lines()
