@@ -40,6 +40,7 @@ bench: .venv/installed
 	.venv/bin/python benchmarks/start.py
 	.venv/bin/python benchmarks/metrics.py
 	.venv/bin/python benchmarks/scale.py
+	.venv/bin/python benchmarks/gallery.py
 	.venv/bin/python benchmarks/study.py
 	.venv/bin/python benchmarks/geometry.py
 	.venv/bin/python benchmarks/questions.py

@@ -15,7 +15,7 @@ from repscope._compute.pairwise import TIE, listed_distances
 from repscope._compute.pool import parallel_map, spans
 from repscope._compute.search_insertion import select_by_insertion
 from repscope._compute.search_sorting import select_by_sorting
-from repscope._compute.search_space import COSINE, EUCLIDEAN, GIVEN, MARGIN, Neighbours, Space
+from repscope._compute.search_space import COSINE, EUCLIDEAN, GIVEN, MARGIN, KeyTerms, Neighbours
 
 _ROUNDING = 2e-7  # bounds the error of a number up to 1 that is rounded to float32
 _SORTED_ROWS = 2048  # with more, the kernel's quicker scan repays its compilation
@@ -24,7 +24,7 @@ _SORTED_ROWS = 2048  # with more, the kernel's quicker scan repays its compilati
 def _search(
     products: Callable[[slice], np.ndarray],
     points: np.ndarray,
-    space: Space,
+    space: KeyTerms,
     k: int,
     seed: int,
     cut_from: int = 0,
@@ -70,7 +70,7 @@ def search_points(
     )
 
 
-def space_of(points: np.ndarray, columns: Columns, scale: float, cosine: bool) -> Space:
+def space_of(points: np.ndarray, columns: Columns, scale: float, cosine: bool) -> KeyTerms:
     """How the inner products of the `centre` of these rows rank them."""
     whole, squares, along = row_terms(points, columns.unit, columns.mean) * scale**2
     lengths = np.sqrt(squares)
@@ -78,7 +78,7 @@ def space_of(points: np.ndarray, columns: Columns, scale: float, cosine: bool) -
         mean_square = float(np.sum((columns.mean * scale) ** 2))
         norms = np.sqrt(whole)
         weight = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
-        return Space(
+        return KeyTerms(
             shift=along + mean_square,
             weight=weight,
             offset=along * weight,
@@ -91,7 +91,7 @@ def space_of(points: np.ndarray, columns: Columns, scale: float, cosine: bool) -
             mode=COSINE,
         )
     blur = 4 * TIE * squares
-    return Space(
+    return KeyTerms(
         shift=np.zeros(len(points)),
         weight=np.ones(len(points)),
         offset=-squares / 2,
@@ -108,7 +108,7 @@ def space_of(points: np.ndarray, columns: Columns, scale: float, cosine: bool) -
 def search_distances(distances: np.ndarray, k: int, seed: int) -> Neighbours:
     """Neighbours by a given float64 matrix."""
     largest, zeros = float(np.abs(distances).max()) or 1.0, np.zeros(len(distances))
-    space = Space(
+    space = KeyTerms(
         shift=zeros,
         weight=np.ones(len(distances)),
         offset=zeros,

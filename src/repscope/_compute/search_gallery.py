@@ -14,7 +14,7 @@ from repscope._compute.jit import inline, kernel, readonly, summing_kernel
 from repscope._compute.pairwise import TIE, squared_distance
 from repscope._compute.pool import parallel_map, spans, thread_count
 from repscope._compute.search import space_of, unit_scale
-from repscope._compute.search_space import COSINE, ZERO_ROW_DISTANCE, Neighbours, Space, lot
+from repscope._compute.search_space import COSINE, ZERO_ROW_DISTANCE, KeyTerms, Neighbours, lot
 
 _TILE_ROWS = 2048
 _FEWEST_QUERIES, _MOST_QUERIES = 128, 1024  # for one thread; with fewer, reading a tile outweighs its product
@@ -68,7 +68,7 @@ def _replace_top(heaps: _Heaps, i: int, size: int) -> None:
 
 @summing_kernel
 def _offer(
-    heaps: _Heaps, products: np.ndarray, first: int, points: np.ndarray, own: Space, tile: Space
+    heaps: _Heaps, products: np.ndarray, first: int, points: np.ndarray, own: KeyTerms, tile: KeyTerms
 ) -> None:
     """Offer each query the rows from `first` on. `points` holds the queries, and then those rows."""
     entries, weight, length = heaps.entries, tile.weight, tile.length

@@ -11,8 +11,8 @@ from repscope._compute.search_space import (
     GIVEN,
     WIDEST_COSINE,
     ZERO_ROW_DISTANCE,
+    KeyTerms,
     Neighbours,
-    Space,
     lot,
 )
 
@@ -34,7 +34,7 @@ def _exact(points: np.ndarray, scale: np.ndarray, mode: int, i: int, j: Row) -> 
 
 @summing_kernel
 def select_by_insertion(
-    products: np.ndarray, first: int, points: np.ndarray, space: Space, seed: int, out: Neighbours
+    products: np.ndarray, first: int, points: np.ndarray, space: KeyTerms, seed: int, out: Neighbours
 ) -> None:
     """Fill in the rows of `out` from `first` on, given their inner products with all rows."""
     n, k = products.shape[1], out.indices.shape[1]

@@ -11,8 +11,8 @@ from repscope._compute.search_space import (
     GIVEN,
     WIDEST_COSINE,
     ZERO_ROW_DISTANCE,
+    KeyTerms,
     Neighbours,
-    Space,
     lot,
 )
 
@@ -34,12 +34,12 @@ class _Pairs(NamedTuple):
     def at(self, places: np.ndarray) -> "_Pairs":
         return _Pairs(self.i[places], self.j[places], self.keys[places])
 
-    def margins(self, space: Space) -> np.ndarray:
+    def margins(self, space: KeyTerms) -> np.ndarray:
         return space.reach[self.i] * space.length[self.j] + space.blur[self.j] + space.slack[self.i]
 
 
 def select_by_sorting(
-    products: np.ndarray, first: int, points: np.ndarray, space: Space, seed: int, out: Neighbours
+    products: np.ndarray, first: int, points: np.ndarray, space: KeyTerms, seed: int, out: Neighbours
 ) -> bool:
     """Fill in the rows of `out` from `first` on, given their inner products with all rows.
 
@@ -76,7 +76,7 @@ def select_by_sorting(
 
 
 def _shortlists(
-    products: np.ndarray, rows: np.ndarray, space: Space, doubt: np.ndarray, places: int
+    products: np.ndarray, rows: np.ndarray, space: KeyTerms, doubt: np.ndarray, places: int
 ) -> _Pairs | None:
     """All pairs that might take one of a row's first places, or None if they are too many."""
     if len(rows) * places > _MOST_PAIRS:
@@ -119,7 +119,7 @@ def _shortlists(
 
 
 def _settle(
-    pairs: _Pairs, runs: np.ndarray, points: np.ndarray, space: Space, seed: int
+    pairs: _Pairs, runs: np.ndarray, points: np.ndarray, space: KeyTerms, seed: int
 ) -> tuple[_Pairs, np.ndarray] | None:
     """Each run of close keys in order of distance and then of lot, and whether each pair ties with the next.
 
@@ -140,7 +140,7 @@ def _settle(
     return pairs, np.append(tied, False)
 
 
-def _are_same(first: np.ndarray, second: np.ndarray, space: Space) -> np.ndarray:
+def _are_same(first: np.ndarray, second: np.ndarray, space: KeyTerms) -> np.ndarray:
     return np.abs(first - second) <= TIE * np.abs(first) + space.floor
 
 
@@ -156,7 +156,7 @@ def _order_within(runs: np.ndarray, values: np.ndarray) -> np.ndarray:
     return order[np.argsort(narrow[order], kind="stable")]
 
 
-def _exact(pairs: _Pairs, points: np.ndarray, space: Space) -> np.ndarray:
+def _exact(pairs: _Pairs, points: np.ndarray, space: KeyTerms) -> np.ndarray:
     if space.mode == GIVEN:
         return points[pairs.i, pairs.j].astype(np.float64)
     distances = listed_distances(points, pairs.i, pairs.j, space.scale)
@@ -165,6 +165,6 @@ def _exact(pairs: _Pairs, points: np.ndarray, space: Space) -> np.ndarray:
     return distances
 
 
-def _refine_cosines(pairs: _Pairs, points: np.ndarray, space: Space, cosines: np.ndarray) -> None:
+def _refine_cosines(pairs: _Pairs, points: np.ndarray, space: KeyTerms, cosines: np.ndarray) -> None:
     rough = 2 * pairs.margins(space) * space.weight[pairs.i] > WIDEST_COSINE
     cosines[rough] = 1 - _exact(pairs.at(rough), points, space) / 2

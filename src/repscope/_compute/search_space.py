@@ -18,7 +18,7 @@ class Neighbours(NamedTuple):
     tied: np.ndarray  # whether this place is tied with the next one
 
 
-class Space(NamedTuple):
+class KeyTerms(NamedTuple):
     """Row i ranks j by `(product[i, j] + shift[i]) * weight[j] + offset[j]`, highest first.
 
     That key is right to within `reach[i] * length[j] + blur[j] + slack[i]`.
@@ -35,9 +35,9 @@ class Space(NamedTuple):
     floor: float  # exact distances closer than this are the same
     mode: int
 
-    def of(self, rows: slice) -> "Space":
+    def of(self, rows: slice) -> "KeyTerms":
         parts: list[Any] = [part[rows] if isinstance(part, np.ndarray) else part for part in self]
-        return Space(*parts)
+        return KeyTerms(*parts)
 
 
 def lot(seed: int, i: Any, j: Any) -> Any:
