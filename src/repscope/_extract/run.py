@@ -29,7 +29,7 @@ from repscope._extract.layers.plan import ReadingPlan, Rows, make_plan, refuse_o
 from repscope._extract.models import TorchNetwork
 from repscope._extract.models.modules import count_parameters
 from repscope._extract.pairing import set_up
-from repscope._extract.settings import BATCH_SIZE, RULES, Settings
+from repscope._extract.settings import RULES, Settings
 from repscope._extract.tensors.feeder import count_items
 from repscope._io import load
 from repscope._version import __version__
@@ -61,7 +61,7 @@ def run(
         ids, groups, n = feeder.ids, feeder.groups, len(feeder.ids)
 
     with network.evaluating():
-        size = max(1, (settings.batch_size or feeder.batch_size or BATCH_SIZE) // feeder.repeats)
+        size = feeder.items_at_once(settings.batch_size)
         with _explaining(network, feeder, feeder.ends):
             plan = make_plan(network, feeder, settings, size)
             sample, size = rehearse(plan, feeder, size)
@@ -126,7 +126,7 @@ def _fill(
                 layers = plan.read(feed)
             _refuse_bad_rows(layers, sample, feed.rows, feeder)
             try:
-                spool.write(_destinations(feeder, feed.rows), layers)
+                spool.write(feeder.destinations(feed.rows), layers)
                 spool.done += len(feed.rows)
                 spool.record()
             except OSError as error:
@@ -134,12 +134,6 @@ def _fill(
                     f"Cannot write the features: {error.strerror}. Make room, and rerun."
                 ) from error
             advance(len(feed.rows))
-
-
-def _destinations(feeder: Feeder, rows: list[int]) -> list[tuple[int, ...]]:
-    """For each vector that these inputs give, its row of the result, and those of the input's repeats."""
-    alike = ([row, *feeder.copies.get(row, ())] for row in rows)
-    return [places for same in alike for places in zip(*map(feeder.places, same), strict=True)]
 
 
 def _refuse_bad_rows(layers: Rows, sample: Rows, rows: list[int], feeder: Feeder) -> None:

@@ -27,6 +27,14 @@ def read_vector(value: Any, what: str, length: int, each: str) -> np.ndarray:
     return vector.ravel()
 
 
+def centred_like(x: Any, mean: np.ndarray) -> np.ndarray:
+    """New rows, less the mean row of a fit."""
+    values, _ = read_matrix(x, "x")
+    if values.shape[1] != len(mean):
+        raise InputError(f"x has shape {values.shape}, but needs the {len(mean)} columns of the fit.")
+    return values - mean
+
+
 def near_one(matrix: np.ndarray, axis: int | None = None) -> np.ndarray:
     """The matrix, or with `axis=0` each column, in the unit in which its largest value is near 1.
 

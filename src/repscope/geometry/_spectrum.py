@@ -198,7 +198,7 @@ def measure_spectrum(
     n, d, notes, whole = layer.n, layer.d, list[Note](), singular_values(layer)
     # Rounding to the source's type adds a floor of noise, whose slope says nothing of the features.
     resolved = whole.centred > layer.grain * (math.sqrt(n) + math.sqrt(d))
-    fields = _dimensions(whole.centred) | _decay(whole.centred[resolved], window, notes)
+    fields = dimensions_of(whole.centred) | _decay(whole.centred[resolved], window, notes)
     if units is None or units.max() + 1 >= FEW_UNITS:
         sample = layer if units is None else _one_of_each(layer, units, streams)
         corrected = _corrected_ratio(whole if units is None else singular_values(sample), sample.n, notes)
@@ -240,7 +240,7 @@ def _white_noise(layer: Cloud, window: tuple[int, int], notes: list[Note]) -> di
         notes.append(Aside("width-unknown", text))
         return None
     noise = np.sqrt(white_noise_spectrum(layer.n, layer.d))
-    return {**_dimensions(noise), "decay_exponent": _decay(noise, window, [])["decay_exponent"]}
+    return {**dimensions_of(noise), "decay_exponent": _decay(noise, window, [])["decay_exponent"]}
 
 
 def _one_of_each(layer: Cloud, units: np.ndarray, streams: Streams) -> Cloud:
@@ -256,7 +256,7 @@ def _about_origin(layer: Cloud, singular: Singular, notes: list[Note]) -> tuple[
         notes.append(Withheld("rankme", "rankme is undefined: distances do not tell where the origin is."))
         return math.nan, None
     unit = 1.0 if layer.pairs is None else layer.size / layer.pairs.size
-    return _entropy_rank(values), float(unit * np.linalg.norm(singular.centred) / np.linalg.norm(values))
+    return entropy_rank(values), float(unit * np.linalg.norm(singular.centred) / np.linalg.norm(values))
 
 
 def _of_matrix(
@@ -265,8 +265,8 @@ def _of_matrix(
     notes: list[Note] = [
         Withheld(_CORRECTED, f"The rows of the {kind} are no sample, so no figure is corrected.")
     ]
-    fields = _dimensions(values) | _decay(values, window, notes)
-    fields["rankme"] = _entropy_rank(values)
+    fields = dimensions_of(values) | _decay(values, window, notes)
+    fields["rankme"] = entropy_rank(values)
     eigenvalues = _eigenvalues(values, divisor, notes)
     return Spectrum(kind, shape[0], shape[1], ceiling, values, eigenvalues, notes=tuple(notes), **fields)
 
@@ -287,16 +287,16 @@ def _eigenvalues(values: np.ndarray, divisor: int, notes: list[Note]) -> np.ndar
     return eigenvalues
 
 
-def _dimensions(values: np.ndarray) -> dict[str, Any]:
+def dimensions_of(values: np.ndarray) -> dict[str, Any]:
     shares = (values / values[0]) ** 2
     return {
         "participation_ratio": float(shares.sum() ** 2 / (shares @ shares)),
-        "effective_rank": _entropy_rank(shares),
+        "effective_rank": entropy_rank(shares),
         "stable_rank": float(shares.sum()),
     }
 
 
-def _entropy_rank(values: np.ndarray) -> float:
+def entropy_rank(values: np.ndarray) -> float:
     shares = values / values.sum()
     return float(np.exp(-shares @ np.log(shares)))
 

@@ -20,7 +20,7 @@ from repscope._data.checks import one_matrix
 from repscope._show.notebook import frame
 from repscope._show.result import Result, announced
 from repscope.geometry._dependence import Units
-from repscope.geometry._matrices import read_matrix, unit_exponents
+from repscope.geometry._matrices import centred_like, read_matrix, unit_exponents
 from repscope.geometry._sampling import ALPHA, draw_count, label_shuffles
 from repscope.theory import _nonlinear
 from repscope.theory._sequence import MIXINGS, owners_of
@@ -69,14 +69,8 @@ class TemporalFactors(Result):
 
     def transform(self, x: Any) -> np.ndarray:
         """The factors of (n, d) observations, in the order of the targets and with variance 1."""
-        values, _ = read_matrix(x, "x")
-        if values.shape[1] != len(self.mean):
-            raise InputError(
-                f"x has shape {values.shape}, but needs the {len(self.mean)} columns of the fit."
-            )
-        if self._network is not None:
-            return self._network.factors(values - self.mean)
-        return (values - self.mean) @ self.unmixing
+        centred = centred_like(x, self.mean)
+        return centred @ self.unmixing if self._network is None else self._network.factors(centred)
 
     def to_frame(self) -> "DataFrame":
         """One row per factor, with its `ratio`, its `block` and that block's `pvalue` and `identified`."""

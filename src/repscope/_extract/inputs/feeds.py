@@ -10,6 +10,7 @@ import torch
 
 from repscope._base import Note
 from repscope._extract.inputs.items import Items
+from repscope._extract.settings import BATCH_SIZE
 
 Entry = str | int  # a part of a batch: of a dict by its name, or of a tuple by its place
 Entries = dict[Entry, Any]
@@ -84,6 +85,14 @@ class Feeder:
     def places(self, row: int) -> range:
         """The rows of the result that one input fills."""
         return range(row, row + 1)
+
+    def destinations(self, rows: list[int]) -> list[tuple[int, ...]]:
+        """For each vector that these inputs give, its row of the result, and those of the input's repeats."""
+        alike = ([row, *self.copies.get(row, ())] for row in rows)
+        return [places for same in alike for places in zip(*map(self.places, same), strict=True)]
+
+    def items_at_once(self, batch_size: int | None) -> int:
+        return max(1, (batch_size or self.batch_size or BATCH_SIZE) // self.repeats)
 
     def describe(self, row: int) -> str:
         raise NotImplementedError

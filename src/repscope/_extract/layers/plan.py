@@ -178,7 +178,9 @@ def _with_pool(
     return replace(layer, pool=how, class_place=place or 0, skipped=(added or (0,)) if skip_first else ())
 
 
-def rehearse(plan: ReadingPlan, feeder: Feeder, batch_size: int) -> tuple[Rows, int]:
+def rehearse(
+    plan: ReadingPlan, feeder: Feeder, batch_size: int, may_be_random: bool = False
+) -> tuple[Rows, int]:
     """The features of the longest item; and how many items can share a pass without changing each other.
 
     The longest and the shortest item run alone and unpadded, and then together, which is the most padding
@@ -187,13 +189,16 @@ def rehearse(plan: ReadingPlan, feeder: Feeder, batch_size: int) -> tuple[Rows, 
     ends, feeder.pads = feeder.ends, False
     first, last = (plan.read(feeder.feed([row])) for row in ends)
     refuse_other_widths(last, ends[1], first, feeder)
-    if random := plan.agree(last, plan.read(feeder.feed(ends[1:]))):
+    random = plan.agree(last, plan.read(feeder.feed(ends[1:])))
+    if random and not may_be_random:
         raise InputError(
             f"Layer {random!r} gives different values each time for {feeder.describe(ends[1])}, even in eval "
             "mode. Turn off what is random in the model or in the inputs, such as augmentation."
         )
     if batch_size == 1 or not feeder.can_batch or any(reading.stacked for reading in plan.readings):
         return first, 1
+    if random:  # no trial can show that padding is harmless, so there is none
+        return first, batch_size
     # Half precision would hide what padding does.
     feeder.pads = feeder.can_pad and not plan.is_coarse and _follows_mask(plan, feeder.feed(ends[1:]))
     with suppress(PaddingError):

@@ -124,10 +124,16 @@ def pad_tokens(network: TorchNetwork, feed: Feed) -> dict[Entry, int | None]:
 @contextmanager
 def experiment(network: TorchNetwork) -> Iterator[None]:
     """A pass that may fail, and that the model forgets: Swin keeps the window that a small input gave it."""
-    states = [(module, dict(vars(module)), dict(module._buffers)) for module in network.outermost.modules()]
+    with forgetting(network.outermost), suppress(Exception):  # a strange input may raise any error
+        yield
+
+
+@contextmanager
+def forgetting(model: Any) -> Iterator[None]:
+    """Afterwards, each attribute and buffer of each module is the object that it was."""
+    states = [(module, dict(vars(module)), dict(module._buffers)) for module in model.modules()]
     try:
-        with suppress(Exception):  # a model may refuse a strange input with any error
-            yield
+        yield
     finally:
         for module, attributes, buffers in states:
             for now, then in ((vars(module), attributes), (module._buffers, buffers)):

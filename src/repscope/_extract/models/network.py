@@ -41,10 +41,7 @@ class TorchNetwork:
     spared: dict[str, Any] = field(default_factory=dict)  # options that skip work which no layer needs
 
     def __post_init__(self) -> None:
-        weights = [p for p in self.tower.parameters() if p.is_floating_point()]
-        self.dtype = weights[0].dtype if weights else None
-        # Weights that wait on disk have the device "meta", and the loader's hooks then move the inputs.
-        self.device = weights[0].device if weights and not weights[0].is_meta else None
+        self.locate()
         self.model_type = str(getattr(getattr(self.tower, "config", None), "model_type", ""))
         self.takes = arguments(self.entry)
         # A wrapper takes anything and hands it on, so the module within it says what is needed.
@@ -52,6 +49,13 @@ class TorchNetwork:
         self.positional = [one.name for one in found if one.kind is not one.KEYWORD_ONLY]
         self.required = [one.name for one in found if one.default is one.empty]
         self.optional = [one.name for one in found if one.default is None]
+
+    def locate(self) -> None:
+        """Find the type and the device that inputs must have."""
+        weights = [p for p in self.tower.parameters() if p.is_floating_point()]
+        self.dtype = weights[0].dtype if weights else None
+        # Weights that wait on disk have the device "meta", and the loader's hooks then move the inputs.
+        self.device = weights[0].device if weights and not weights[0].is_meta else None
 
     def __call__(self, feed: Feed) -> tuple[Any, tuple[Any, ...]]:
         """The model's output, and its hidden states if it reports them."""
@@ -113,6 +117,7 @@ class TorchNetwork:
             undo.callback(_unhook, unmarked, hooks)
             for module in modules:
                 undo.callback(setattr, module, "training", module.training)
+            undo.callback(self.outermost.train, self.outermost.training)  # a module may undo work in it
             self.outermost.eval()
             if self.model_type == "vit_mae":
                 undo.callback(setattr, self.tower.config, "mask_ratio", self.tower.config.mask_ratio)

@@ -1,21 +1,12 @@
-"""Linear CKA in torch: a loss to train with, and a running estimate over minibatches.
+"""Linear CKA in torch: a loss to train with, and a running estimate over minibatches."""
 
-Everything stays on the tensors' device, and nothing waits for it. Values are therefore never checked:
-NaN or infinity in an input gives NaN. These are raw scores; `rs.compare` says what one is worth.
-"""
-
-# torch is imported inside each function, so that tools which walk the package can read this file without it.
-import sys
-from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from repscope._base import InputError
-from repscope._base.optional import require
+from repscope.torch._tensors import matrices, require_torch, result_type, without_autocast
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-__all__ = ["RunningCKA", "cka"]
 
 _LEAST_ROWS = 2
 _LEAST_UNBIASED_ROWS = 4
@@ -35,7 +26,7 @@ def cka(x: "Tensor", y: "Tensor", unbiased: bool = False) -> "Tensor":
         A scalar on the inputs' device. It is float64 if either input is, and otherwise float32. Where CKA
         is undefined, as when all rows of an input are the same, the value and the gradients are 0.
     """
-    x, y = _matrices(x, y)
+    x, y = matrices(x, y)
     if not isinstance(unbiased, bool):
         raise InputError(f"unbiased is {unbiased!r}, but must be True or False.")
     least = _LEAST_UNBIASED_ROWS if unbiased else _LEAST_ROWS
@@ -44,7 +35,7 @@ def cka(x: "Tensor", y: "Tensor", unbiased: bool = False) -> "Tensor":
             f"There are {len(x)} rows, but at least {least} are needed. If this is the last batch of an "
             "epoch, skip it, as a DataLoader does with drop_last=True."
         )
-    return _Terms.of(x, y, unbiased).cka().to(_result_type(x, y))
+    return _Terms.of(x, y, unbiased).cka().to(result_type(x, y))
 
 
 class RunningCKA:
@@ -59,7 +50,7 @@ class RunningCKA:
     """
 
     def __init__(self) -> None:
-        _require_torch()
+        require_torch()
         self.reset()
 
     def reset(self) -> None:
@@ -74,7 +65,7 @@ class RunningCKA:
         """Add a batch, given as to `cka`. One of under 4 rows is counted with the next, if one comes."""
         import torch
 
-        x, y = (side.detach() for side in _matrices(x, y))
+        x, y = (side.detach() for side in matrices(x, y))
         layout = f"{x.shape[1]:,} and {y.shape[1]:,} columns on {x.device}"
         if self._layout not in (None, layout):
             raise InputError(
@@ -83,7 +74,7 @@ class RunningCKA:
             )
         self._layout = layout
         if self._waiting is not None:
-            with _without_autocast(x):
+            with without_autocast(x):
                 x, y = torch.cat([self._waiting[0], x]), torch.cat([self._waiting[1], y])
             self._waiting = None
         if len(x) < _LEAST_UNBIASED_ROWS:
@@ -91,7 +82,7 @@ class RunningCKA:
             return
         terms = _Terms.of(x, y, unbiased=True)
         self._terms = terms if self._terms is None else self._terms.plus(terms)
-        self._type = _result_type(x, y)
+        self._type = result_type(x, y)
         self.rows += len(x)
 
     def compute(self) -> "Tensor":
@@ -117,8 +108,8 @@ class _Terms(NamedTuple):
         import torch
 
         # The unbiased terms are differences, which one outlying row can leave without a digit in float32.
-        dtype = torch.float64 if unbiased and x.device.type in _HAVE_FLOAT64 else _result_type(x, y)
-        with _without_autocast(x):
+        dtype = torch.float64 if unbiased and x.device.type in _HAVE_FLOAT64 else result_type(x, y)
+        with without_autocast(x):
             (x, x_unit), (y, y_unit) = _centred(x, dtype), _centred(y, dtype)
             biased = _gram_products(x, y)
             terms = biased
@@ -181,55 +172,3 @@ def _diagonal_share(x: "Tensor", y: "Tensor") -> "Tensor":
     n, of_x, of_y = len(x), x.square().sum(dim=1), y.square().sum(dim=1)
     pairs = (of_x, of_y), (of_x, of_x), (of_y, of_y)
     return torch.stack([(n * (a * b).sum() - a.sum() * b.sum() / (n - 1)) / (n - 2) for a, b in pairs])
-
-
-def _without_autocast(x: "Tensor") -> AbstractContextManager[Any]:
-    import torch
-
-    if not torch.amp.is_autocast_available(x.device.type):
-        return nullcontext()
-    return torch.autocast(x.device.type, enabled=False)
-
-
-def _result_type(x: "Tensor", y: "Tensor") -> Any:
-    import torch
-
-    return torch.float64 if torch.float64 in (x.dtype, y.dtype) else torch.float32
-
-
-def _require_torch() -> None:
-    if sys.modules.get("torch") is None:  # torch.compile cannot trace `require`
-        require("torch", purpose="repscope.torch")
-
-
-def _matrices(x: Any, y: Any) -> tuple["Tensor", "Tensor"]:
-    _require_torch()
-    x, y = _matrix(x, "x"), _matrix(y, "y")
-    if len(x) != len(y):
-        raise InputError(f"x has {len(x):,} rows and y has {len(y):,}. Rows must be the same items in both.")
-    if x.device != y.device:
-        raise InputError(f"x is on {x.device} and y is on {y.device}. Move one, as in y.to(x.device).")
-    return x, y
-
-
-def _matrix(value: Any, name: str) -> "Tensor":
-    import torch
-
-    if not isinstance(value, torch.Tensor):
-        raise InputError(
-            f"{name} is a {type(value).__name__}, but must be one torch tensor. Convert an array with "
-            "torch.as_tensor, and pass layers one at a time."
-        )
-    if value.is_complex() or value.layout != torch.strided:
-        raise InputError(
-            f"{name} has type {value.dtype} and layout {value.layout}, but must be real and dense."
-        )
-    shape = tuple(value.shape)
-    if len(shape) > 2:
-        raise InputError(
-            f"{name} has shape {shape}, and which axis is which is never guessed. For one row per item, pass "
-            f"{name}.flatten(1) or a mean over tokens or pixels. For one row per token, pass {name}[mask]."
-        )
-    if not shape or 0 in shape[1:]:
-        raise InputError(f"{name} has shape {shape}, but needs one row per item and at least one column.")
-    return value if len(shape) == 2 else value[:, None]
