@@ -40,5 +40,6 @@ def measure(depth: int, width: int, length: int) -> None:
 if __name__ == "__main__":
     print_machine()
     torch.manual_seed(0)
+    measure(depth=2, width=64, length=16)
     measure(depth=2, width=128, length=32)
     measure(depth=4, width=256, length=32)

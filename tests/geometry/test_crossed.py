@@ -15,7 +15,7 @@ from repscope import geometry
 pytestmark = pytest.mark.usefixtures("one_blas_thread")
 
 DRAWS = 100  # for each function
-FUNCTIONS = [name for name in geometry.__all__ if name.islower()]
+FUNCTIONS = [name for name in geometry.__all__ if name.islower() and name != "jacobian"]  # it takes a model
 
 CONTENTS = {
     "normal": lambda x: x,
@@ -90,6 +90,7 @@ class Draw:
             "max_rows": [None, 21],
             "ranks": [None, [1, 3, 100]],
             "rank": [1, 2],
+            "sine": [0.1, 0.9],
             "max_rank": [1, 4],
             "resamples": [20],
             "parallel_analysis": [False, False, True],
@@ -122,6 +123,8 @@ def may_be_undefined(result, field):
         return "same mean" in notes or (field in ("nc3", "nc4") and "need the classifier" in notes)
     if isinstance(result, geometry.Perturbation):
         return field == "sin_theta" and "no gap" in notes
+    if isinstance(result, geometry.RowsNeeded):
+        return field == "rows" and "no gap" in result.verdict
     if isinstance(result, geometry.Recovery):
         return {
             "pvalue": result.recovered is None,

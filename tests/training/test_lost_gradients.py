@@ -60,6 +60,9 @@ sys.modules["torch"] = None
 for call in (
     rs.torch.RunningCKA,
     lambda: rs.torch.cka(x, x),
+    lambda: rs.torch.spectral_contrastive_loss(x, x),
+    lambda: rs.torch.Monitor(None, x),
+    lambda: geometry.jacobian(abs, x),
     lambda: theory.temporal_factors(x, targets, mixing="nonlinear"),
 ):
     try:
@@ -73,4 +76,22 @@ for call in (
 def test_nothing_imports_torch_until_it_is_needed_and_then_the_error_names_the_extra():
     done = subprocess.run([sys.executable, "-c", WITHOUT_TORCH], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count('pip install ".[models]"') == 3
+    assert done.stdout.count('pip install ".[models]"') == 6
+
+
+WITHOUT_TRANSFORMERS = """
+import sys
+sys.modules["transformers"] = None
+import torch
+from repscope.torch import Monitor
+monitor = Monitor(torch.nn.Linear(3, 2), torch.eye(8, 3))
+print(*monitor.step())
+monitor.attach(None)
+"""
+
+
+@pytest.mark.slow
+def test_a_monitor_needs_transformers_only_for_a_trainer():
+    pytest.importorskip("torch")
+    done = subprocess.run([sys.executable, "-c", WITHOUT_TRANSFORMERS], capture_output=True, text=True)
+    assert "output/rankme" in done.stdout and "attach needs the package transformers" in done.stderr

@@ -67,7 +67,8 @@ def jacobian(
     Args:
         function: A module, which runs in eval mode and is left as it was; or any function that `torch.func`
             can differentiate. It maps a batch to one tensor, or to an object with `logits`.
-        inputs: A tensor or array of real numbers, with one item along its first axis.
+        inputs: A tensor or array of real numbers, with one item along its first axis. It gets the type of a
+            module's weights. For another function, an array gets torch's default type.
         rank: How many values to find. By default all, or 5 if an input and an output both have over 1,024
             numbers. A few of many are found by iteration, without the matrix, to about 0.1%.
         classifier: Whether the outputs are logits, to give `boundary_distance`. A single one has its

@@ -1,6 +1,7 @@
 """A torch function near one input, known by the products of its Jacobian J with vectors."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
@@ -60,7 +61,7 @@ class Linearised:
 
     def boundary_distance(self) -> float:
         """The least, over the other classes, of the lead over one by the length of that lead's gradient."""
-        logits = self._output.cpu().double().numpy()
+        logits = self._output.detach().cpu().double().numpy()
         top, nearest = logits.argmax(), math.inf
         for rivals in spans(len(logits), _AT_ONCE):
             leads = -np.eye(rivals.stop - rivals.start, len(logits), rivals.start)
@@ -75,6 +76,7 @@ class Linearised:
         return float(nearest)
 
 
+@torch.no_grad()
 def _products(product: Callable[..., Any], rows: np.ndarray, like: torch.Tensor) -> np.ndarray:
     """Raises `FloatingPointError` if the point `like`, or a product, is not finite."""
     vectors = torch.from_numpy(rows).to(like).reshape(len(rows), *like.shape)
@@ -112,15 +114,16 @@ def linearisations(function: Any, inputs: Any) -> Iterator[Iterator[Linearised]]
             "that you already have, use jacobian_spectrum."
         )
     modules = list(function.modules()) if isinstance(function, torch.nn.Module) else []
-    items = _items(
-        inputs, next((p for p in function.parameters() if p.is_floating_point()), None) if modules else None
-    )
+    weights = (p for module in modules for p in module.parameters(recurse=False) if p.is_floating_point())
+    items = _items(inputs, next(weights, None))
     with ExitStack() as undo:
         for module in modules:
             undo.callback(setattr, module, "training", module.training)
             module.training = False
-        undo.enter_context(torch.no_grad())  # for the weights; torch.func has its own switch
+        undo.enter_context(torch.enable_grad())  # or some layers keep too little for their backward pass
         undo.enter_context(sdpa_kernel(SDPBackend.MATH))  # fused attention has no second derivative
+        if "torch._dynamo" in sys.modules:  # compiled code fails under torch.func
+            undo.enter_context(torch.compiler.set_stance("force_eager"))
         outputs = partial(_outputs, function)
         _check(outputs, items)
         yield (Linearised(outputs, item) for item in items)
@@ -165,10 +168,10 @@ def _check(outputs: Callable[[Any], torch.Tensor], items: torch.Tensor) -> None:
         return output.flatten()
 
     try:
-        together, *alone = (vjp(tracked, items[rows])[0] for rows in ([0, -1], [0], [-1]))
+        together, *alone = (vjp(tracked, items[rows])[0].detach() for rows in ([0, -1], [0], [-1]))
     except RuntimeError as error:
         raise InputError(
-            f"function fails under torch.func on a batch of the inputs: {error} {fix}"
+            f"function fails under torch.func on a batch of the inputs ({error}). {fix}"
         ) from error
     if not is_tracked:
         raise InputError(

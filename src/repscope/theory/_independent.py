@@ -9,10 +9,10 @@ import numpy as np
 from scipy.linalg import polar
 from scipy.stats import t as student
 
-from repscope._base import Fix, InputError, Note, counted, whole_number
+from repscope._base import Fix, InputError, Note, whole_number
 from repscope._chance.multiple import holm
 from repscope._chance.streams import Streams
-from repscope._data import as_features
+from repscope._data import Features, as_features
 from repscope._data.checks import one_matrix
 from repscope._show.notebook import frame
 from repscope._show.result import Result, announced
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _STRETCHES = 40  # of adjacent rows. Every other one is held out, and each of those is one observation
 _ROWS_PER_FACTOR = 10
+_COMMON = 10  # times the median count of a row; items are repeated more evenly
 _SAME_FACTOR = 0.9  # the correlation between its two fits
 _DEPENDENCE_LEVEL = 0.01
 _MOST_COVARIANCE = 0.01  # of two factors' sizes; for Gaussian factors it would be a correlation of 0.1
@@ -84,7 +85,7 @@ def independent_factors(
     features, seed = as_features(x, "x"), Streams.of(rng).child("ica").seed() % 2**32
     values = one_matrix(features, "x")
     (stored,) = features.stored.values()
-    stretches = _stretches(own_units(features, groups), len(values))
+    stretches = _stretches(features, groups)
     mean, whitening = _whitening(values, stored.rounding, factors)
     white = (values - mean) @ whitening
 
@@ -97,7 +98,7 @@ def independent_factors(
     identified = (pvalues <= ALPHA) & is_same & ~dependent
     order = np.lexsort((pvalues, ~identified))
     text = (
-        f"{counted(dependent.sum(), 'factor')} of the {len(order)} depend on each other, so x is no linear "
+        f"{dependent.sum()} of the {len(order)} factors depend on each other, so x is no linear "
         "mixture of independent ones, or ICA has not found them. They are not called identified."
     )
     notes = (Note("factors-dependent", text),) if dependent.any() else ()
@@ -107,12 +108,18 @@ def independent_factors(
     )
 
 
-def _stretches(units: np.ndarray | None, n: int) -> np.ndarray:
-    """The stretch of each row."""
-    kind, units = ("rows", np.arange(n)) if units is None else ("groups", units)
+def _stretches(features: Features, groups: Any) -> np.ndarray:
+    """The stretch of each row. A group lies in that of its first row."""
+    units = own_units(features, groups)
+    if units is not None and groups is None and features.groups is None:
+        sizes = np.bincount(units)
+        if sizes.max() > max(features.n / _STRETCHES, _COMMON * np.median(sizes)):
+            units = None  # no item, but the point where sparse factors rest
+    kind, units = ("rows", np.arange(features.n)) if units is None else ("groups", units)
     if (count := units.max() + 1) < _STRETCHES:
         raise InputError(f"There are {count} {kind}, but the test needs at least {_STRETCHES}.")
-    return units * _STRETCHES // count
+    places = np.unique(units, return_index=True)[1].argsort().argsort()
+    return places[units] * _STRETCHES // count
 
 
 def _whitening(values: np.ndarray, rounding: float, factors: int | None) -> tuple[np.ndarray, np.ndarray]:

@@ -29,7 +29,8 @@ _TITLES = {
     "nc2": "NC2",
     "cdnv": "CDNV",
 }
-_LOGARITHMIC = ("participation_ratio", "rankme", "scale", "nc1", "cdnv")
+_UNBOUNDED = ("scale", "nc1", "cdnv")  # these get a logarithmic axis once they span a factor of `_WIDE`
+_WIDE = 30
 _ACROSS = 4  # panels
 
 
@@ -44,8 +45,10 @@ def _in_a_grid(drawing: Drawing) -> Figure:
     drawing.check(list(drawing.panels))
     down = -(-len(drawing.panels) // _ACROSS)
     figure = new_figure(3 * _ACROSS, 2.6 * down + 0.5)
+    axes = None
     for place, name in enumerate(drawing.panels, start=1):
-        drawing.draw_own(name, figure.add_subplot(down, _ACROSS, place), legend=False)
+        axes = figure.add_subplot(down, _ACROSS, place, sharex=axes)
+        drawing.draw_own(name, axes, legend=False)
     drawing.legend(figure, columns=6)
     return figure
 
@@ -65,8 +68,10 @@ def _over_steps(table: "DataFrame", reading: str, axes: Axes, keywords: Keywords
     axes.set(xlabel="Step", ylabel=_TITLES[reading])
     values = np.concatenate([line.get_ydata() for line in axes.lines])  # another monitor's may be there too
     finite = values[np.isfinite(values)]
-    if reading in _LOGARITHMIC and len(finite) and finite.min() > 0:
+    if reading in _UNBOUNDED and len(finite) and 0 < _WIDE * finite.min() < finite.max():
         axes.set_yscale("log")
     else:
         axes.set_yscale("linear")
         from_zero(axes)
+    if reading in ("dead_units", "non_finite"):
+        axes.set_ylim(-0.05, 1.05)
