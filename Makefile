@@ -42,6 +42,7 @@ bench: .venv/installed
 	.venv/bin/python benchmarks/scale.py
 	.venv/bin/python benchmarks/study.py
 	.venv/bin/python benchmarks/geometry.py
+	.venv/bin/python benchmarks/monitor.py
 	.venv/bin/python benchmarks/questions.py
 	.venv/bin/python benchmarks/subjects.py
 	.venv/bin/python benchmarks/moments.py

@@ -76,6 +76,9 @@ def examples():
             geometry.stable_subspaces(SHARED * [9, 1, 1, 1], resamples=20),
             geometry.perturbation(np.diag([3.0, 2, 1]), np.diag([3.1, 2, 0.8])),
             geometry.recovery(near()[:, ::-1], SHARED, **FEW),
+            geometry.rows_needed(SHARED * [9, 1, 1, 1], resamples=20),
+            geometry.Jacobian((1, 2), np.ones((3, 1)), np.ones(3), None),  # by hand, so as not to need torch
+            theory.independent_factors(SHARED),
             theory.relu_square(2),
             graph,
             graph.probe([0, 0, 1, 1], 1),
