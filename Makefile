@@ -43,6 +43,7 @@ bench: .venv/installed
 	.venv/bin/python benchmarks/gallery.py
 	.venv/bin/python benchmarks/study.py
 	.venv/bin/python benchmarks/geometry.py
+	.venv/bin/python benchmarks/monitor.py
 	.venv/bin/python benchmarks/questions.py
 	.venv/bin/python benchmarks/subjects.py
 	.venv/bin/python benchmarks/searchlight.py
