@@ -2,6 +2,7 @@
 
 import json
 import tracemalloc
+from pathlib import Path
 
 import brains
 import numpy as np
@@ -121,6 +122,12 @@ REFUSALS = [
         {},
         "has the item '0', and subject '2'",
     ),
+    (
+        rs.Trials([*map(nifti, MAPS[2:]), other_mask(0)[1]], np.arange(60) % 12),
+        {},
+        "Some runs of .* masks differ",
+    ),
+    (nifti(MAPS[0] * (np.arange(12) != 4)), {}, "Map 4 of subject '1' .* 0 or NaN everywhere"),
     ([TRIALS, ARRAYS[0]], {}, "Only one of .* is Trials"),
     ([ARRAYS[0], ARRAYS[0]], {}, "hold the same numbers"),
     ({"ann_ses-1": ARRAYS[0], "ann_ses-2": ARRAYS[1]}, {}, "scans of one subject"),
@@ -141,7 +148,7 @@ REFUSALS = [
     (ARRAYS[0], {"metric": "rsa:distance=correlation"}, "give the model as an RDM"),
     (ARRAYS[0], {"interval": 0.9}, "does not take interval="),
     (ARRAYS[0], {"memory": "1MB", "permutations": 9999}, "Scoring a patch of centres needs"),
-    (list(ARRAYS), {"covariate": list("aaabbb")}, "two classes need 4 or more each"),
+    (list(ARRAYS), {"covariate": list("aaabbb")}, "Two classes need 4 or more each"),
     (list(ARRAYS), {"covariate": list("aabbcc")}, "must be numbers or two classes"),
 ]
 
@@ -214,7 +221,61 @@ def test_the_files_of_runs_are_one_subjects_trials(files, cli):
         *files, "--subject", *runs, "--items", *["events.tsv"] * 6, "--contrast", 0, "--against", 1, "--json"
     )
     assert json.loads(run.out)["raw"] == search(TRIALS, None, contrast={0: 1, 1: -1}).raw.tolist()
-    assert "scans of one subject" in cli(*files, "--model", "shape.npy", "--subject", *runs).err
+    assert "If they are runs" in cli(*files, "--model", "shape.npy", "--subject", *runs).err
+    once = cli(*files, "--subject", *runs, "--items", "events.tsv", "--contrast", 0, "--against", 1, "--json")
+    assert once.out == run.out
+
+
+@pytest.mark.parametrize(
+    "form", ["sub-0{s}_contrast-{name}_stat-effect.nii", "sub-0{s}/stats/{name}.nii", "{owner}/{name}.nii"]
+)
+def test_one_file_for_each_item_is_matched_by_the_names_of_subjects_and_items(files, cli, form):
+    paths = []
+    for subject, item in np.ndindex(5, 12):
+        paths.append(Path(form.format(s=subject, owner="vwxyz"[subject], name=NAMES[item])))
+        paths[-1].parent.mkdir(parents=True, exist_ok=True)
+        nifti(MAPS[subject, ..., item]).to_filename(paths[-1])
+    pd.DataFrame(MODEL, pd.Index(NAMES, name="id"), list("abc")).to_csv("shape.csv")
+    found = json.loads(cli(*files, "--model", "shape.csv", "--subject", *sorted(paths), "--json").out)
+    assert found["scores"] == pytest.approx(search(list(ARRAYS[:5])).scores, abs=1e-5) and not found["notes"]
+    paths[-1] = paths[-1].rename(
+        paths[-1].with_name(paths[-1].name.replace("a.", "z.").replace("-a_", "-z_"))
+    )
+    with pytest.raises(rs.InputError, match="has the item 'a', and"):
+        search(paths)
+
+
+def test_numbered_files_in_the_order_of_the_alphabet_are_refused(tmp_path):
+    paths = [tmp_path / f"pe{item + 1}.nii" for item in range(12)]
+    for item, path in enumerate(paths):
+        nifti(MAPS[0, ..., item]).to_filename(path)
+    assert np.array_equal(search(paths).raw, search(ARRAYS[0]).raw)
+    with pytest.raises(rs.InputError, match="sorted as text"):
+        search(sorted(paths))
+
+
+@pytest.mark.parametrize("column", ["participant_id", "Subject"])
+@pytest.mark.parametrize("spelling", ["sub-{:02}", "{}"])
+def test_a_table_of_participants_is_matched_by_the_subjects_in_the_paths(files, cli, column, spelling):
+    maps, ages = np.concatenate([MAPS, MAPS[:2] ** 2]), [31, 19, 22, 60, 25, 23, 27, 20]
+    for number, each in enumerate(maps, start=1):
+        nifti(each).to_filename(f"sub-{number:02}_task-x_betas.nii")
+    table = pd.DataFrame({"age": ages, column: [spelling.format(number) for number in range(1, 9)]})
+    table[::-1].to_csv("participants.tsv", sep="\t", index=False)
+    subjects, expected = sorted(Path().glob("*betas.nii")), search(list(map(nifti, maps)), covariate=ages)
+    run = cli(
+        *files,
+        "--model",
+        "shape.npy",
+        "--subject",
+        *subjects,
+        "--covariate",
+        "participants.tsv:age",
+        "--json",
+    )
+    assert json.loads(run.out)["slope"] == expected.slope.tolist()
+    assert np.array_equal(search(subjects, covariate="participants.tsv:age").slope, expected.slope)
+    assert "model, covariate" in str(expected) and expected.plot(panel="model, covariate")
 
 
 @pytest.mark.parametrize(
@@ -222,6 +283,7 @@ def test_the_files_of_runs_are_one_subjects_trials(files, cli):
     [
         (["-o", "sub-0.nii"], "would replace the input"),
         (["-o", "map.func.gii"], "whose name ends in .nii.gz"),
+        (["-o", "map.img"], "whose name ends in .nii.gz"),
         (["--atlas", "mask.nii"], "The space is given by --atlas --mask --radius"),
         (["--drop", "rest"], "--drop is for trials"),
         (["--against", "face"], "needs other items as --contrast"),

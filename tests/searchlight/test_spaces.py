@@ -1,6 +1,7 @@
 """Neighbourhoods against their definitions, and images that come back as they went in."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import floyd_warshall
@@ -92,6 +93,8 @@ def test_cifti_gets_discs_on_each_surface_and_spheres_in_its_voxels(tmp_path):
     assert image.header.get_axis(1) == axis and list(image.header.get_axis(0).name) == ["first", "second"]
     assert image.get_fdata() == pytest.approx(rs.searchlight({"a": MODEL, "b": MODEL**2}, data, space).raw)
     assert result.plot() is not None
+    by_name = rs.searchlight(rs.Features(MODEL[::-1], list("lkjihgfedcba")), subject, space)
+    assert by_name.raw[0] == pytest.approx(result.raw[0], abs=1e-5)
     with pytest.raises(rs.InputError, match=r"of \[300, 200\] vertices, but the meshes have \[300\]"):
         rs.spaces.surface(left, 6, subject)
 
@@ -129,6 +132,17 @@ def test_sensors_have_patches_over_windows_of_time():
         rs.searchlight(MODEL, Epochs(data[:, :2], list("ab"), times), space)
 
 
+def test_a_table_of_sensors_is_read_by_its_columns_and_names_those_of_a_subject(tmp_path):
+    table = pd.DataFrame(
+        {"name": list("abc"), "type": "EEG", "X": [0, 1, 5], "Y": 0.0, "impedance": [0, 9, 0]}
+    )
+    table.to_csv(tmp_path / "electrodes.tsv", sep="\t", index=False)
+    data = pd.DataFrame(GENERATOR.normal(size=(12, 3)), columns=list("cba"))
+    for positions in (table, tmp_path / "electrodes.tsv"):
+        result = rs.searchlight(MODEL, data, rs.spaces.sensors(positions, 1))
+        assert result.raw[0, 0] == pytest.approx(rs.similarity(MODEL, data[["a", "b"]], "rsa"), abs=1e-5)
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -143,6 +157,7 @@ def test_sensors_have_patches_over_windows_of_time():
         (lambda: rs.spaces.sensors(FLAT, 3, np.arange(9) / 100, 20), "unit of the times"),
         (lambda: rs.spaces.sensors(FLAT, 3, [0, 2, 1]), "rising numbers"),
         (lambda: rs.spaces.sensors(FLAT, 3, window=2), "there are no times"),
+        (lambda: rs.spaces.sensors(FLAT, 300), "would hold every sensor"),
         (lambda: rs.spaces.parcels(np.zeros(4)), "0 labels other than 0"),
         (lambda: rs.spaces.Space(csr_array([[1, 0.5]])), "takes no weights"),
         (lambda: rs.spaces.Space(np.ones((2, 3)), np.ones((3, 3))), r"call for \(2, 2\)"),

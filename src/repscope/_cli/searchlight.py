@@ -1,11 +1,10 @@
 """`repscope searchlight`."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from repscope._base import InputError, counted, listing
+from repscope._base import AmbiguousInput, Fix, InputError, counted, listing
 from repscope._base.files import will_write
 from repscope._cli.analysis import (
     Alpha,
@@ -55,11 +54,8 @@ class SpaceFlags(Flags):
             if self.mesh is not None and given <= {"mesh", "mask", "radius"}:
                 return spaces.surface(self.mesh if self.mesh[1:] else self.mesh[0], self.radius, self.mask)
             if self.sensors is not None and given <= {"sensors", "radius", "times", "window"}:
-                table = load(self.sensors)
                 times = None if self.times is None else next(iter(load(self.times).values())).ravel()
-                points = next(iter(table.values()))
-                positions = dict(zip(table.ids, points, strict=True)) if table.ids else points
-                return spaces.sensors(positions, self.radius, times, self.window)
+                return spaces.sensors(self.sensors, self.radius, times, self.window)
         found = " ".join(f"--{name.replace('_', '-')}" for name in sorted(given)) or "no flag"
         raise InputError(
             f"The space is given by {found}, but needs --mask with --radius; --mesh with --radius; --atlas; "
@@ -86,28 +82,26 @@ class SubjectFlags(Flags):
             raise InputError(f"--{given[0].replace('_', '-')} is for trials. Give their items with --items.")
 
     def subjects(self, files: Sequence[str], has_times: bool) -> tuple[dict[str, Any], dict[str, str]]:
-        """Each subject, and its first file. Files that differ only in a run or session are one subject's."""
-        from repscope._data.rows.subject_names import scan_owners
+        """Each subject, and its first file."""
         from repscope._io import Source
-        from repscope._io.formats.brain import is_image, open_image
-        from repscope._io.model_files import name_files
+        from repscope._io.formats.brain import is_image
+        from repscope._io.subject_files import files_by_subject
         from repscope._trials import Trials
 
         def read(paths: Sequence[str]) -> Any:
             if is_image(paths):
                 return list(paths) if paths[1:] else paths[0]
             if paths[1:]:
-                raise InputError(f"{listing(paths, 3)} look like runs of one subject. Join them in one file.")
-            return Source(paths[0], layer_axis=-1 if has_times else None).load()
+                raise InputError(f"{listing(paths, 3)} are of one subject. Join their rows in one file.")
+            try:
+                return Source(paths[0], layer_axis=-1 if has_times else None).load()
+            except AmbiguousInput as error:
+                found, readings = error.found, error.readings
+                if not any("pool" in fix.options for fix in readings.values()):
+                    raise
+            raise AmbiguousInput(found, {"rows x sensors x times": Fix(sensors=..., times=...)})
 
-        owners = list(name_files(files, "subject"))
-        if is_image(files) and open_image(files[0], "subject").maps == 1:
-            owners = ["1"] * len(files)
-        elif self.items is not None:
-            owners = scan_owners(owners) or owners
-        places: dict[str, list[int]] = defaultdict(list)
-        for place, owner in enumerate(owners):
-            places[owner].append(place)
+        places = files_by_subject(files)
 
         def own(flag: str, given: Sequence[str], subject: str) -> list[str]:
             if len(given) == len(files):
@@ -195,8 +189,8 @@ def command(
     from dataclasses import replace
 
     from repscope._base import one_of
-    from repscope._io.model_files import load_model_labels, name_files
-    from repscope._io.subject_files import entries_of, holds_models
+    from repscope._io.model_files import name_files
+    from repscope._io.subject_files import entries_of, holds_models, load_subject_labels
     from repscope._questions.searchlight.ask import searchlight
     from repscope._questions.searchlight.words import page
 
@@ -210,7 +204,7 @@ def command(
         holds_models if files.split is None else one_of("--split", files.split, ("models", "none")) != "none"
     )
     models, notes = entries_of(loaded, "model", split)
-    traits = covariate and load_model_labels(covariate, paths, "subject")
+    traits = covariate and load_subject_labels(covariate, paths)
     result = searchlight(
         models or None, subjects, space, only_metric(metric), covariate=traits, **analysis.keywords()
     )
@@ -221,13 +215,12 @@ def command(
 
 
 def _check_output(out: Path | None, space: "Space") -> None:
-    from repscope._io.formats.brain import is_image
     from repscope._questions.searchlight.result import FIELDS
 
     if out is None:
         return
     endings = () if space._grid is None else space._grid.endings
-    if not is_image(out) and not out.is_file():
+    if out.is_dir() or not (out.exists() or out.suffix[1:].isalpha()):
         for name in (*(field + ending for field in FIELDS for ending in endings[:1]), *_TABLES):
             will_write(out / name)
     elif out.name.lower().endswith(endings):
@@ -242,7 +235,7 @@ def _write_maps(result: "SearchlightMaps", space: "Space", out: Path) -> None:
     from repscope._show.csv_files import write_csv
     from repscope.spaces._grid import save_image
 
-    if is_image(out):
+    if is_image(out) and not out.is_dir():
         return save_image(result.to_image(), out)
     write_csv(result.peaks, out / _PEAKS)
     if result.slope is not None:

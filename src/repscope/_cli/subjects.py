@@ -73,7 +73,7 @@ def command(
     outputs: NamedOutputs,
 ) -> None:
     from repscope._io.model_files import load_model_labels, name_files
-    from repscope._io.subject_files import entries_of, holds_models, holds_subjects
+    from repscope._io.subject_files import entries_of, holds_models, holds_subjects, load_subject_labels
     from repscope._questions.subjects.ask import compare_subjects
     from repscope._questions.subjects.inputs import SCAN_RULES
     from repscope._questions.subjects.words import page
@@ -90,9 +90,7 @@ def command(
     paths = {name: subject_paths.get(name, name) for name in subjects}
     owners: Any = scans
     traits = (
-        None
-        if covariate is None
-        else dict(zip(paths, load_model_labels(covariate, paths, "subject"), strict=True))
+        None if covariate is None else dict(zip(paths, load_subject_labels(covariate, paths), strict=True))
     )
     if scans is not None and scans not in SCAN_RULES:
         owners = load_model_labels(scans, paths, "scan")

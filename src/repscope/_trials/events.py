@@ -26,13 +26,15 @@ def read_labels(given: Any, what: str, recording: Recording) -> tuple[Any, np.nd
     tables, sizes = _tables_named(given, recording.features.n), recording.file_sizes
     if tables:
         read = [load_labels(f"{table}:trial_type" if _EVENTS.fullmatch(table) else table) for table in tables]
+        if len(read) == 1 < len(sizes) and set(sizes) == {len(read[0].values)} != {1}:  # it serves every run
+            tables, read = tables * len(sizes), read * len(sizes)
         given = read[0] if len(read) == 1 else _joined(read, recording)
         lengths = tuple(len(table.values) for table in read)
         if len(tables) == len(sizes) > 1:
             _refuse_other_runs(tables, lengths, recording)
         elif not labels_match_by_id(given, what, recording.features, None):
-            _refuse_text_order(tables)
-            _refuse_text_order(recording.files)
+            refuse_text_order(tables)
+            refuse_text_order(recording.files)
         sizes = lengths if len(tables) > 1 else sizes
     if given is not None and recording.loaded is not None:
         values = values_and_names(given, what)[0]
@@ -78,7 +80,7 @@ def _refuse_other_runs(tables: list[str], lengths: Sequence[int], recording: Rec
             )
 
 
-def _refuse_text_order(files: Sequence[str]) -> None:
+def refuse_text_order(files: Sequence[str]) -> None:
     """A shell puts beta_10 before beta_2, and a table that goes by position does not."""
     padded = [re.sub(r"\d+", lambda number: number[0].zfill(20), file) for file in files]
     if list(files) == sorted(files) and padded != sorted(padded):

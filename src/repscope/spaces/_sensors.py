@@ -1,13 +1,19 @@
 """Patches of sensors, over windows of time."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas
 from scipy.sparse import csr_array, eye_array, kron
 
 from repscope._base import Fix, InputError, positive
 from repscope._data.arrays import as_array, refuse_non_finite
+from repscope._io import load
+from repscope._io.identify import identify
+from repscope._io.paths import split_key
+from repscope._io.tables.column import variables_of
 from repscope.spaces._space import Space, refuse_lone_channels, within
 
 
@@ -18,20 +24,25 @@ def sensors(positions: Any, radius: float, times: Any = None, window: float | No
     `values.reshape(sensors, times)` undoes the flattening.
 
     Args:
-        positions: A (sensors, 2 or 3) array. Or a dict by name, as is `get_positions()["ch_pos"]` of MNE's
-            montage, by which the channels of epochs are then matched.
+        positions: A (sensors, 2 or 3) array; a table or its path, with the columns name, x, y and perhaps z;
+            or a dict by name, as is `get_positions()["ch_pos"]` of MNE's montage. Names pick the channels
+            of epochs and the columns of a DataFrame. Other subjects must have the sensors in this order.
         radius: In the unit of the positions.
         times: The time of each sample, rising.
         window: The whole length of a patch in time, in the unit of `times`. By default, one sample.
     """
     radius = positive("radius", radius)
-    points = as_array(list(positions.values()) if isinstance(positions, Mapping) else positions, "positions")
+    names, points = _read_positions(positions)
     if points.ndim != 2 or points.shape[1] not in (2, 3):
         raise InputError(f"positions has shape {points.shape}, but needs x, y and perhaps z for each sensor.")
     refuse_non_finite(points, "positions")
     points = np.pad(points.astype(np.float64), [(0, 0), (0, 3 - points.shape[1])])
-    names = tuple(map(str, positions)) if isinstance(positions, Mapping) else None
     near, kind = within(points, radius), f"patches of radius {radius:g}"
+    if near.nnz == len(points) ** 2 > 1:
+        raise InputError(
+            f"radius is {radius:g}, but the positions span {np.ptp(points, axis=0).max():.3g}, so each patch "
+            "would hold every sensor. Give it in their unit. For all sensors at once, use compare_subjects."
+        )
     if window is None:
         refuse_lone_channels(near, radius, points, "sensor")
     if times is None:
@@ -52,6 +63,26 @@ def sensors(positions: Any, radius: float, times: Any = None, window: float | No
         times=np.tile(times, len(points)),
         _kind=kind if window is None else f"{kind} and length {window:g}",
     )
+
+
+def _read_positions(given: Any) -> tuple[tuple[str, ...] | None, np.ndarray]:
+    if isinstance(given, str | os.PathLike):
+        path, key = split_key(given)
+        table = variables_of(path, key) if identify(path).table else {}
+        if not {"x", "y"} <= set(map(str.casefold, table)):
+            return None, next(iter(load(given).values()))
+        names = next(iter(table.values())).row_names
+        given = pandas.DataFrame(
+            {axis: each.values for axis, each in table.items()}, None if names is None else names.values
+        )
+    if isinstance(given, pandas.DataFrame):
+        columns = {str(name).casefold(): name for name in given}
+        labels = given[columns["name"]] if "name" in columns else given.index
+        axes = [columns[axis] for axis in "xyz" if axis in columns] or list(given)
+        given = dict(zip(labels, as_array(given[axes], "positions"), strict=True))
+    if isinstance(given, Mapping):
+        return tuple(map(str, given)), as_array(list(given.values()), "positions")
+    return None, as_array(given, "positions")
 
 
 def _rising(given: Any) -> np.ndarray:

@@ -54,6 +54,10 @@ def surface(mesh: Any, radius: float, mask: Any = None) -> Space:
         meshes = list(map(_read_mesh, mesh if isinstance(mesh, list) else [mesh]))
         structures = list(_of_cifti(image.space[places[:, 0]], meshes, radius))
     else:
+        if isinstance(mesh, list) and is_image(mesh):
+            raise InputError(
+                "Two meshes need a CIFTI file as mask. For GIFTI, take one hemisphere at a time."
+            )
         own = _read_mesh(mesh)
         shape = own.coordinates.shape[:1]
         like = BrainImage("the mesh", "GIFTI", shape, 0, lambda _: np.empty((*shape, 0)), own.side, {})
@@ -125,7 +129,7 @@ def _read_mesh(given: Any) -> _Mesh:
     if [shape[1:] for shape in shapes] != [(3,), (3,)]:
         raise InputError(
             f"mesh is a {type(given).__name__} with arrays of the shapes {shapes}, but must hold coordinates "
-            "and faces, of three columns each, as a .surf.gii file does. Two meshes need a CIFTI mask."
+            "and faces, of three columns each, as a .surf.gii file does."
         )
     coordinates, faces = as_array(given[0], "mesh").astype(np.float64), as_array(given[1], "mesh")
     if not (np.isin(faces, np.arange(len(coordinates))).all() and np.isfinite(coordinates).all()):

@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 _SCAN = re.compile(
     r"(?i)(?<![a-z])(?:(?:session|sess|ses|scan|run|day|visit)[\W_]*\d+|ses-[a-z\d]+)(?![a-z\d])"
 )
-_SUBJECT = re.compile(
-    r"(?i)(?<![a-z])(?:(?:subject|subj|sub|participant|patient|monkey|mouse|animal)[\W_]*\d+|sub-[a-z\d]+)"
-)
+_WORDS = "subject|subj|sub|participant|patient|monkey|mouse|animal"
+_SUBJECT = re.compile(rf"(?i)(?<![a-z])(?:(?:{_WORDS})[\W_]*\d+|sub-[a-z\d]+)")
+_SUBJECT_WORD = re.compile(rf"(?i)^(?:{_WORDS})[\W_]*")
 _SHORT_SUBJECT = re.compile(r"(?i)[sp][-_]?\d+")
 _AREAS = {"s1", "s2"}  # of somatosensory cortex; and p1 to p3 are peaks of an evoked potential
 _PEAKS = {"p1", "p2", "p3", "p100", "p200", "p300", "p600"}
@@ -37,6 +37,23 @@ def subjects_and_regions(names: Sequence[str]) -> list[tuple[str, str]] | None:
         return None
     rests = [_joined(name.split(mark, 1)) for name, mark in zip(names, marks, strict=True)]
     return list(zip(marks, rests, strict=True))
+
+
+def subject_marks(names: Sequence[str]) -> list[str] | None:
+    """The subject that each name or path mentions last, such as "sub-01", if all mention one."""
+    marks = [found[-1] for name in names if (found := _SUBJECT.findall(name))]
+    return marks if len(marks) == len(names) else None
+
+
+def subject_code(name: str) -> str:
+    """The same for "sub-01", "Subject 1" and "1"."""
+    return _SUBJECT_WORD.sub("", name.strip()).lstrip("0").casefold()
+
+
+def heads_subjects(column: str) -> bool:
+    return (
+        subject_code(column) in ("", "id", "no", "nr", "number") and _SUBJECT_WORD.match(column) is not None
+    )
 
 
 def are_crossed(names: Sequence[str]) -> bool:

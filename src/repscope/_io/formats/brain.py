@@ -29,6 +29,7 @@ class BrainImage(NamedTuple):
     space: Any  # NIfTI's affine, CIFTI's axis of places, or GIFTI's hemisphere if it names one
     names: dict[int, str]  # of the regions that its values number
     template: int = 0  # NIfTI's code for what the affine leads to, such as MNI's space
+    map_names: tuple[str, ...] = ()
 
 
 def is_image(value: Any) -> bool:
@@ -85,9 +86,10 @@ def _cifti(image: Any, label: str) -> BrainImage:
         raise InputError(f"{label} is CIFTI, but holds no series of maps. Give a dscalar or dtseries file.")
     names = {key: name for key, (name, _) in rows.label[0].items()} if hasattr(rows, "label") else {}
     kind = "CIFTI" if hasattr(places, "vertex") else "parcellated CIFTI"
-    return BrainImage(
+    found = BrainImage(
         label, kind, (len(places),), len(rows), lambda maps: image.dataobj[maps].T, places, names
     )
+    return found._replace(map_names=tuple(getattr(rows, "name", ())))
 
 
 def _gifti(image: Any, label: str) -> BrainImage:
@@ -96,9 +98,10 @@ def _gifti(image: Any, label: str) -> BrainImage:
     values = np.column_stack([array.data for array in image.darrays])
     side = image.meta.get(SIDE) or image.darrays[0].meta.get(SIDE)
     names = image.labeltable.get_labels_as_dict()
-    return BrainImage(
+    found = BrainImage(
         label, "GIFTI", values.shape[:1], values.shape[1], lambda maps: values[:, maps], side, names
     )
+    return found._replace(map_names=tuple(array.meta.get("Name", "") for array in image.darrays))
 
 
 def refuse_other_space(own: BrainImage, image: BrainImage) -> None:

@@ -1,5 +1,6 @@
 """A number or a class for each subject, on which a model's fit may depend."""
 
+import os
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ import numpy as np
 from repscope._base import InputError, listing
 from repscope._chance.lines import Line
 from repscope._data.rows.ids import are_numbers
+from repscope._io.subject_files import load_subject_labels
 from repscope._questions.common.named import labels_by_name
 
 _MOST_LEVERAGE = 1 - 1e-9  # a subject who alone sets the slope shows nothing of its error
@@ -21,7 +23,10 @@ class Covariate:
     effect: str
 
     @classmethod
-    def of(cls, given: Any, subjects: list[str], least_freedom: float = 1) -> Self:
+    def of(cls, given: Any, subjects: list[str], fewest: int = 2) -> Self:
+        """Two classes need the `fewest` subjects each, and numbers twice as many in all."""
+        if isinstance(given, str | os.PathLike):
+            given = load_subject_labels(os.fspath(given), dict(zip(subjects, subjects, strict=True)))
         labels = labels_by_name(given, "covariate", subjects, "subject")
         classes = sorted(set(labels))
         if are_numbers(classes):
@@ -34,13 +39,14 @@ class Covariate:
                 f"covariate has the classes {listing(classes)}, but must be numbers or two classes. Compare "
                 "the subjects of two classes at a time."
             )
-        line = line_of(covariate.values)
-        if line is None or line.freedom() < least_freedom:
-            counts = ", ".join(f"{labels.count(name)} of {name!r}" for name in classes[:4])
-            enough = int(np.ceil(least_freedom / 2)) + 1
+        counts = np.unique(covariate.values, return_counts=True)[1]
+        if len(counts) > 2 and len(subjects) < 2 * fewest:
+            raise InputError(f"covariate is for {len(subjects)} subjects, but a slope needs {2 * fewest}.")
+        if len(counts) == 1 or (len(counts) == 2 and counts.min() < fewest):
+            found = ", ".join(f"{labels.count(name)} of {name!r}" for name in classes)
             raise InputError(
-                f"covariate has too few subjects that differ to estimate its effect's error ({counts}"
-                f"{', …' if len(classes) > 4 else ''}). Use more: two classes need {enough} or more each."
+                f"covariate has too few subjects that differ ({found}). "
+                f"Two classes need {fewest} or more each."
             )
         return covariate
 

@@ -32,7 +32,7 @@ from repscope.spaces import Space
 CORRECTIONS = ("max", "tfce")
 _REFUSED = ("aggregate", "preprocess", "interval", "block", "null")
 _READING_SHARE = 0.1  # of the time
-_LEAST_FREEDOM = 6  # of a slope. With fewer, the sign flips of a noisy few gave 10% and more
+_FEWEST_OF_CLASS = 4  # three noisy subjects against nine gave a false slope in 19% of maps
 
 
 class _Found(NamedTuple):
@@ -67,7 +67,7 @@ def searchlight(
         space: One of `rs.spaces`.
         metric: `rsa` with corr as "rho-a", "spearman", "pearson" or "cosine"; or "cka-unbiased".
         contrast: Without models: an item or a list of items to tell from the rest, or a dict of weights.
-        covariate: By subject, a number or one of two classes, on which the scores may depend.
+        covariate: By subject, a number or one of two classes on which scores may depend; or "FILE:COLUMN".
         correction: "max" tests each centre against the largest of each draw. "tfce" weighs clusters.
         options: Those of `compare`, but for `aggregate`, `preprocess`, `interval`, `block` and `null`.
     """
@@ -77,7 +77,7 @@ def searchlight(
     _check_space(space, one_of("correction", correction, CORRECTIONS))
     named, given = None if models is None else models_by_name(models), subjects_by_name(subjects)
     _check_question(named, contrast, settings)
-    trait = None if covariate is None else Covariate.of(covariate, list(given), _LEAST_FREEDOM)
+    trait = None if covariate is None else Covariate.of(covariate, list(given), _FEWEST_OF_CLASS)
     chance = settings.chance
 
     with settings.run.started("Searching") as run, scratch_file() as file:
@@ -174,12 +174,15 @@ def _information(group: Sequence[Patterns], contrast: Any, scan: Scan, chance: C
         )
     names = group[0].sample.ids or ()
     weights = None if contrast is None else contrast_of(contrast, names)
-    maps, over_runs = information_maps({each: np.arange(len(names)) for each in group}, scan, weights)
+    maps = information_maps({each: np.arange(len(names)) for each in group}, scan, weights)[0]
     notes = [note.of(subject.label) for subject in group for note in subject.sample.notes]
     notes = diagnosis.said_once(notes, [subject.label for subject in group], "subject")
     name = "information" if weights is None else contrast_in_words(weights, len(names))
     settings = {"parameters": {}, "interval": None, "contrast": weights, "version": __version__}
-    return _Found(maps, over_runs.statistics, {name: ("layer0",)}, "crossnobis", len(names), settings, notes)
+    assert maps.second is not None
+    return _Found(
+        maps, maps.second.statistics, {name: ("layer0",)}, "crossnobis", len(names), settings, notes
+    )
 
 
 def _free_runs(group: Sequence[Patterns]) -> int:

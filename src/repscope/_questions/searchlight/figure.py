@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,7 +21,7 @@ from repscope._show.figures.panels import Drawing, Keywords, Layout, Panel, titl
 from repscope._show.figures.style import BLUE, GREY, VERMILION, new_figure
 from repscope.spaces import Space
 
-_MOST_MODELS = 6
+_MOST_MAPS = 6
 _SLICES = 4
 _FEW_NAMES = 30
 _MANY_POINTS = 2_000
@@ -29,13 +30,19 @@ _GAP = 1.1  # of a slice's width, from one to the next
 _DIRECTIONS = ("left → right", "posterior → anterior")  # of the axes that can run across a slice
 
 
+class ShownMap(NamedTuple):
+    panel: str
+    name: str
+    meaning: str
+    values: np.ndarray
+    passes: np.ndarray
+    peaks: list[int]  # from the highest
+
+
 @dataclass(frozen=True, kw_only=True)
 class MapPlot(Plotted):
-    models: tuple[str, ...]
+    maps: list[ShownMap]
     space: Space
-    z: np.ndarray
-    significant: np.ndarray
-    peaks: list[list[int]]  # of each model, from the highest
     tests: Mapping[str, MapTest]
     correction: str
     alpha: float
@@ -45,13 +52,13 @@ def layout(data: MapPlot) -> Layout:
     grid = data.space._grid
     has_slices = grid is not None and grid.like.kind == "NIfTI"
     draw, artist = (_draw_slices, AxesImage) if has_slices else (_draw_dots, Line2D)
-    panels = {name: Panel(partial(draw, data, model), artist) for model, name in enumerate(data.models)}
+    panels = {each.panel: Panel(partial(draw, data, each), artist) for each in data.maps}
     nulls = {"null" if name == next(iter(data.tests)) else f"null over {name}": name for name in data.tests}
     panels |= {panel: Panel(partial(_draw_null, data, name), Patch) for panel, name in nulls.items()}
 
     def whole(drawing: Drawing) -> Figure:
-        by_size = np.argsort(-data.significant.sum(axis=1), kind="stable")
-        shown = [data.models[model] for model in np.sort(by_size[:_MOST_MODELS])]
+        by_size = np.argsort([-each.passes.sum() for each in data.maps], kind="stable")
+        shown = [data.maps[place].panel for place in np.sort(by_size[:_MOST_MAPS])]
         drawing.check([*shown, *nulls])
         figure = new_figure(12, max(3.0 * len(shown), 2.4 * len(nulls), 3.8))
         grid = figure.add_gridspec(1, 2, width_ratios=(2.2, 1))
@@ -64,18 +71,18 @@ def layout(data: MapPlot) -> Layout:
     return Layout(panels, whole)
 
 
-def _title(data: MapPlot, model: int, axes: Axes) -> None:
-    count = f"{data.significant[model].sum():,} of {data.space.centres:,} centres"
-    title(axes, f"{literal(data.names[model])}{data.beyond}: {count} pass")
+def _title(data: MapPlot, own: ShownMap, axes: Axes) -> None:
+    count = f"{own.passes.sum():,} of {data.space.centres:,} centres"
+    title(axes, f"{literal(own.name, 60)}{data.beyond}: {count} pass")
 
 
-def _draw_slices(data: MapPlot, model: int, axes: Axes, keywords: Keywords) -> None:
+def _draw_slices(data: MapPlot, own: ShownMap, axes: Axes, keywords: Keywords) -> None:
     """Slices through the highest peaks, across the axis along which the mask is thinnest or else axial."""
     import nibabel
 
-    passes, z = data.significant[model], data.z[model]
+    passes, z = own.passes, own.values
     ranks = np.zeros(len(z))
-    peaks = data.peaks[model] or [int(np.nanargmax(z))]
+    peaks = own.peaks or [int(np.nanargmax(z))]
     ranks[peaks] = np.arange(len(peaks), 0, -1)
     image = nibabel.as_closest_canonical(data.space.to_image([np.where(passes, z, np.nan), ranks]))
     inside = np.argwhere(~np.isnan(image.get_fdata()[..., 1]))
@@ -100,7 +107,7 @@ def _draw_slices(data: MapPlot, model: int, axes: Axes, keywords: Keywords) -> N
     style = {"origin": "lower", "aspect": sizes[second] / sizes[first], "interpolation": "nearest"}
     axes.imshow(0 * mosaic[..., 1], cmap=ListedColormap([_NO_EFFECT]), **style)
     limits = {"vmin": z[passes].min(), "vmax": z[passes].max()} if passes.any() else {"vmin": 0, "vmax": 1}
-    table(axes, mosaic[..., 0], {"colorbar": passes.any(), **keywords}, "z", **style, **limits)
+    table(axes, mosaic[..., 0], {"colorbar": passes.any(), **keywords}, own.meaning, **style, **limits)
     axes.images[-1].set_cmap(axes.images[-1].get_cmap().with_extremes(bad="none"))
 
     middles = np.tile((low + high - 1) / 2, (len(shown), 1))
@@ -110,15 +117,15 @@ def _draw_slices(data: MapPlot, model: int, axes: Axes, keywords: Keywords) -> N
     axes.set_xticks(ticks, [f"{'xyz'[across]} = {level:z.0f} mm" for level in levels])
     axes.set(yticks=[], xlabel=_DIRECTIONS[first], frame_on=False)
     axes.tick_params(length=0)
-    _title(data, model, axes)
+    _title(data, own, axes)
 
 
-def _draw_dots(data: MapPlot, model: int, axes: Axes, keywords: Keywords) -> None:
+def _draw_dots(data: MapPlot, own: ShownMap, axes: Axes, keywords: Keywords) -> None:
     """Centres at their places, from above and for a surface from the side; or else z by time or by name."""
-    space, passes, z = data.space, data.significant[model], data.z[model]
+    space, passes, z = data.space, own.passes, own.values
     if space.coordinates is None or space.times is not None:
         x, y, of_dots = np.arange(len(z)) if space.times is None else space.times, z, np.arange(len(z))
-        axes.set(xlabel="centre" if space.times is None else "time", ylabel="z")
+        axes.set(xlabel="centre" if space.times is None else "time", ylabel=own.meaning)
         axes.axhline(0, color=GREY, linestyle=":")
         if space.times is None and space.names is not None and len(z) <= _FEW_NAMES:
             name_ticks(axes.xaxis, space.names)
@@ -135,7 +142,7 @@ def _draw_dots(data: MapPlot, model: int, axes: Axes, keywords: Keywords) -> Non
     curve(
         axes, x[passes[of_dots]], y[passes[of_dots]], keywords, markeredgewidth=0, label="significant", **dots
     )
-    _title(data, model, axes)
+    _title(data, own, axes)
 
 
 def _draw_null(data: MapPlot, name: str, axes: Axes, keywords: Keywords) -> None:

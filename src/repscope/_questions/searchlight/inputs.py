@@ -1,5 +1,6 @@
 """The models and the subjects of a searchlight, by name."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from repscope._data import Features
 from repscope._data.features import is_one_layer
 from repscope._data.rows.subject_names import scan_owners, subjects_and_regions
 from repscope._io.formats.brain import is_image, open_image
+from repscope._io.subject_files import files_by_subject
 from repscope._questions.common.named import by_name, names_as_text
 from repscope._questions.searchlight.patterns import Patterns
 from repscope._trials import Trials
@@ -19,7 +21,10 @@ def models_by_name(given: Any) -> dict[str, Features]:
 
 
 def subjects_by_name(given: Any) -> dict[str, Any]:
-    if isinstance(given, list | tuple) and given and _is_whole_subject(given[0]):
+    if isinstance(given, list | tuple) and is_image(given) and all(map(_is_path, given)):
+        places = files_by_subject(list(map(os.fspath, given)))
+        given = {name: [given[place] for place in own] for name, own in places.items()}
+    elif isinstance(given, list | tuple) and given and _is_whole_subject(given[0]):
         given = dict(enumerate(given, start=1))
     if isinstance(given, Features) or not isinstance(given, Mapping):
         return {"1": given}
@@ -32,6 +37,10 @@ def subjects_by_name(given: Any) -> dict[str, Any]:
             "Give them as the runs of one Trials, or name the subjects apart."
         )
     return named
+
+
+def _is_path(entry: Any) -> bool:
+    return isinstance(entry, str | os.PathLike)
 
 
 def _is_whole_subject(entry: Any) -> bool:

@@ -1,7 +1,9 @@
 """One subject's array, image or trials, as rows over the channels of a space."""
 
 import os
+import re
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +12,12 @@ from repscope._base import Aside, Fix, InputError, Note, listing
 from repscope._compute.pool import spans
 from repscope._data import Features
 from repscope._data.rows.ids import are_numbers
-from repscope._data.rows.names import RowNames
+from repscope._data.rows.names import RowNames, Trust
 from repscope._io.formats.brain import is_image, open_image
 from repscope._io.formats.brain_regions import Regions
 from repscope._trials import Trials
 from repscope._trials.crossnobis import refuse_unshared_pairs
-from repscope._trials.events import read_labels
+from repscope._trials.events import read_labels, refuse_text_order
 from repscope._trials.layout import TrialLayout, group_means, layout_of
 from repscope._trials.missing import find_missing, first_gap
 from repscope._trials.noise import LITTLE_FREEDOM
@@ -23,6 +25,7 @@ from repscope._trials.recording import Recording, read_images, read_recording
 from repscope.spaces import Space
 
 BAND_ENTRIES = 2**20  # of the channels that are taken at once, in float64
+_WORD_ENDS = re.compile(r"(?<=[-_./\\ #])|(?=[-_./\\ #])")
 
 
 class Rows(NamedTuple):
@@ -49,9 +52,10 @@ def read_rows(subject: Any, label: str, space: Space) -> Rows:
     recording = _recording(subject, label, space)
     recording.refuse_mixed_units()
     features, rows = recording.features, np.arange(recording.features.n)
-    values = _complete(recording, "row")
     layout = TrialLayout(rows=rows, items=rows, runs=0 * rows, item_names=tuple(map(str, rows)))
-    return Rows(values, layout, features.row_names, features.groups, None, True, list(features.notes))
+    _refuse_blanks(recording, layout)
+    values, names = _complete(recording), _item_names(recording) if recording.regions else features.row_names
+    return Rows(values, layout, names, features.groups, None, True, list(features.notes))
 
 
 def _of_trials(trials: Trials, label: str, space: Space) -> Rows:
@@ -68,6 +72,7 @@ def _of_trials(trials: Trials, label: str, space: Space) -> Rows:
     if trials.order is None and are_numbers(layout.item_names):
         layout = by_name
     has_set_order = trials.order is not None or layout.item_names == by_name.item_names
+    _refuse_blanks(recording, layout)
     missing = find_missing(recording, layout.rows, refuse=not trials.drop_nan)
     layout = layout.without(missing.trials)
     refuse_unshared_pairs(layout)
@@ -91,7 +96,7 @@ def _deviations(
         if noise != "diag":
             raise InputError(f"noise is {str(noise)!r}, but a searchlight takes 'diag', residuals or none.")
     else:
-        values = _complete(_recording(noise, "noise", space), "row")
+        values = _complete(_recording(noise, "noise", space))
         rows, cells = np.arange(len(values)), np.zeros(len(values), int)
     freedom = len(rows) - cells.max() - 1
     if freedom < LITTLE_FREEDOM:
@@ -107,15 +112,65 @@ def _deviations(
     return np.sqrt(np.concatenate(squares) / freedom), []
 
 
-def _complete(recording: Recording, row_word: str) -> np.ndarray:
+def _complete(recording: Recording) -> np.ndarray:
     """Its values. A channel may lack them all, as those outside the brain do, but not some."""
     values = recording.features["layer0"]
     bad = ~np.isfinite(values)
     bad[:, np.isnan(values).all(axis=0)] = False
     if bad.any():
-        gap = first_gap(recording, "layer0", values, bad, np.arange(len(values)), row_word)
-        raise InputError(f"{gap} Leave that {row_word} out, or that channel out of the space.")
+        gap = first_gap(recording, "layer0", values, bad, np.arange(len(values)), "row")
+        raise InputError(f"{gap} Leave that row out, or that channel out of the space.")
     return values
+
+
+def _refuse_blanks(recording: Recording, layout: TrialLayout) -> None:
+    """Tools write 0 or NaN where an image has no data: outside a run's own mask, or for an absent item."""
+    if recording.regions is None:
+        return
+    values = recording.features["layer0"]
+    has_data = ((values != 0) & ~np.isnan(values))[layout.rows]
+    if has_data.any() and not (by_row := has_data.any(axis=1)).all():
+        raise InputError(
+            f"Map {layout.rows[by_row.argmin()]} of {recording.label} (counting from 0) is 0 or NaN "
+            "everywhere, as that of an item that was not shown. Leave it out."
+        )
+    by_run = np.array([has_data[layout.runs == run].any(axis=0) for run in range(layout.runs.max() + 1)])
+    if len(odd := np.flatnonzero(by_run.any(axis=0) & ~by_run.all(axis=0))):
+        raise InputError(
+            f"Some runs of {recording.label} are 0 or NaN at {recording.channel('layer0', odd[0])}, and "
+            f"others are not, as when their masks differ. Such places: {len(odd):,}. Use the mask that all "
+            "runs share."
+        )
+
+
+def _item_names(recording: Recording) -> RowNames | None:
+    """What differs between the names of an image's maps, or of images of one map each, unless it counts."""
+    assert recording.regions is not None
+    if len(recording.files) == 1:
+        names, source = recording.regions.image.map_names, "the names of the maps"
+    elif len(recording.files) == recording.features.n:
+        names, source = recording.files, "the names of the files"
+    else:
+        raise InputError(
+            f"{recording.label} has {len(recording.files)} images of several maps. If they are runs, "
+            f"give the trials' {Fix(items=...)}. Take hemispheres and regions one at a time."
+        )
+    if len(set(names)) < recording.features.n:
+        return None
+    words = [_WORD_ENDS.split(name) for name in names]
+    start, end = (_shared_count([each[::way] for each in words]) for way in (1, -1))
+    own = tuple("".join(each[start : len(each) - end]) for each in words)
+    if not all(own):  # one name is the beginning of the others
+        own = tuple(map(os.path.basename, names))
+    if len({re.sub(r"\d+", "", name) for name in own}) > 1:
+        return RowNames(own, source, Trust.FOUND)
+    refuse_text_order(recording.files)
+    return None
+
+
+def _shared_count(lists: list[list[str]]) -> int:
+    """How many words they all begin with."""
+    return len(list(takewhile(lambda words: len(set(words)) == 1, zip(*lists, strict=False))))
 
 
 def _recording(value: Any, label: str, space: Space) -> Recording:
@@ -135,10 +190,11 @@ def _recording(value: Any, label: str, space: Space) -> Recording:
     features, layers = recording.features, list(recording.features.stored.values())
     if len(layers) > 1 and times is None:
         raise InputError(f"{label} has the layers {listing(list(features), 3)}, but the space has no times.")
-    values = layers[0].read()
-    if len(layers) > 1:
-        picked = _named_sensors(recording, space)
-        values = np.stack([layer.read()[:, picked] for layer in layers], axis=2).reshape(features.n, -1)
+    columns = tuple(map(str, getattr(value, "columns", ())))
+    if len(columns) == layers[0].shape[1] and set(columns) & set(space.names or ()):
+        recording = replace(recording, channel_names=columns)
+    parts = [layer.read()[:, _named_sensors(recording, space)] for layer in layers]
+    values = np.stack(parts, axis=2).reshape(features.n, -1) if parts[1:] else parts[0]
     if values.shape[1] != space.channels:
         raise InputError(
             f"{label} has {features.n:,} rows of {values.shape[1]:,} channels, but the space has "

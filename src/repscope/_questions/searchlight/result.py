@@ -31,15 +31,16 @@ _AXES = ("x_mm", "y_mm", "z_mm")
 class SearchlightMaps(Answer):
     """Where models explain the subjects. Arrays are (models, centres), and NaN at a centre without data.
 
-    All p-values are family-wise, over centres, models and layers. `plot()` has a panel of thresholded slices
-    for each model, by its name, and the panel "null" with the largest statistic of each draw.
+    All p-values are family-wise, over centres, models and layers. `plot()` has a thresholded map for each
+    model, as a panel of its name; one such as "shape, covariate" for each slope; and the panel "null", with
+    the largest statistic of each draw.
 
     Attributes:
         models, subjects: Their names. Without models there is one map, of information or of the contrast.
         layers: The names of each model's layers.
         raw: The mean score over subjects, at the best layer. Without models, the mean crossnobis distance.
         chance: Its mean under the null.
-        z: How many deviations of the null it lies above that.
+        z: How many deviations of the null it lies above that. For a group's information, the t statistic.
         pvalue_items: Against shuffled items.
         pvalue_subjects: Against the flipped signs of subjects; or where those are too few, of runs.
             `settings["second_test"]` says which. NaN if neither could reach alpha.
@@ -77,7 +78,8 @@ class SearchlightMaps(Answer):
         """The same for the clusters in which the covariate has an effect."""
         if self.slope is None or self.pvalue_slope is None:
             return self.peaks[:0]
-        return self._clusters(self.pvalue_slope <= self.alpha, np.abs(self.slope))
+        table = self._clusters(self.pvalue_slope <= self.alpha, np.abs(self.slope))
+        return table.drop(columns=list(_ALWAYS))
 
     def to_frame(self) -> "DataFrame":
         """One row for each model and centre."""
@@ -155,12 +157,21 @@ class SearchlightMaps(Answer):
         return self.peaks.drop(columns="control", errors="ignore"), "first"
 
     def _layout(self, names: tuple[str, ...]) -> "Layout":
-        from repscope._questions.searchlight.figure import MapPlot, layout
+        from repscope._questions.searchlight.figure import MapPlot, ShownMap, layout
 
-        tops = list(self._tops(self.significant, self.z))
-        peaks = [[centre for owner, centre, _ in tops if owner == model] for model in range(len(names))]
-        shown = {"space": self._space, "tests": self._tests, "correction": self.settings["correction"]}
-        return layout(self._plotted(MapPlot, names=names, peaks=peaks, **shown))
+        def shown(ending: str, meaning: str, values: np.ndarray, passes: np.ndarray) -> Iterator[ShownMap]:
+            tops = list(self._tops(passes, np.abs(values)))
+            for model, name in enumerate(names):
+                peaks = [centre for owner, centre, _ in tops if owner == model]
+                yield ShownMap(
+                    self.models[model] + ending, name + ending, meaning, values[model], passes[model], peaks
+                )
+
+        maps = list(shown("", "z", self.z, self.significant))
+        if self.slope is not None and self.pvalue_slope is not None:
+            maps += shown(", covariate", "slope", self.slope, self.pvalue_slope <= self.alpha)
+        more = {"space": self._space, "tests": self._tests, "correction": self.settings["correction"]}
+        return layout(self._plotted(MapPlot, names=names, maps=maps, **more))
 
     @property
     def _names(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -209,7 +220,7 @@ class SearchlightMaps(Answer):
         null = f"{', and '.join(filter(None, [settings.get('design'), flips]))}; p is family-wise, by {by}"
         who = f"{len(self.subjects):,} ({listing(self.subjects, 4)})" if len(self.subjects) > 1 else "1"
         return [
-            *shortened(lines, _MOST_LINES, "models are in the tables"),
+            *shortened([*lines, *self._slope_lines()], _MOST_LINES, "models are in the tables"),
             *([("covariate", f"its effect is {settings['covariate']}")] if settings["covariate"] else []),
             ("space", settings["space"]),
             ("subjects", f"{who}, with {settings['distance']} distances of {counted(self.n, 'item')}"),
@@ -217,13 +228,25 @@ class SearchlightMaps(Answer):
             *self._control_lines(),
         ]
 
-    def _peak_line(self, model: int, centre: int) -> str:
-        space, cell = self._space, (model, centre)
+    def _slope_lines(self) -> Iterator[tuple[str, str]]:
+        if self.slope is None or self.pvalue_slope is None:
+            return
+        for name, slopes, pvalues in zip(self.models, self.slope, self.pvalue_slope, strict=True):
+            centre = int(np.lexsort((-np.abs(slopes), pvalues))[0])
+            yield (
+                f"{name}, covariate",
+                f"{slopes[centre]:z.3g} at {self._where(centre)}: p = {pvalues[centre]:.2g}",
+            )
+
+    def _where(self, centre: int) -> str:
+        space = self._space
         where = f"centre {centre}" if space.names is None else repr(space.names[centre])
         if space._grid and space.coordinates is not None and space.names is None:
             where = f"({', '.join(f'{value:z.1f}' for value in space.coordinates[centre])}) mm"
-        if space.times is not None:
-            where += f", time {space.times[centre]:g}"
+        return where if space.times is None else f"{where}, time {space.times[centre]:g}"
+
+    def _peak_line(self, model: int, centre: int) -> str:
+        where, cell = self._where(centre), (model, centre)
         if len(layers := self.layers[self.models[model]]) > 1:
             where += f", layer {layers[self.best_layer[cell]]!r}"
         pvalues = ", ".join(f"{test.pvalues[cell]:.2g} over {name}" for name, test in self._tests.items())

@@ -48,7 +48,7 @@ def compare_subjects(
         scans: For entries of `subjects` that are scans of one subject, and are to be averaged: one label
             per entry, as a list or a dict by name; "average" to go by names such as "ann_session2"; or
             "apart". By default RDMs with such names are averaged.
-        covariate: By subject, a number or one of two classes, on which a model's fit may depend.
+        covariate: By subject, a number or one of two classes on which a fit may depend; or "FILE:COLUMN".
         interval: The level of the intervals. None leaves out all that needs halves of the items.
         options: Those of `compare`, but for `null`. `aggregate` is "max" or "max-adjusted".
     """
