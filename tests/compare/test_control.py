@@ -252,15 +252,8 @@ def test_many_groups_take_one_sign_each_and_their_own_pairs_do_not_count(shuffle
     assert "sign flips of 30 groups" in str(result)
 
 
-OVER_BUDGET = pytest.mark.xfail(
-    raises=AssertionError, strict=True, reason="The terms that the search adds are not held to the budget."
-)
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("in_groups", "are_related"), [(False, True), (True, False), pytest.param(True, True, marks=OVER_BUDGET)]
-)
+@pytest.mark.parametrize(("in_groups", "are_related"), [(False, True), (True, False), (True, True)])
 def test_memory_grows_in_step_with_the_rows(in_groups, are_related):
     def peak(n):
         independent = np.random.default_rng(0).normal(size=(3, n, 16))
@@ -273,6 +266,21 @@ def test_memory_grows_in_step_with_the_rows(in_groups, are_related):
         return found
 
     assert peak(10_000) < min(6 * peak(2_500), 200e6)
+
+
+@pytest.mark.slow
+def test_a_rough_effect_gets_its_terms_within_the_budget_or_is_refused():
+    generator = np.random.default_rng(0)
+    z = generator.uniform(size=4000)
+    x, y = generator.normal(size=(2, 4000, 8)) + np.cos(100 * np.pi * z)[:, None]
+    for memory in ("10MB", "100MB"):  # too little for the candidates, and for the terms
+        with pytest.raises(rs.InputError, match=r"smooth effects of control needs .* MB.*memory="):
+            rs.compare(x, y, control=z, memory=memory, **QUICK)
+    tracemalloc.start()
+    result = rs.compare(x, y, control=z, memory="140MB", **QUICK)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 140e6 and abs(result.raw) < 0.002
 
 
 @pytest.mark.parametrize("metric", ["cka-unbiased", "cka", "rsa", "mknn:distance=euclidean"])

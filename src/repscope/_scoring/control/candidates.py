@@ -8,7 +8,10 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
+from repscope._base import Fix, InputError
 from repscope._compute import memory
+from repscope._compute.pool import spans
+from repscope._compute.run import running
 
 LEADING = 32  # the coordinates that get terms of their own
 _WAVES = 256  # in all, if there are few coordinates
@@ -17,6 +20,18 @@ _QUANTILES = 7  # through which ranks are smoothed
 DIGITS = 9  # coordinates that differ only beyond these are the same
 _LANDMARKS = 1024
 _NEGLIGIBLE = 1e-9  # of the kernel's largest eigenvalue
+_KERNEL_ROWS = 256  # that are interpolated at once
+BYTES_PER_CANDIDATE = 12  # in each row: float32, whole and less the terms, and a little to work in
+
+
+def require_room(needed: int) -> None:
+    """Refuse a search that outgrows the budget. Fewer terms would fit, but the budget may change no score."""
+    if needed > max(allowed := running().budget, memory.SMALL):
+        raise InputError(
+            f"Finding the smooth effects of control needs {memory.size_text(needed)} of memory, but "
+            f"{memory.size_text(allowed)} is left for that (by {Fix(memory=...)} or by what is free). Use "
+            "fewer rows, or more memory."
+        )
 
 
 def families_of(points: np.ndarray, classes: np.ndarray, linear: int) -> list[np.ndarray]:
@@ -28,10 +43,11 @@ def families_of(points: np.ndarray, classes: np.ndarray, linear: int) -> list[np
     leading = leading[:, np.ptp(leading, axis=0) > 0]
     count = min(n // 2, max(_FEWEST_WAVES, _WAVES // max(1, leading.shape[1])))
     if points.shape[1] + classes.shape[1] == 1:
+        require_room(BYTES_PER_CANDIDATE * n * min(3 * _WAVES, 2 * len(np.unique(leading))))
         return [_waves(leading[:, 0], count), *_steps(leading[:, 0], 2 * _WAVES)]
     factors = np.hstack([leading, classes])[:, :LEADING].T
     width = _LANDMARKS + 2 * _WAVES + len(factors) * (count + len(factors)) + 2 * points.shape[1]
-    memory.require(16 * n * width, "The smooth effects of control", "Use fewer rows.")
+    require_room(BYTES_PER_CANDIDATE * n * width)
     squares = np.vecdot(points, points)
     families = [
         _of_kernel(np.hstack([_tamed(leading), points[:, LEADING:], classes])),
@@ -41,7 +57,7 @@ def families_of(points: np.ndarray, classes: np.ndarray, linear: int) -> list[np
         points[:, :linear] / np.sqrt(squares + squares.mean() / 4)[:, None],  # as rows at unit length have
         points[:, linear:],
     ]
-    return [family.astype(np.float32) for family in families if family.size]
+    return [family.astype(np.float32, copy=False) for family in families if family.size]
 
 
 def _waves(values: np.ndarray, count: int) -> np.ndarray:
@@ -83,7 +99,9 @@ def _of_kernel(points: np.ndarray) -> np.ndarray:
     landmarks = points[evenly_by(squares, _LANDMARKS)]
     values, vectors = np.linalg.eigh(kernel(landmarks))
     kept = np.flatnonzero(values > _NEGLIGIBLE * values[-1])[::-1]
-    return kernel(points) @ (vectors[:, kept] / np.sqrt(values[kept]))
+    loadings = vectors[:, kept] / np.sqrt(values[kept])
+    bands = spans(len(points), _KERNEL_ROWS)
+    return np.vstack([(kernel(points[rows]) @ loadings).astype(np.float32) for rows in bands])
 
 
 def evenly_by(values: np.ndarray, most: int) -> np.ndarray:

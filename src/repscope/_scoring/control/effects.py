@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from repscope._compute.pool import spans
 from repscope._data.layer import Layer
 from repscope._scoring.control.candidates import evenly_by
 from repscope._scoring.control.stripped import Gram, Stripped
@@ -30,8 +31,11 @@ class Blocks(NamedTuple):
 
     @classmethod
     def of(cls, columns: np.ndarray, starts: np.ndarray, first_family: slice, terms: Terms) -> Self:
-        left = terms.apply(columns)
-        left *= np.linalg.norm(left, axis=0) > _REMOVED * np.linalg.norm(columns, axis=0)
+        left = np.empty_like(columns)
+        for band in spans(columns.shape[1], _COLUMNS):
+            part = terms.apply(columns[:, band])
+            is_left = np.linalg.norm(part, axis=0) > _REMOVED * np.linalg.norm(columns[:, band], axis=0)
+            left[:, band] = part * is_left
         room = len(left) - terms.count
 
         def freedom(block: np.ndarray) -> float:

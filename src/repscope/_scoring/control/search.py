@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from repscope._compute.pool import parallel_map
+from repscope._compute.pool import parallel_map, thread_count
 from repscope._compute.run import running
+from repscope._scoring.control.candidates import BYTES_PER_CANDIDATE, require_room
 from repscope._scoring.control.coordinates import Coordinates, span
 from repscope._scoring.control.effects import Blocks, Effects
 from repscope._scoring.control.residuals import without
@@ -24,10 +25,11 @@ _NEARLY_BEST = 0.6  # of the largest gain
 _NEW = 1e-3  # among added columns of length 1, a direction this weak adds nothing
 _BEYOND_ROUGHEST = 0.5  # of the effect along the rougher half of the added terms, what may lie beyond them
 _HARMLESS = 0.5  # deviations of the null
+_SLIGHT = 0.25  # deviations of the null, that the allowance may take in place of many terms
 _QUIET = 1.0  # a z-score up to which a layer is taken to show nothing of the control
 _UNSEEN = 4.0  # the deviations of the null that two layers may share, for each product of such z-scores
 _SMALL_ENTRIES = 2**16
-_COPIES = 5  # of the candidates and terms. With room for fewer, layers are taken one at a time
+_BYTES_PER_TERM = 48  # in each row: float64, and the copies that one layer's covariance takes
 
 
 class Found(NamedTuple):
@@ -45,7 +47,7 @@ def search(sides: Mapping[str, Side], control: Coordinates) -> Found:
     reach = _MARGIN * np.maximum(2 * place[starts], 1)
     is_alone = sizes[family[starts]] == 1  # the many single terms must not hide the few blocks
     levels = _LEVEL / 2 / np.where(is_alone, is_alone.sum(), (~is_alone).sum())
-    is_product = is_alone & ~np.isin(columns[:, starts], (0, 1)).all(axis=0)
+    is_product = is_alone & ((columns != 0) & (columns != 1)).any(axis=0)[starts]
     least_costs = np.where(is_product, 1, _CHEAP)
 
     depths, terms, smoother = np.zeros(len(sizes)), control.terms, control.terms
@@ -56,7 +58,10 @@ def search(sides: Mapping[str, Side], control: Coordinates) -> Found:
             return Found(terms, left)
         shown = _shown(list(effects.values()), levels)
         costs = reach - depths[family[starts]]
-        taken = _worth_taking(list(effects.values()), shown & (costs > 0), np.maximum(costs, least_costs))
+        is_open = shown & (costs > 0)
+        if _is_slight(list(effects.values()), shown, terms):
+            is_open &= costs <= _CHEAP
+        taken = _worth_taking(list(effects.values()), is_open, np.maximum(costs, least_costs))
         if taken.any() and turn < _ROUNDS:
             np.maximum.at(depths, family[starts[taken]], reach[taken])
         else:
@@ -67,6 +72,7 @@ def search(sides: Mapping[str, Side], control: Coordinates) -> Found:
                 break
             depths *= _MARGIN
         wanted = np.flatnonzero(place < depths[family])
+        require_room(_needed(columns, min(control.most_terms, control.terms.basis.shape[1] + len(wanted))))
         smoother, terms = _extended(control, columns[:, wanted], place[wanted] / depths[family[wanted]])
 
     leftovers = beyond + np.array([_still_visible(each, shown) for each in effects.values()])
@@ -77,10 +83,15 @@ def search(sides: Mapping[str, Side], control: Coordinates) -> Found:
     return Found(terms, left)
 
 
+def _needed(candidates: np.ndarray, terms: int) -> int:
+    """The bytes of a round, if layers are taken one at a time."""
+    return BYTES_PER_CANDIDATE * candidates.size + _BYTES_PER_TERM * terms * len(candidates)
+
+
 def _effects(sides: Mapping[str, Side], terms: Terms, blocks: Blocks) -> dict[Slot, Effects]:
     layers = {Slot(label, at): layer for label, side in sides.items() for at, layer in side.layers.items()}
     is_small = all(layer.n * layer.width < _SMALL_ENTRIES for layer in layers.values())
-    is_tight = _COPIES * (blocks.columns.nbytes + terms.basis.nbytes) > running().budget
+    is_tight = thread_count() * _needed(blocks.columns, terms.basis.shape[1]) > running().budget
     found = parallel_map(partial(Effects.of, terms, blocks), list(layers.values()), is_small or is_tight)
     return dict(zip(layers, found, strict=True))
 
@@ -92,6 +103,16 @@ def _shown(layers: Sequence[Effects], levels: np.ndarray) -> np.ndarray:
     scores = np.sort([layer.scores[:-1] for layer in layers], axis=0)[-2:]
     surprise = -log_ndtr(-scores) - np.log(len(layers) / 2)
     return 2 * surprise.clip(min=0).sum(axis=0) > chdtri(4, levels)
+
+
+def _is_slight(layers: Sequence[Effects], shown: np.ndarray, terms: Terms) -> bool:
+    """Whether all that shows could hardly move a score, even if two layers had as much as any has.
+
+    Blocks also show by chance, and most often in layers that agree, since those share their luck. Among many
+    rows such a block is harmless, and a rough one would cost hundreds of terms.
+    """
+    largest = max(layer.sizes[:-1].clip(min=0).sum(where=shown) for layer in layers)
+    return bool(largest**2 < _SLIGHT * _null_deviation(terms))
 
 
 def _worth_taking(layers: Sequence[Effects], shown: np.ndarray, costs: np.ndarray) -> np.ndarray:
