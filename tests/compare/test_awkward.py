@@ -238,7 +238,7 @@ def test_a_broken_rdm_is_refused_at_its_first_fault():
     missing[4, 9] = missing[9, 4] = missing[20, 21] = np.nan
     lopsided[5, 2] += 1
     for matrix, message in [
-        (missing, r"missing the pair \(4, 9\)"),
+        (missing, r"not symmetric: \(20, 21\) is missing"),
         (lopsided, r"not symmetric: \(2, 5\)"),
         (good + np.eye(60), "diagonal"),
         (good[:, :50], "must be square"),

@@ -376,7 +376,7 @@ def test_the_rdm_option_takes_square_condensed_and_stacked_arrays(tmp_path, x):
     np.save(tmp_path / "x.npy", x)
     with pytest.raises(rs.InputError, match=r"\(12, 5\), but an RDM is square"):
         rs.load(tmp_path / "x.npy", rdm=True)
-    square[2, 3] = square[3, 2] = np.nan
+    square[2, 3] = square[3, 2] = np.inf
     np.save(tmp_path / "gap.npy", square)
     with pytest.raises(rs.InputError, match=r"gap.npy.*missing the pair \(2, 3\)"):
         only(rs.load(tmp_path / "gap.npy", rdm=True))

@@ -36,6 +36,41 @@ def spread(ranking: Ranking, per_run: np.ndarray) -> np.ndarray:
     return out
 
 
+@kernel
+def common_slots(
+    has_x: np.ndarray, has_y: np.ndarray, order: np.ndarray, slots_x: np.ndarray, slots_y: np.ndarray
+) -> int:
+    """Count the pairs that x and `y[order]` both have. Each gets its number in both slots, and others -1."""
+    n, pair, count = len(order), 0, 0
+    for i in range(n):
+        for j in range(i + 1, n):
+            low, high = min(order[i], order[j]), max(order[i], order[j])
+            partner = low * (2 * n - low - 3) // 2 + high - 1
+            is_common = has_x[pair] & has_y[partner]
+            slots_x[pair] = slots_y[partner] = count if is_common else -1
+            count += is_common
+            pair += 1
+    return count
+
+
+@kernel
+def spread_kept(
+    order: np.ndarray, bounds: np.ndarray, levels: np.ndarray, slots: np.ndarray, out: np.ndarray
+) -> np.ndarray:
+    """Give each value that has a slot the level of its run, or with no levels its mean rank among those."""
+    below = 0
+    for run in range(len(bounds) - 1):
+        size = 0
+        for place in range(bounds[run], bounds[run + 1]):
+            size += slots[order[place]] >= 0
+        level = levels[run] if len(levels) else below + (size - 1) / 2
+        for place in range(bounds[run], bounds[run + 1]):
+            if slots[order[place]] >= 0:
+                out[slots[order[place]]] = level
+        below += size
+    return out
+
+
 def row_ranks(distances: np.ndarray) -> np.ndarray:
     """The rank from 1 of each other item in each row of a square matrix. Ties share their mean rank."""
     out = np.empty(distances.shape, np.float32)  # which holds halves exactly

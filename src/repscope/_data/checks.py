@@ -17,6 +17,10 @@ _FEW_COLUMNS = 0.1  # the share of a constant layer's columns that may lie so ne
 _VAST = 1e15  # a constant this many times the varying columns leaves them no digit in any sum with it
 
 
+class MissingPairsError(InputError):
+    """An RDM lacks some pairs, which only a `Layer` can hold."""
+
+
 class Checked(NamedTuple):
     """A finite layer that varies. `values` may be the caller's own array: never write to it."""
 
@@ -74,7 +78,20 @@ def check_values(values: np.ndarray, rounding: float, what: str, rows: np.ndarra
 
 def check_layer(layer: Stored, what: str, rows: np.ndarray | None = None) -> Checked:
     """Read one layer and check its values. `rows` are the numbers that its rows had in the user's array."""
-    return check_values(layer.read(), layer.rounding, what, rows)
+    values = layer.read()
+    if layer.kind == "rdm" and np.isnan(values.min()):
+        raise MissingPairsError(
+            f"{what} is an RDM with {np.isnan(values).sum() // 2:,} missing pairs (NaN), but this needs "
+            "every pair. Fill them in, or leave out items. Only comparisons by rsa take such an RDM."
+        )
+    return check_values(values, layer.rounding, what, rows)
+
+
+def filled(rdm: np.ndarray) -> np.ndarray:
+    """With the mean distance for each missing pair. That serves checks and notes, and never a score."""
+    missing = np.isnan(rdm)
+    count = np.count_nonzero(~missing) - len(rdm)
+    return np.where(missing, np.nansum(rdm / max(1, count)), rdm)
 
 
 def one_matrix(value: Any, what: str) -> np.ndarray:

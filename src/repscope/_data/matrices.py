@@ -50,7 +50,7 @@ class RDM(Pairwise):
     """A representational dissimilarity matrix: square, or condensed in SciPy's order.
 
     Negative entries, which cross-validated distances have, are accepted. The diagonal, or one whole
-    triangle, may be empty (NaN).
+    triangle, may be empty (NaN). Any other NaN is a missing pair, which `rsa` leaves out.
 
     Args:
         d: The dissimilarities.
@@ -71,7 +71,10 @@ class RDM(Pairwise):
         values = np.array(stored.read(), dtype=np.float64)
         if values.ndim == 1 or (values.ndim == 2 and min(values.shape) == 1):
             values = _unfold(values.ravel())
-        values, tolerance = _symmetric(_completed(values), "The RDM", stored.rounding)
+        values = _completed(values)
+        missing = _missing_pairs(values)
+        values[missing] = 0
+        values, tolerance = _symmetric(values, "The RDM", stored.rounding)
         worst = int(np.abs(values.diagonal()).argmax())
         if abs(values[worst, worst]) > tolerance:
             raise InputError(
@@ -79,6 +82,7 @@ class RDM(Pairwise):
                 "item's distance to itself must be 0. For similarities use rs.Kernel, or pass 1 - similarity."
             )
         np.fill_diagonal(values, 0)
+        values[missing] = np.nan
         values.flags.writeable = False
         self.matrix = values
 
@@ -178,6 +182,21 @@ def _completed(values: np.ndarray) -> np.ndarray:
     empty = np.flatnonzero(gaps.diagonal())
     values[empty, empty] = 0
     return values
+
+
+def _missing_pairs(values: np.ndarray) -> np.ndarray:
+    missing = np.isnan(values)
+    if not missing.any() or missing.shape != missing.shape[:1] * 2:
+        return missing
+    if (lone := missing & ~missing.T).any():
+        i, j = np.argwhere(lone)[0]
+        raise InputError(
+            f"The RDM is not symmetric: ({i}, {j}) is missing but ({j}, {i}) is {values[j, i]:.6g}, counting "
+            "from 0. Give both the value, or set both to NaN."
+        )
+    if missing.sum() == missing.size - len(missing):
+        raise InputError("The RDM has only missing pairs (NaN). Leave it out, or make it again.")
+    return missing
 
 
 def items_of(pairs: int) -> int:

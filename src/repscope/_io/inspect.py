@@ -6,11 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from repscope._base import Fix, InputError, Note
 from repscope._base.progress import progress_bar
 from repscope._compute import memory
 from repscope._data import Stored
-from repscope._data.checks import check_layer, constant_columns, refuse_few_rows
+from repscope._data.checks import MissingPairsError, check_layer, constant_columns, refuse_few_rows
 from repscope._data.matrices import condensed_doubt
 from repscope._io.source import Source, load_explained
 
@@ -65,11 +67,17 @@ def inspect(source: Source) -> Inspection:
 
 
 def _summary(name: str, layer: Stored, report: Callable[[str], None]) -> LayerSummary:
-    kind = "squared rdm" if layer.squared else layer.kind
+    kind: str = "squared rdm" if layer.squared else layer.kind
     known, what = (name, kind, layer.shape, layer.dtype), f"Layer {name!r}"
     try:
         memory.require(layer.nbytes, what, "Its values were not checked. Save a sample of the rows.")
         values, columns = check_layer(layer, what)
+    except MissingPairsError:
+        pairs = layer.read()
+        kind += f" ({np.isnan(pairs).sum() // 2:,} pairs missing)"
+        return LayerSummary(
+            name, kind, layer.shape, layer.dtype, float(np.nanmin(pairs)), float(np.nanmax(pairs))
+        )
     except InputError as error:
         report(str(error))
         return LayerSummary(*known)

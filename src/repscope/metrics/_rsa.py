@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from repscope._base import UndefinedError, one_of
+from repscope._base import InputError, UndefinedError, one_of
 from repscope._base.progress import Advance
 from repscope._compute.pairwise import TIE, double_centre
 from repscope._compute.pool import parallel_map
@@ -24,6 +24,7 @@ from repscope.metrics._base import (
     zero_row_remarks,
 )
 from repscope.metrics._engines.bilinear import Bilinear
+from repscope.metrics._engines.incomplete import FEWEST_PAIRS, Incomplete
 
 RANKED = ("spearman", "rho-a", "kendall", "kendall-a")
 CENTRED = ("pearson", "whitened-pearson")
@@ -79,31 +80,47 @@ class RSA(Bilinear):
         return type(self) is RSA and self.corr not in UNCENTRED
 
     def pairs(self, layer: Layer) -> np.ndarray:
-        """The distances of all pairs, condensed."""
-        values = _fold(layer.distances("euclidean" if layer.kind == "rdm" else self.distance))
-        if self.corr not in UNCENTRED and np.ptp(values) <= TIE * np.abs(values).max():
+        """The distances of all pairs, condensed, with NaN for those that are missing."""
+        present = values = _fold(layer.distances("euclidean" if layer.kind == "rdm" else self.distance))
+        if layer.missing is not None:
+            missing = _fold(layer.missing)
+            present, values = values[~missing], np.where(missing, np.nan, values)
+            if len(present) < FEWEST_PAIRS:
+                raise UndefinedError(
+                    f"it has {len(present)} of its pairs, and needs at least {FEWEST_PAIRS}."
+                )
+        if self.corr not in UNCENTRED and np.ptp(present) <= TIE * np.abs(present).max():
             raise UndefinedError(
-                f"all its distances are equal ({values[0]:.3g}), so they correlate with nothing."
+                f"all its distances are equal ({present[0]:.3g}), so they correlate with nothing."
             )
         return values
 
-    def _scored_pairs(self, layer: Layer) -> np.ndarray:
-        """`pairs` as the score sees them: as ranks, less their mean, or as they are."""
-        values = self.pairs(layer)
+    def _scored(self, values: np.ndarray) -> np.ndarray:
+        """Distances as the score sees them: as ranks, less their mean, or as they are."""
         if self.corr in RANKED:
             return _centred_ranks(values)
         return values - values.mean() if self.corr in CENTRED else values
 
     def _pooled_pairs(self, layer: Layer) -> np.ndarray:
-        """What a subject adds to the mean of a group, in which all subjects weigh the same."""
-        values = self._scored_pairs(layer)
-        return values if self.corr in RANKED else values / np.linalg.norm(values)
+        """What a subject adds to the mean of a group, in which all subjects weigh the same.
+
+        A pair weighs the same too, however many are missing. Those stay NaN.
+        """
+        pooled = self.pairs(layer)
+        present = ~np.isnan(pooled)
+        values, share = self._scored(pooled[present]), present.mean()
+        pooled[present] = values / (share if self.corr in RANKED else np.linalg.norm(values) / np.sqrt(share))
+        return pooled
 
     def matrix(self, layer: Layer) -> np.ndarray:
-        square = _fold(self._scored_pairs(layer))
+        if layer.missing is not None:
+            raise InputError("An RDM has missing pairs (NaN), but this needs every pair. Use compare.")
+        square = _fold(self._scored(self.pairs(layer)))
         return double_centre(square) if self.corr.startswith("whitened") else square
 
     def engine(self, workload: Workload) -> Engine:
+        if workload.incomplete:
+            return Incomplete(self)
         if self.corr == "rho-a":
             return _RhoA(self)
         return _Kendall(self) if self.corr.startswith("kendall") else self

@@ -13,14 +13,14 @@ from repscope._data.rows.ids import is_missing
 from repscope._data.rows.names import RowNames
 from repscope._io.contents import Contents, Entry
 from repscope._io.tables.parse import as_table
-from repscope._io.tables.square import as_square, with_triangle_marked
+from repscope._io.tables.square import as_square, with_gaps_marked
 from repscope._io.tables.suspects import refuse_axis_row, refuse_numbered_header, refuse_summary_row
 from repscope._io.tables.table import Sheet, TypedTable, shown
 
 
 def read_layers(found: Sheet | TypedTable, rdm: bool) -> Contents:
     if rdm and isinstance(found, Sheet):
-        found = with_triangle_marked(found)
+        found = with_gaps_marked(found)
     table = as_table(found)
     index, id_column, columns = split_columns(table.columns, picked=table.key is not None)
     if index:

@@ -172,7 +172,7 @@ class _UsualRows:
         if not numbers or (corner and None in map(_whole, numbers) and self.kinds[self.first] != "text"):
             return False
         return (corner and self._has_row_names()) or (
-            numbered and self._counts(numbers, bool(words) or corner)
+            numbered and self._counts(numbers, len(numbers) < len(values) or corner)
         )
 
     def _has_row_names(self) -> bool:

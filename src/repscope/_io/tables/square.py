@@ -8,42 +8,68 @@ from dataclasses import replace
 import numpy as np
 
 from repscope._data.foreign.tables import TableColumn
+from repscope._data.matrices import is_condensed
 from repscope._data.rows.ids import id_text
-from repscope._io.tables.numbers import looks_numeric
+from repscope._io.tables.numbers import is_gap, looks_numeric
 from repscope._io.tables.table import Row, Sheet, TypedTable
 
 
-def with_triangle_marked(sheet: Sheet) -> Sheet:
-    """The sheet with NaN in an empty triangle, whose empty row and column would be taken for margins."""
-    first_line = _start_of_triangle(sheet)
-    if first_line is None:
+def with_gaps_marked(sheet: Sheet) -> Sheet:
+    """The sheet with NaN in the empty cells of its RDMs, which would else be taken for margins and titles."""
+    lines = _lines_of_square(sheet) or _lines_of_condensed(sheet)
+    if not lines:
         return sheet
 
     def rows() -> Iterator[Row]:
         for row in sheet.rows():
-            inside = row.line >= first_line and len(row.cells) > 1
-            yield Row(row.line, [cell if cell.strip() else "NaN" for cell in row.cells]) if inside else row
+            cells = [cell if cell.strip() else "NaN" for cell in row.cells or [""]]
+            yield Row(row.line, cells) if row.line in lines else row
 
     return replace(sheet, rows=rows)
 
 
-def _start_of_triangle(sheet: Sheet) -> int | None:
-    """The first line of a closing square in which the empty cells rise or fall by one from row to row."""
-    last: deque[tuple[int, int]] = deque()  # the line and the empty cells of each row
+def _is_label(cell: str) -> bool:
+    return not is_gap(cell.strip()) and not looks_numeric(cell)
+
+
+def _lines_of_square(sheet: Sheet) -> set[int]:
+    """Those of a closing square in which a whole triangle is empty, or the same pairs in both."""
+    last: deque[tuple[int, np.ndarray]] = deque()  # the line and the empty cells of each row
     for row in sheet.rows():
         if len(row.cells) < 2:
             continue
-        labelled = row.cells[0].strip() != "" and not looks_numeric(row.cells[0])
-        size = len(row.cells) - labelled
-        last.append((row.line, len(row.cells) - row.filled))
+        size = len(row.cells) - _is_label(row.cells[0])
+        last.append((row.line, np.array([not cell.strip() for cell in row.cells])))
         while len(last) > len(row.cells):
             last.popleft()
     if not last:
-        return None
-    square = list(last)[-size:]
-    empty = [count for _, count in square]
-    steps = (list(range(size)), list(range(1, size + 1)))  # with and without a diagonal
-    return square[0][0] if size > 2 and (empty in steps or empty[::-1] in steps) else None
+        return set()
+    for side in (size, size - 1):  # the first column may number the rows
+        square = list(last)[-side:]
+        if side < 3 or len(square) < side or len({len(cells) for _, cells in square}) > 1:
+            continue
+        empty, below = np.array([cells[-side:] for _, cells in square]), np.tri(side, k=-1, dtype=bool)
+        lower, upper = empty[below], empty.T[below]
+        may_be_header = not empty[0, 1:].any()
+        if lower.all() or upper.all() or (lower.any() and np.array_equal(lower, upper) and not may_be_header):
+            return {line for line, _ in square}
+    return set()
+
+
+def _lines_of_condensed(sheet: Sheet) -> set[int]:
+    """Those of RDMs in rows or in columns, if their empty cells make up the number of pairs."""
+    rows = [(row.line, len(row.cells), row.filled, row.cells[:2]) for row in sheet.rows()]
+    if not rows:
+        return set()
+    _, width, _, start = max(rows[::-1], key=lambda row: row[1])
+    form = list(map(_is_label, start))
+    if is_condensed(width - any(form)) and len(rows) < width - 1:
+        return {line for line, _, filled, cells in rows if filled and list(map(_is_label, cells)) == form}
+    has_header = any(map(_is_label, rows[0][3])) or rows[0][3] == ["0", "1"][:width]
+    body = rows[has_header:]
+    is_empty = [not filled for _, _, filled, _ in body]
+    has_gap = is_empty != sorted(is_empty)  # empty lines at the end alone may be a margin
+    return {line for line, *_ in body} if has_gap and is_condensed(len(body)) else set()
 
 
 def as_square(
@@ -60,6 +86,9 @@ def as_square(
         if not index and (rows == width - 1 or (width == 1 and pairs)):
             table.how.append("That header is the first row of distances.")
             return np.vstack([np.arange(width), matrix]), None
+    if not table.headed and 1 < rows < width - 1 and np.array_equal(matrix[0], np.arange(width)):
+        table.how.append("The first row numbers the pairs.")
+        return matrix[1:], None
     # A labelled upper triangle that lost its empty column starts with distances, and not with names.
     is_triangle = (
         ids is not None and np.isnan(matrix[-1]).all() and bool(np.any(np.trunc(matrix[0]) != matrix[0]))
@@ -78,7 +107,7 @@ def as_square(
     if ids is None and len(set(names)) == width and not _is_numbered(names):
         ids = names
     if np.isnan(matrix).any():
-        table.how.append("An empty diagonal is read as zeros, and an empty triangle as the other one.")
+        table.how.append("Empty cells are missing pairs, unless they are the diagonal or a whole triangle.")
     return matrix, ids
 
 
