@@ -60,10 +60,15 @@ def command(
 
 
 def _usual_metrics(analysis: CompareFlags, *sides: "Features") -> list[str]:
+    import numpy as np
+
     from repscope.metrics._table import usual_metrics
 
+    layers = [layer for side in sides for layer in side.stored.values()]
+    if any(layer.kind == "rdm" and np.isnan(layer.read()).any() for layer in layers):
+        return ["rsa"]  # no other takes missing pairs
     # mknn has no partial correlation, and cross-validated RDMs often have too few items for it.
-    squared = any(layer.squared for side in sides for layer in side.stored.values())
+    squared = any(layer.squared for layer in layers)
     return usual_metrics(analysis.null == "moments", of_matrices=bool(analysis.control_rdm) or squared)
 
 

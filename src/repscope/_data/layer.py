@@ -14,7 +14,7 @@ from repscope._compute.columns import Columns, as_floats, centre, column_stats, 
 from repscope._compute.pool import spans
 from repscope._compute.search import Neighbours, search_distances, search_points, unit_scale
 from repscope._data.arrays import Kind, Stored
-from repscope._data.checks import check_layer, constant_columns, vast_constants
+from repscope._data.checks import MissingPairsError, check_layer, constant_columns, filled, vast_constants
 from repscope._data.precomputed import features_of, kernel_distances, squares_of
 from repscope._data.scaling import unit_columns, unit_rows
 
@@ -52,6 +52,7 @@ class Layer:
         seed: Orders tied neighbours.
         folds: Given a number of folds, the fold of each row, with dependent rows kept together.
         dropped: The columns that were set to 0, being constants too large to compute beside.
+        missing: The (n, n) pairs that an RDM lacks, if any. Its values then hold their mean in those places.
     """
 
     stored: Stored
@@ -62,6 +63,7 @@ class Layer:
     seed: int = 0
     folds: Callable[[int], np.ndarray] | None = None
     dropped: tuple[int, ...] = ()
+    missing: np.ndarray | None = None
     parent: _Parent | None = None
     cut_from: int = 0  # for a subset, the rows of the whole
     are_conditions: bool = (
@@ -75,7 +77,11 @@ class Layer:
         Raises:
             UndefinedError: If it is constant.
         """
-        columns = check_layer(stored, what, rows).columns
+        try:
+            columns = check_layer(stored, what, rows).columns
+        except MissingPairsError:
+            whole = cls.checked(stored.then(filled, stored.shape), what, rows)
+            return replace(whole, missing=np.isnan(stored.read()))
         vast = vast_constants(columns) if stored.kind == "features" else np.empty(0, int)
         if len(vast):
             stored = stored.then(partial(_with_zeros, vast), stored.shape)
@@ -206,6 +212,8 @@ class Layer:
         """Some rows as a layer of their own. With `share`, their inner products are cut from this one's."""
         source = self.source()
         values = source[rows] if self.kind == "features" else source[np.ix_(rows, rows)]
+        if self.missing is not None:
+            values[self.missing[np.ix_(rows, rows)]] = np.nan
         try:
             part = Layer.checked(self.stored.holding(values), "A subset")
         except UndefinedError:

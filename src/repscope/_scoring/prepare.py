@@ -17,7 +17,8 @@ from repscope._data import Features, as_features
 from repscope._data.controls import Control, as_controls
 from repscope._scoring.beyond import Removal
 from repscope._scoring.dependence.order import is_indicator, is_serial
-from repscope._scoring.dependence.repeats import each_item_once, repeated_items
+from repscope._scoring.dependence.repeats import each_item_once, hides_repeats, repeated_items
+from repscope._scoring.dependence.runs import refuse_little_overlap, refuse_missing_pairs, shared_runs
 from repscope._scoring.dependence.series import too_slow
 from repscope._scoring.limits import least_memory, refuse_unfit, shortcuts
 from repscope._scoring.matching import Matched, match
@@ -83,11 +84,19 @@ def prepare(
         }
 
     sides = checked(matched)
+    refuse_missing_pairs(sides, {each: matched.rows[each.label] for each in controls}, metrics, options)
     if needs_design and (items := _parted_repeats(sides, x_count, design, options)) is not None:
         rows, note = _keeping_repeats_together(rows, items, sides)
         notes.append(note)
         sides = sides if rows.matched.n == matched.n else checked(rows.matched)
         design = rows.design()
+    if null and tested:
+        ordered = list(sides.values())
+        refuse_little_overlap(ordered[:x_count], ordered[x_count:])
+        if rows.options.chance.is_unnamed and (runs := shared_runs(ordered)) is not None:
+            rows, note = _within_runs(rows, runs)
+            notes.append(note)
+            design, may_be_ordered = rows.design(), False
 
     matched, ids = rows.matched, rows.matched.ids(everything)
     if divides_rows:
@@ -174,7 +183,8 @@ def _keeping_repeats_together(
     n, count = len(items), int(items.max()) + 1
     found = f"{n - count:,} of {n:,} rows repeat an earlier item on both sides"
     are_classes = all(is_indicator(side.last) for side in sides.values())
-    if rows.options.chance.is_unnamed and rows.options.controls.control is None and not are_classes:
+    may_move = not are_classes and not any(hides_repeats(side.last, items) for side in sides.values())
+    if rows.options.chance.is_unnamed and rows.options.controls.control is None and may_move:
         with suppress(InputError):
             whole = rows.between(items)
             if not whole.design().notes():
@@ -191,6 +201,26 @@ def _keeping_repeats_together(
         f"{found}. As repeats of {count:,} items they show nothing, since unrelated features of those items "
         "would agree as well.",
         {"independent items that only take the same values, as classes do": Fix(shuffle="free")},
+    )
+
+
+def _within_runs(rows: _Arrangement, runs: np.ndarray) -> tuple[_Arrangement, Note]:
+    count = int(runs.max()) + 1
+    found = f"The missing pairs are those inside {count:,} sets of items, such as runs"
+    within = replace(
+        rows, matched=rows.matched._replace(groups=runs), options=rows.options.changed(shuffle="within")
+    )
+    with suppress(InputError):
+        if not within.design().notes():
+            text = f"{found}, so items were shuffled within those. What whole runs share counts as chance."
+            return within, Aside("shuffled-within-runs", text, runs=count)
+    raise AmbiguousInput(
+        "The missing pairs are those inside runs, whose effects can pass for agreement. But too few items "
+        "share a run in every RDM to be shuffled within runs.",
+        {
+            "items that were dealt to the runs at random": Fix(shuffle="free"),
+            "items that were dealt at random within classes": Fix(groups=..., shuffle="within"),
+        },
     )
 
 

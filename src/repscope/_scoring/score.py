@@ -103,6 +103,7 @@ def _swept(task: _Task, design: Design, moments_of: tuple[str, ...] = (), tables
     """Each chunk of x against each chunk of each window of y. There must be room for `tables` more."""
     layers_x, layers_y = list(task.x.layers.values()), list(task.y.layers.values())
     workload = workload_of(design.n, layers_x, layers_y, design.draws + tables)
+    workload = workload._replace(incomplete=task.x.lacks_pairs or task.y.lacks_pairs)
     plan = make_plan(task.metric, workload, design.orders.draws, task.budget)
     chunks_x = [Chunk("x", numbers, design.rows) for numbers in spans(len(layers_x), plan.layers_x)]
     spans_y = spans(len(layers_y), plan.layers_y)

@@ -53,6 +53,10 @@ class Side:
     def last(self) -> Layer:
         return self.layers[max(self.layers)]
 
+    @property
+    def lacks_pairs(self) -> bool:
+        return any(layer.missing is not None for layer in self.layers.values())
+
     def origin(self, place: int) -> Slot:
         return self.members[place] if self.members else Slot(self.label, place)
 

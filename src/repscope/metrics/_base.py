@@ -24,6 +24,7 @@ class Workload(NamedTuple):
     widths_y: tuple[int, ...]
     draws: int
     precomputed: bool  # whether any layer is an RDM or a kernel
+    incomplete: bool = False  # whether any is an RDM with missing pairs
 
     @property
     def layers(self) -> tuple[int, int]:

@@ -54,13 +54,19 @@ def _against_the_mean(metric: RSA, subjects: Side) -> np.ndarray:
     """The mean score of a subject with the mean of the others, and with the mean of all."""
     from scipy.spatial.distance import squareform
 
-    def as_layer(pairs: np.ndarray) -> Layer:
+    def as_layer(sums: np.ndarray, counts: np.ndarray) -> Layer:
+        """The mean, up to a factor, over the subjects who have each pair."""
+        pairs = sums * (counts.max() / np.where(counts > 0, counts, np.nan))
         return Layer.checked(Stored.of(squareform(pairs), kind="rdm"), "The mean of the subjects")
 
-    total = reduce(np.add, map(metric._pooled_pairs, subjects.layers.values()))
-    everyone, found = as_layer(total), []
+    def share(layer: Layer) -> np.ndarray:
+        pairs = metric._pooled_pairs(layer)
+        return np.array([np.nan_to_num(pairs), ~np.isnan(pairs)])
+
+    total = reduce(np.add, map(share, subjects.layers.values()))
+    everyone, found = as_layer(*total), []
     for place, layer in subjects.layers.items():
-        others = as_layer(total - metric._pooled_pairs(layer))
+        others = as_layer(*(total - share(layer)))
         means = Side("the mean", ("others", "all"), {0: others, 1: everyone}, controls=subjects.controls)
         scored = score(metric, subjects.only([place]), means, observed_only(layer.n), may_be_empty=True)
         found.append(scored.spread(scored.tables.scores[0])[place])

@@ -200,10 +200,14 @@ def _each_subject_once(subjects: dict[str, Features]) -> tuple[dict[str, Feature
 
 
 def _mean(parts: Sequence[Stored]) -> np.ndarray:
-    total = np.zeros(parts[0].shape)
+    """A pair that some scans of an RDM lack is the mean of the others."""
+    total, counts = np.zeros((2, *parts[0].shape))
     for part in parts:
-        total += part.read()
-    return total / len(parts)
+        values = part.read()
+        is_counted = ~np.isnan(values) | (part.kind != "rdm")
+        total += np.where(is_counted, values, 0)
+        counts += is_counted
+    return total / np.where(counts > 0, counts, np.nan)
 
 
 def _regions(subjects: dict[str, Features]) -> tuple[tuple[str, ...], list[Note]]:

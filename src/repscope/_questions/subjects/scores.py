@@ -92,9 +92,10 @@ class Cohort:
         """The independent units of items. Too few to halve count as fixed, and then set no limit."""
         return self.sides.design.unit_count if self.can_halve else HALVES
 
-    @property
+    @cached_property
     def has_zero_chance(self) -> bool:
-        return self.metric._has_zero_chance and self.sides.design.is_free
+        is_complete = not any(side.lacks_pairs for side in self.sides.values())
+        return self.metric._has_zero_chance and self.sides.design.is_free and is_complete
 
     def members(self, region: str) -> list[Slot]:
         """This region in each subject. Its place is -1 in a subject who lacks it."""
@@ -183,7 +184,7 @@ def _on_halves(
         return np.broadcast_to(raw, shape), np.broadcast_to(adjusted, shape)
     has_choice = len(cohort.layers) > len(cohort.models)
     halves = whole.design.thinned().halves(0 if cohort.has_zero_chance else HALF_DRAWS, and_rest=has_choice)
-    if small_rdms.apply_to(cohort.metric, whole.x, whole.design):
+    if cohort.has_zero_chance and small_rdms.apply_to(cohort.metric, whole.x, whole.design):
         assert isinstance(cohort.metric, RSA)
         x, y = whole.x.only(whole.places_x), whole.y.only(whole.places_y)
         half_raw = half_adjusted = small_rdms.on_halves(cohort.metric, x, y, halves)

@@ -23,7 +23,7 @@ _CHUNK_ENTRIES = 2**18
 def apply_to(metric: Metric, side: Side, design: Design) -> bool:
     """Whether scores are plain correlations of all the pairs of few rows, with a chance level of 0."""
     is_correlation = type(metric) is RSA and metric.corr in ("spearman", "pearson", "rho-a")
-    is_plain = design.is_free and not design.is_blocked and not side.controls
+    is_plain = design.is_free and not design.is_blocked and not side.controls and not side.lacks_pairs
     return is_correlation and is_plain and design.n <= MOST_ROWS
 
 

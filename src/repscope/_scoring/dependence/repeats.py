@@ -40,9 +40,16 @@ def _measured_again(exact: Layer, noisy: Layer) -> np.ndarray | None:
     distinct = exact.source()[np.unique(items, return_index=True)[1][:_MOST_PAIRS]]
     if np.all(distinct % 1 == 0) or _may_coincide(distinct):
         return None
+    if hides_repeats(noisy, items):
+        return items
     others = np.random.default_rng(0).integers(exact.n, size=len(pairs))
     same, apart = noisy.products_of(order[pairs], [order[pairs + 1], others])
     return items if same.mean() > _ALIKE_Z * np.sqrt(np.mean(apart**2) / len(pairs)) else None
+
+
+def hides_repeats(layer: Layer, items: np.ndarray) -> bool:
+    """Whether an RDM lacks most pairs of one item's rows, as it does if those were in one run."""
+    return layer.missing is not None and layer.missing[items[:, None] == items].sum() > _pairs(items)
 
 
 def _may_coincide(distinct: np.ndarray) -> bool:
