@@ -144,6 +144,7 @@ REFUSALS = [
     (TRIALS, {"models": None, "control": np.arange(12)}, "control= is for the test of a model"),
     (TRIALS, {"contrast": 1}, "in place of models"),
     (ARRAYS[0], {"models": np.eye(12)}, "all its distances are equal"),
+    (ARRAYS[0], {"models": rs.RDM(np.r_[np.nan, np.arange(1, 66)])}, "needs every pair"),
     (ARRAYS[0], {"metric": "mknn"}, "use compare_subjects"),
     (ARRAYS[0], {"metric": "rsa:distance=correlation"}, "give the model as an RDM"),
     (ARRAYS[0], {"interval": 0.9}, "does not take interval="),

@@ -15,7 +15,7 @@ from repscope._compute.pool import spans
 from repscope._compute.search import Neighbours, search_distances, search_points, unit_scale
 from repscope._compute.search_gallery import search_gallery
 from repscope._data.arrays import Kind, Stored
-from repscope._data.checks import check_layer, constant_columns, vast_constants
+from repscope._data.checks import MissingPairsError, check_layer, constant_columns, filled, vast_constants
 from repscope._data.picked import picked
 from repscope._data.precomputed import features_of, kernel_distances, squares_of
 from repscope._data.scaling import unit_columns, unit_rows
@@ -57,6 +57,7 @@ class Layer:
         dropped: The columns that were set to 0, being constants too large to compute beside.
         queries: The only rows whose neighbours are wanted, if not all.
         is_gallery: Whether it may be too large to copy, so that even a subset is read in parts.
+        missing: The (n, n) pairs that an RDM lacks, if any. Its values then hold their mean in those places.
     """
 
     stored: Stored
@@ -69,6 +70,7 @@ class Layer:
     dropped: tuple[int, ...] = ()
     queries: np.ndarray | None = None
     is_gallery: bool = False
+    missing: np.ndarray | None = None
     parent: _Parent | None = None
     cut_from: int = 0  # for a subset, the rows of the whole
     are_conditions: bool = (
@@ -82,7 +84,11 @@ class Layer:
         Raises:
             UndefinedError: If it is constant.
         """
-        columns = check_layer(stored, what, rows).columns
+        try:
+            columns = check_layer(stored, what, rows).columns
+        except MissingPairsError:
+            whole = cls.checked(stored.then(filled, stored.shape), what, rows)
+            return replace(whole, missing=np.isnan(stored.read()))
         vast = vast_constants(columns) if stored.kind == "features" else np.empty(0, int)
         if len(vast):
             stored = stored.then(partial(_with_zeros, vast), stored.shape)
@@ -218,11 +224,14 @@ class Layer:
     def subset(self, rows: np.ndarray, share: bool = True) -> "Layer":
         """Some rows as a layer of their own. With `share`, their inner products are cut from this one's."""
         if self.kind != "features":
-            stored = self.stored.holding(self.source()[np.ix_(rows, rows)])
+            values = self.source()[np.ix_(rows, rows)]
+            if self.missing is not None:
+                values[self.missing[np.ix_(rows, rows)]] = np.nan
+            stored = self.stored.holding(values)
+        elif self.is_gallery:
+            stored = picked(self.stored, rows)
         else:
-            stored = (
-                picked(self.stored, rows) if self.is_gallery else self.stored.holding(self.source()[rows])
-            )
+            stored = self.stored.holding(self.source()[rows])
         try:
             part = replace(Layer.checked(stored, "A subset"), is_gallery=self.is_gallery)
         except UndefinedError:

@@ -77,6 +77,11 @@ def probes_of(metric: Metric, sides: Sides, models: Sequence[str]) -> Probes:
     layers, found, undefined = {}, [], {}
     for label in models:
         side = sides[label]
+        if side.lacks_pairs:
+            raise InputError(
+                f"{label} is an RDM with missing pairs (NaN), but a searchlight needs every pair. Fill them "
+                "in, or use compare_subjects on regions."
+            )
         for place, layer in side.layers.items():
             given = side.given.layers[place] if is_flipped and side.given else layer
             try:
@@ -147,7 +152,7 @@ def _layer_vectors(
             raise UndefinedError("all its pairs of rows are equally alike.")
         return observed[0], for_null[0]
     assert isinstance(metric, RSA)
-    pairs = metric._scored_pairs(layer)
+    pairs = metric._scored(metric.pairs(layer))
     length = np.linalg.norm(pairs)
     if vectors.controls is not None:
         pairs = pairs - pairs @ vectors.controls.T @ vectors.controls
