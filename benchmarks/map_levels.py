@@ -1,4 +1,4 @@
-"""Family-wise error of searchlights. Usage: python benchmarks/map_levels.py [TRIALS]
+"""Family-wise error of searchlights. Usage: python benchmarks/map_levels.py [TRIALS [NULL ...]]
 
 The nulls are those of tests/brains.py, on 1,000 voxels of smooth noise, with 99 draws.
 """
@@ -20,7 +20,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", rs.DataWarning)
     trials = int(sys.argv[1]) if sys.argv[1:] else 200
     print(f"{'':<30}{'correction':>11}{'items':>8}{'second':>8}{'false':>8}{'refused':>9}")
-    for null in brains.NULLS:
+    for null in [getattr(brains, name) for name in sys.argv[2:]] or brains.NULLS:
         for correction in ("max", "tfce"):
             rates = np.zeros(4)
             for seed in range(trials):

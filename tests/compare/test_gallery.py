@@ -119,6 +119,8 @@ def test_queries_that_share_nothing_claim_no_certainty():
     result = rs.compare(x, y, "mknn:k=1", queries=10, permutations=19)
     assert (result.raw, result.pvalue, result.sampling_error) == (0, 1, 0.1)
     assert "Use more queries" in result.notes[0]
+    high = rs.compare(x[:2000], y[:2000], "mknn:k=1", queries=10, permutations=19, interval=0.95).interval[1]
+    assert high == pytest.approx(1 - 0.05**0.1)  # Clopper and Pearson's bound for none in ten
 
 
 def test_layers_metrics_and_resources_change_no_score():
@@ -277,5 +279,6 @@ def test_the_command_takes_queries(cli, tmp_path):
     ]
     expected = rs.compare(X, Y, "mknn", queries=COUNT)
     assert comparison_from_dict(values).sampling_error == expected.sampling_error
-    assert "mean over 60 random items" in report.read_text()
+    assert "mean over 60 random items" in report.read_text() and "(sampling error" in report.read_text()
+    assert expected.to_frame()["sampling_error"].item() == expected.sampling_error
     assert "sampling error" in cli("compare", *paths, "--queries", COUNT).out

@@ -96,6 +96,11 @@ def test_the_distance_to_a_linear_classifiers_boundary_is_exact(classes):
     assert "changes the class" in result.verdict and jacobian(model, inputs).boundary_distance is None
 
 
+def test_logits_for_each_pixel_have_no_one_boundary():
+    with pytest.raises(rs.InputError, match=r"shape \(3, 4, 4\), but a classifier has one logit"):
+        jacobian(nn.Conv2d(1, 3, 1), torch.randn(2, 1, 4, 4), classifier=True)
+
+
 def test_an_input_without_a_derivative_is_withheld_and_the_others_stand():
     with pytest.warns(rs.DataWarning, match="2 inputs, of which the first is number 1"):
         result = jacobian(torch.sqrt, np.array([[4.0, 1], [0, 1], [-1, 1]]), classifier=True)

@@ -151,6 +151,13 @@ def test_a_collapsed_or_broken_layer_is_a_reading_and_may_recover(weight, bias, 
     assert recovered["2/cka_previous"] == approx(1) and math.isnan(recovered["2/cka_first"])
 
 
+def test_the_mean_over_pixels_after_an_instance_norm_is_zero_and_not_its_rounding():
+    model, images = nn.Sequential(nn.Conv2d(1, 4, 3), nn.InstanceNorm2d(4)), torch.randn(64, 1, 8, 8)
+    pooled, whole = (Monitor(model, images, pool=pool).step() for pool in (None, "flatten"))
+    assert (pooled["1/scale"], pooled["1/participation_ratio"]) == (0, 0) and pooled["0/scale"] > 0
+    assert whole["1/scale"] == approx(1, rel=1e-3)
+
+
 def test_values_whose_squares_overflow_change_only_the_scale():
     model = nn.Linear(6, 4, bias=False)
     monitor = Monitor(model, X)

@@ -20,7 +20,7 @@ def one_of(option: str, value: Any, allowed: Collection[str]) -> str:
 def whole_number(option: str, value: Any, least: int = 1) -> int:
     """`value` as an int, if it is a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"{option} is {value!r}, but must be a whole number of at least {least}.")
+        raise InputError(f"{option} is {value!r:.80}, but must be a whole number of at least {least}.")
     return int(value)
 
 

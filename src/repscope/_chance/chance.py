@@ -81,6 +81,8 @@ class Chance:
 
     def _refuse_design_with_queries(self) -> None:
         self.refuse_array(f"{Fix(queries=...)} draws its own, which keep the queries among themselves")
+        if self.by_moments:
+            raise InputError(f"{Fix(queries=...)} and {Fix(null='moments')} share no metric. Leave one out.")
         if self.block is not None:
             raise InputError(
                 f"{Fix(queries=...)} searches all the rows, and {Fix(block=...)} only those of a block. "

@@ -66,9 +66,9 @@ class Queried(Design):
         return list(kept)
 
     def least_margin(self, level: float, excess: Any) -> Any:
-        """As for any design, and also what queries of a kind that were not drawn could take."""
+        """As for any design, and also what rows of a kind that no query is could add or take."""
         unseen = 1 - (1 - level) ** (1 / len(self.queries))
-        return np.maximum(super().least_margin(level, excess), unseen * np.abs(excess))
+        return np.maximum(super().least_margin(level, excess), unseen)
 
     def short_orders(self, others: int, size: int) -> Iterator[np.ndarray]:
         """The identity and then the draws, `size` at a time, for the queries and so many other rows alone.

@@ -196,7 +196,7 @@ def _keeping_repeats_together(
 ) -> tuple[_Arrangement, Note]:
     """The rows of an item move as one unit. Where they cannot, each item is used once."""
     n, count = len(items), int(items.max()) + 1
-    found = f"{n - count:,} of {n:,} rows repeat an earlier item on both sides"
+    found = f"{n - count:,} of {n:,} rows repeat an earlier item on both sides, exactly or nearly"
     are_classes = all(is_indicator(side.last) for side in sides.values())
     may_move = not are_classes and not any(hides_repeats(side.last, items) for side in sides.values())
     if rows.options.chance.is_unnamed and rows.options.controls.control is None and may_move:

@@ -28,7 +28,9 @@ _AT_ONCE = 16  # vectors in one backward pass
 class Linearised:
     def __init__(self, function: Callable[[Any], torch.Tensor], item: torch.Tensor) -> None:
         self._item = item
-        self._output, self._backward = vjp(lambda x: function(x[None].clone()).flatten(), item)
+        output, backward = vjp(lambda x: function(x[None].clone()), item)
+        self._output, self._output_shape = output.flatten(), tuple(output.shape[1:])
+        self._backward = lambda row: backward(row.reshape(output.shape))
         self.shape = (len(self._output), item.numel())
 
     def _pull(self, rows: np.ndarray) -> np.ndarray:
@@ -61,6 +63,11 @@ class Linearised:
 
     def boundary_distance(self) -> float:
         """The least, over the other classes, of the lead over one by the length of that lead's gradient."""
+        if sum(size > 1 for size in self._output_shape) > 1:
+            raise InputError(
+                f"The output for one input has shape {self._output_shape}, but a classifier has one logit "
+                "for each class. Choose one token or pixel, as in lambda x: model(x)[:, -1]."
+            )
         logits = self._output.detach().cpu().double().numpy()
         top, nearest = logits.argmax(), math.inf
         for rivals in spans(len(logits), _AT_ONCE):
@@ -158,7 +165,10 @@ def _outputs(function: Any, batch: torch.Tensor) -> torch.Tensor:
 
 def _check(outputs: Callable[[Any], torch.Tensor], items: torch.Tensor) -> None:
     """Refuse a function whose Jacobian on a batch of one would not be that of the item."""
-    fix = "Call eval() on any model within it. If it takes a single item, pass torch.vmap(function)."
+    fix = (
+        f"The first axis of inputs, of shape {tuple(items.shape)}, counts the items: for one, pass x[None]. "
+        "Call eval() on any model within function. If it takes a single item, pass torch.vmap(function)."
+    )
     is_tracked = False
 
     def tracked(batch: torch.Tensor) -> torch.Tensor:

@@ -78,14 +78,16 @@ class Monitor(Drawn):
 
             - `participation_ratio`, `rankme` and `relative_radius`, as in `geometry.Spectrum`. A layer that
               has collapsed to a point has a ratio and a radius of 0.
-            - `scale`, the root mean square of its values.
+            - `scale`, the root mean square of its values, after any pooling.
             - `dead_units`, the share of its columns that are the same for every item.
             - `non_finite`, the share of its values that are NaN or infinite. With any, the rest is NaN.
-            - `cka_first` and `cka_previous`, its unbiased CKA with itself at those steps.
+            - `cka_first` and `cka_previous`, its unbiased CKA with itself at those steps; NaN if it was a
+              point then.
             - With labels `nc1`, `nc2` and `cdnv`, as in `geometry.Collapse`.
         """
         if step is None:
             step = len(self._rows) // len(self.layers)
+        step = step.item() if hasattr(step, "item") else step
         if not isinstance(step, numbers.Real) or not math.isfinite(step):
             raise InputError(f"step is {step!r}, but must be a number, such as that of the updates so far.")
         features = self._batch.read()
@@ -95,7 +97,7 @@ class Monitor(Drawn):
             for name, layer in zip(self.layers, measured, strict=True)
         }
         self._first = self._first or now
-        logged = {}
+        logged: dict[str, float] = {}
         for name, layer in zip(self.layers, measured, strict=True):
             readings = layer.readings | {
                 "cka_first": _agreement(now[name], self._first[name]),

@@ -11,6 +11,8 @@ from repscope._extract.models import Key
 
 Axes = tuple[int, ...]
 
+_ROUNDING_STEPS = 16
+
 
 class PaddingError(InputError):
     """This layer cannot be told apart from the padding of its batch."""
@@ -141,12 +143,19 @@ def _over_words(tokens: torch.Tensor, found: WordTokens) -> torch.Tensor:
 def _over_positions(tokens: torch.Tensor, mask: torch.Tensor | None, reading: Reading) -> torch.Tensor:
     place = {"cls": reading.class_place, "last": -1}.get(reading.pool)
     if mask is None:
-        return tokens.mean(dim=1) if place is None else tokens[:, place]
+        return _mean(tokens) if place is None else tokens[:, place]
     if place is not None:
         counts = mask.cumsum(dim=1)
         return tokens[torch.arange(len(tokens)), (counts > place % counts[:, -1:]).int().argmax(dim=1)]
     # Filled, not multiplied: a padded position may hold NaN.
     return tokens.masked_fill(~mask[..., None], 0).sum(dim=1) / mask.sum(dim=1, keepdim=True)
+
+
+def _mean(tokens: torch.Tensor) -> torch.Tensor:
+    """An instance norm leaves each channel a mean of 0, whose rounding must not pass for a representation."""
+    means, sizes = tokens.mean(dim=1), tokens[:, 0].abs().amax(dim=1, keepdim=True)
+    least = _ROUNDING_STEPS * torch.finfo(tokens.dtype).eps * sizes
+    return means.masked_fill(means.abs().amax(dim=1, keepdim=True) < least, 0)
 
 
 def _mask(feed: Feed, tokens: torch.Tensor, reading: Reading) -> torch.Tensor | None:

@@ -261,7 +261,15 @@ def _draw_curve(data: CurvePlot, axes: Axes, keywords: Keywords) -> None:
     if data.intervals is not None:
         axes.fill_between(sizes, *data.intervals.T, color=second_colour, alpha=0.2, linewidth=0)
     if data.sampling_errors is not None:
-        axes.errorbar(sizes, data.raw, 2 * data.sampling_errors, fmt="none", color=second_colour, capsize=3)
+        axes.errorbar(
+            sizes,
+            data.raw,
+            2 * data.sampling_errors,
+            fmt="none",
+            color=second_colour,
+            capsize=3,
+            label="two sampling errors",
+        )
 
     axes.set(xscale="log", xlabel="rows", ylabel=literal(data.metric) + data.beyond)
     ticks = _spread_out([*sizes, *earlier])

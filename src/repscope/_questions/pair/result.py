@@ -86,8 +86,12 @@ class Comparison(Answer):
         return apply_rule(raw, null, alpha, **rule)
 
     def to_frame(self) -> "DataFrame":
-        """One row per layer pair, with NaN for those that were left out."""
+        """One row per layer pair, with NaN for those that were left out.
+
+        Any `sampling_error` is that of `raw`, which is the aggregate.
+        """
         names_x, names_y = self.layers
+        of_queries = {} if self.sampling_error is None else {"sampling_error": self.sampling_error}
         return self._frame(
             {
                 "layer_x": [name for name in names_x for _ in names_y],
@@ -95,6 +99,7 @@ class Comparison(Answer):
                 "raw": self.scores.flatten(),
                 "chance": self.chance_scores.flatten(),
                 "adjusted_pvalue": self.adjusted_pvalues.flatten(),
+                **of_queries,
             }
         )
 

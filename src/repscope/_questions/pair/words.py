@@ -35,6 +35,8 @@ def _sentences(results: Sequence[Comparison]) -> Iterator[str]:
     if layered := any(r.scores.size > 1 for r in results) or found("aggregate") != ["max"]:
         ways = map(aggregate_in_words, found("aggregate"))
         yield f"Every pair of layers was scored, and the table was summarised by {in_words(ways)}."
+    for count in found("neighbours"):
+        yield f"A k under 1 is a share of the items, which came to {count:,} neighbours."
     for count in found("queries"):
         yield f"The score is the mean over {count:,} random items, each with its exact neighbours among all."
     seeds = "".join(f" (seed {seed})" for seed in found("seed"))
