@@ -101,15 +101,15 @@ def classes_alone(generator, side):
 
 
 def patients_of_own_geometry(generator, side):
-    """Five patients share a geometry that eleven controls lack, and the model follows neither."""
-    is_patient = np.arange(16) < 5
+    """Six patients share a geometry that ten controls lack, and the model follows neither."""
+    is_patient = np.arange(16) < 6
     subjects = smooth(generator, side, 16, ITEMS) + is_patient[:, None, None] * smooth(generator, side, ITEMS)
     return _model(generator), list(subjects), {"covariate": is_patient.astype(int).tolist()}
 
 
 def patients_that_vary(generator, side):
-    """The model fits all alike on average, but four patients vary about that, and twelve controls do not."""
-    model, is_patient = _model(generator), np.arange(16) < 4
+    """The model fits all alike on average, but six patients vary about that, and ten controls do not."""
+    model, is_patient = _model(generator), np.arange(16) < 6
     gains = 0.4 + 0.2 * is_patient * generator.choice((-1, 1), 16)
     subjects = smooth(generator, side, 16, ITEMS)
     subjects += np.sqrt(gains / 3)[:, None, None] * (model @ smooth(generator, side, 16, 3))

@@ -149,7 +149,7 @@ REFUSALS = [
     (ARRAYS[0], {"metric": "rsa:distance=correlation"}, "give the model as an RDM"),
     (ARRAYS[0], {"interval": 0.9}, "does not take interval="),
     (ARRAYS[0], {"memory": "1MB", "permutations": 9999}, "Scoring a patch of centres needs"),
-    (list(ARRAYS), {"covariate": list("aaabbb")}, "Two classes need 4 or more each"),
+    (list(ARRAYS), {"covariate": list("aaabbb")}, "Two classes need 6 or more each"),
     (list(ARRAYS), {"covariate": list("aabbcc")}, "must be numbers or two classes"),
 ]
 

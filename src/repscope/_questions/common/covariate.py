@@ -24,7 +24,7 @@ class Covariate:
 
     @classmethod
     def of(cls, given: Any, subjects: list[str], fewest: int = 2) -> Self:
-        """Two classes need the `fewest` subjects each, and numbers twice as many in all."""
+        """Two classes need the `fewest` subjects each, and numbers two more in all."""
         if isinstance(given, str | os.PathLike):
             given = load_subject_labels(os.fspath(given), dict(zip(subjects, subjects, strict=True)))
         labels = labels_by_name(given, "covariate", subjects, "subject")
@@ -40,8 +40,8 @@ class Covariate:
                 "the subjects of two classes at a time."
             )
         counts = np.unique(covariate.values, return_counts=True)[1]
-        if len(counts) > 2 and len(subjects) < 2 * fewest:
-            raise InputError(f"covariate is for {len(subjects)} subjects, but a slope needs {2 * fewest}.")
+        if len(counts) > 2 and len(subjects) < fewest + 2:
+            raise InputError(f"covariate is for {len(subjects)} subjects, but a slope needs {fewest + 2}.")
         if len(counts) == 1 or (len(counts) == 2 and counts.min() < fewest):
             found = ", ".join(f"{labels.count(name)} of {name!r}" for name in classes)
             raise InputError(

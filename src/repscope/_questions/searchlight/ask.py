@@ -32,7 +32,7 @@ from repscope.spaces import Space
 CORRECTIONS = ("max", "tfce")
 _REFUSED = ("aggregate", "preprocess", "interval", "block", "null")
 _READING_SHARE = 0.1  # of the time
-_FEWEST_OF_CLASS = 4  # three noisy subjects against nine gave a false slope in 19% of maps
+_FEWEST_OF_CLASS = 6  # four varied subjects against twelve steady ones gave a false slope in 10% of maps
 
 
 class _Found(NamedTuple):
