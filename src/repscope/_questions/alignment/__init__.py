@@ -1,0 +1,1 @@
+"""A map from one representation to another."""

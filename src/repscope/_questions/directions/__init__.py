@@ -1,0 +1,1 @@
+"""Which directions do two representations share, and which changed?"""

@@ -1,0 +1,1 @@
+"""Which units of one representation have a partner in another?"""
