@@ -5,6 +5,7 @@
 PARALLEL.tsv has the columns id, doc and en: the Parallel Universal Dependencies sentences (UD_English-PUD,
 CC BY-SA 3.0; Zeman et al. 2017; Uszkoreit, Macketanz, Burchardt, Petrov and the other PUD contributors).
 Sentences of one document share a topic, so the intervals take halves of the documents.
+A low score does not show that a layer was rewritten: sentiment_direction.py says what changed.
 """
 
 import argparse

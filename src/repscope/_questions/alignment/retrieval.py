@@ -8,6 +8,7 @@ from repscope._data.scaling import unit_rows
 
 NEIGHBOURS = 10
 MOST_SEARCHED = 2_000  # of the held-out rows
+_DRAWS = 10  # for the chance level of neighbours
 
 
 class Retrieval(NamedTuple):
@@ -33,14 +34,16 @@ def retrieved(predicted: np.ndarray, true: np.ndarray, generator: np.random.Gene
 
     # With few rows, ten neighbours would be most of them.
     k = max(1, min(NEIGHBOURS, len(gallery) // 4))
-    mapped, own = (_are_nearest(each, partners, k) for each in (cosines, rows @ gallery.T))
+    own = _are_nearest(rows @ gallery.T, partners, k)
+    pairings = [np.arange(n), *(generator.permutation(n) for _ in range(_DRAWS))]
+    kept = [np.sum(_are_nearest(cosines[order], partners, k) & own) / (n * k) for order in pairings]
     return Retrieval(
         ranks=ranks,
         gallery=len(gallery),
         top1=float(np.mean(ranks == 1)),
         top1_chance=float(top1_chance),
-        neighbours_kept=float(np.sum(mapped & own) / (n * k)),
-        neighbours_chance=float(mapped.mean(axis=0) @ own.mean(axis=0) / k),
+        neighbours_kept=float(kept[0]),
+        neighbours_chance=float(np.mean(kept[1:])),
     )
 
 

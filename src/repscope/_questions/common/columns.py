@@ -27,9 +27,10 @@ def chosen_layers(x: Any, y: Any, layers: Any) -> dict[str, Features]:
     if len(patterns) != 2:
         raise InputError(f"layers is {layers!r}, but must be a name or pattern, or one for x and one for y.")
     sides = {"x": as_features(x, "x"), "y": as_features(y, "y")}
+    # Against a model of several layers, a single one is not meant, whatever its name.
+    meant = [label for label, side in sides.items() if len(side) > 1] or list(sides)
     for label, pattern in zip("xy", patterns, strict=True):
-        # A side of one layer has no choice to make.
-        if pattern is not None and (len(sides[label]) > 1 or all(len(side) == 1 for side in sides.values())):
+        if pattern is not None and label in meant:
             with in_context(f"{label}: "):
                 sides[label] = sides[label].select(pattern)
         refuse_pairwise(sides[label], label)

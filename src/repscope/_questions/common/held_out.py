@@ -1,17 +1,21 @@
 """Rows that a fit never saw, and tests on them that allow for groups and series."""
 
 from dataclasses import dataclass
+from typing import TypeGuard
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 from scipy.special import stdtr, stdtrit
 
 from repscope._base import Fix, InputError
+from repscope._chance.designs import Design
 from repscope._chance.orders import numbered
 from repscope._chance.series import Series
 from repscope._scoring import Sides
 from repscope._scoring.dependence.series import too_slow
 
 FEWEST_ROWS, FEWEST_CLUSTERS = 24, 10
+_GAP = 0.3  # of a stretch of time: rows so near to held-out ones are not fitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,14 +82,22 @@ def divided(sides: Sides, share: float) -> tuple[Portion, Portion]:
     clusters, count = design.units(), design.unit_count
     held = max(FEWEST_CLUSTERS // 2, round(share * count))
     is_held = (design.streams.child("held out").generator().permutation(count) < held)[clusters]
-    fit, test = (Portion(np.flatnonzero(mask), numbered(clusters[mask])) for mask in (~is_held, is_held))
+    is_near = is_held.copy()
+    if _in_stretches(design):
+        timeline = np.argsort(numbered(sides.groups, sides.n), kind="stable")
+        is_near[timeline] = maximum_filter1d(is_held[timeline], 2 * int(_GAP * sides.n / count) + 1)
+    fit, test = (Portion(np.flatnonzero(mask), numbered(clusters[mask])) for mask in (~is_near, is_held))
     return fit, test
+
+
+def _in_stretches(design: Design) -> TypeGuard[Series]:
+    return isinstance(design, Series) and design.in_stretches
 
 
 def slowness(sides: Sides) -> str | None:
     """Why no test on held-out rows holds, if they are part of a series that changes too slowly."""
     design = sides.design
-    if not (isinstance(design, Series) and design.in_stretches and too_slow(sides.values(), design)):
+    if not (_in_stretches(design) and too_slow(sides.values(), design)):
         return None
     return (
         f"The {sides.n:,} rows are a series that changes so slowly that held-out stretches are not "
@@ -99,5 +111,6 @@ def division_in_words(sides: Sides, test: Portion) -> str:
     items = f"{test.n:,} held-out items"
     if test.count == test.n:
         return items
-    in_time = isinstance(sides.design, Series) and sides.design.in_stretches
-    return f"{items}, in {test.count:,} {'stretches of time' if in_time else 'whole groups'}"
+    return (
+        f"{items}, in {test.count:,} {'stretches of time' if _in_stretches(sides.design) else 'whole groups'}"
+    )

@@ -61,9 +61,8 @@ def over_depth(table: Any, layers: Sequence[str], names: Sequence[str]) -> Layou
             style = one_of_several(keywords, f"in {literal(name, 30)}")
             curve(axes, depths, table[f"gained_share_{side}"], style, marker="o")
         axes.set(xlabel="layer", ylabel="share of the variance")
-        axes.set_ylim(bottom=0)
+        axes.update_datalim(np.c_[depths, np.zeros(len(depths))])  # layers without a gain too, and 0
+        axes.autoscale_view()
         title(axes, "The direction that gained most")
 
-    return Layout(
-        {"counts": Panel(draw_counts), "gains": Panel(draw_gains)}, side_by_side(10, 4.4, sharex=True)
-    )
+    return Layout({"counts": Panel(draw_counts), "gains": Panel(draw_gains)}, side_by_side(10, 4.4))

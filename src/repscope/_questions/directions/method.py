@@ -118,10 +118,12 @@ def changed(
     share_x, terms_x = shares(x[test.rows], candidates.first[test.rows])
     share_y, terms_y = shares(y[test.rows], candidates.second[test.rows])
     margin = test.margin(terms_y - terms_x, alpha / 2 / max(1, len(chosen))).clip(min=_LEAST_CHANGE)
+    # A weakly shared direction can borrow the variance of one that a side has alone.
+    is_readable = correlations(candidates, test)[0] >= np.sqrt(READABLE)
 
     def beyond_margin(gaps: np.ndarray) -> Patterns:
         order = np.argsort(-gaps)
-        passed = order[(gaps > margin)[order]]
+        passed = order[((gaps > margin) & is_readable)[order]]
         return candidates.take(passed, len(passed) >= MOST_CHANGED)
 
     return beyond_margin(share_y - share_x), beyond_margin(share_x - share_y)

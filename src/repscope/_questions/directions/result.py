@@ -86,7 +86,7 @@ class DirectionComparison(Answer):
         shared: The directions that both sides have.
         only_x, only_y: Those of one side that are not linearly readable from the other, with these rows.
         gained, lost: Combinations of the shared directions whose share of the variance is larger in y, or
-            smaller. Their scores are those of the side where it is larger.
+            smaller, and whose `r` is at least 0.5. Their scores are those of the side where it is larger.
     """
 
     layers: tuple[str, str]

@@ -10,8 +10,8 @@ from repscope._questions.directions.result import DirectionComparison, Direction
 
 _LISTED, _AT_EACH_END = 3, 5  # directions of each kind, and items
 _READING = (
-    "Counts are lower bounds. Shares add up, so where one direction gains much, the others lose. A direction "
-    "that one side has alone may still be read from the other by a curve, or with more rows."
+    "Counts are lower bounds. Shares are relative, so where one direction gains much, others lose. A "
+    "direction that one side has alone may still be read from the other by a curve, or with more rows."
 )
 
 
@@ -94,7 +94,8 @@ def _methods(result: DirectionComparison | DirectionsByLayer) -> Iterator[str]:
         "directions are principal components of its residuals on the other, on which two halves of its "
         "columns agree by the same test, and whose R² from the other side has an upper bound under "
         f"{READABLE}. For gains and losses, the shared directions were turned to make the difference of "
-        f"their shares of variance diagonal, and up to {MOST_CHANGED} at each end got Bonferroni intervals."
+        f"their shares of variance diagonal, and up to {MOST_CHANGED} at each end got Bonferroni intervals. "
+        f"They count only where the two sides agree on them with an R² of {READABLE} or more."
     )
     if settings["layer_pairs"] > 1:
         yield f"Alpha was divided among the {settings['layer_pairs']} pairs of layers."

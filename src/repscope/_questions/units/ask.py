@@ -47,10 +47,11 @@ def compare_units(
     columns.refuse_several_layers(given)
     stored = {label: next(iter(side.stored.values())) for label, side in given.items()}
     matrices = {label: as_sparse(layer.sparse(), label) for label, layer in stored.items() if layer.sparse}
-    with settings.run.started("Matching units"), serial_blas():
+    with settings.run.started("Matching units") as run, serial_blas():
         sides = prepare(
             given | {label: _sketch(given[label], each) for label, each in matrices.items()}, [], settings
         )
+        run.shortcuts = ["fewer units of x"]
         first, second = (_units(sides, label, matrices.pop(label, None)) for label in "xy")
         if second.count == 1:
             raise InputError(

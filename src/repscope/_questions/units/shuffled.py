@@ -55,11 +55,11 @@ def shuffled_pvalues(
 def _statistic(x: UnitColumns, y: UnitColumns, rows: np.ndarray | None) -> Largest:
     """`rows` are those of x that are scored, if not all."""
     own = x.values if rows is None else x.values[rows]
-    sums = own.sum(axis=0)
+    sums, means = own.sum(axis=0).astype(np.float32), y.means.astype(np.float32)
     if sparse.issparse(own):
-        of_block = partial(_of_sparse, sparse.csc_array(own), sparse.csr_array(y.values), sums, y.means)
+        of_block = partial(_of_sparse, sparse.csc_array(own), _parts(sparse.csr_array(y.values)), sums, means)
     else:
-        of_block = partial(_of_dense, own.astype(np.float32), y.values.astype(np.float32), sums, y.means)
+        of_block = partial(_of_dense, own.astype(np.float32), y.values.astype(np.float32), sums, means)
 
     def largest(units: np.ndarray, draws: np.ndarray) -> np.ndarray:
         blocks = spans(len(units), _UNITS_AT_ONCE)
@@ -73,7 +73,7 @@ def _of_dense(
 ) -> np.ndarray:
     """The few columns of x move, and not all of y. Several draws make one product."""
     n, block, found = y.shape[0], x[:, units], []
-    offsets = np.outer(means, sums[units]).astype(np.float32)[:, None]
+    offsets = np.outer(means, sums[units])[:, None]
     for batch in spans(len(draws), BLOCK_ENTRIES // (max(y.shape) * len(units))):
         moved = np.zeros((n, len(draws[batch]), len(units)), np.float32)
         moved[draws[batch], np.arange(moved.shape[1])[:, None]] = block
@@ -87,10 +87,14 @@ def _of_sparse(
     x: Any, y: Any, sums: np.ndarray, means: np.ndarray, units: np.ndarray, draws: np.ndarray
 ) -> np.ndarray:
     block, found = x[:, units], np.zeros((len(draws), len(units)), np.int32)
-    scratch = np.empty(y.shape[1], np.float32)
-    columns, rows = ((each.indptr, each.indices, each.data) for each in (block, y))
-    _largest_products(columns, rows, sums[units], means, draws, scratch, scratch.view(np.int32), found)
+    scratch = np.empty(len(means), np.float32)
+    _largest_products(_parts(block), y, sums[units], means, draws, scratch, scratch.view(np.int32), found)
     return found.view(np.float32)
+
+
+def _parts(matrix: Any) -> tuple[np.ndarray, ...]:
+    """The indices have no sign, which spares the kernel a check of each."""
+    return matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32), matrix.data.astype(np.float32)
 
 
 @kernel
