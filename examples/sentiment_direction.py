@@ -30,7 +30,7 @@ for end in result.gained.ends(0):
     print("", *table.en[list(end)], sep="\n")
 
 scores = result.gained.scores[:, :1]
-classify = pipeline("text-classification", TUNED, top_k=None, function_to_apply="none")
+classify = pipeline("text-classification", TUNED, top_k=None, function_to_apply="none", batch_size=16)
 logits = [{each["label"]: each["score"] for each in labels} for labels in classify(table.en.tolist())]
 sentiment = [each["POSITIVE"] - each["NEGATIVE"] for each in logits]
 print(f"\n|r| with the sentiment logit: {abs(np.corrcoef(scores[:, 0], sentiment)[0, 1]):.2f}")

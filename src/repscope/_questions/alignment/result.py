@@ -54,7 +54,7 @@ class Alignment(Answer):
         Of several layers, the one that the map was fitted from is used.
         """
         features = as_features(x, "x")
-        if self.layers[0] in features:
+        if self.layers[0] in features and self.layers[0] != "layer0":  # which any bare array is called
             features = features.select(self.layers[0])
         refuse_several_layers({"x": features})
         refuse_pairwise(features, "x")
