@@ -19,7 +19,10 @@ if TYPE_CHECKING:
     from repscope._data import RDM, Features, Kernel
     from repscope._extract import extract
     from repscope._io import load
+    from repscope._questions.alignment.ask import align
+    from repscope._questions.alignment.result import Alignment
     from repscope._questions.difference.ask import difference
+    from repscope._questions.directions.ask import compare_directions
     from repscope._questions.items.ask import compare_items
     from repscope._questions.models.ask import compare_models
     from repscope._questions.pair.ask import compare, similarity
@@ -27,11 +30,13 @@ if TYPE_CHECKING:
     from repscope._questions.pair.planning import expected_chance
     from repscope._questions.pair.result import Comparison
     from repscope._questions.subjects.ask import compare_subjects
+    from repscope._questions.units.ask import compare_units
     from repscope._trials import from_trials
     from repscope.study import run_study
 
 __all__ = [
     "RDM",
+    "Alignment",
     "AmbiguousInput",
     "Comparison",
     "DataWarning",
@@ -40,11 +45,14 @@ __all__ = [
     "Kernel",
     "Note",
     "__version__",
+    "align",
     "calibrate",
     "compare",
+    "compare_directions",
     "compare_items",
     "compare_models",
     "compare_subjects",
+    "compare_units",
     "difference",
     "expected_chance",
     "extract",
@@ -63,6 +71,10 @@ __all__ = [
 # `torch` is not in `__all__`, or `from repscope import *` would put it in the place of the user's own torch.
 _SUBPACKAGES = ("geometry", "metrics", "testing", "theory", "torch")
 _HOMES = {
+    "Alignment": "_questions.alignment.result",
+    "align": "_questions.alignment.ask",
+    "compare_directions": "_questions.directions.ask",
+    "compare_units": "_questions.units.ask",
     "Comparison": "_questions.pair.result",
     "compare": "_questions.pair.ask",
     "compare_items": "_questions.items.ask",

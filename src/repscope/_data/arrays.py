@@ -13,6 +13,7 @@ from repscope._base import InputError
 
 Kind = Literal["features", "rdm", "kernel"]
 Index = tuple[Any, ...]
+_SPARSE = ("float32", "float64")  # the types in which a sparse tensor stays sparse
 
 
 class Axes(NamedTuple):
@@ -42,6 +43,7 @@ class Stored:
     kind: Kind = "features"
     file: Path | None = None  # the file that `read` still depends on
     squared: bool = False  # whether an RDM's entries are squared distances
+    sparse: Callable[[], Any] | None = None  # reads the same values as a SciPy matrix, if they came as one
 
     @classmethod
     def of(cls, array: np.ndarray, dtype: str | None = None, kind: Kind = "features") -> "Stored":
@@ -49,7 +51,7 @@ class Stored:
 
     def holding(self, array: np.ndarray) -> "Stored":
         """Other values of this type and kind, in memory."""
-        return replace(self, shape=array.shape, read=partial(_held, array), file=None)
+        return replace(self, shape=array.shape, read=partial(_held, array), file=None, sparse=None)
 
     @property
     def nbytes(self) -> int:
@@ -68,7 +70,7 @@ class Stored:
 
     def then(self, step: Callable[[np.ndarray], np.ndarray], shape: tuple[int, ...]) -> "Stored":
         """This array with `step` applied on each reading."""
-        return replace(self, shape=shape, read=partial(_chained, self.read, step))
+        return replace(self, shape=shape, read=partial(_chained, self.read, step), sparse=None)
 
 
 # Not closures, so that features made in memory can be sent to other processes.
@@ -101,7 +103,7 @@ def as_stored(value: Any, what: str) -> Stored:
         return _tensor(value, what)
     if hasattr(value, "toarray") and hasattr(value, "nnz"):
         _refuse_other_than_numbers(value, what)
-        return Stored(tuple(value.shape), value.dtype.name, value.toarray)
+        return Stored(tuple(value.shape), value.dtype.name, value.toarray, sparse=value.tocsr)
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         return Stored.of(np.ma.filled(value.astype(np.float64), np.nan))
     if isinstance(value, list | tuple) and any(
@@ -128,6 +130,12 @@ def as_array(value: Any, what: str) -> np.ndarray:
 def _tensor(tensor: Any, what: str) -> Stored:
     dtype = str(tensor.dtype).removeprefix("torch.")
     tensor = tensor.detach()
+    if str(tensor.layout) != "torch.strided" and tensor.ndim == tensor.sparse_dim() == 2 and dtype in _SPARSE:
+        from scipy.sparse import coo_array
+
+        entries = tensor.to_sparse_coo().coalesce().cpu()
+        places = tuple(entries.indices().numpy())
+        return as_stored(coo_array((entries.values().numpy(), places), tuple(tensor.shape)), what)
     if str(tensor.layout) != "torch.strided":
         tensor = tensor.to_dense()
     if _is_exotic(dtype):

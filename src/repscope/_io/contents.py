@@ -32,6 +32,7 @@ class Entry:
     layer_axis: int | None = None  # where the user's `layer_axis` is now, if the axes were moved
     layer_names: Sequence[str] | None = None  # along the axis that counts layers
     squared: bool = False  # as in `Stored`
+    sparse: Callable[[], Any] | None = None  # as in `Stored`
 
     @classmethod
     def of(cls, array: np.ndarray) -> "Entry":

@@ -26,7 +26,9 @@ def layers_of(
     """Each layer, still unread, and the name of the entry that it comes from."""
     layers, origins = {}, {}
     for name, entry in entries.items():
-        stored = Stored(entry.shape, entry.dtype, entry.read, entry.kind, squared=entry.squared)
+        stored = Stored(
+            entry.shape, entry.dtype, entry.read, entry.kind, squared=entry.squared, sparse=entry.sparse
+        )
         parts, prefix = {name: stored}, name if len(entries) > 1 else None
         if axis is not None and len(entry.shape) > 2:
             own_axis = checked_layer_axis(axis if entry.layer_axis is None else entry.layer_axis, entry.shape)
@@ -46,7 +48,7 @@ def finished(
     file = None if small else Path(os.path.realpath(path))
     done = {}
     for name, layer in layers.items():
-        if contents.entries[origins[name]].copied:
+        if contents.entries[origins[name]].copied and layer.sparse is None:
             memory.require(layer.nbytes, f"The array {name!r} of shape {layer.shape}", MAPPABLE)
         if small:  # so that the file may change or go
             values = layer.read()

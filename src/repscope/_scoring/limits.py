@@ -58,7 +58,7 @@ def least_memory(
         plans = [
             make_plan(metric, each, design.orders.draws, budget) for metric in metrics for each in workloads
         ]
-    return threads * max(plan.least for plan in plans)
+    return threads * max((plan.least for plan in plans), default=0)
 
 
 def shortcuts(options: Options, metrics: Sequence[Metric], n: int, draws: int, layers: int) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from repscope._base import AmbiguousInput, Aside, Fix, InputError, Note, counted
-from repscope._chance.designs import Design
+from repscope._chance.designs import HALF_DRAWS, Design
 from repscope._chance.series import Series
 from repscope._chance.streams import Streams
 from repscope._compute.cache import Cache, Content
@@ -40,6 +40,7 @@ def prepare(
     null: bool = True,
     tested: bool = True,
     resampled: bool = False,
+    held_out: bool = False,
     keep: Collection[Content] | None = None,
     sample: Callable[[int, np.ndarray | None], np.ndarray] | None = None,
 ) -> Sides:
@@ -50,13 +51,14 @@ def prepare(
         null: False for the observed pairing alone.
         tested: False if the draws give only a chance level, and no p-value.
         resampled: Whether subsets of the rows will be scored, even with no `options.interval`.
+        held_out: Whether a fit to some rows will be tested on the others.
         keep: What a new cache should keep, if not what is `worth_keeping`.
         sample: From the number of matched rows and their groups, those to use as if there were no others.
     """
     features = {label: as_features(value, label) for label, value in given.items()}
     controls = as_controls(options.controls.control)
     everything = features | {control.label: control.features for control in controls}
-    divides_rows = options.interval is not None or any(metric._uses_folds for metric in metrics)
+    divides_rows = held_out or options.interval is not None or any(metric._uses_folds for metric in metrics)
     needs_design = divides_rows or (null and tested)
     matched, notes = match(features, everything, options.chance, needs_design and options.chance.is_unnamed)
     if sample is not None:
@@ -83,7 +85,8 @@ def prepare(
         }
 
     sides = checked(matched)
-    if needs_design and (items := _parted_repeats(sides, x_count, design, options)) is not None:
+    parting = design.with_draws(HALF_DRAWS) if held_out else design  # a split parts what a shuffle would
+    if needs_design and (items := _parted_repeats(sides, x_count, parting, options)) is not None:
         rows, note = _keeping_repeats_together(rows, items, sides)
         notes.append(note)
         sides = sides if rows.matched.n == matched.n else checked(rows.matched)
@@ -98,6 +101,7 @@ def prepare(
         by_label={label: side.held() for label, side in sides.items()} if are_held else sides,
         n=matched.n,
         ids=ids,
+        rows=matched.rows,
         groups=matched.groups,
         design=design,
         options=rows.options,

@@ -1,7 +1,7 @@
 """The sides of a question, checked."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class Sides(Mapping[str, Side]):
     Attributes:
         n: The number of rows. The design may score fewer.
         ids: The id of each row, if any side has ids.
+        rows: For each side, where these rows are in its input.
         groups: The group of each row.
         options: Those given, with the shuffle that stored groups or repeated items call for.
         may_be_ordered: Whether nothing has said that the rows are independent, or how they are not.
@@ -30,6 +31,7 @@ class Sides(Mapping[str, Side]):
     by_label: dict[str, Side]
     n: int
     ids: Sequence[str] | None
+    rows: Mapping[str, np.ndarray] = field(default_factory=dict)  # not kept by a subset or a control
     control: Controlled = Controlled()  # noqa: RUF009  (frozen, so safe to share)
     groups: np.ndarray | None
     design: Design
@@ -72,7 +74,14 @@ class Sides(Mapping[str, Side]):
         design = self.options.chance.design(len(rows), groups, self.design.streams)
         by_label = {label: side.subset(rows) for label, side in self.items()}
         return replace(
-            self, by_label=by_label, n=len(rows), ids=None, groups=groups, design=design, may_be_ordered=False
+            self,
+            by_label=by_label,
+            n=len(rows),
+            ids=None,
+            rows={},
+            groups=groups,
+            design=design,
+            may_be_ordered=False,
         )
 
     def joined(self, label: str, members: Sequence[Slot]) -> Side:

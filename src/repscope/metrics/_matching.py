@@ -18,7 +18,7 @@ class Matching(Subspace):
     _sided = False
     invariant_to = frozenset({"scale", "shift", "unit-order"})
     accepts = frozenset({"features"})
-    use = "Do single units correspond, and not just the spaces that they span?"
+    use = "A score for a pairing of units. A shared space raises it too: compare_units tests that"
     _width_effect = "move"
 
     def _ignores_column_scale(self, side: str) -> bool:

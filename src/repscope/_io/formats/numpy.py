@@ -4,13 +4,13 @@ import math
 import struct
 import zipfile
 from functools import partial
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 
 from repscope._data.arrays import Index
-from repscope._data.snapshot import Snapshot, refusal
+from repscope._data.snapshot import Snapshot, reading, refusal
 from repscope._io.contents import Contents, Entry, Other, Whole, dtype_name, native, require_room
 from repscope._io.paths import refuse_many_arrays
 
@@ -100,15 +100,21 @@ def _sparse(source: Snapshot, data: Entry | Other) -> Contents:
     assert isinstance(data, Entry)
     with source.open() as file, np.load(file, allow_pickle=False) as archive:
         shape = tuple(archive["shape"].tolist())
-    entry = Entry(shape, data.dtype, Whole(partial(_densified, source, shape, data.dtype)), copied=True)
+    dense = Whole(partial(_densified, source, shape, data.dtype))
+    entry = Entry(shape, data.dtype, dense, copied=True, sparse=partial(_as_csr, source))
     return Contents({"layer0": entry}, how=["A SciPy sparse matrix."])
 
 
 def _densified(source: Snapshot, shape: tuple[int, ...], dtype: str) -> np.ndarray:
+    with reading(source.path):
+        require_room(shape, np.dtype(dtype).itemsize, "layer0")
+        return _as_csr(source).toarray()
+
+
+def _as_csr(source: Snapshot) -> Any:
     from scipy.sparse import load_npz
 
     with source.open() as file:
-        require_room(shape, np.dtype(dtype).itemsize, "layer0")
         matrix = load_npz(file).tocsr()
         matrix.check_format()
-        return matrix.toarray()
+        return matrix

@@ -34,9 +34,11 @@ def _order_z(layer: Layer) -> float:
     def measure() -> float:
         rows = _probed_rows(layer, layer.n - 1)
         others = (rows + np.random.default_rng(0).integers(1, layer.n, len(rows))) % layer.n
-        near, far = layer.products_of(rows, [rows + 1, others])
+        near, far, own = layer.products_of(rows, [rows + 1, others, rows])
         error = np.sqrt(max(np.mean(far**2), near.var()) / len(rows))  # two long rows may be adjacent
-        return float(near.mean() / error) if error > 0 else 0.0
+        # Centring makes any two rows a little unlike, which in a wide layer would pass for an alternation.
+        excess = near.mean() if near.mean() > 0 else min(0, near.mean() + own.mean() / (layer.n - 1))
+        return float(excess / error) if error > 0 else 0.0
 
     return layer.cached(Content.FACTS, "order", measure) if _can_be_ordered(layer) else 0.0
 
