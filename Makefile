@@ -45,6 +45,7 @@ bench: .venv/installed
 	.venv/bin/python benchmarks/geometry.py
 	.venv/bin/python benchmarks/monitor.py
 	.venv/bin/python benchmarks/questions.py
+	.venv/bin/python benchmarks/directions.py
 	.venv/bin/python benchmarks/subjects.py
 	.venv/bin/python benchmarks/searchlight.py
 	.venv/bin/python benchmarks/moments.py
