@@ -82,6 +82,8 @@ def test_a_saved_map_gives_the_same_rows_and_scores(tmp_path):
     assert loaded.transform(x[:1].astype(np.float32)).dtype == np.float32
     with pytest.raises(rs.InputError, match=r"shape \(200, 9\), but this map takes rows of width 12"):
         loaded.transform(y)
+    with pytest.raises(rs.InputError, match="fitted from the layer 'b', but x is 'c'"):
+        loaded.transform({"c": x})
     with pytest.raises(rs.InputError, match="missing value"):
         loaded.transform(x * np.nan)
 

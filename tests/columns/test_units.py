@@ -30,6 +30,12 @@ def null_case(kind, generator):
     groups = np.arange(100) // 4
     if kind == "sparse":
         return latents(generator, 100, 10, 0.12), latents(generator, 100, 10, 0.12), {}
+    if kind in ("rescaled", "standardised"):
+        x = (generator.normal(size=(100, 20)) * np.r_[8, np.ones(19)]) @ ortho_group.rvs(
+            20, random_state=generator
+        )
+        y = x @ ortho_group.rvs(20, random_state=generator)
+        return x, y * generator.lognormal(size=20) if kind == "rescaled" else y / y.std(axis=0), {}
     if kind == "rotated":
         x *= np.geomspace(1, 0.1, 10)
         return x, x @ ortho_group.rvs(10, random_state=generator), {}
@@ -40,7 +46,7 @@ def null_case(kind, generator):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["independent", "sparse", "rotated", "groups"])
+@pytest.mark.parametrize("kind", ["independent", "sparse", "rotated", "rescaled", "standardised", "groups"])
 def test_any_false_partner_is_rare(kind):
     results = []
     for seed in range(150):
@@ -66,6 +72,7 @@ def test_the_rotated_p_value_is_the_closed_form_for_white_units():
 @pytest.mark.parametrize("axes", [512, 20])
 def test_the_rotated_p_value_is_that_of_random_directions(axes, monkeypatch):
     monkeypatch.setattr(rotated, "MOST_AXES", axes)
+    monkeypatch.setattr(rotated, "_by_own_variance", lambda y, _: y)  # the null at the given scales alone
     generator = np.random.default_rng(0)
     y = (
         generator.normal(size=(150, 60))

@@ -6,6 +6,7 @@ The outcome is a finite result or an `InputError`, and every kind of input gives
 import json
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -260,7 +261,32 @@ def test_a_study_gives_what_compare_gives_under_any_options(tmp_path):
     assert finished > 8
 
 
+OF_COLUMNS = {
+    "compare_directions": rs.compare_directions,
+    "compare_units": partial(rs.compare_units, permutations=39),
+    "align": rs.align,
+    "searchlight": lambda x, y, **options: rs.searchlight(
+        x, y, rs.spaces.Space(np.tri(6)[2:]), **{"permutations": 19, "alpha": 0.1} | options
+    ),
+}
+
+
+@pytest.mark.parametrize("function", OF_COLUMNS)
+@pytest.mark.parametrize("design", range(len(DESIGNS)))
+def test_questions_about_columns_give_the_same_for_every_kind_of_features(function, design, tmp_path):
+    generator = np.random.default_rng(design)
+    points = [[layer] for layer in related(N, [5, 6], generator, noise=0.7)]
+    call = partial(outcome, OF_COLUMNS[function], alpha=0.15, **DESIGNS[design])
+    expected = call(*(layer for (layer,) in points))
+    assert design or not isinstance(expected, rs.InputError)
+    for kind in ("sparse", "mapped"):
+        found = call(*(rs.Features(as_kind(kind, side, "cka", tmp_path, generator)) for side in points))
+        assert type(found) is type(expected), (found, expected)
+        if not isinstance(found, rs.InputError):
+            np.testing.assert_allclose(numbers(found), numbers(expected), atol=1e-4)
+
+
 def test_every_public_function_that_takes_representations_is_crossed():
     others = {"calibrate", "expected_chance", "extract", "from_trials", "load", "run_study"}
     functions = {name for name in rs.__all__ if type(getattr(rs, name)).__name__ == "function"}
-    assert functions - others == set(FUNCTIONS)
+    assert functions - others == {*FUNCTIONS, *OF_COLUMNS}

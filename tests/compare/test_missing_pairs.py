@@ -131,7 +131,8 @@ def test_items_are_shuffled_within_the_runs_that_the_gaps_show(extra):
     brain = rs.RDM(without(Y, (RUNS[:, None] == RUNS) | scattered(N, extra, 0)))
     result = rs.compare(X, brain, "rsa")
     assert_array_equal(result.null, rs.compare(X, brain, "rsa", groups=RUNS, shuffle="within").null)
-    assert [note.facts for note in result.notes] == [{"runs": 4}]
+    assert [note.code for note in result.notes] == ["shuffled-within-runs", "missing-pairs"]
+    assert result.notes[0].facts == {"runs": 4}
     assert rs.compare(X, brain, "rsa", shuffle="free").settings["shuffle"] == "free"
 
 

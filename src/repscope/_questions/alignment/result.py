@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from repscope._base import Note
+from repscope._base import InputError, Note
 from repscope._base.files import PathLike
 from repscope._data import Features, as_features
 from repscope._data.snapshot import reading
@@ -57,6 +57,12 @@ class Alignment(Answer):
         if self.layers[0] in features and self.layers[0] != "layer0":  # which any bare array is called
             features = features.select(self.layers[0])
         refuse_several_layers({"x": features})
+        (fitted, _), (given,) = self.layers, features
+        if given != fitted and "layer0" not in (given, fitted):
+            raise InputError(
+                f"The map was fitted from the layer {fitted!r}, but x is {given!r}. Pass that layer; or if "
+                "it only has another name, its bare array."
+            )
         refuse_pairwise(features, "x")
         (values,) = features.values()
         is_vector = (

@@ -63,6 +63,6 @@ def over_depth(table: Any, layers: Sequence[str], names: Sequence[str]) -> Layou
         axes.set(xlabel="layer", ylabel="share of the variance")
         axes.update_datalim(np.c_[depths, np.zeros(len(depths))])  # layers without a gain too, and 0
         axes.autoscale_view()
-        title(axes, "The direction that gained most")
+        title(axes, "The direction that gained most" if table["gained"].any() else "No direction gained")
 
     return Layout({"counts": Panel(draw_counts), "gains": Panel(draw_gains)}, side_by_side(10, 4.4))

@@ -222,4 +222,4 @@ class DirectionsByLayer(Answer):
             (name, ", ".join(f"{kind} {found._count()}" for kind, found in each._kinds().items()))
             for name, each in self._by_name().items()
         ]
-        return [*lines, ("tested on", self.settings["design"])]
+        return [*lines, ("tested on", f"{self.settings['design']}; the layers share alpha")]

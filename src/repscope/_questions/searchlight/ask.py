@@ -20,7 +20,7 @@ from repscope._questions.searchlight.information import contrast_in_words, contr
 from repscope._questions.searchlight.inputs import models_by_name, subjects_by_name
 from repscope._questions.searchlight.maps import Maps, Scan
 from repscope._questions.searchlight.patches import Patches
-from repscope._questions.searchlight.patterns import Patterns, on_empty_channels, read_subjects, scratch_file
+from repscope._questions.searchlight.patterns import Subject, on_empty_channels, read_subjects, scratch_file
 from repscope._questions.searchlight.probes import check_metric
 from repscope._questions.searchlight.result import SearchlightMaps
 from repscope._scoring import Options, diagnosis
@@ -136,7 +136,7 @@ def searchlight(
 
 
 def _models(
-    named: dict[str, Features], group: Sequence[Patterns], metric: Metric, scan: Scan, options: Options
+    named: dict[str, Features], group: Sequence[Subject], metric: Metric, scan: Scan, options: Options
 ) -> _Found:
     matchup, alpha = against.Matchup.of(named, group, metric, options), options.chance.alpha
     matchup, probes, maps = against.model_maps(matchup, scan)
@@ -160,7 +160,7 @@ def _models(
     return _Found(maps, z, layers, str(metric), sides.design.n, settings_of(metric, sides), notes)
 
 
-def _information(group: Sequence[Patterns], contrast: Any, scan: Scan, chance: Chance) -> _Found:
+def _information(group: Sequence[Subject], contrast: Any, scan: Scan, chance: Chance) -> _Found:
     if group[0].runs == 1:
         raise InputError(
             "Without a model, a searchlight maps what agrees between runs, but the subjects have none. Give "
@@ -185,7 +185,7 @@ def _information(group: Sequence[Patterns], contrast: Any, scan: Scan, chance: C
     )
 
 
-def _free_runs(group: Sequence[Patterns]) -> int:
+def _free_runs(group: Sequence[Subject]) -> int:
     """Flipping all the runs of a subject changes nothing."""
     return sum(subject.runs - 1 for subject in group)
 

@@ -7,10 +7,10 @@ import numpy as np
 from repscope._chance.maps import standardised
 from repscope._questions.searchlight.maps import Maps, OverSubjects, Scan
 from repscope._questions.searchlight.patches import Patch
-from repscope._questions.searchlight.patterns import Patterns
+from repscope._questions.searchlight.patterns import Subject
 from repscope._questions.searchlight.probes import Probes
 
-Items = Mapping[Patterns, np.ndarray]  # for each subject, the items that are scored, in the shared order
+Items = Mapping[Subject, np.ndarray]  # for each subject, the items that are scored, in the shared order
 
 
 def fit_maps(probes: Probes, items: Items, scan: Scan) -> Maps:

@@ -12,7 +12,7 @@ from repscope._data.rows.ids import id_text, unboxed
 from repscope._questions.searchlight.fit import Items
 from repscope._questions.searchlight.maps import Maps, OverSubjects, Scan
 from repscope._questions.searchlight.patches import Patch
-from repscope._questions.searchlight.patterns import Patterns
+from repscope._questions.searchlight.patterns import Subject
 
 Contrast = Mapping[str, float]
 
@@ -79,7 +79,7 @@ def information_maps(items: Items, scan: Scan, contrast: Contrast | None = None)
 
 
 def _products_of_runs(
-    subject: Patterns, rows: np.ndarray, patch: Patch, contrast: Contrast | None
+    subject: Subject, rows: np.ndarray, patch: Patch, contrast: Contrast | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The pairs of runs; and for each channel and pair, the mean product of their items' differences."""
     present = subject.present[:, rows].astype(np.float64)

@@ -11,7 +11,7 @@ from repscope._data.rows.subject_names import scan_owners, subjects_and_regions
 from repscope._io.formats.brain import is_image, open_image
 from repscope._io.subject_files import files_by_subject
 from repscope._questions.common.named import by_name, names_as_text
-from repscope._questions.searchlight.patterns import Patterns
+from repscope._questions.searchlight.patterns import Subject
 from repscope._trials import Trials
 
 
@@ -50,7 +50,7 @@ def _is_whole_subject(entry: Any) -> bool:
     return isinstance(entry, Trials | Features) or len(getattr(entry, "shape", ())) > 1
 
 
-def refuse_unset_order(group: Sequence[Patterns], others: Mapping[str, Features]) -> None:
+def refuse_unset_order(group: Sequence[Subject], others: Mapping[str, Features]) -> None:
     """Trials name their items. Against rows without names, the order of those names decides the result."""
     unset = next((subject for subject in group if not subject.has_set_order), None)
     if unset is None:

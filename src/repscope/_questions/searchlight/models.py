@@ -17,7 +17,7 @@ from repscope._questions.common.named import label_of
 from repscope._questions.searchlight.fit import fit_maps
 from repscope._questions.searchlight.inputs import refuse_unset_order
 from repscope._questions.searchlight.maps import Maps, Scan
-from repscope._questions.searchlight.patterns import Patterns, sampled_channels
+from repscope._questions.searchlight.patterns import Subject, sampled_channels
 from repscope._questions.searchlight.probes import Probes, probes_of, with_allowance
 from repscope._scoring import Options, Sides, diagnosis, prepare
 from repscope._scoring.beyond import CLEARLY_NOT, TEST, Beyond, through_the_control
@@ -35,11 +35,11 @@ class Matchup:
     metric: Metric
     sides: Sides
     models: list[str]  # their labels
-    group: Sequence[Patterns]
+    group: Sequence[Subject]
 
     @classmethod
     def of(
-        cls, models: Mapping[str, Features], group: Sequence[Patterns], metric: Metric, options: Options
+        cls, models: Mapping[str, Features], group: Sequence[Subject], metric: Metric, options: Options
     ) -> "Matchup":
         given = {label_of(name): model for name, model in models.items()}
         controls = {control.label: control.features for control in as_controls(options.controls.control)}
@@ -55,7 +55,7 @@ class Matchup:
         return self.sides.removal.sides if isinstance(self.sides, Beyond) else self.sides
 
     @property
-    def items(self) -> dict[Patterns, np.ndarray]:
+    def items(self) -> dict[Subject, np.ndarray]:
         scored = slice(None) if self.plain.design.rows is None else self.plain.design.rows
         return {subject: self.plain.rows[subject.label][scored] for subject in self.group}
 

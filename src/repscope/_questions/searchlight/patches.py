@@ -15,7 +15,7 @@ from repscope._compute.memory import size_text
 from repscope._compute.neighbourhoods import summed_distances
 from repscope._compute.pool import parallel_map, spans, thread_count, threads
 from repscope._compute.run import running
-from repscope._questions.searchlight.patterns import Patterns
+from repscope._questions.searchlight.patterns import Subject
 from repscope.spaces import Space
 
 _MOST_CENTRES, _FEWEST_CENTRES = 1024, 16  # of a patch
@@ -30,7 +30,7 @@ class Patch(NamedTuple):
     channels: np.ndarray
     members: csr_array
 
-    def distances(self, subject: Patterns, pairs: np.ndarray) -> np.ndarray:
+    def distances(self, subject: Subject, pairs: np.ndarray) -> np.ndarray:
         """(centres, pairs), up to a factor for each centre. `pairs` are of the subject's own items."""
         values = np.ascontiguousarray(subject.read(self.channels).transpose(1, 2, 0))
         return summed_distances(values, subject.present, pairs, self.members.indptr, self.members.indices)

@@ -23,7 +23,7 @@ _ROUNDING = 1e-12  # of a channel's size: what taking a mean off equal values ca
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Patterns:
+class Subject:
     """One subject's mean of each item in each run, less that of the run's first item, in float32.
 
     Attributes:
@@ -71,8 +71,8 @@ def scratch_file() -> Iterator[IO[bytes]]:
         ) from error
 
 
-def read_subjects(subjects: Mapping[str, Any], space: Space, file: IO[bytes]) -> list[Patterns]:
-    group: list[Patterns] = []
+def read_subjects(subjects: Mapping[str, Any], space: Space, file: IO[bytes]) -> list[Subject]:
+    group: list[Subject] = []
     for name, subject in subjects.items():
         label = label_of(name, "subject")
         is_among_trials = isinstance(subject, Trials) and len(subjects) > 1
@@ -88,7 +88,7 @@ def read_subjects(subjects: Mapping[str, Any], space: Space, file: IO[bytes]) ->
     return group
 
 
-def _written(rows: Rows, label: str, file: IO[bytes]) -> Patterns:
+def _written(rows: Rows, label: str, file: IO[bytes]) -> Subject:
     layout, cells, width = rows.layout, rows.layout.cells, rows.values.shape[1]
     present = layout.counts().toarray() > 0
     firsts = np.searchsorted(cells.runs, cells.runs)  # for each cell, the first of its run
@@ -125,7 +125,7 @@ def _written(rows: Rows, label: str, file: IO[bytes]) -> Patterns:
     sample = Features(
         means, rows.names, rdm=False, groups=rows.groups, provenance=provenance, notes=rows.notes
     )
-    return Patterns(
+    return Subject(
         label=label,
         file=file,
         offset=offset,
@@ -137,7 +137,7 @@ def _written(rows: Rows, label: str, file: IO[bytes]) -> Patterns:
     )
 
 
-def _refuse_twin(own: Patterns, earlier: Patterns) -> None:
+def _refuse_twin(own: Subject, earlier: Subject) -> None:
     if np.array_equal(own.sample["layer0"], earlier.sample["layer0"]):
         raise InputError(
             f"{earlier.label} and {own.label} hold the same numbers. A subject who counts twice makes the "
@@ -145,7 +145,7 @@ def _refuse_twin(own: Patterns, earlier: Patterns) -> None:
         )
 
 
-def _refuse_other_items(own: Patterns, first: Patterns) -> None:
+def _refuse_other_items(own: Subject, first: Subject) -> None:
     if (own.runs > 1) != (first.runs > 1):
         raise InputError(f"Only one of {first.label} and {own.label} is Trials. Give all in one form.")
     ours, theirs = own.sample.ids, first.sample.ids
@@ -162,7 +162,7 @@ def _refuse_other_items(own: Patterns, first: Patterns) -> None:
         )
 
 
-def _refuse_other_channels(own: Patterns, first: Patterns, space: Space) -> None:
+def _refuse_other_channels(own: Subject, first: Subject, space: Space) -> None:
     odd = np.flatnonzero(own.is_live != first.is_live)
     if not len(odd):
         return

@@ -177,7 +177,9 @@ class SubjectComparison(Answer):
         if not self._unique:
             return verdict
         holding = [row for row in self._unique if self._holds(row)]
-        return f"{verdict}. Beyond the other models: {self._named(holding) if holding else 'none is shown'}"
+        is_tested = not all(isnan(row.adjusted_pvalue) for row in self._unique)
+        otherwise = "none is shown" if is_tested else "not tested"
+        return f"{verdict}. Beyond the other models: {self._named(holding) if holding else otherwise}"
 
     def _named(self, rows: Sequence[ScoreRow | EffectRow]) -> str:
         if len(self.regions) == 1:

@@ -16,7 +16,7 @@ from repscope._questions.common import columns
 from repscope._questions.common.names import names_of
 from repscope._questions.units.matrix import BLOCK_ENTRIES, UnitColumns, as_sparse
 from repscope._questions.units.result import UnitComparison
-from repscope._questions.units.rotated import RotatedUnits
+from repscope._questions.units.rotated import rotations
 from repscope._questions.units.shuffled import shuffled_pvalues
 from repscope._scoring import Sides, diagnosis, prepare
 from repscope._show.result import announced
@@ -102,12 +102,13 @@ def _units(sides: Sides, label: str, matrix: Any) -> UnitColumns:
 
 def _best_partners(x: UnitColumns, y: UnitColumns, sides: Sides) -> list[np.ndarray]:
     """For each unit of x its partner in y, their correlation, and its p-value against rotations of y."""
-    rotations = RotatedUnits.of(y, sides.design.streams.child("axes").generator())
+    nulls = rotations(y, sides.design.streams.child("axes").generator())
 
     def of_block(units: slice) -> tuple[np.ndarray, ...]:
         correlations = x.correlations(units, y).clip(-1, 1)
         partners = np.abs(correlations).argmax(axis=1)
-        return partners, correlations[np.arange(len(partners)), partners], rotations.pvalues(correlations)
+        pvalues = np.max([null.pvalues(correlations) for null in nulls], axis=0)
+        return partners, correlations[np.arange(len(partners)), partners], pvalues
 
     blocks = parallel_map(of_block, spans(x.count, BLOCK_ENTRIES // 4 // y.count), advance=advance)
     return [np.concatenate(part) for part in zip(*blocks, strict=True)]
@@ -126,7 +127,7 @@ def _on_resolution(is_undecided: np.ndarray, shuffled: np.ndarray, sides: Sides)
     if undecided:
         more = Fix(permutations=...) if sides.design.draws >= sides.options.chance.permutations else "rows"
         text = (
-            f"{counted(undecided, 'unit')} beat all {sides.design.describe()}, which are too few to confirm "
-            f"so small a share of {len(shuffled):,} units. Use more {more}, or fewer units of x."
+            f"{counted(undecided, 'unit')} beat every draw ({sides.design.describe()}), and those are too "
+            f"few to confirm so small a share of {len(shuffled):,} units. Use more {more}, or fewer units."
         )
         yield Note("too-few-draws", text, units=undecided)

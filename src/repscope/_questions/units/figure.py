@@ -32,7 +32,6 @@ def layout(
             keywords,
             marker="o",
             label="has a partner",
-            zorder=3,
             **dots,
         )
         for label, (chosen, marker) in others.items():

@@ -76,4 +76,4 @@ class UnitComparison(Answer):
             lines.append(("shared", f"median |r| {median:.3f}, with {distinct:,} different units of y"))
         if self.layers != ("layer0", "layer0"):
             lines.append(("layers", " with ".join(self.layers)))
-        return [*lines, ("null", f"up to {self.settings['design']}, on {self.n:,} rows")]
+        return [*lines, ("null", f"at most {self.settings['design']}, on {self.n:,} rows")]

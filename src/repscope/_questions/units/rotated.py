@@ -5,7 +5,7 @@ q'(cc' - r²S)q >= 0. That form has one positive eigenvalue, so Craig's (1991) i
 and no rotation is ever drawn. A rotation has as many columns as y has units, hence Bonferroni's bound.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from repscope._questions.units.matrix import UnitColumns
 
 MOST_AXES = 512  # of y's principal axes; the others are taken to have equal variance
 _POWER_STEPS = 2
+_COMMON_AXES, _COMMON_SHARE = 32, 5  # that units have in common: so many, or one in so many of the rank
+_RESCALINGS = 2
+_LEAST_OWN = 1e-4  # of a unit's variance
 _NODES = 32  # of the integral
 _BISECTIONS = 32
 _LEAST_ROOT = 1e-16  # of the positive eigenvalue, over |c|²
@@ -35,9 +38,9 @@ class RotatedUnits:
     counts: np.ndarray
 
     @classmethod
-    def of(cls, y: UnitColumns, generator: np.random.Generator) -> "RotatedUnits":
+    def of(cls, y: UnitColumns, generator: np.random.Generator, most_axes: int) -> "RotatedUnits":
         rank = min(y.count, y.values.shape[0] - 1)
-        basis = generator.standard_normal((y.count, min(rank, MOST_AXES)))
+        basis = generator.standard_normal((y.count, min(rank, most_axes)))
         for _ in range(_POWER_STEPS):
             basis = np.linalg.qr(y.scatter_times(basis)).Q
         variances, turn = np.linalg.eigh(basis.T @ y.scatter_times(basis))
@@ -56,6 +59,27 @@ class RotatedUnits:
         best = np.abs(correlations).max(axis=1, keepdims=True) - _TOLERANCE
         chance = _positive(np.c_[leading, rest], best.clip(min=0) ** 2 * self.variances / total, self.counts)
         return np.where(best[:, 0] > 0, np.minimum(1, self.y.count * chance), 1)
+
+
+def rotations(y: UnitColumns, generator: np.random.Generator) -> list[RotatedUnits]:
+    """A partner must beat both: y at the scales that its units have, and with those scales undone.
+
+    Scales change no correlation, yet a few large units would draw every random direction to themselves.
+    """
+    return [RotatedUnits.of(each, generator, MOST_AXES) for each in (y, _by_own_variance(y, generator))]
+
+
+def _by_own_variance(y: UnitColumns, generator: np.random.Generator) -> UnitColumns:
+    """With the same variance in each unit beyond the leading axes, as a rotation would give it."""
+    common = min(_COMMON_AXES, min(y.count, y.values.shape[0] - 1) // _COMMON_SHARE)
+    y = replace(y, lengths=np.ones(y.count))
+    for _ in range(_RESCALINGS if common else 0):
+        found = RotatedUnits.of(y, generator, 2 * common)  # the spare axes make the leading ones exact
+        axes, variances = found.axes[:, -common:], found.variances[-common - 1 : -1]
+        rest = (y.lengths @ y.lengths - variances.sum()) / (found.counts.sum() - common)
+        own = 1 - axes**2 @ (variances - rest) / y.lengths**2
+        y = replace(y, lengths=own.clip(min=_LEAST_OWN) ** -0.5)
+    return y
 
 
 def _positive(squares: np.ndarray, diagonal: np.ndarray, counts: np.ndarray) -> np.ndarray:

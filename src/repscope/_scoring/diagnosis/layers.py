@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import combinations
 
-from repscope._base import Fix, Note, listing
+from repscope._base import Aside, Fix, Note, listing
 from repscope._data.rows.subject_names import look_like_subjects
 from repscope._scoring import Findings, Side, Sides
 from repscope.metrics import Metric
@@ -70,13 +70,13 @@ def shared_places(x: Side, y: Side) -> list[int]:
     ]
 
 
-def about(code: str, side: Side, places: Sequence[int], text: str) -> Note:
+def about(code: str, side: Side, places: Sequence[int], text: str, kind: type[Note] = Note) -> Note:
     """A note on some layers of one side."""
     names = [side.names[place] for place in places]
     layers = side.describe(places[0]).removeprefix(side.label)
     if len(places) > 1:
         layers = f", layers {listing(names, 6)}"
-    return Note(code, f"{layers}: {text}", side.label, layers=names)
+    return kind(code, f"{layers}: {text}", side.label, layers=names)
 
 
 def _on_layers(side: Side) -> Iterator[Note]:
@@ -85,6 +85,12 @@ def _on_layers(side: Side) -> Iterator[Note]:
         yield about("constant-layer", side, constant, "constant (every row is the same), so left out.")
     if explained := [place for place in given.layers if place not in side.layers]:
         yield about("explained-layer", side, explained, "the control explains it wholly, so left out.")
+    if gaps := {
+        place: layer.missing.sum() // 2 for place, layer in side.layers.items() if layer.missing is not None
+    }:
+        pairs = side.last.n * (side.last.n - 1) // 2
+        text = f"up to {max(gaps.values()):,} of {pairs:,} pairs are missing, and are left out of its scores."
+        yield about("missing-pairs", side, list(gaps), text, Aside)
     if dropped := [place for place, layer in side.layers.items() if layer.dropped]:
         column = side.layers[dropped[0]].dropped[0]
         text = f"a constant column (column {column}) is so large that it hides the others, so it is left out."
