@@ -19,7 +19,7 @@ from repscope._questions.searchlight import models as against
 from repscope._questions.searchlight.information import contrast_in_words, contrast_of, information_maps
 from repscope._questions.searchlight.inputs import models_by_name, subjects_by_name
 from repscope._questions.searchlight.maps import Maps, Scan
-from repscope._questions.searchlight.patches import Patches
+from repscope._questions.searchlight.patches import SHORTCUTS, Patches
 from repscope._questions.searchlight.patterns import Subject, on_empty_channels, read_subjects, scratch_file
 from repscope._questions.searchlight.probes import check_metric
 from repscope._questions.searchlight.result import SearchlightMaps
@@ -31,7 +31,7 @@ from repscope.spaces import Space
 
 CORRECTIONS = ("max", "tfce")
 _REFUSED = ("aggregate", "preprocess", "interval", "block", "null")
-_READING_SHARE = 0.1  # of the time
+_READING_SHARE = 0.3  # roughly, of the time
 _FEWEST_OF_CLASS = 6  # four varied subjects against twelve steady ones gave a false slope in 10% of maps
 
 
@@ -81,7 +81,7 @@ def searchlight(
     chance = settings.chance
 
     with settings.run.started("Searching") as run, scratch_file() as file:
-        run.shortcuts = []
+        run.shortcuts = SHORTCUTS
         with step(_READING_SHARE):
             group = read_subjects(given, space, file)
         scan = Scan(

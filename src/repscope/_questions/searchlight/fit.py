@@ -24,9 +24,9 @@ def fit_maps(probes: Probes, items: Items, scan: Scan) -> Maps:
     weights = np.array([np.full(count, 1 / count), *([scan.covariate.weights] if scan.covariate else [])])
     pairs = np.array(np.triu_indices(len(next(iter(items.values()))), 1))
 
-    def work(patch: Patch) -> None:
-        own = np.empty((count, len(places), len(patch.centres)))
-        excess = np.empty_like(own)
+    def scored(patch: Patch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each subject's (layers, centres) scores, the same less chance, and the null's statistics."""
+        own, excess = np.empty((2, count, len(places), len(patch.centres)))
         sums = np.zeros((len(weights), len(patch.centres), probes.observed.shape[1]), np.float32)
         for number, (subject, rows) in enumerate(items.items()):
             observed, for_null = probes.vectors(patch.distances(subject, rows[pairs]))
@@ -35,17 +35,19 @@ def fit_maps(probes: Probes, items: Items, scan: Scan) -> Maps:
             for total, weight in zip(sums, weights[:, number].tolist(), strict=True):
                 total += weight * for_null
 
-        tables = np.tensordot(weights, own, 1)[:, None]
-        tables[0] -= probes.allowance[:, None]
-        chosen = np.array([layers.start + tables[0, 0, layers].argmax(axis=0) for layers in by_model])
-        statistics = np.empty((len(weights), draws + 1, *chosen.shape), np.float32)
-        statistics[:, :1], done = _at_best(tables, by_model), 1
+        statistics, done = np.empty((len(weights), draws + 1, models, len(patch.centres)), np.float32), 1
         for batch in probes.null():
             tables = (batch.reshape(-1, batch.shape[2]) @ sums.mT).reshape(len(sums), *batch.shape[:2], -1)
             statistics[:, done : done + len(batch)] = _at_best(tables, by_model)
             done += len(batch)
+        return own, excess, statistics
 
-        centres = patch.centres
+    def work(patch: Patch) -> None:
+        (own, excess, statistics), centres = scored(patch), patch.centres
+        tables = np.tensordot(weights, own, 1)[:, None]
+        tables[0] -= probes.allowance[:, None]
+        statistics[:, :1] = _at_best(tables, by_model)
+        chosen = np.array([layers.start + tables[0, 0, layers].argmax(axis=0) for layers in by_model])
         scores[..., centres] = np.take_along_axis(own, chosen[None], axis=1)
         raw[:, centres], best[:, centres] = scores[..., centres].mean(axis=0), places[chosen]
         if not draws:

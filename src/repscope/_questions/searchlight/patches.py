@@ -18,6 +18,7 @@ from repscope._compute.run import running
 from repscope._questions.searchlight.patterns import Subject
 from repscope.spaces import Space
 
+SHORTCUTS = ["a smaller mask", "fewer layers"]
 _MOST_CENTRES, _FEWEST_CENTRES = 1024, 16  # of a patch
 _PATCH_ENTRIES = 2**22
 _BYTES_PER_ENTRY = 32  # of all the copies that a patch takes
@@ -63,6 +64,7 @@ class Patches:
 
     def visit(self, work: Callable[[Patch], Any], entries: int) -> None:
         """Work on every centre that has data. `entries` is the size of a centre's largest array."""
+        running().shortcuts = SHORTCUTS
         space = self.space
         is_local = space.coordinates is not None and space.times is None
         order = KDTree(space.coordinates).indices if is_local else np.arange(space.centres)
