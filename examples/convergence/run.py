@@ -1,4 +1,4 @@
-"""Run study.toml with and without caption length as a control, judge its criteria, and draw the figure.
+"""Run study.toml with and without the first token, judge its criteria, and draw the figure.
 
     python run.py pairs.csv --out results
 
@@ -10,6 +10,7 @@ import shutil
 import tomllib
 import warnings
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -17,42 +18,75 @@ from matplotlib.figure import Figure
 import repscope as rs
 from repscope.study.headline import headline
 
+Study = dict[str, Any]
+
 ALPHA = 0.05
-PLAIN, BEYOND = "none", "length"
+ALPHAS = (0.01, ALPHA, 0.1)
+KEPT, LEFT_OUT = "kept", "left-out"  # the first token
+NEIGHBOURS = [f"mknn:k={k}" for k in (10, 20, 50, 100)]
+BANDWIDTHS = [f"cka-rbf:sigma={sigma}" for sigma in (0.1, 0.5, 2, 5)]
+UNBIASED_BANDWIDTHS = [f"{metric},unbiased=true" for metric in BANDWIDTHS]
 TITLES = {"cka": "Linear CKA", "cka-unbiased": "Unbiased CKA", "mknn:k=10": "Mutual kNN"}
-CURVES = (  # control, column, label, colour, line
-    (PLAIN, "raw", "raw", "#E69F00", "-"),
-    (PLAIN, "calibrated", "calibrated", "#0072B2", "-"),
-    (BEYOND, "calibrated", "calibrated, beyond length", "#0072B2", "--"),
-    (PLAIN, "untrained_right", "untrained, calibrated", "#009E73", "-"),
-    (PLAIN, "chance", "chance", "#777777", ":"),
+CURVES = (  # first token, column, label, colour, line
+    (LEFT_OUT, "raw", "raw", "#E69F00", "-"),
+    (LEFT_OUT, "calibrated", "calibrated", "#0072B2", "-"),
+    (KEPT, "calibrated", "calibrated, first token kept", "#0072B2", "--"),
+    (LEFT_OUT, "untrained_right", "untrained, calibrated", "#009E73", "-"),
+    (LEFT_OUT, "chance", "chance", "#777777", ":"),
 )
 
 
-def token_counts(table: Path, model: str) -> pd.Series:
-    from transformers import AutoTokenizer
+def without_first_token(study: Study) -> Study:
+    """The language models get the default. The vision models keep their setting, and so their features."""
+    shared = dict(study)
+    setting = {"skip_first": shared.pop("skip_first")}
+    return shared | {"left": {name: model | setting for name, model in study["left"].items()}}
 
-    texts = pd.read_csv(table, dtype=str, index_col="id").text
-    tokens = AutoTokenizer.from_pretrained(model)(texts.tolist()).input_ids
-    return pd.Series(map(len, tokens), index=texts.index, name="length")
+
+def sweep(study: Study) -> Study:
+    """Each k and bandwidth, on the most rows and without the untrained models."""
+    trained = {name: model | {"untrained_control": False} for name, model in study["right"].items()}
+    metrics = [*NEIGHBOURS, *BANDWIDTHS, *UNBIASED_BANDWIDTHS]
+    return study | {"metrics": metrics, "rows": [max(study["rows"])], "right": trained}
+
+
+def rises(trend: pd.Series, score: str) -> bool:
+    return bool(trend[f"{score}_rho"] > 0 and trend[f"{score}_pvalue"] <= ALPHA)
+
+
+def vanishes(trend: pd.Series) -> bool | str:
+    is_gone, is_halved = not rises(trend, "calibrated"), bool(trend.calibrated_slope < trend.raw_slope / 2)
+    return is_gone if rises(trend, "raw") and is_gone == is_halved else "undecided"
+
+
+def trends_of(metrics: list[str], trends: pd.DataFrame) -> list[pd.Series]:
+    return [trends.set_index("metric").loc[str(rs.metrics.get(metric))] for metric in metrics]
 
 
 def judge(trends: pd.DataFrame) -> pd.Series:
-    """The statements of study.toml, from the headline at one number of rows and one control."""
-    cka, unbiased, mknn = (trends.set_index("metric").loc[metric] for metric in TITLES)
-
-    def rises(trend: pd.Series, score: str) -> bool:
-        return bool(trend[f"{score}_rho"] > 0 and trend[f"{score}_pvalue"] <= ALPHA)
-
-    is_gone, is_halved = not rises(cka, "calibrated"), bool(cka.calibrated_slope < cka.raw_slope / 2)
-    is_decided = rises(cka, "raw") and is_gone == is_halved
+    """Statements 1 to 5, for one convention, number of rows and alpha."""
+    cka, unbiased, mknn = trends_of(list(TITLES), trends)
     return pd.Series(
         {
             "1 raw cka rises": rises(cka, "raw"),
-            "2 its rise vanishes": is_gone if is_decided else "undecided",
+            "2 its rise vanishes": vanishes(cka),
             "3 mknn rises": rises(mknn, "calibrated"),
             "4 cka-unbiased rises": rises(unbiased, "calibrated"),
             "5 the gains rise": rises(unbiased, "gain") and rises(mknn, "gain"),
+        }
+    )
+
+
+def judge_sweep(trends: pd.DataFrame) -> pd.Series:
+    """Statements 7 to 10, for one convention and alpha, with a verdict for each k or bandwidth."""
+    neighbours, unbiased = trends_of(NEIGHBOURS, trends), trends_of(UNBIASED_BANDWIDTHS, trends)
+    narrowest, *wider = trends_of(BANDWIDTHS, trends)
+    return pd.Series(
+        {
+            "7 mknn rises": [rises(trend, "calibrated") for trend in neighbours],
+            "8 no pair at 0.1": narrowest.significant == 0,
+            "9 rbf's rise vanishes": [vanishes(trend) for trend in wider],
+            "10 unbiased rbf rises": [rises(trend, "calibrated") for trend in unbiased],
         }
     )
 
@@ -66,8 +100,8 @@ def draw(results: pd.DataFrame, models: list[str]) -> Figure:
     for size, row in zip(sizes, axes, strict=True):
         for (metric, title), panel in zip(TITLES.items(), row, strict=True):
             shown = results[(results.rows == size) & (results.metric == metric)]
-            for control, column, label, colour, line in CURVES:
-                means = shown[shown.control == control].groupby("right")[column].mean()
+            for first_token, column, label, colour, line in CURVES:
+                means = shown[shown.first_token == first_token].groupby("right")[column].mean()
                 panel.plot(names, means[models], color=colour, ls=line, marker="o", ms=3, label=label)
             panel.set_title(f"{title}, {size:,} rows", fontsize=10)
             panel.spines[["top", "right"]].set_visible(False)
@@ -75,6 +109,19 @@ def draw(results: pd.DataFrame, models: list[str]) -> Figure:
     axes[-1, 1].set_xlabel("Pythia model")
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
     return figure
+
+
+def run(studies: dict[str, Study], part: str, out: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The results and trends of both conventions. All share one folder, so nothing is extracted twice."""
+    tables, headlines = [], []
+    for first_token, study in studies.items():
+        tables.append(rs.run_study(study, out).assign(first_token=first_token))
+        headlines.append(headline(out, ALPHAS).assign(first_token=first_token))  # from the stored nulls
+        shutil.copy(out / "report.html", out / f"{part}-first-token-{first_token}.html")
+    results, trends = pd.concat(tables), pd.concat(headlines).query("side == 'right'")
+    results.to_csv(out / f"{part}-results.csv", index=False)
+    trends.to_csv(out / f"{part}-trends.csv", index=False)
+    return results, trends
 
 
 def main() -> None:
@@ -87,20 +134,16 @@ def main() -> None:
     warnings.simplefilter("ignore", rs.DataWarning)  # there are many, and the reports hold them all
     study = tomllib.loads(Path(__file__).with_name("study.toml").read_text("utf-8"))
     study |= {"table": options.table, "rng": options.seed}
-    lengths = token_counts(options.table, study["right"]["pythia-14m"]["model"])  # all share one tokenizer
-    tables, headlines = [], []
-    # Both run in one folder, so that the features are extracted once.
-    for control, values in ((BEYOND, lengths), (PLAIN, None)):
-        tables.append(rs.run_study(study | {"control": values}, options.out).assign(control=control))
-        headlines.append(headline(options.out, [ALPHA]).assign(control=control))
-        if control == BEYOND:
-            shutil.copy(options.out / "report.html", options.out / "report-beyond-length.html")
+    studies = {KEPT: study, LEFT_OUT: without_first_token(study)}
 
-    results, trends = pd.concat(tables), pd.concat(headlines).query("side == 'right'")
-    results.to_csv(options.out / "both-results.csv", index=False)
-    trends.to_csv(options.out / "both-trends.csv", index=False)
+    results, trends = run(studies, "main", options.out)
     draw(results, list(study["right"])).savefig(options.out / "convergence.png", dpi=110)
-    print(trends.groupby(["control", "rows"]).apply(judge).to_string())
+    verdicts = trends.groupby(["first_token", "rows", "alpha"]).apply(judge)
+    is_steady = verdicts.groupby(["first_token", "rows"]).nunique().eq(1).all(axis=1)
+    print(verdicts.to_string(), "6 the same at each alpha", is_steady.to_string(), sep="\n\n", end="\n\n")
+
+    _, trends = run({name: sweep(each) for name, each in studies.items()}, "sweep", options.out)
+    print(trends.groupby(["first_token", "alpha"]).apply(judge_sweep).to_string())
 
 
 if __name__ == "__main__":
