@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from repscope._base import InputError, one_of, whole_number
-from repscope._compute.pool import parallel_map
+from repscope._compute.pool import parallel_map, spans
 from repscope._data.layer import Layer
 from repscope.metrics._base import EUCLIDEAN, Engine, Footprint, Remark, Workload
 from repscope.metrics._engines import ridge as _ridge
@@ -18,6 +18,7 @@ POOLS = ("variance", "mean", "correlation")
 _FEWEST_TO_TRAIN = 2
 _FEWEST_TO_CORRELATE = 3  # any two rows correlate perfectly
 _SMALL_ENTRIES = 2**14  # the folds of a layer under this are fitted on one thread
+_CHANNELS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Predictivity(Factored):
         folds: The number of folds. They keep groups whole, and a time series in stretches.
         pool: "variance" is the R² of all columns together, in which a column counts by its variance.
             "mean" is the mean of the columns' R², and "correlation" that of their Pearson r. In these two,
-            each column has a penalty of its own.
+            each column has a penalty of its own, and so a p-value in the result's `channel_pvalues`.
     """
 
     folds: int = 5
@@ -92,7 +93,7 @@ class Predictivity(Factored):
 
     def score_rows(self, x: Factor, y: Factor, permuted: np.ndarray) -> np.ndarray:
         if self.pool != "variance":
-            return self._by_channel(x.extra, permuted).mean(axis=1)
+            return self._by_channel(x.extra, permuted)
         errors = [_ridge.pooled_error(fold, permuted) for fold in x.extra]
         return 1 - np.sum(errors, axis=0)  # y's total sum of squares is 1
 
@@ -102,10 +103,12 @@ class Predictivity(Factored):
         """The scores (draws, channels) of channels of length 1, at their own or at the `shared` penalties."""
         measure = _ridge.correlations if self.pool == "correlation" else _ridge.errors
         total = np.zeros((len(stack), stack.shape[2]))
-        for place, fold in enumerate(folds):
-            targets = _ridge.split(fold, stack)
-            chosen = _ridge.own_penalties(fold, targets) if shared is None else shared[place]
-            total += measure(fold, targets, chosen)
+        for channels in spans(stack.shape[2], _CHANNELS_AT_ONCE):
+            part = np.ascontiguousarray(stack[..., channels])
+            for place, fold in enumerate(folds):
+                targets = _ridge.split(fold, part)
+                chosen = _ridge.own_penalties(fold, targets) if shared is None else shared[place]
+                total[:, channels] += measure(fold, targets, chosen)
         # Over joined folds r would be negative by chance, as a fold's mean falls when the others' rises.
         return total / len(folds) if self.pool == "correlation" else 1 - total
 
@@ -140,6 +143,8 @@ class Predictivity(Factored):
 
     def footprint(self, n: int, width: int) -> Footprint:
         held = 8 * n * min(n, width) * (self.folds + 1)
-        if self.pool != "variance":
-            held = max(held, 8 * n * width)  # y keeps all its columns
-        return Footprint(held=held, working=64 * n * width)
+        if self.pool == "variance":
+            return Footprint(held=held, working=64 * n * width)
+        at_once = min(width, max(n, _CHANNELS_AT_ONCE))  # the columns of x in a fit, or channels of y
+        held = max(held, 8 * n * width)  # y keeps all its columns
+        return Footprint(held=held, working=32 * n * (width + at_once))

@@ -159,6 +159,7 @@ def mean_of(samples: Sequence[Comparison]) -> Comparison:
         notes=_one_of_each_kind(samples),
         settings=settings,
         channel_scores=None,
+        channel_pvalues=None,
     )
     mean = replace(mean, pvalue=max(mean._calibration(raw, null, first.alpha).pvalue, beyond))
     return _with_samples(mean, raws, nulls).at(first.alpha)

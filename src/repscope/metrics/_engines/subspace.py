@@ -54,22 +54,31 @@ class Factored(Metric):
 
     @abstractmethod
     def score_rows(self, x: Factor, y: Factor, permuted: np.ndarray) -> np.ndarray:
-        """One score for each of a stack (draws, n, r) of y's matrix with permuted rows."""
+        """One score for each of a stack (draws, n, r) of y's matrix with permuted rows.
+
+        Or scores (draws, r) of channels that do not affect each other, whose mean is then the score.
+        """
 
     def scorer(self, xs: Sequence[Factor], ys: Sequence[Factor], workload: Workload) -> Scorer:
         def score(orders: np.ndarray, advance: Advance) -> Batch:
-            values = np.empty((len(orders), len(xs), len(ys)))
+            values, peaks = np.full((2, len(orders), len(xs), len(ys)), np.nan)
 
             def fill(task: tuple[slice, int]) -> None:
                 draws, b = task
                 permuted = ys[b].matrix.take(orders[draws], axis=0)
                 for a, x in enumerate(xs):
-                    values[draws, a, b] = self.score_rows(x, ys[b], permuted)
+                    scores = self.score_rows(x, ys[b], permuted)
+                    if scores.ndim == 1:
+                        values[draws, a, b] = scores
+                    else:
+                        values[draws, a, b], peaks[draws, a, b] = scores.mean(axis=1), scores.max(axis=1)
 
             sizes = [_STACK_ENTRIES // y.matrix.size for y in ys]
             tasks = [(draws, b) for b, size in enumerate(sizes) for draws in spans(len(orders), size)]
             parallel_map(fill, tasks, advance=advance)
-            return Batch(values, self._rounding)
+            if np.isnan(peaks).all():
+                return Batch(values, self._rounding)
+            return Batch(values, self._rounding, peaks.max(axis=(1, 2)).tolist())
 
         return score
 
