@@ -6,6 +6,9 @@
 The layers are a slice of the standard workload: 1,024 rows, with 768 columns against 2,048. Each case runs in
 new processes, one for each copy in turn, on one thread. The figures are processor times, after compilation.
 Work that is done once for a layer weighs more in a slice, so the whole workload gains more than is shown.
+
+With no other copy, it sets a draw of `predictivity` against one product and its singular values, at several
+widths. A draw is all the time beyond the raw score's, over the number of permutations.
 """
 
 import argparse
@@ -13,9 +16,13 @@ import os
 import subprocess
 import sys
 import time
+import timeit
+from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 from measuring import layers, print_machine, target
+from threadpoolctl import threadpool_limits
 
 import repscope as rs
 
@@ -28,6 +35,7 @@ TARGETS = {
     "svcca": 1.7,
     "pwcca": 1.7,
 }
+WIDTHS = [(256, 256), (512, 512), (768, 2048)]
 
 
 def seconds(metric: str, options: argparse.Namespace) -> float:
@@ -45,9 +53,23 @@ def seconds_with(source: Path, metric: str) -> float:
     return float(subprocess.run(line, env=environment, check=True, stdout=subprocess.PIPE).stdout)
 
 
+def least_seconds(call: Callable[[], object], repeats: int) -> float:
+    return min(timeit.repeat(call, timer=time.process_time, number=1, repeat=repeats))
+
+
+def time_a_draw(widths: tuple[int, int], rows: int, permutations: int) -> None:
+    x, y = (layers(1, rows, width, seed)[0].astype(np.float64) for seed, width in enumerate(widths))
+    yardstick = least_seconds(lambda: np.linalg.svd(x.T @ y, compute_uv=False), 5)
+    raw = least_seconds(lambda: rs.similarity(x, y, "predictivity", workers=1), 2)
+    whole = least_seconds(lambda: rs.compare(x, y, "predictivity", permutations=permutations, workers=1), 2)
+    draw = (whole - raw) / permutations
+    name = "predictivity, {:,} against {:,}: a draw over product and SVD".format(*widths)
+    target(name, draw / yardstick, 0.5, detail=f"{1000 * draw:.0f} ms, {1000 * yardstick:.0f} ms")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("other", type=Path, help="the src folder of the copy to compare with")
+    parser.add_argument("other", type=Path, nargs="?", help="the src folder of the copy to compare with")
     parser.add_argument("metrics", nargs="*", default=list(TARGETS))
     parser.add_argument("--layers", type=int, nargs=2, default=[1, 2])
     parser.add_argument("--widths", type=int, nargs=2, default=[768, 2048])
@@ -57,6 +79,12 @@ def main() -> None:
     options = parser.parse_args()
     if options.time:
         print(seconds(options.time, options))
+        return
+    if options.other is None:
+        print_machine()
+        with threadpool_limits(1):
+            for widths in WIDTHS:
+                time_a_draw(widths, options.rows, options.permutations)
         return
     if not (options.other / "repscope").is_dir():  # or the installed copy would be timed in its place
         parser.error(f"{options.other} has no folder repscope. Give the src folder of a checkout.")

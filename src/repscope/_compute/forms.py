@@ -1,11 +1,12 @@
-"""Inner products of many symmetric matrices with one whose rows and columns are permuted, in float64.
+"""Inner products of symmetric matrices with one whose rows and columns are permuted, in float64.
 
-The many come a slab at a time: a few rows of each, up to the slab's last row. None is ever held whole.
+Many matrices come a slab at a time: a few rows of each, up to the slab's last row. None is ever held whole.
 """
 
 import numpy as np
 
-from repscope._compute.jit import kernel, readonly
+from repscope._compute.jit import kernel, readonly, summing_kernel
+from repscope._compute.orders import invert
 from repscope._compute.pool import spans
 
 GATHERED_ENTRIES = 2**18  # at a time, so that they are still in cache when they are multiplied
@@ -38,3 +39,25 @@ def slab_products(slab: np.ndarray, matrix: np.ndarray, orders: np.ndarray) -> n
         _gather(readonly(matrix), unsigned, end - rows + part.start, gathered)
         total += gathered.reshape(len(orders), -1) @ slab[:, part].reshape(many, -1).T
     return total
+
+
+@summing_kernel
+def _row_products(
+    form: np.ndarray, matrix: np.ndarray, orders: np.ndarray, inverses: np.ndarray, out: np.ndarray
+) -> None:
+    """One row of `matrix` stays in cache while every order visits it, as in `bilinear`."""
+    for r in range(len(matrix)):
+        row = matrix[r]
+        for k in range(len(orders)):
+            i = inverses[k, r]
+            weights, order, total = form[i], orders[k], 0.0
+            for j in range(i):
+                total += weights[j] * row[order[j]]
+            out[k, i] = 2 * total + weights[i] * row[r]
+
+
+def form_products(form: np.ndarray, matrix: np.ndarray, orders: np.ndarray) -> np.ndarray:
+    """`sum(form * matrix[p][:, p])` for each order p. No bit of one depends on the other orders."""
+    row_sums = np.empty(orders.shape)
+    _row_products(form, readonly(matrix), orders.view(np.uint32), invert(orders), row_sums)
+    return row_sums.sum(axis=1)

@@ -62,7 +62,7 @@ class Predictivity(Factored):
             )
         is_pooled = type(self) is Predictivity and self.pool == "variance"
         if is_pooled and _ridge_forms.is_cheaper(workload, self.folds):
-            return _ridge_forms.RidgeForms(self, self.folds)
+            return _ridge_forms.RidgeForms(self)
         return self
 
     def _lean_engine(self, workload: Workload) -> Engine | None:
