@@ -56,7 +56,7 @@ class Bilinear(Metric):
         unfinished = self._cosines(xs, ys, workload)
 
         def score(orders: np.ndarray, advance: Advance) -> Batch:
-            cosines, rounding = unfinished(orders, advance)
+            cosines, rounding, _ = unfinished(orders, advance)
             return Batch(self.finish(cosines), self.finish(cosines[0] + rounding) - self.finish(cosines[0]))
 
         return score
