@@ -34,24 +34,29 @@ class Findings:
         undefined: Why the metric has no value for a layer.
         remarks: The largest amount of each of the metric's remarks.
         moments: Of each layer that has a score, while the null is being made from them.
+        peaks: By draw, the best score of a channel in any layer pair and block, if each is scored apart.
     """
 
     undefined: Mapping[Slot, str] = field(default_factory=dict)
     remarks: Mapping[Remarked, float] = field(default_factory=dict)
     moments: Mapping[Slot, Moments] = field(default_factory=dict)
+    peaks: Mapping[int, float] = field(default_factory=dict)
 
     @classmethod
     def merged(cls, parts: Iterable["Findings"]) -> "Findings":
         undefined: dict[Slot, str] = {}
         remarks: dict[Remarked, float] = {}
         moments: dict[Slot, Moments] = {}
+        peaks: dict[int, float] = {}
         for part in parts:
             moments.update(part.moments)
             for slot, reason in part.undefined.items():
                 undefined.setdefault(slot, reason)
             for key, amount in part.remarks.items():
                 remarks[key] = max(amount, remarks.get(key, amount))
-        return cls(undefined, remarks, moments)
+            for draw, peak in part.peaks.items():
+                peaks[draw] = max(peak, peaks.get(draw, peak))
+        return cls(undefined, remarks, moments, peaks)
 
     def traced(self, roles: Mapping[str, Side]) -> "Findings":
         """From findings by role, those about the sides that the user gave."""
@@ -61,7 +66,7 @@ class Findings:
 
         undefined = {origin(slot): reason for slot, reason in self.undefined.items()}
         remarks = {key._replace(slot=origin(key.slot)): amount for key, amount in self.remarks.items()}
-        return Findings(undefined, remarks)
+        return Findings(undefined, remarks, peaks=self.peaks)
 
 
 def worst_score(metric: Metric, sides: Collection[Side]) -> float | None:

@@ -98,7 +98,7 @@ class Sweeper:
             # The first two chunks are made together, so that a single pair of layers uses two threads.
             wanted = [chunk] if ready else [held, chunk]
             found.append(self._prepare(wanted, ready))
-            self._score(ready["x"], ready["y"], scores, tolerance)
+            found.append(self._score(ready["x"], ready["y"], scores, tolerance))
         return Findings.merged(found)
 
     def _prepare(self, chunks: Sequence[Chunk], ready: dict[str, _Prepared]) -> Findings:
@@ -145,22 +145,25 @@ class Sweeper:
         amounts = {Remarked(slot, remark.code, remark.text): remark.amount for remark in remarks}
         return prepared, Findings(remarks=amounts, moments=moments)
 
-    def _score(self, x: _Prepared, y: _Prepared, scores: np.ndarray, tolerance: np.ndarray) -> None:
+    def _score(self, x: _Prepared, y: _Prepared, scores: np.ndarray, tolerance: np.ndarray) -> Findings:
         """Fill in the cells of two prepared chunks."""
         if not x.layers or not y.layers:
-            return
+            return Findings()
         scorer = self.plan.engine.scorer(list(x.layers.values()), list(y.layers.values()), self.plan.workload)
         rows, columns = np.ix_(list(x.layers), list(y.layers))
         draw = y.chunk.window * (self.design.orders.draws + 1)
+        peaks: dict[int, float] = {}
         for orders in self.design.orders.batches(self.plan.draws):
             share = (1 - self._preparing_share) * len(orders) * rows.size * columns.size / scores.size
-            values, rounding = scorer(orders, portion(advance, share))
+            values, rounding, batch_peaks = scorer(orders, portion(advance, share))
+            peaks.update(enumerate(batch_peaks, start=draw))
             if draw == 0:
                 tolerance[rows, columns] = np.abs(rounding)
             scores[draw : draw + len(orders), rows, columns] = _bounded(
                 self.metric, values, rounding, draw == 0
             )
             draw += len(orders)
+        return Findings(peaks=peaks)
 
 
 def as_scored(layer: Layer, role: str, design: Design, seed: int | None = None) -> Layer:

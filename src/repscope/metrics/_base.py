@@ -40,6 +40,7 @@ class Footprint(NamedTuple):
 class Batch(NamedTuple):
     values: np.ndarray  # (draws, layers of x, layers of y)
     tolerance: np.ndarray | float  # the rounding of values[0]
+    peaks: Sequence[float] = ()  # each draw's best channel in any pair, where channels are scored apart
 
 
 class Remark(NamedTuple):

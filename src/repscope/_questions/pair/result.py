@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from repscope._show.figures.panels import Layout
 
 _ARRAYS = ("null", "scores", "chance_scores", "adjusted_pvalues")
+_BY_CHANNEL = ("channel_scores", "channel_pvalues")  # arrays or None; older stored results lack them
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -47,6 +48,8 @@ class Comparison(Answer):
         settings: How the result was made, as JSON values.
         channel_scores: For `predictivity`, the held-out score of each column of y in the best layer pair;
             NaN for a constant column. None for other metrics, and if y is a kernel.
+        channel_pvalues: The p-value of each of those, family-wise over channels and layer pairs. It takes
+            `pool=mean` or `pool=correlation`, and is otherwise None.
     """
 
     raw: float
@@ -63,6 +66,7 @@ class Comparison(Answer):
     chance_scores: np.ndarray
     adjusted_pvalues: np.ndarray
     channel_scores: np.ndarray | None = None
+    channel_pvalues: np.ndarray | None = None
     _names: tuple[str, ...] = ("x", "y")  # for figures alone, and never stored
 
     def at(self, alpha: float) -> "Comparison":
@@ -159,11 +163,10 @@ def at_least(calibration: Calibration, floor: float, alpha: float) -> Calibratio
 
 def comparison_from_dict(values: Mapping[str, Any]) -> Comparison:
     """The inverse of `Comparison.to_dict`."""
-    values = {"channel_scores": None, **values}  # results that were stored before the field existed lack it
+    values = {**dict.fromkeys(_BY_CHANNEL), **values}
     parts = {field.name: values[field.name] for field in fields(Comparison) if field.name != "_names"}
     parts |= {name: np.array(parts[name], dtype=np.float64) for name in _ARRAYS}
-    if parts["channel_scores"] is not None:
-        parts["channel_scores"] = np.array(parts["channel_scores"], dtype=np.float64)
+    parts |= {name: np.array(parts[name], np.float64) for name in _BY_CHANNEL if parts[name] is not None}
     parts |= {name: tuple(parts[name]) for name in ("interval", "best_layers") if parts[name] is not None}
     codes = values.get("note_codes", ["given"] * len(parts["notes"]))
     parts["notes"] = tuple(Note(code, text) for code, text in zip(codes, parts["notes"], strict=True))

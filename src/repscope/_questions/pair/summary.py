@@ -9,7 +9,7 @@ from repscope._chance.aggregates import Aggregate, Totals
 from repscope._chance.multiple import family_wise
 from repscope._questions.common.names import names_of
 from repscope._questions.common.result import settings_of
-from repscope._questions.pair.channels import channel_scores
+from repscope._questions.pair.channels import channel_pvalues, channel_scores
 from repscope._questions.pair.result import Comparison, at_least
 from repscope._scoring import Scores, Sides, diagnosis
 from repscope._scoring.beyond import floor_of
@@ -37,6 +37,8 @@ def summarise(
     elif pvalues.min() <= alpha:
         row, column = np.unravel_index(pvalues.argmin(), pvalues.shape)
         notes += diagnosis.on_agreement(sides, [scores.layers_of((int(row), int(column)))])
+    channels = channel_scores(scores, totals.best)
+    by_channel, withheld = channel_pvalues(scores, sides, totals.best, channels)
     return Comparison(
         metric=str(scores.metric),
         raw=float(totals.scores[0]),
@@ -53,7 +55,7 @@ def summarise(
         scores=scores.spread(scores.tables.scores[0]),
         chance_scores=scores.spread(scores.tables.chance()),
         adjusted_pvalues=scores.spread(pvalues),
-        notes=tuple(notes),
+        notes=(*notes, *withheld),
         settings=settings_of(
             scores.metric,
             sides,
@@ -64,7 +66,8 @@ def summarise(
             denominator=design.denominator,
             **({} if floor is None else {"pvalue_beyond": floor.pvalue}),
         ),
-        channel_scores=channel_scores(scores, totals.best),
+        channel_scores=channels,
+        channel_pvalues=by_channel,
         _names=names_of(sides),
     )
 
