@@ -47,6 +47,18 @@ def test_a_sphere_holds_the_masks_voxels_within_the_radius_in_mm():
     assert image.affine == pytest.approx(AFFINE) and image.header["sform_code"] == 4
 
 
+def test_the_pvalues_of_an_encoding_model_become_an_image():
+    generator, space = np.random.default_rng(1), rs.spaces.volume(nifti(INSIDE), 5)
+    model, maps = generator.normal(size=(60, 3)), generator.normal(size=(*INSIDE.shape, 60))
+    voxel = tuple(np.argwhere(INSIDE)[7])
+    maps[voxel] += 3 * model[:, 0]
+    result = rs.compare(model, maps[INSIDE].T, "predictivity:pool=correlation", permutations=99)
+    image = space.to_image(result.channel_pvalues).get_fdata()
+    assert image[voxel] == pytest.approx(0.01) and np.nanmedian(image) > 0.5
+    with pytest.raises(rs.InputError, match="pool=correlation"):
+        space.to_image(rs.compare(model, maps[INSIDE].T, "predictivity", permutations=19).channel_pvalues)
+
+
 def test_a_disc_follows_the_meshs_edges(tmp_path):
     lengths, apart = np.zeros((300, 300)), cdist(MESH[0], MESH[0])
     for first, second in ((0, 1), (1, 2), (0, 2)):

@@ -80,7 +80,7 @@ def among_gallery(metric: Metric, x: Side, y: Side, design: Queried) -> Sums:
     tables: list[np.ndarray] = []
     for orders in design.short_orders(others, max(1, _BATCH_ENTRIES // (len(design.queries) + others))):
         share = (1 - _SEARCH_SHARE) * len(orders) / (design.draws + 1)
-        values, rounding = scorer(orders, portion(advance, share))
+        values, rounding, _ = scorer(orders, portion(advance, share))
         tables.append(bounded(metric, values, rounding, is_observed=not tables))
     is_reported = design.draws > 0 and design.rows is None
     replicates = _replicates(engine, xs, ys, workload, others) if is_reported else None

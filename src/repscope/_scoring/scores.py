@@ -34,12 +34,14 @@ class Findings:
         undefined: Why the metric has no value for a layer.
         remarks: The largest amount of each of the metric's remarks.
         moments: Of each layer that has a score, while the null is being made from them.
+        peaks: By draw, the best score of a channel in any layer pair and block, if each is scored apart.
         replicates: If queries were drawn, the tables of other samples of them.
     """
 
     undefined: Mapping[Slot, str] = field(default_factory=dict)
     remarks: Mapping[Remarked, float] = field(default_factory=dict)
     moments: Mapping[Slot, Moments] = field(default_factory=dict)
+    peaks: Mapping[int, float] = field(default_factory=dict)
     replicates: np.ndarray | None = None
 
     @classmethod
@@ -47,13 +49,16 @@ class Findings:
         undefined: dict[Slot, str] = {}
         remarks: dict[Remarked, float] = {}
         moments: dict[Slot, Moments] = {}
+        peaks: dict[int, float] = {}
         for part in parts:
             moments.update(part.moments)
             for slot, reason in part.undefined.items():
                 undefined.setdefault(slot, reason)
             for key, amount in part.remarks.items():
                 remarks[key] = max(amount, remarks.get(key, amount))
-        return cls(undefined, remarks, moments)
+            for draw, peak in part.peaks.items():
+                peaks[draw] = max(peak, peaks.get(draw, peak))
+        return cls(undefined, remarks, moments, peaks)
 
     def traced(self, roles: Mapping[str, Side]) -> "Findings":
         """From findings by role, those about the sides that the user gave."""
@@ -63,7 +68,7 @@ class Findings:
 
         undefined = {origin(slot): reason for slot, reason in self.undefined.items()}
         remarks = {key._replace(slot=origin(key.slot)): amount for key, amount in self.remarks.items()}
-        return Findings(undefined, remarks, replicates=self.replicates)
+        return Findings(undefined, remarks, peaks=self.peaks, replicates=self.replicates)
 
 
 def worst_score(metric: Metric, sides: Collection[Side]) -> float | None:

@@ -76,6 +76,8 @@ class Space:
         """
         if self._grid is None:
             raise InputError("This space was not made from a brain image, so it has none. Use the values.")
+        if values is None:
+            raise InputError("values is None. For `channel_pvalues`, use 'predictivity:pool=correlation'.")
         maps = np.atleast_2d(as_array(values, "values"))
         if maps.ndim != 2 or maps.shape[1] not in (self.centres, self.channels):
             raise InputError(
