@@ -24,7 +24,8 @@ from repscope._extract.wrappers import is_a, unwrapping
 
 # A pass through one of these would compile again, or change what the processes send each other next.
 _PASSED_BY = ("OptimizedModule", "DataParallel", "DistributedDataParallel")
-_SMALL_ITEM, _MANY = 2**13, 64  # values in any input or layer, and such items in a pass
+_SMALL_ITEM, _SMALL_PASS = 2**13, 2**19  # values in any input or layer
+_MOST_ITEMS = 256  # in a pass, since the layers that are not watched may be larger
 
 
 class FixedBatch:
@@ -73,8 +74,10 @@ def _size_if_small(plan: ReadingPlan, feeder: Feeder) -> int | None:
     """A larger batch for small items, on a few of which a pass is mostly overhead."""
     inputs = [value for value in feeder.feed(feeder.ends[:1]).entries().values() if torch.is_tensor(value)]
     sizes = [math.prod(reading.shape[axis] for axis in reading.others) for reading in plan.readings]
-    is_small = max(sizes + [value.numel() for value in inputs]) <= _SMALL_ITEM
-    return _MANY if is_small and feeder.batch_size is None else None
+    largest = max(sizes + [value.numel() for value in inputs])
+    if largest > _SMALL_ITEM or feeder.batch_size is not None:
+        return None
+    return min(_MOST_ITEMS, _SMALL_PASS // largest)
 
 
 def _copied(key: Entry, value: Any) -> Any:
