@@ -15,6 +15,7 @@ os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 # Tests of over half a minute. One that started late would leave the other workers idle at the end.
 LONGEST = (
     "test_the_shift_test_holds_the_level",
+    "test_the_family_wise_error_holds_on_every_null",
     "test_the_level_holds_whatever_the_control_does_and_few_are_refused",
     "test_equal_conditions_are_told_apart_at_most_alpha_of_the_time",
     "test_options_work_together_on_every_kind_of_input[difference]",

@@ -66,9 +66,12 @@ class Queried(Design):
         return list(kept)
 
     def least_margin(self, level: float, excess: Any) -> Any:
-        """As for any design, and also what rows of a kind that no query is could add or take."""
-        unseen = 1 - (1 - level) ** (1 / len(self.queries))
-        return np.maximum(super().least_margin(level, excess), unseen)
+        """As for any design, and also what rows of a kind that no query is could take from a score.
+
+        A few shared neighbours must not bound the score lower than none at all would.
+        """
+        unseen, size = 1 - (1 - level) ** (1 / len(self.queries)), np.abs(excess)
+        return np.maximum(super().least_margin(level, excess), np.maximum(unseen * size, unseen - size))
 
     def short_orders(self, others: int, size: int) -> Iterator[np.ndarray]:
         """The identity and then the draws, `size` at a time, for the queries and so many other rows alone.
