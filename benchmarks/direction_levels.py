@@ -61,6 +61,10 @@ def units(truth: str) -> None:
         if truth == "rotated":
             x /= np.sqrt(np.arange(1, UNITS + 1))
             y = x @ ortho_group.rvs(UNITS, random_state=generator)
+        if truth == "standardised":  # one direction holds 97% of the variance
+            x[:, 0] *= UNITS
+            x, y = x @ ortho_group.rvs(UNITS, size=2, random_state=generator)
+            y /= y.std(axis=0)
         false.append(rs.compare_units(x, y, rng=seed, workers=1).n_shared > 0)
     print(f"{truth:<24}any false partner {100 * np.mean(false):.1f}", flush=True)
 
@@ -73,7 +77,7 @@ def main() -> None:
     directions("5 shared, 2 and 3 own", (5, 2, 3))
     for truth in ("no gain", "threefold gain"):
         directions(truth, (10, 0, 0))
-    for truth in ("independent", "sparse", "rotated"):
+    for truth in ("independent", "sparse", "rotated", "standardised"):
         units(truth)
 
 

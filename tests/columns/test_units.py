@@ -9,7 +9,7 @@ import pytest
 from bounds import LEVEL, at_least, at_most
 from scipy import sparse
 from scipy.signal import lfilter
-from scipy.stats import beta, ortho_group
+from scipy.stats import beta, false_discovery_control, ortho_group
 
 import repscope as rs
 from repscope._questions.units import rotated
@@ -58,6 +58,20 @@ def test_any_false_partner_is_rare(kind):
         assert sum(getattr(result, alone).min() <= LEVEL for result in results) > 100
 
 
+@pytest.mark.parametrize(
+    ("width", "strong", "deviation"), [(100, 1, 300), (100, 2, 50), (20, 5, 12), (8, 2, 16)]
+)
+def test_standardising_gives_no_partner_where_a_few_directions_hold_all_variance(width, strong, deviation):
+    trials, false = 60, 0
+    for seed in range(trials):
+        generator = np.random.default_rng(seed)
+        space = generator.normal(size=(200, width)) * np.where(np.arange(width) < strong, deviation, 1)
+        x, y = space @ ortho_group.rvs(width, size=2, random_state=generator)
+        result = rs.compare_units(x, y / y.std(axis=0), permutations=19, rng=seed, workers=1)
+        false += false_discovery_control(result.pvalues_rotated).min() <= LEVEL
+    assert false <= at_most(trials, LEVEL)
+
+
 def test_the_rotated_p_value_is_the_closed_form_for_white_units():
     generator = np.random.default_rng(0)
     y = generator.normal(size=(80, 12))
@@ -72,7 +86,7 @@ def test_the_rotated_p_value_is_the_closed_form_for_white_units():
 @pytest.mark.parametrize("axes", [512, 20])
 def test_the_rotated_p_value_is_that_of_random_directions(axes, monkeypatch):
     monkeypatch.setattr(rotated, "MOST_AXES", axes)
-    monkeypatch.setattr(rotated, "_by_own_variance", lambda y, _: y)  # the null at the given scales alone
+    monkeypatch.setattr(rotated, "_by_own_variance", lambda y, *_: y)  # the null at the given scales alone
     generator = np.random.default_rng(0)
     y = (
         generator.normal(size=(150, 60))

@@ -13,9 +13,9 @@ from repscope._questions.units.matrix import UnitColumns
 
 MOST_AXES = 512  # of y's principal axes; the others are taken to have equal variance
 _POWER_STEPS = 2
-_COMMON_AXES, _COMMON_SHARE = 32, 5  # that units have in common: so many, or one in so many of the rank
-_RESCALINGS = 2
-_LEAST_OWN = 1e-4  # of a unit's variance
+_COMMON_AXES = 32  # the most that units are taken to have in common
+_COMMON_SHARES = (0.2, 0.5)  # of the rank, where that is fewer
+_LEAST_OWN = 1e-6  # of a unit's variance
 _NODES = 32  # of the integral
 _BISECTIONS = 32
 _LEAST_ROOT = 1e-16  # of the positive eigenvalue, over |c|²
@@ -39,7 +39,7 @@ class RotatedUnits:
 
     @classmethod
     def of(cls, y: UnitColumns, generator: np.random.Generator, most_axes: int) -> "RotatedUnits":
-        rank = min(y.count, y.values.shape[0] - 1)
+        rank = _rank(y)
         basis = generator.standard_normal((y.count, min(rank, most_axes)))
         for _ in range(_POWER_STEPS):
             basis = np.linalg.qr(y.scatter_times(basis)).Q
@@ -62,23 +62,34 @@ class RotatedUnits:
 
 
 def rotations(y: UnitColumns, generator: np.random.Generator) -> list[RotatedUnits]:
-    """A partner must beat both: y at the scales that its units have, and with those scales undone.
+    """A partner must beat them all: y at the scales that its units have, and with those scales undone.
 
     Scales change no correlation, yet a few large units would draw every random direction to themselves.
+    In a narrow layer it matters how many axes the units have in common, so two numbers are tried.
     """
-    return [RotatedUnits.of(each, generator, MOST_AXES) for each in (y, _by_own_variance(y, generator))]
+    numbers = sorted({int(np.clip(_rank(y) * share, 1, _COMMON_AXES)) for share in _COMMON_SHARES})
+    rescaled = [_by_own_variance(y, number, generator) for number in numbers if number < _rank(y)]
+    return [RotatedUnits.of(each, generator, MOST_AXES) for each in (y, *rescaled)]
 
 
-def _by_own_variance(y: UnitColumns, generator: np.random.Generator) -> UnitColumns:
-    """With the same variance in each unit beyond the leading axes, as a rotation would give it."""
-    common = min(_COMMON_AXES, min(y.count, y.values.shape[0] - 1) // _COMMON_SHARE)
+def _rank(y: UnitColumns) -> int:
+    return min(y.count, y.values.shape[0] - 1)
+
+
+def _by_own_variance(y: UnitColumns, most_axes: int, generator: np.random.Generator) -> UnitColumns:
+    """With the same variance in each unit beyond the leading axes, as a rotation would give it.
+
+    The axes are doubled step by step. Until a strong one is allowed for, a unit that it misses has so much
+    more variance of its own than the others that it would pass for an axis.
+    """
     y = replace(y, lengths=np.ones(y.count))
-    for _ in range(_RESCALINGS if common else 0):
+    for power in range(most_axes.bit_length() + 1):
+        common = min(2**power, most_axes)
         found = RotatedUnits.of(y, generator, 2 * common)  # the spare axes make the leading ones exact
-        axes, variances = found.axes[:, -common:], found.variances[-common - 1 : -1]
-        rest = (y.lengths @ y.lengths - variances.sum()) / (found.counts.sum() - common)
-        own = 1 - axes**2 @ (variances - rest) / y.lengths**2
-        y = replace(y, lengths=own.clip(min=_LEAST_OWN) ** -0.5)
+        squares, variances = found.axes[:, -common:] ** 2, found.variances[-common - 1 : -1]
+        left = (1 - squares @ variances / y.lengths**2).clip(min=_LEAST_OWN)
+        freedom = (1 - squares.sum(axis=1)).clip(min=_LEAST_OWN)
+        y = replace(y, lengths=np.sqrt(freedom / left))
     return y
 
 
