@@ -136,6 +136,14 @@ def test_items_are_shuffled_within_the_runs_that_the_gaps_show(extra):
     assert rs.compare(X, brain, "rsa", shuffle="free").settings["shuffle"] == "free"
 
 
+def test_runs_that_other_gaps_hide_are_asked_for():
+    runs, points = np.arange(96) // 8, np.random.default_rng(0).normal(size=(96, 4))
+    brain = rs.RDM(without(points, (runs[:, None] == runs) | scattered(96, 0.2, 0)))
+    with pytest.raises(rs.AmbiguousInput, match=r"cluster in sets.*groups=.*shuffle='free'"):
+        rs.compare(points, brain, "rsa")
+    assert rs.compare(points, brain, "rsa", groups=runs, shuffle="within", **QUICK).pvalue == 1 / 40
+
+
 @pytest.mark.parametrize("share", [0.01, 0.05, 0.3, 0.7])
 def test_scattered_gaps_show_no_runs(share):
     for seed in range(10):

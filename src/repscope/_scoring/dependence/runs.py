@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from repscope._base import Fix, InputError
+from repscope._base import AmbiguousInput, Fix, InputError
 from repscope._chance.orders import numbered
 from repscope._data.controls import Control
 from repscope._scoring.options import Options
@@ -19,6 +19,7 @@ from repscope.metrics import RSA, Metric
 _ALIKE = 0.5  # the correlation of the gaps of two items of one run, which may each lack other pairs too
 _IN_RUNS = 0.75  # of the items. Scattered gaps join a few items by chance
 _EXCESS_Z = 4
+_CORNER_ORDERS = 6  # in which a triangle is counted
 _LEAST_OVERLAP = 0.95  # of the pairs in common that shuffling leaves
 
 
@@ -99,4 +100,24 @@ def _runs(missing: np.ndarray) -> np.ndarray | None:
     are_joined[own] = lacks[own] & (np.corrcoef(lacks[own]) > _ALIKE)
     runs = connected_components(are_joined, directed=False)[1]
     is_in_run = (np.bincount(runs)[runs] > 1) & np.all(lacks | (runs[:, None] != runs), axis=1)
-    return runs if is_in_run[has_pairs].mean() >= _IN_RUNS else None
+    if is_in_run[has_pairs].mean() >= _IN_RUNS:
+        return runs
+    if _are_clustered(missing[own]):
+        raise AmbiguousInput(
+            "The missing pairs cluster in sets of items, such as runs, whose effects can pass for agreement. "
+            "But the gaps do not show which items share a run.",
+            {
+                "runs that you know": Fix(groups=..., shuffle="within"),
+                "items that were dealt to the runs at random": Fix(shuffle="free"),
+            },
+        )
+    return None
+
+
+def _are_clustered(missing: np.ndarray) -> bool:
+    """Whether the gaps close more triangles than scattered ones would, given how many each item has."""
+    counts = missing.sum(axis=1)
+    excess = missing - np.outer(counts, counts) / max(1, counts.sum())
+    np.fill_diagonal(excess, 0)
+    triangles, variance = (np.sum((each @ each) * each) / _CORNER_ORDERS for each in (excess, excess**2))
+    return triangles > _EXCESS_Z * np.sqrt(1 + variance)  # a few triangles are no cluster
