@@ -155,6 +155,28 @@ def test_a_table_of_sensors_is_read_by_its_columns_and_names_those_of_a_subject(
         assert result.raw[0, 0] == pytest.approx(rs.similarity(MODEL, data[["a", "b"]], "rsa"), abs=1e-5)
 
 
+@pytest.mark.parametrize("form", ["with ids", "in capitals", "a file", "some rows", "the command"])
+def test_a_subjects_header_names_its_sensors_in_every_form(form, tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame({"name": list("abc"), "x": [0, 1, 5], "y": 0}).to_csv("sensors.csv", index=False)
+    data = pd.DataFrame(np.random.default_rng(1).normal(size=(12, 3)), columns=list("cba"))
+    data.to_csv("subject.csv", index=False)
+    if form == "the command":
+        np.save("model.npy", MODEL)
+        where = ["--sensors", "sensors.csv", "--radius", "1"]
+        cli("searchlight", "--subject", "subject.csv", "--model", "model.npy", *where, "-o", "maps")
+        raw = pd.read_csv("maps/centres.csv").raw[0]
+    else:
+        subject = {
+            "with ids": data.assign(id=[f"item{row}" for row in range(12)]),
+            "in capitals": data.rename(columns=str.upper),
+            "a file": rs.load("subject.csv"),
+            "some rows": rs.Features(pd.concat([data, data + 1], ignore_index=True)).take(range(12)),
+        }[form]
+        raw = rs.searchlight(MODEL, subject, rs.spaces.sensors("sensors.csv", 1)).raw[0, 0]
+    assert raw == pytest.approx(rs.similarity(MODEL, data[["a", "b"]], "rsa"), abs=1e-5)
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [

@@ -44,6 +44,7 @@ class Stored:
     file: Path | None = None  # the file that `read` still depends on
     squared: bool = False  # whether an RDM's entries are squared distances
     sparse: Callable[[], Any] | None = None  # reads the same values as a SciPy matrix, if they came as one
+    header: tuple[str, ...] = ()  # the names of the columns, if they came from a table
 
     @classmethod
     def of(cls, array: np.ndarray, dtype: str | None = None, kind: Kind = "features") -> "Stored":

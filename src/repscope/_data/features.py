@@ -77,11 +77,12 @@ class Features(Mapping[str, Any]):
         found: dict[str, tuple[Stored, str]] = {}
         for name, value in named.items():
             what = "The array" if len(named) == 1 else f"Layer {name!r}"
-            stored, own_names[name], own_notes, moved = _store(value, what, Axes(layer_axis, pool), rdm)
-            all_notes += [as_note(note) for note in own_notes if note not in all_notes]
+            own = _store(value, what, Axes(layer_axis, pool), rdm)
+            stored, own_names[name] = own.values, own.names
+            all_notes += [as_note(note) for note in own.notes if note not in all_notes]
             parts = {name: stored}
             if layer_axis is not None and (len(stored.shape) > 2 or len(named) == 1):
-                axis = checked_layer_axis(1 if moved else layer_axis, stored.shape)
+                axis = checked_layer_axis(1 if own.layers_second else layer_axis, stored.shape)
                 whole = stored.read()  # once, not once for each of its layers
                 prefix = name if len(named) > 1 else None
                 parts = unstack(stored, whole.__getitem__, axis, prefix, names_along(value, layer_axis))
@@ -316,7 +317,8 @@ def _store(value: Any, what: str, axes: Axes, rdm: bool | None) -> Labelled:
         stored = Stored.of(value.matrix, kind=value.kind)
         return Labelled(replace(stored, squared=value.squared), value.row_names)
     found = unlabel(value, what, axes)
-    return found._replace(values=as_stored(found.values, what))
+    stored = as_stored(found.values, what)
+    return found._replace(values=replace(stored, header=found.header) if found.header else stored)
 
 
 def checked_layer_axis(given: Any, shape: tuple[int, ...]) -> int:

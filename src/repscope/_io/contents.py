@@ -33,6 +33,7 @@ class Entry:
     layer_names: Sequence[str] | None = None  # along the axis that counts layers
     squared: bool = False  # as in `Stored`
     sparse: Callable[[], Any] | None = None  # as in `Stored`
+    header: tuple[str, ...] = ()  # as in `Stored`
 
     @classmethod
     def of(cls, array: np.ndarray) -> "Entry":
@@ -68,7 +69,6 @@ class Contents:
     layer_axis: int | None = None
     aliases: dict[str, str] = field(default_factory=dict)  # entries that are links to another entry
     places: set[str] = field(default_factory=set)  # names that were made up for the places in a list
-    headers: dict[str, list[str]] = field(default_factory=dict)  # the names of a table's columns
     row_names: RowNames | None = None  # of the rows of every entry
     row_groups: tuple[str, ...] | None = None  # the stored group of each row of every entry
     groups_by_id: list[tuple[str, str]] = field(default_factory=list)  # those of the files of a folder

@@ -134,8 +134,6 @@ def _add_arrays(
         full = stem if len(entries) == 1 else f"{stem}/{name}"
         contents.add(full, entry)
         contents.names[full] = partial(names_of, name)
-        if name in inner.headers:
-            contents.headers[full] = inner.headers[name]
     contents.places.update(f"{stem}/{name}" for name in inner.places)
     if inner.row_groups and inner.row_names and inner.row_names.ids:
         contents.groups_by_id += zip(inner.row_names.ids, inner.row_groups, strict=True)

@@ -275,7 +275,7 @@ def _joined(
 def _concatenated(contents: Contents, members: dict[str, Entry], items: bool) -> Entry:
     entries, first = list(members.values()), next(iter(members))
     shapes = [item_shape(entry.shape) if items else entry.shape for entry in entries]
-    headers = {name: contents.headers[name] for name in members if name in contents.headers}
+    headers = {name: entry.header for name, entry in members.items() if entry.header}
     for name, entry, shape in zip(members, entries, shapes, strict=True):
         if entry.kind != "features":
             raise InputError(

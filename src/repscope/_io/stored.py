@@ -26,9 +26,8 @@ def layers_of(
     """Each layer, still unread, and the name of the entry that it comes from."""
     layers, origins = {}, {}
     for name, entry in entries.items():
-        stored = Stored(
-            entry.shape, entry.dtype, entry.read, entry.kind, squared=entry.squared, sparse=entry.sparse
-        )
+        stored = Stored(entry.shape, entry.dtype, entry.read, entry.kind)
+        stored = replace(stored, squared=entry.squared, sparse=entry.sparse, header=entry.header)
         parts, prefix = {name: stored}, name if len(entries) > 1 else None
         if axis is not None and len(entry.shape) > 2:
             own_axis = checked_layer_axis(axis if entry.layer_axis is None else entry.layer_axis, entry.shape)

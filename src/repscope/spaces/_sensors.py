@@ -26,7 +26,7 @@ def sensors(positions: Any, radius: float, times: Any = None, window: float | No
     Args:
         positions: A (sensors, 2 or 3) array; a table or its path, with the columns name, x, y and perhaps z;
             or a dict by name, as is `get_positions()["ch_pos"]` of MNE's montage. Names pick the channels
-            of epochs and the columns of a DataFrame. Other subjects must have the sensors in this order.
+            of epochs and the columns of a table. Other subjects must have the sensors in this order.
         radius: In the unit of the positions.
         times: The time of each sample, rising.
         window: The whole length of a patch in time, in the unit of `times`. By default, one sample.

@@ -24,6 +24,7 @@ class Labelled(NamedTuple):
     values: Any
     names: RowNames | None = None
     notes: Sequence[str] = ()
+    header: tuple[str, ...] = ()
     layers_second: bool = False  # whether the axis that counts layers was moved to be axis 1
 
 

@@ -209,8 +209,8 @@ def split_labels(frame: Any) -> tuple[Any, RowNames | None]:
     return frame.iloc[:, [column.slot for column in used]] if used else frame, names
 
 
-def split_frame(frame: Any, what: str) -> tuple[np.ndarray, RowNames | None, list[Note]]:
-    """The numbers of a DataFrame, the names of its rows, and notes."""
+def split_frame(frame: Any, what: str) -> tuple[np.ndarray, RowNames | None, list[Note], tuple[str, ...]]:
+    """The numbers of a DataFrame, the names of its rows, notes, and the names of the numbers' columns."""
     frame = frame.infer_objects()
     _, others, names = _split_names(frame)
     columns, notes = features_among(others, "Drop it if it is labels, or pass frame.to_numpy() to keep it.")
@@ -218,16 +218,17 @@ def split_frame(frame: Any, what: str) -> tuple[np.ndarray, RowNames | None, lis
         frame = frame.iloc[:, [column.slot for column in columns]]
         names = choose([names, names_among(sorted(set(others) - set(columns), key=others.index))])
     if len(columns) == 1 and len(frame) and np.ndim(frame.iloc[0, 0]):
-        return frame.iloc[:, 0].to_numpy(), names, notes
+        return frame.iloc[:, 0].to_numpy(), names, notes, ()
     for column, dtype in zip(columns, frame.dtypes, strict=True):
         if len(frame) and dtype.kind not in "fiubc":
             raise InputError(
                 f"{what} has a column {column.name!r} of type {dtype} (its first value is "
                 f"{column.values[0]!r}). Drop it, or name it 'id' if it identifies the rows."
             )
+    header = tuple(column.name for column in columns)
     if all(isinstance(dtype, np.dtype) and dtype.kind != "b" for dtype in frame.dtypes):
-        return frame.to_numpy(), names, notes
-    return frame.to_numpy(dtype=np.float64, na_value=np.nan), names, notes
+        return frame.to_numpy(), names, notes, header
+    return frame.to_numpy(dtype=np.float64, na_value=np.nan), names, notes, header
 
 
 def _columns_of(frame: Any) -> list[TableColumn]:

@@ -62,9 +62,8 @@ def read_layers(found: Sheet | TypedTable, rdm: bool) -> Contents:
             refuse_summary_row(matrix, ids, table)
             refuse_axis_row(matrix, table)
             refuse_numbered_header(matrix, table)
-        contents.entries["layer0"] = replace(Entry.of(matrix), layer_names=layer_names)
-        if table.headed:
-            contents.headers["layer0"] = [column.name for column in columns]
+        header = tuple(column.name for column in columns) if table.headed else ()
+        contents.entries["layer0"] = replace(Entry.of(matrix), layer_names=layer_names, header=header)
     if ids is not None:
         contents.row_names = RowNames(tuple(ids), source)
     elif not rdm or len(table.lines) == len(columns):  # the rows of a condensed RDM are pairs

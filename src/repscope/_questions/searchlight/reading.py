@@ -10,7 +10,7 @@ import numpy as np
 
 from repscope._base import Aside, Fix, InputError, Note, listing
 from repscope._compute.pool import spans
-from repscope._data import Features
+from repscope._data import Features, Stored
 from repscope._data.rows.ids import are_numbers
 from repscope._data.rows.names import RowNames, Trust
 from repscope._io.formats.brain import is_image, open_image
@@ -190,10 +190,7 @@ def _recording(value: Any, label: str, space: Space) -> Recording:
     features, layers = recording.features, list(recording.features.stored.values())
     if len(layers) > 1 and times is None:
         raise InputError(f"{label} has the layers {listing(list(features), 3)}, but the space has no times.")
-    columns = tuple(map(str, getattr(value, "columns", ())))
-    if len(columns) == layers[0].shape[1] and set(columns) & set(space.names or ()):
-        recording = replace(recording, channel_names=columns)
-    parts = [layer.read()[:, _named_sensors(recording, space)] for layer in layers]
+    parts = [layer.read()[:, _named_sensors(recording, layer, space)] for layer in layers]
     values = np.stack(parts, axis=2).reshape(features.n, -1) if parts[1:] else parts[0]
     if values.shape[1] != space.channels:
         raise InputError(
@@ -205,13 +202,17 @@ def _recording(value: Any, label: str, space: Space) -> Recording:
     return replace(recording, features=joined, channel_names=())
 
 
-def _named_sensors(recording: Recording, space: Space) -> list[int] | slice:
-    if not (recording.channel_names and space.names):
+def _named_sensors(recording: Recording, layer: Stored, space: Space) -> list[int] | slice:
+    """The columns of the space's sensors. A table's header counts as their names if it has any of them."""
+    names = recording.channel_names or layer.header
+    places = {name.casefold(): place for place, name in enumerate(names)}
+    wanted = list(dict.fromkeys(space.names or ()))
+    absent = [name for name in wanted if name.casefold() not in places]
+    if not wanted or (absent == wanted and not recording.channel_names):
         return slice(None)
-    wanted = list(dict.fromkeys(space.names))
-    if absent := [name for name in wanted if name not in recording.channel_names]:
+    if absent:
         raise InputError(
             f"{recording.label} has no good channel for the sensors {listing(absent)}. Interpolate those "
             "that are bad, or leave them out of the positions."
         )
-    return list(map(recording.channel_names.index, wanted))
+    return [names.index(name) if name in names else places[name.casefold()] for name in wanted]
