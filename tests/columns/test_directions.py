@@ -219,7 +219,7 @@ def test_what_cannot_be_split_is_refused(question):
         question(x, y, groups=np.arange(200) % 4, shuffle="between")
     with pytest.raises(rs.InputError, match="y is a precomputed rdm"):
         question(x, rs.RDM(1 - np.corrcoef(y)))
-    with pytest.raises(rs.InputError, match=r"the budget is 1\.0 MB"):
+    with pytest.raises(rs.InputError, match=r"but 1\.0 MB is left.*memory="):
         question(x, y, memory="1MB")
 
 

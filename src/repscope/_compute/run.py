@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from time import monotonic
 
-from repscope._base import whole_number
+from repscope._base import Fix, InputError, whole_number
 from repscope._base.progress import Advance, progress_bar, reporting, silent
 from repscope._compute import memory as sizes
 from repscope._compute.cache import Cache
@@ -68,6 +68,15 @@ class Running:
     def __post_init__(self) -> None:
         self._done = self._done_before = self._forecast = 0.0
         self._timed_from = monotonic()
+
+    def require(self, needed: float, what: str, fewer: str) -> None:
+        """Refuse work that outgrows the budget. `fewer` says what to use less of."""
+        if needed > self.budget:
+            size, left = map(sizes.size_text, (needed, self.budget))
+            raise InputError(
+                f"{what} needs {size} of memory, but {left} is left for that (by {Fix(memory=...)} or by "
+                f"what is free). Use fewer {fewer}, or more memory."
+            )
 
     def advance(self, amount: float) -> None:
         self.bar(amount)

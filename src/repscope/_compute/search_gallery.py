@@ -11,17 +11,17 @@ import numpy as np
 from repscope._base.progress import advance
 from repscope._compute.columns import Columns, as_floats, centre
 from repscope._compute.jit import inline, kernel, readonly, summing_kernel
-from repscope._compute.pairwise import TIE, squared_distance
+from repscope._compute.pairwise import squared_distance
 from repscope._compute.pool import parallel_map, spans, thread_count
 from repscope._compute.search import space_of, unit_scale
-from repscope._compute.search_space import COSINE, ZERO_ROW_DISTANCE, KeyTerms, Neighbours, lot
+from repscope._compute.search_space import COSINE, ZERO_ROW_DISTANCE, KeyTerms, Neighbours, are_tied, lot
 
 _TILE_ROWS = 2048
 _FEWEST_QUERIES, _MOST_QUERIES = 128, 1024  # for one thread; with fewer, reading a tile outweighs its product
 _SCAN = 128
 _DISTANCE, _ROW, _LEAST_KEY = range(3)  # the fields of a heap's entry
 
-_lot = inline(lot)
+_lot, _are_tied = inline(lot), inline(are_tied)
 
 
 class _Heaps(NamedTuple):
@@ -31,11 +31,6 @@ class _Heaps(NamedTuple):
     queries: np.ndarray
     seed: int
     floor: float
-
-
-@inline
-def _are_tied(first: float, second: float, floor: float) -> bool:
-    return abs(first - second) <= TIE * abs(first) + floor
 
 
 @inline

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from repscope._compute.pairwise import TIE, listed_distances
+from repscope._compute.pairwise import listed_distances
 from repscope._compute.pool import spans
 from repscope._compute.search_space import (
     COSINE,
@@ -13,6 +13,7 @@ from repscope._compute.search_space import (
     ZERO_ROW_DISTANCE,
     KeyTerms,
     Neighbours,
+    are_tied,
     lot,
 )
 
@@ -128,20 +129,16 @@ def _settle(
     distances = _exact(pairs, points, space)
     order = _order_within(runs, distances)
     pairs, distances = pairs.at(order), distances[order]
-    tied = (runs[1:] == runs[:-1]) & _are_same(distances[:-1], distances[1:], space)
+    tied = (runs[1:] == runs[:-1]) & are_tied(distances[:-1], distances[1:], space.floor)
     if tied.any():
         starts, ends = np.flatnonzero(np.append(True, ~tied)), np.flatnonzero(np.append(~tied, True))
         margins = pairs.margins(space)
         low, high = pairs.keys - margins, pairs.keys + margins
         overlap = np.maximum.reduceat(low, starts) <= np.minimum.reduceat(high, starts)
-        if not (overlap & _are_same(distances[starts], distances[ends], space)).all():
+        if not (overlap & are_tied(distances[starts], distances[ends], space.floor)).all():
             return None
         pairs = pairs.at(_order_within(_run_numbers(tied), lot(seed, pairs.i, pairs.j)))
     return pairs, np.append(tied, False)
-
-
-def _are_same(first: np.ndarray, second: np.ndarray, space: KeyTerms) -> np.ndarray:
-    return np.abs(first - second) <= TIE * np.abs(first) + space.floor
 
 
 def _run_numbers(joined: np.ndarray) -> np.ndarray:

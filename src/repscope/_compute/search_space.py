@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from repscope._compute.pairwise import TIE
+
 MARGIN = 1e-5  # bounds a float32 inner product's error, relative to the two lengths
 WIDEST_COSINE = 10 * MARGIN  # a cosine that is known less well than this is computed from the points
 EUCLIDEAN, COSINE, GIVEN = 0, 1, 2
@@ -38,6 +40,11 @@ class KeyTerms(NamedTuple):
     def of(self, rows: slice) -> "KeyTerms":
         parts: list[Any] = [part[rows] if isinstance(part, np.ndarray) else part for part in self]
         return KeyTerms(*parts)
+
+
+def are_tied(first: Any, second: Any, floor: float) -> Any:
+    """Whether two exact distances, or arrays of them, count as the same."""
+    return np.abs(first - second) <= TIE * np.abs(first) + floor
 
 
 def lot(seed: int, i: Any, j: Any) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 from repscope._base import InputError, Note, Withheld, one_of
 from repscope._base.progress import step
 from repscope._compute.blas import serial_blas
+from repscope._compute.run import running
 from repscope._questions.alignment.mapping import AffineMap
 from repscope._questions.alignment.result import Alignment
 from repscope._questions.alignment.retrieval import retrieved
@@ -45,7 +46,8 @@ def align(
         sides = prepare(given, [], settings, null=False, held_out=True)
         fit, test = divided(sides, _HELD_SHARE)
         source, target = sides["x"].last, sides["y"].last
-        columns.require_budget(_BYTES_PER_VALUE * sides.n * (source.width + target.width), "Fitting the map")
+        needed = _BYTES_PER_VALUE * sides.n * (source.width + target.width)
+        running().require(needed, "Fitting the map", "rows or columns")
         a, b, streams = source.centred(), target.centred(), sides.design.streams.child("alignment")
 
         def fitted(rows: np.ndarray, clusters: np.ndarray) -> np.ndarray:

@@ -5,8 +5,6 @@ from typing import Any
 
 from repscope import metrics
 from repscope._base import Fix, InputError, Note, in_context, listing
-from repscope._compute.memory import size_text
-from repscope._compute.run import running
 from repscope._data import Features, as_features
 from repscope._questions.common.result import settings_of
 from repscope._scoring import Findings, Options, Sides, diagnosis
@@ -53,14 +51,6 @@ def refuse_several_layers(sides: Mapping[str, Features]) -> None:
                 f"{label} has {len(side):,} layers ({listing(list(side))}), but this takes one. Pick it, as "
                 f"with {Fix(layers=list(side)[-1])}."
             )
-
-
-def require_budget(needed: float, what: str) -> None:
-    if needed > (budget := running().budget):
-        raise InputError(
-            f"{what} needs {size_text(needed)} of memory, but the budget is {size_text(budget)}. Use fewer "
-            f"rows or columns, or a larger {Fix(memory=...)} if more is free."
-        )
 
 
 def on_layers(sides: Sides) -> Iterator[Note]:

@@ -11,6 +11,7 @@ from repscope._base.progress import step
 from repscope._chance.orders import numbered
 from repscope._compute.blas import serial_blas
 from repscope._compute.pool import parallel_map
+from repscope._compute.run import running
 from repscope._data import Features
 from repscope._data.depths import at_equal_depth
 from repscope._data.features import with_layers
@@ -24,6 +25,7 @@ from repscope._questions.directions.method import Halved, Patterns
 from repscope._questions.directions.result import DirectionComparison, Directions, DirectionsByLayer
 from repscope._scoring import Sides, diagnosis, prepare
 from repscope._show.result import announced
+from repscope._trials.layout import group_means
 
 _METHOD = "ridge CCA"
 _ROUNDING = 1e-10  # of a layer of norm 1
@@ -102,9 +104,8 @@ def _compare(
     sides: Sides, names: tuple[str, str], layers: tuple[Layer, Layer], fit: Portion, test: Portion, pairs: int
 ) -> DirectionComparison:
     """One of so many pairs of layers, which share alpha."""
-    columns.require_budget(
-        _BYTES_PER_VALUE * sides.n * sum(layer.width for layer in layers), "Finding directions"
-    )
+    needed = _BYTES_PER_VALUE * sides.n * sum(layer.width for layer in layers)
+    running().require(needed, "Finding directions", "rows or columns")
     alpha, streams = sides.options.chance.alpha / pairs, sides.design.streams.child("own")
     x, y = parallel_map(lambda layer: _halved(layer, sides, fit), layers)
     common, only_x, only_y = parallel_map(
@@ -155,9 +156,7 @@ def _halved(layer: Layer, sides: Sides, fit: Portion) -> Halved:
     total = np.linalg.norm(values)
     if sides.design.shuffle == "within":
         cells = numbered(2 * numbered(sides.groups) + np.isin(np.arange(sides.n), fit.rows))
-        sums = np.zeros((cells.max() + 1, layer.width))
-        np.add.at(sums, cells, values)
-        values -= (sums / np.bincount(cells)[:, None])[cells]
+        values -= group_means(values, cells)[cells]
     values -= values[fit.rows].mean(axis=0)
     values /= total
     fitted = values[fit.rows]

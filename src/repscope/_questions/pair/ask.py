@@ -12,7 +12,7 @@ from repscope._chance.aggregates import Aggregate
 from repscope._chance.chance import Chance
 from repscope._chance.designs import Design
 from repscope._compute.run import Run
-from repscope._data.features import is_one_layer
+from repscope._data.features import MAX_ROWS, is_one_layer
 from repscope._questions.pair.result import Comparison
 from repscope._questions.pair.summary import summarise
 from repscope._scoring import Options, Sides, diagnosis, prepare, score, score_halves
@@ -125,7 +125,7 @@ def calibrated(metric: Metric, sides: Sides) -> Comparison:
     return summarise(scores, halves, sides, aggregate=aggregate, alpha=options.chance.alpha)
 
 
-def sharing_order(metrics: Sequence[Metric], n: int = 2**31) -> list[int]:
+def sharing_order(metrics: Sequence[Metric], n: int = MAX_ROWS) -> list[int]:
     """Their places, largest k first: the other neighbour lists are the beginnings of its lists."""
     return sorted(range(len(metrics)), key=lambda place: -metrics[place]._for_rows(n)._neighbour_count)
 

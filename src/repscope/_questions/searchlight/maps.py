@@ -50,7 +50,7 @@ class OverSubjects:
     """Sign flips of the subjects' scores less chance; and for a covariate, of those less their mean."""
 
     def __init__(self, scan: Scan, subjects: int, models: int) -> None:
-        self._plan = scan
+        self._covariate = scan.covariate
         self._signs = signs(subjects, scan.draws, scan.streams.child("subjects"))
         draws = len(self._signs) - 1
         self._of_mean = scan.patches.family(draws, models) if scan.over_subjects else None
@@ -66,7 +66,7 @@ class OverSubjects:
             mean = Line.mean(len(at_best))
             null = np.stack([self._largest(mean, scores) for scores in by_model], axis=1)
             self._of_mean.record(centres, self._flipped(mean, at_best, slice(1))[0], null)
-        if (line := self._plan.covariate) is not None:
+        if (line := self._covariate) is not None:
             assert self._of_slope is not None and self.slope is not None
             self.slope[:, centres] = np.tensordot(line.weights, at_best, 1)
             both_ways = np.abs(self._flipped(line, at_best - at_best.mean(axis=0), slice(None)))

@@ -135,11 +135,13 @@ def on_models(matchup: Matchup, probes: Probes) -> Iterator[Note]:
     yield from diagnosis.said_once(notes_once, [subject.label for subject in matchup.group], "subject")
     yield from diagnosis.on_twins(sides.values())
 
+    if sides.control.method == "stripped":
+        return
     least = _SAME_SCORE * np.vecdot(probes.observed, probes.observed)
     ties = sum(np.sum(np.vecdot(batch, probes.observed) >= least, axis=0) for batch in probes.null())
     for label, layers in zip(matchup.models, probes.by_model, strict=True):
         smallest = (1 + np.min(np.asarray(ties)[layers])) / probes.design.denominator
-        if smallest > sides.options.chance.alpha and sides.control.method != "stripped":
+        if smallest > sides.options.chance.alpha:
             yield Note(
                 "cannot-reach-alpha",
                 f"Many shuffles leave {label} as it is, so p cannot be under about {smallest:.2g}. To test "

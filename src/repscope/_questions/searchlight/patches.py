@@ -8,10 +8,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
-from repscope._base import InputError
 from repscope._base.progress import advance
 from repscope._chance.maps import MapFamily
-from repscope._compute.memory import size_text
 from repscope._compute.neighbourhoods import summed_distances
 from repscope._compute.pool import parallel_map, spans, thread_count, threads
 from repscope._compute.run import running
@@ -19,6 +17,7 @@ from repscope._questions.searchlight.patterns import Subject
 from repscope.spaces import Space
 
 SHORTCUTS = ["a smaller mask", "fewer layers"]
+_FEWER = "items, models or permutations"
 _MOST_CENTRES, _FEWEST_CENTRES = 1024, 16  # of a patch
 _PATCH_ENTRIES = 2**22
 _BYTES_PER_ENTRY = 32  # of all the copies that a patch takes
@@ -71,20 +70,12 @@ class Patches:
         order = order[(space.neighbours @ self.is_live)[order]]
         size = int(np.clip(_PATCH_ENTRIES // entries, _FEWEST_CENTRES, _MOST_CENTRES))
         needed = _BYTES_PER_ENTRY * entries * min(size, len(order))
-        _require(needed, "Scoring a patch of centres")
+        running().require(needed, "Scoring a patch of centres", _FEWER)
         with threads(min(thread_count(), running().budget // needed)):
             parallel_map(lambda span: work(self.at(order[span])), spans(len(order), size), advance=advance)
 
 
 def take(size: int, what: str) -> None:
     """Take bytes out of the run's budget."""
-    _require(size, what)
+    running().require(size, what, _FEWER)
     running().budget -= size
-
-
-def _require(size: int, what: str) -> None:
-    if size > running().budget:
-        raise InputError(
-            f"{what} needs {size_text(size)}, but {size_text(running().budget)} is left of the memory that "
-            "is free or allowed. Use fewer items, models or permutations, or more memory."
-        )

@@ -13,8 +13,9 @@ from repscope._base import InputError, UndefinedError
 from repscope._chance.designs import Design
 from repscope._compute.run import running
 from repscope._data.layer import Layer
+from repscope._data.matrices import items_of
 from repscope._questions.searchlight.patches import take
-from repscope._questions.searchlight.vectors import Correlating, Stripping, lengths_of, rows_of, untied_length
+from repscope._questions.searchlight.vectors import Correlating, Stripping, lengths_of, untied_length
 from repscope._scoring import Findings, Sides, Slot
 from repscope._scoring.beyond import Beyond
 from repscope._scoring.control.flips import Signs
@@ -182,7 +183,7 @@ def _shuffled(
 
 
 def _flipped(vectors: np.ndarray, design: Design, units: np.ndarray) -> Iterator[np.ndarray]:
-    first, second = np.triu_indices(rows_of(vectors.shape[1]), 1)
+    first, second = np.triu_indices(items_of(vectors.shape[1]), 1)
     signs = Signs(design.orders.exchanges, design.draws, design.orders.streams, units=units)
     for (row,) in islice(signs.batches(1), 1, None):
         yield vectors * (row[first] * row[second]).astype(np.float32)

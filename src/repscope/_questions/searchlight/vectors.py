@@ -9,6 +9,7 @@ import numpy as np
 from repscope._compute import memory
 from repscope._compute.neighbourhoods import rank_rows
 from repscope._compute.pool import spans
+from repscope._data.matrices import items_of
 from repscope._scoring.control.terms import Terms
 
 RowMap = Callable[[np.ndarray], np.ndarray]  # linear, and applied to each column
@@ -16,11 +17,6 @@ RowMap = Callable[[np.ndarray], np.ndarray]  # linear, and applied to each colum
 _NOTHING_LEFT = 1e-5  # of a vector's length, which is what float32 leaves of it
 _SQUARE_ENTRIES = 2**19  # of the matrices that are transformed at once
 _RIDGE = 1e-6
-
-
-def rows_of(pairs: int) -> int:
-    """The number of items that has so many pairs."""
-    return int(np.sqrt(2 * pairs)) + 1
 
 
 def untied_length(pairs: int) -> float:
@@ -117,7 +113,7 @@ class Stripping:
 
 def _squares(distances: np.ndarray) -> np.ndarray:
     """(items, items, RDMs)."""
-    n = rows_of(distances.shape[1])
+    n = items_of(distances.shape[1])
     squares, (first, second) = np.zeros((n, n, len(distances))), np.triu_indices(n, 1)
     squares[first, second] = squares[second, first] = distances.T
     return squares

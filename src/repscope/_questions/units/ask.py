@@ -10,6 +10,7 @@ from repscope._base import Aside, Fix, InputError, Note, counted
 from repscope._base.progress import advance, step
 from repscope._compute.blas import serial_blas
 from repscope._compute.pool import parallel_map, spans
+from repscope._compute.run import running
 from repscope._data import Features, Stored
 from repscope._data.features import with_layers
 from repscope._questions.common import columns
@@ -94,9 +95,8 @@ def _units(sides: Sides, label: str, matrix: Any) -> UnitColumns:
     if matrix is not None:
         return UnitColumns.of_sparse(matrix[sides.rows[label]])
     layer = sides[label].last
-    columns.require_budget(
-        _BYTES_PER_VALUE * int(np.count_nonzero(layer.source())), f"Matching the units of {label}"
-    )
+    needed = _BYTES_PER_VALUE * int(np.count_nonzero(layer.source()))
+    running().require(needed, f"Matching the units of {label}", "rows or columns")
     return UnitColumns.of_layer(layer)
 
 

@@ -8,7 +8,6 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from repscope._base import Fix, InputError
 from repscope._compute import memory
 from repscope._compute.pool import spans
 from repscope._compute.run import running
@@ -26,12 +25,8 @@ BYTES_PER_CANDIDATE = 12  # in each row: float32, whole and less the terms, and 
 
 def require_room(needed: int) -> None:
     """Refuse a search that outgrows the budget. Fewer terms would fit, but the budget may change no score."""
-    if needed > max(allowed := running().budget, memory.SMALL):
-        raise InputError(
-            f"Finding the smooth effects of control needs {memory.size_text(needed)} of memory, but "
-            f"{memory.size_text(allowed)} is left for that (by {Fix(memory=...)} or by what is free). Use "
-            "fewer rows, or more memory."
-        )
+    if needed > memory.SMALL:
+        running().require(needed, "Finding the smooth effects of control", "rows")
 
 
 def families_of(points: np.ndarray, classes: np.ndarray, linear: int) -> list[np.ndarray]:
