@@ -153,6 +153,14 @@ def test_sparse_files_stay_sparse_in_the_command(cli, tmp_path, monkeypatch):
     assert peak < 0.02 * 8 * 30_000**2 and "300 of the 300" in (tmp_path / "u.html").read_text("utf-8")
 
 
+def test_a_named_layer_is_matched_by_id():
+    x, y = with_partners(*np.random.default_rng(0).normal(size=(2, 80, 12)))
+    ids = [f"t{row}" for row in range(80)]
+    sides = rs.Features({"a": y, "b": x}, ids), rs.Features({"a": x[::-1], "b": y[::-1]}, ids[::-1])
+    table = rs.compare_units(*sides, layers="b").to_frame()
+    pd.testing.assert_frame_equal(table, rs.compare_units(x, y).to_frame())
+
+
 def test_series_are_shifted():
     noise = np.random.default_rng(0).normal(size=(2, 1200, 12))
     x, y = with_partners(*lfilter([1], [1, -0.9], noise, axis=1))

@@ -45,6 +45,15 @@ def test_the_effect_is_the_difference_or_the_slope_of_the_scores():
     assert slope.item() == pytest.approx(np.polyfit(ages, scores, 1)[0])
 
 
+def test_the_effect_is_of_the_scores_beyond_a_control_and_of_averaged_scans():
+    beyond = rs.compare_subjects({"a": MODEL}, SUBJECTS, covariate=GROUPS, control=MODEL[:, 0], **FEW)
+    scans = {f"{name}_session{scan}": each + scan for name, each in SUBJECTS.items() for scan in (1, 2)}
+    averaged = rs.compare_subjects({"a": MODEL}, scans, covariate=GROUPS, scans="average", **FEW)
+    for result in (beyond, averaged):
+        scores = result.scores["a"].ravel()
+        assert result.covariate_effects["estimate"][0] == pytest.approx(scores[7:].mean() - scores[:7].mean())
+
+
 def test_a_region_uses_the_subjects_who_have_it():
     subjects = {name: {"V1": each, "IT": each[:, :9]} for name, each in SUBJECTS.items()}
     del subjects["sub0"]["IT"]

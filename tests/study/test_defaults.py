@@ -59,6 +59,15 @@ def test_the_defaults_are_those_of_compare(tmp_path, case):
     assert bool(from_study) == bool(from_compare)
 
 
+def test_missing_pairs_and_a_share_of_the_rows_are_scored_as_by_compare(tmp_path):
+    runs = np.arange(N) // 12
+    across = rs.RDM(np.where(pdist(runs[:, None]) > 0, pdist(A + B), np.nan))
+    for folder, y, metric in [("gaps", across, "rsa"), ("share", A + B, "mknn:k=0.1")]:
+        (row,) = rs.run_study(pair(A, y, metrics=metric), tmp_path / folder).itertuples()
+        direct = rs.compare(A, y, metric)
+        assert (row.raw, row.threshold) == pytest.approx((direct.raw, direct.threshold))
+
+
 def test_the_default_metrics_suit_a_control_that_is_an_rdm():
     metrics = read_study(pair(A, B, control=rs.RDM(pdist(A)))).metrics
     assert [metric.name for metric in metrics.values()][1] == "rsa"
