@@ -172,16 +172,21 @@ def imbalance(x, y, k=1, distance="euclidean"):
 
 
 def predictivity(x, y, folds):
-    """Ridge by its normal equations, with the penalty chosen by generalised cross-validation."""
+    """Ridge by its normal equations, with the penalty chosen by a bound on generalised cross-validation."""
+
+    def ratio(matrix):
+        return np.sum(matrix**2) ** 2 / np.sum((matrix.T @ matrix) ** 2)
+
     error = 0
     for fold in np.unique(folds):
         test = folds == fold
         a, b, fits = centre(x[~test]), centre(y[~test]), []
         for penalty in np.logspace(-6, 6, 25) * np.sum(a**2) / np.linalg.matrix_rank(a):
             solver = a.T @ np.linalg.inv(a @ a.T + penalty * np.eye(len(a)))
-            fits.append(
-                (np.sum((b - a @ solver @ b) ** 2) / (len(a) - 1 - np.trace(a @ solver)) ** 2, solver @ b)
-            )
+            removed = np.eye(len(a)) - 1 / len(a) - a @ solver
+            freedom = min(20, ratio(removed) * ratio(centre(y)))
+            bound = np.sum((removed @ b) ** 2) * freedom / stats.chi2.ppf(0.01, freedom)
+            fits.append((bound / np.trace(removed) ** 2, solver @ b))
         weights = min(fits, key=lambda fit: fit[0])[1]
         error += np.sum((y[test] - y[~test].mean(0) - (x[test] - x[~test].mean(0)) @ weights) ** 2)
     return 1 - error / np.sum(centre(y) ** 2)

@@ -99,6 +99,29 @@ def test_no_channel_is_overfitted_when_x_has_as_many_columns_as_there_are_traini
     assert rs.similarity(x, y, "predictivity:pool=mean") > -0.1
 
 
+@pytest.mark.parametrize(
+    ("rows", "width", "channels"), [(100, 79, 1), (100, 82, 1), (100, 79, 2), (30, 23, 1)]
+)
+def test_few_targets_are_not_overfitted_by_the_default_pool_either(rows, width, channels):
+    for seed in range(20):
+        generator = np.random.default_rng(seed)
+        factors = generator.normal(size=(rows, 3))
+        x = factors @ generator.normal(size=(3, width)) + generator.normal(size=(rows, width))
+        y = factors.sum(axis=1, keepdims=True) / 3 + generator.normal(size=(rows, channels)) / 3
+        assert rs.similarity(x, y, "predictivity") > rs.similarity(x, y, "predictivity:pool=mean") - 0.3
+
+
+def test_a_loud_channel_that_decides_the_test_beyond_a_control_is_named():
+    generator = np.random.default_rng(0)
+    x, control = generator.normal(size=(150, 10)), generator.normal(size=150)
+    y = x @ generator.normal(size=(10, 20)) + generator.normal(size=(150, 20))
+    y[:, 0] = 1e4 * generator.normal(size=150)
+    result = rs.compare(x, y, EQUAL_POOLS[1], control=control, permutations=19)
+    codes = [note.code for note in result.notes]
+    assert "dominant-column" in codes and "cannot-reach-alpha" not in codes
+    assert "channels     19 of 20 pass" in str(rs.compare(x, y, EQUAL_POOLS[1], permutations=99, alpha=0.01))
+
+
 def test_the_chance_level_of_the_correlation_is_zero():
     x, y = related(30, [4, 10], seed=4)
     null = rs.compare(x, y, "predictivity:pool=correlation", permutations=2000).null
@@ -136,7 +159,7 @@ def test_a_fold_without_variation_has_correlation_zero_and_not_that_of_rounding(
     spike = 0.1 + (np.arange(40) == 7)  # where it is tested, nothing was there to learn
     result = rs.compare(x, np.c_[y, spike], "predictivity:pool=correlation", **FEW)
     assert result.channel_scores[2] == 0
-    assert any("1 channels are constant within a fold" in note for note in result.notes)
+    assert any("within a fold, where their correlation counts as 0: 1." in note for note in result.notes)
 
     by_fold = np.random.default_rng(0).standard_normal((5, 60))[np.arange(40) % 5]
     assert rs.similarity(by_fold, y, FixedFolds(pool="correlation")) == 0

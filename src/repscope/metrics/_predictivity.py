@@ -69,9 +69,12 @@ class Predictivity(Factored):
         return self
 
     def prepare(self, layer: Layer) -> Factor:
+        if layer.side == "y" and self.pool != "variance":
+            return Factor(layer.unit_columns())
+        points = unit_shape(layer)
         if layer.side == "y":  # only predicted, so nothing is fitted
-            return Factor(unit_shape(layer) if self.pool == "variance" else layer.unit_columns())
-        points, held_out = unit_shape(layer), self._held_out(layer)
+            return Factor(points, _ridge.effective_channels(points))
+        held_out = self._held_out(layer)
         small = points.size < _SMALL_ENTRIES
         return Factor(points, parallel_map(partial(_ridge.fit, points), held_out, small))
 
@@ -94,7 +97,7 @@ class Predictivity(Factored):
     def score_rows(self, x: Factor, y: Factor, permuted: np.ndarray) -> np.ndarray:
         if self.pool != "variance":
             return self._by_channel(x.extra, permuted)
-        errors = [_ridge.pooled_error(fold, permuted) for fold in x.extra]
+        errors = [_ridge.pooled_error(fold, permuted, y.extra) for fold in x.extra]
         return 1 - np.sum(errors, axis=0)  # y's total sum of squares is 1
 
     def _by_channel(
@@ -115,8 +118,9 @@ class Predictivity(Factored):
     def _channel_scores(self, x: Layer, y: Layer) -> np.ndarray:
         folds, shared = self.prepare(x).extra, None
         if self.pool == "variance":
-            pooled = self.prepare(y).matrix[None]
-            shared = [_ridge.shared_penalty(fold, _ridge.split(fold, pooled)) for fold in folds]
+            points, channels = self.prepare(y)
+            pooled = points[None]
+            shared = [_ridge.shared_penalty(fold, _ridge.split(fold, pooled), channels) for fold in folds]
         scores = np.full(y.width, np.nan)
         scores[y.varying_columns()] = self._by_channel(folds, y.unit_columns()[None], shared)[0]
         return scores
@@ -135,8 +139,8 @@ class Predictivity(Factored):
             flat = np.any([_ridge.is_flat(prepared.matrix[rows]) for rows in self._held_out(layer)], axis=0)
             if flat.any():
                 text = (
-                    "{:,.0f} channels are constant within a fold, where their correlation counts as 0. Use "
-                    "fewer folds, or pool=mean."
+                    "Channels that are constant within a fold, where their correlation counts as 0: {:,.0f}. "
+                    "Use fewer folds, or pool=mean."
                 )
                 found.append(Remark(text, int(flat.sum()), "flat-channels"))
         return found

@@ -164,6 +164,10 @@ class Comparison(Answer):
         ]
         if "neighbours" in self.settings:
             lines.append(("neighbours", f"{self.settings['neighbours']:,} for each row"))
+        if self.channel_pvalues is not None and (tested := int(np.sum(~np.isnan(self.channel_pvalues)))):
+            passing = int(np.sum(self.channel_pvalues <= self.alpha))
+            where = " for the best layers" if self.scores.size > 1 else ""
+            lines.append(("channels", f"{passing:,} of {tested:,} pass{where}, by `channel_pvalues`"))
         if self.scores.size > 1:
             lines.append(("best layers", " with ".join(self.best_layers)))
             lines += self._lowest_of_namesakes()

@@ -28,14 +28,13 @@ def summarise(
     totals = aggregate.totals(scores.tables)
     calibration = totals.calibration(alpha, design.denominator)
     pvalues = family_wise(scores.tables, design.denominator)
-    floor = floor_of(sides, scores, aggregate, alpha if calibration.pvalue <= alpha else None)
+    own_pvalue = calibration.pvalue
+    floor = floor_of(sides, scores, aggregate, alpha if own_pvalue <= alpha else None)
     if floor is not None:
         calibration = at_least(calibration, floor.pvalue, alpha)
         pvalues = np.maximum(pvalues, floor.cells[np.ix_(scores.places_x, scores.places_y)])
     notes += _notes(scores, sides, aggregate, totals, significant=pvalues <= alpha)
-    notes += diagnosis.on_ties(
-        totals, calibration.pvalue, alpha, "the real pairing", isinstance(design, Queried)
-    )
+    notes += diagnosis.on_ties(totals, own_pvalue, alpha, "the real pairing", isinstance(design, Queried))
     if calibration.pvalue <= alpha:
         notes += diagnosis.on_agreement(sides, [scores.layers_of(totals.best)])
     elif pvalues.min() <= alpha:

@@ -19,9 +19,10 @@ def on_sides(
 ) -> Iterator[Note]:
     """What reading the sides found, and what scoring did. `as_x` are the labels of those scored as x."""
     yield from sides.notes
+    is_controlled = sides.options.controls.control is not None  # and so tested by CKA too
     for label, side in sides.items():
         yield from _on_layers(side)
-        if not metric._ignores_column_scale("x" if label in as_x else "y"):
+        if is_controlled or not metric._ignores_column_scale("x" if label in as_x else "y"):
             yield from _on_dominant_columns(side)
         yield from _on_findings(side, metric, findings)
 
@@ -111,7 +112,7 @@ def _on_dominant_columns(side: Side) -> Iterator[Note]:
             side,
             dominated,
             f"one dominant column holds over half of the variance (column {scatters[worst].argmax()} holds "
-            f"{shares[worst]:.0%}), so scores mostly reflect that column. Consider "
+            f"{shares[worst]:.0%}), so results mostly reflect that column. Consider "
             f"{Fix(preprocess='platonic')} or {Fix(preprocess='zscore')}.",
         )
 

@@ -6,6 +6,8 @@ import numpy as np
 
 PENALTIES = np.logspace(-6, 6, 25)  # times the mean variance of the training fold's components
 EQUALLY_GOOD = 1 + 1e-9  # of the penalties within this factor of the best, the smallest is taken
+_RISK = 0.01  # of the upper bound on a training error
+_AMPLE_FREEDOM = 20  # errors that have so many degrees of freedom are compared as they are
 _NULL_VALUE = 1e-10  # a singular value of points that have norm 1
 _FLAT = 1e-10  # of a channel of length 1: deviations under this are rounding
 
@@ -28,9 +30,19 @@ class Fold(NamedTuple):
         """The directions among the centred training rows that x does not reach."""
         return self.freedom - len(self.components)
 
-    def validation_divisors(self) -> np.ndarray:
-        """What generalised cross-validation divides each penalty's squared training error by."""
-        return (self.freedom - self.kept.sum(axis=1)) ** 2
+    def validation_divisors(self, channels: float) -> np.ndarray:
+        """What generalised cross-validation divides each penalty's squared training error by.
+
+        If x has about as many columns as there are training rows, a small penalty leaves an error with so few
+        degrees of freedom that chance can make it the least. Such an error counts at its upper bound.
+        """
+        from scipy.special import chdtri
+
+        squares = (1 - self.kept) ** 2
+        left = (squares.sum(axis=1) + self.spare) ** 2 / (np.sum(squares**2, axis=1) + self.spare)
+        left = np.minimum(channels * left, _AMPLE_FREEDOM)
+        lucky = chdtri(left, 1 - _RISK) / left
+        return (self.freedom - self.kept.sum(axis=1)) ** 2 * lucky
 
 
 class Targets(NamedTuple):
@@ -64,19 +76,20 @@ def split(fold: Fold, stack: np.ndarray) -> Targets:
     return Targets(stack.take(fold.test, axis=1) - mean, fold.components @ train, _column_squares(train))
 
 
-def shared_penalty(fold: Fold, targets: Targets) -> np.ndarray:
+def effective_channels(targets: np.ndarray) -> float:
+    """The participation ratio of centred targets of norm 1. No order of their rows changes it."""
+    return float(1 / np.sum((targets.T @ targets) ** 2))
+
+
+def shared_penalty(fold: Fold, targets: Targets, channels: float) -> np.ndarray:
     """The place of one penalty for all channels, by generalised cross-validation. Shape (draws, 1)."""
     energy = np.einsum("kij,kij->ki", targets.loadings, targets.loadings)[..., None]
     residual = (1 - fold.kept) ** 2 @ energy + _unreached(fold, energy, targets.squares.sum(1, keepdims=True))
-    return _best(residual / fold.validation_divisors()[:, None])
+    return _best(residual / fold.validation_divisors(channels)[:, None])
 
 
 def own_penalties(fold: Fold, targets: Targets) -> np.ndarray:
-    """The place of each channel's penalty, by marginal likelihood (Wahba 1985). Shape (draws, channels).
-
-    Generalised cross-validation of a single channel now and then takes almost no penalty if x has about as
-    many columns as there are training rows. The R² of such a channel, -10 or less, would decide the mean.
-    """
+    """The place of each channel's penalty, by marginal likelihood (Wahba 1985). Shape (draws, channels)."""
     energy, removed = targets.loadings**2, 1 - fold.kept
     misfit = removed @ energy + _unreached(fold, energy, targets.squares)
     return _best(misfit / np.exp(np.log(removed).sum(axis=1, keepdims=True) / fold.freedom))
@@ -87,10 +100,10 @@ def errors(fold: Fold, targets: Targets, chosen: np.ndarray) -> np.ndarray:
     return _column_squares(targets.held_out - _predict(fold, targets, chosen))
 
 
-def pooled_error(fold: Fold, stack: np.ndarray) -> np.ndarray:
+def pooled_error(fold: Fold, stack: np.ndarray, channels: float) -> np.ndarray:
     """The squared test error of all channels together, at the penalty that they share."""
     targets = split(fold, stack)
-    return errors(fold, targets, shared_penalty(fold, targets)).sum(axis=1)
+    return errors(fold, targets, shared_penalty(fold, targets, channels)).sum(axis=1)
 
 
 def correlations(fold: Fold, targets: Targets, chosen: np.ndarray) -> np.ndarray:

@@ -41,6 +41,13 @@ class Operations(NamedTuple):
     regressions: float
 
 
+class _OfTargets(NamedTuple):
+    """The `extra` of a layer of y."""
+
+    products: np.ndarray
+    channels: float
+
+
 def is_cheaper(workload: Workload, folds: int) -> bool:
     counts = operations(workload, folds)
     return counts.forms < counts.regressions
@@ -60,7 +67,9 @@ def operations(workload: Workload, folds: int) -> Operations:
 class RidgeForms(Shortcut):
     def prepare(self, layer: Layer) -> Factor:
         factor = self.metric.prepare(layer)
-        return Factor(factor.matrix, factor.matrix @ factor.matrix.T) if layer.side == "y" else factor
+        if layer.side == "y":
+            return Factor(factor.matrix, _OfTargets(factor.matrix @ factor.matrix.T, factor.extra))
+        return factor
 
     def scorer(self, xs: Sequence[Factor], ys: Sequence[Factor], workload: Workload) -> Scorer:
         folds = len(xs[0].extra)
@@ -101,7 +110,7 @@ def _from_products(fold: Fold, ys: Sequence[Factor], orders: np.ndarray, advance
     fold = fold._replace(components=fold.components - fold.components.mean(axis=1, keepdims=True))
     moved = orders.take(np.concatenate([fold.train, fold.test]), axis=1)
     small = moved.shape[1] < _SMALL_ROWS
-    chosen, is_sure = _choose(fold, _training_errors(fold, ys, moved, small, advance))
+    chosen, is_sure = _choose(fold, ys, _training_errors(fold, ys, moved, small, advance))
     errors = np.full(chosen.shape, np.nan)
 
     def fill(penalty: int) -> None:
@@ -113,7 +122,7 @@ def _from_products(fold: Fold, ys: Sequence[Factor], orders: np.ndarray, advance
             (draws[part], b) for b, draws in enumerate(choosers) for part in spans(len(draws), _DRAWS_AT_ONCE)
         ]
         found = parallel_map(
-            lambda task: form_products(form, ys[task[1]].extra, moved[task[0]]), tasks, small
+            lambda task: form_products(form, ys[task[1]].extra.products, moved[task[0]]), tasks, small
         )
         for task, values in zip(tasks, found, strict=True):
             errors[task] = values
@@ -134,7 +143,9 @@ def _training_errors(
     def slab_sums(rows: slice) -> np.ndarray:
         slab = _training_rows(fold, rows)
         slab[:, :, : rows.start] *= 2  # for the mirror image, which no slab holds
-        return np.stack(parallel_map(lambda y: slab_products(slab, y.extra, moved), ys, small), axis=1)
+        return np.stack(
+            parallel_map(lambda y: slab_products(slab, y.extra.products, moved), ys, small), axis=1
+        )
 
     for wave in spans(len(slabs), _AT_ONCE):
         for part in parallel_map(slab_sums, slabs[wave], small):
@@ -145,7 +156,7 @@ def _training_errors(
 
 def _regressed(fold: Fold, ys: Sequence[Factor], orders: np.ndarray, place: np.ndarray) -> float:
     draw, b = place
-    return float(pooled_error(fold, ys[b].matrix.take(orders[draw], axis=0)[None])[0])
+    return float(pooled_error(fold, ys[b].matrix.take(orders[draw], axis=0)[None], ys[b].extra.channels)[0])
 
 
 def _test_form(fold: Fold, penalty: int) -> np.ndarray:
@@ -170,10 +181,11 @@ def _training_rows(fold: Fold, rows: slice) -> np.ndarray:
     return block
 
 
-def _choose(fold: Fold, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _choose(fold: Fold, ys: Sequence[Factor], residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The places of the penalties that cross-validation chooses, and whether rounding could not move them."""
     traces = fold.freedom if fold.spare else np.sum((1 - fold.kept) ** 2, axis=1)
-    low, high = ((residuals + sign * _ROUNDING * traces) / fold.validation_divisors() for sign in (-1, 1))
+    divisors = np.array([fold.validation_divisors(y.extra.channels) for y in ys])
+    low, high = ((residuals + sign * _ROUNDING * traces) / divisors for sign in (-1, 1))
     possible = low <= high.min(axis=-1, keepdims=True) * EQUALLY_GOOD
     certain = high <= low.min(axis=-1, keepdims=True) * EQUALLY_GOOD
     chosen = possible.argmax(axis=-1)
