@@ -136,6 +136,15 @@ def test_items_are_shuffled_within_the_runs_that_the_gaps_show(extra):
     assert rs.compare(X, brain, "rsa", shuffle="free").settings["shuffle"] == "free"
 
 
+@pytest.mark.parametrize("absent_from_x", [range(0), range(10), range(5, 14)])
+def test_items_that_lack_every_pair_are_left_out(absent_from_x):
+    lacks = [np.isin(np.arange(N), absent) for absent in (absent_from_x, range(10))]
+    x, y = (rs.RDM(without(points, own | own[:, None])) for points, own in zip((X, Y), lacks, strict=True))
+    result, kept = rs.compare(x, y, "rsa"), ~(lacks[0] | lacks[1])
+    assert_allclose(result.null, rs.compare(X[kept], Y[kept], "rsa").null, atol=1e-6)
+    assert result.n == kept.sum() and [note.code for note in result.notes] == ["items-left-out"]
+
+
 def test_runs_that_other_gaps_hide_are_asked_for():
     runs, points = np.arange(96) // 8, np.random.default_rng(0).normal(size=(96, 4))
     brain = rs.RDM(without(points, (runs[:, None] == runs) | scattered(96, 0.2, 0)))
@@ -192,7 +201,7 @@ def test_the_level_holds_under_run_effects_where_free_shuffling_fails():
 
 
 BRAIN = across(Y, RUNS)
-FIRST, LAST = (np.add.outer(rows, rows) for rows in (np.arange(N) < 8, np.arange(N) >= 16))
+GAPS, OTHER_GAPS = scattered(N, 0.4, 0), ~scattered(N, 0.7, 0)
 MANY = GENERATOR.normal(size=(60, 3))
 ONE_PAIR = np.where(np.arange(N * (N - 1) // 2) < 1, 1.0, np.nan)
 
@@ -214,7 +223,10 @@ ONE_PAIR = np.where(np.arange(N * (N - 1) // 2) < 1, 1.0, np.nan)
         (lambda: rs.compare(X, rs.RDM(ONE_PAIR), "rsa"), "it has 1 of its pairs"),
         (lambda: rs.RDM(np.full(6, np.nan)), "only missing pairs"),
         (lambda: rs.compare(X, BRAIN.matrix, "rsa"), "like an RDM"),
-        (lambda: rs.compare(*map(rs.RDM, (without(X, FIRST), without(Y, LAST))), "rsa"), "only 28 in common"),
+        (
+            lambda: rs.compare(*map(rs.RDM, (without(X, GAPS), without(Y, OTHER_GAPS))), "rsa"),
+            "lack different pairs",
+        ),
     ],
 )
 def test_what_needs_more_pairs_is_refused(call, message):

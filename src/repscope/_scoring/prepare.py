@@ -15,11 +15,17 @@ from repscope._chance.streams import Streams
 from repscope._compute.cache import Cache, Content
 from repscope._compute.run import running
 from repscope._data import Features, as_features
+from repscope._data.checks import MIN_ROWS
 from repscope._data.controls import Control, as_controls
 from repscope._scoring.beyond import Removal
 from repscope._scoring.dependence.order import is_indicator, is_serial
 from repscope._scoring.dependence.repeats import each_item_once, hides_repeats, repeated_items
-from repscope._scoring.dependence.runs import refuse_little_overlap, refuse_missing_pairs, shared_runs
+from repscope._scoring.dependence.runs import (
+    refuse_little_overlap,
+    refuse_missing_pairs,
+    scored_items,
+    shared_runs,
+)
 from repscope._scoring.dependence.series import too_slow
 from repscope._scoring.limits import least_memory, refuse_unfit, shortcuts
 from repscope._scoring.matching import Matched, match
@@ -89,11 +95,17 @@ def prepare(
 
     sides = checked(matched)
     refuse_missing_pairs(sides, {each: matched.rows[each.label] for each in controls}, metrics, options)
+    if any(side.lacks_pairs for side in sides.values()) and design.shuffle not in ("given", "shift"):
+        rows, on_absent = _without_absent_items(rows, sides)
+        if on_absent:
+            notes += on_absent
+            sides, design = checked(rows.matched), rows.design()
+    before = rows.matched.n
     parting = design.with_draws(HALF_DRAWS) if held_out else design  # a split parts what a shuffle would
     if needs_design and (items := _parted_repeats(sides, x_count, parting, options)) is not None:
         rows, note = _keeping_repeats_together(rows, items, sides)
         notes.append(note)
-        sides = sides if rows.matched.n == matched.n else checked(rows.matched)
+        sides = sides if rows.matched.n == before else checked(rows.matched)
         design = rows.design()
     if null and tested:
         ordered = list(sides.values())
@@ -220,6 +232,15 @@ def _keeping_repeats_together(
         "would agree as well.",
         {"independent items that only take the same values, as classes do": Fix(shuffle="free")},
     )
+
+
+def _without_absent_items(rows: _Arrangement, sides: Mapping[str, Side]) -> tuple[_Arrangement, list[Note]]:
+    n = rows.matched.n
+    kept = scored_items(sides.values(), n)
+    if len(kept) == n or len(kept) < MIN_ROWS:  # too few are refused for their pairs, which names the cause
+        return rows, []
+    text = f"Left out, as an RDM lacks all their pairs: {n - len(kept):,} of {n:,} items."
+    return replace(rows, matched=rows.matched.take(kept)), [Note("items-left-out", text, items=n - len(kept))]
 
 
 def _within_runs(rows: _Arrangement, runs: np.ndarray) -> tuple[_Arrangement, Note]:

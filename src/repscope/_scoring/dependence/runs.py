@@ -50,6 +50,18 @@ def refuse_missing_pairs(
         )
 
 
+def scored_items(sides: Iterable[Side], n: int) -> np.ndarray:
+    """The items of which two sides have some pair. Shuffling in the others would only thin out the draws."""
+    return np.flatnonzero(sum(_has_pairs(side, n) for side in sides) >= 2)
+
+
+def _has_pairs(side: Side, n: int) -> np.ndarray:
+    """For each item, whether any layer has one of its pairs."""
+    if any(layer.missing is None for layer in side.layers.values()):
+        return np.ones(n, bool)
+    return np.any([missing.sum(axis=1) < n - 1 for missing in _gaps(side)], axis=0)
+
+
 def refuse_little_overlap(xs: Iterable[Side], ys: Iterable[Side]) -> None:
     """A score on fewer pairs than its draws have varies more than they do, and would pass too often."""
     gaps = ([(side.label, missing) for side in sides for missing in _gaps(side)] for sides in (xs, ys))
