@@ -155,6 +155,23 @@ def test_a_table_of_sensors_is_read_by_its_columns_and_names_those_of_a_subject(
         assert result.raw[0, 0] == pytest.approx(rs.similarity(MODEL, data[["a", "b"]], "rsa"), abs=1e-5)
 
 
+def test_sensors_go_by_position_only_where_a_side_does_not_name_them(tmp_path):
+    values, places = np.random.default_rng(1).normal(size=(12, 3)), pd.DataFrame({"x": [0, 1, 5], "y": 0})
+
+    def first_score(positions, columns):
+        positions.to_csv(tmp_path / "sensors.csv", index=False)
+        space = rs.spaces.sensors(tmp_path / "sensors.csv", 1)
+        return rs.searchlight(MODEL, pd.DataFrame(values, columns=columns), space).raw[0, 0]
+
+    named, numbered = places.assign(name=list("abc")), places.assign(name=[7, 8, 9])
+    in_order, reversed_ = (rs.similarity(MODEL, part, "rsa") for part in (values[:, :2], values[:, 1:]))
+    assert first_score(places, list("cba")) == pytest.approx(in_order, abs=1e-5)
+    assert first_score(named, ["ch1", "ch2", "ch3"]) == pytest.approx(in_order, abs=1e-5)
+    assert first_score(numbered, [9, 8, 7]) == pytest.approx(reversed_, abs=1e-5)
+    with pytest.raises(rs.InputError, match=r"its channels are 'EEG c'.*Name them alike"):
+        first_score(named, ["EEG c", "EEG b", "EEG a"])
+
+
 @pytest.mark.parametrize("form", ["with ids", "in capitals", "a file", "some rows", "the command"])
 def test_a_subjects_header_names_its_sensors_in_every_form(form, tmp_path, cli, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -9,7 +9,7 @@ from repscope._cli.spelling import reading
 
 _AGGREGATES = "max, mean, row-max, column-max, top:k=5, diagonal, matched or max-adjusted"
 
-OneMetric = Annotated[tuple[str, ...], option("METRIC", "One, as in mknn:k=20.", "--metric", "-m")]
+OneMetric = Annotated[tuple[str, ...], option("METRIC", "One, as in rsa:corr=pearson.", "--metric", "-m")]
 Permutations = Annotated[int, whole("Shuffled pairings.", "--permutations", "-K")]
 Null = Annotated[str, option("HOW", "permutations, or moments: approximate, and nearly free.")]
 Alpha = Annotated[float, option("A", "The false-positive rate to allow.")]

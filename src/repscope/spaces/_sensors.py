@@ -10,6 +10,7 @@ from scipy.sparse import csr_array, eye_array, kron
 
 from repscope._base import Fix, InputError, positive
 from repscope._data.arrays import as_array, refuse_non_finite
+from repscope._data.rows.ids import id_text
 from repscope._io import load
 from repscope._io.identify import identify
 from repscope._io.paths import split_key
@@ -73,15 +74,17 @@ def _read_positions(given: Any) -> tuple[tuple[str, ...] | None, np.ndarray]:
             return None, next(iter(load(given).values()))
         names = next(iter(table.values())).row_names
         given = pandas.DataFrame(
-            {axis: each.values for axis, each in table.items()}, None if names is None else names.values
+            {axis: each.values for axis, each in table.items()}, (names and names.values) or None
         )
     if isinstance(given, pandas.DataFrame):
         columns = {str(name).casefold(): name for name in given}
         labels = given[columns["name"]] if "name" in columns else given.index
         axes = [columns[axis] for axis in "xyz" if axis in columns] or list(given)
+        if isinstance(labels, pandas.RangeIndex):
+            return None, as_array(given[axes], "positions")
         given = dict(zip(labels, as_array(given[axes], "positions"), strict=True))
     if isinstance(given, Mapping):
-        return tuple(map(str, given)), as_array(list(given.values()), "positions")
+        return tuple(map(id_text, given)), as_array(list(given.values()), "positions")
     return None, as_array(given, "positions")
 
 

@@ -203,16 +203,25 @@ def _recording(value: Any, label: str, space: Space) -> Recording:
 
 
 def _named_sensors(recording: Recording, layer: Stored, space: Space) -> list[int] | slice:
-    """The columns of the space's sensors. A table's header counts as their names if it has any of them."""
-    names = recording.channel_names or layer.header
+    """The columns of the space's sensors: by name, unless a table's header only counts them."""
+    names, wanted = recording.channel_names or layer.header, list(dict.fromkeys(space.names or ()))
     places = {name.casefold(): place for place, name in enumerate(names)}
-    wanted = list(dict.fromkeys(space.names or ()))
     absent = [name for name in wanted if name.casefold() not in places]
-    if not wanted or (absent == wanted and not recording.channel_names):
+    are_sensors = space._grid is None and space.coordinates is not None
+    is_unnamed = not recording.channel_names and (_only_count(names) or not are_sensors)
+    if not (names and wanted) or (is_unnamed and absent == wanted):
         return slice(None)
     if absent:
         raise InputError(
-            f"{recording.label} has no good channel for the sensors {listing(absent)}. Interpolate those "
-            "that are bad, or leave them out of the positions."
+            f"{recording.label} has no good channel for the sensors {listing(absent)}; its channels are "
+            f"{listing(names)}. Name them alike. Interpolate those that are bad, or leave them out of the "
+            "positions."
         )
     return [names.index(name) if name in names else places[name.casefold()] for name in wanted]
+
+
+def _only_count(names: tuple[str, ...]) -> bool:
+    """As do ch1, ch2 and ch3."""
+    numbers = [int(digits) for name in names for digits in re.findall(r"\d+", name)]
+    stems = {re.sub(r"\d+", "", name) for name in names}
+    return len(stems) == 1 and len(numbers) == len(names) and bool(np.all(np.diff(numbers) == 1))
