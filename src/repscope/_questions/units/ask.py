@@ -22,6 +22,7 @@ from repscope._questions.units.shuffled import shuffled_pvalues
 from repscope._scoring import Sides, diagnosis, prepare
 from repscope._show.result import announced
 
+_FEWEST_UNITS = 3
 _SKETCH_WIDTH = 64
 _ROTATING_SHARE = 0.3  # of the progress bar
 _BYTES_PER_VALUE = 32  # that is not 0
@@ -54,9 +55,10 @@ def compare_units(
         )
         run.shortcuts = ["fewer units of x"]
         first, second = (_units(sides, label, matrices.pop(label, None)) for label in "xy")
-        if second.count == 1:
+        if second.count < _FEWEST_UNITS:
             raise InputError(
-                "y has one unit that varies, which no rotation changes. Make it x, or add units."
+                f"y has {counted(second.count, 'varying unit')}, but it takes {_FEWEST_UNITS} to tell a "
+                "partner from a rotation. Make it x, or add units."
             )
         with step(_ROTATING_SHARE):
             partners, r, rotated = _best_partners(first, second, sides)

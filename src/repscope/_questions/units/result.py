@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from repscope._base import counted
 from repscope._questions.common.result import Answer
 from repscope._show.result import Lines
 
@@ -71,9 +72,9 @@ class UnitComparison(Answer):
     def _lines(self) -> Lines:
         lines = [("median |r|", f"{np.median(np.abs(self.r)):.3f} for all units")]
         if self.n_shared:
-            distinct = len(np.unique(self.partners[self._is_shared]))
+            distinct = counted(len(np.unique(self.partners[self._is_shared])), "different unit")
             median = np.median(np.abs(self.r[self._is_shared]))
-            lines.append(("shared", f"median |r| {median:.3f}, with {distinct:,} different units of y"))
+            lines.append(("shared", f"median |r| {median:.3f}, with {distinct} of y"))
         if self.layers != ("layer0", "layer0"):
             lines.append(("layers", " with ".join(self.layers)))
         return [*lines, ("null", f"at most {self.settings['design']}, on {self.n:,} rows")]

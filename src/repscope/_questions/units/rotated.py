@@ -68,7 +68,7 @@ def rotations(y: UnitColumns, generator: np.random.Generator) -> list[RotatedUni
     In a narrow layer it matters how many axes the units have in common, so two numbers are tried.
     """
     numbers = sorted({int(np.clip(_rank(y) * share, 1, _COMMON_AXES)) for share in _COMMON_SHARES})
-    rescaled = [_by_own_variance(y, number, generator) for number in numbers if number < _rank(y)]
+    rescaled = [_by_own_variance(y, number, generator) for number in numbers]
     return [RotatedUnits.of(each, generator, MOST_AXES) for each in (y, *rescaled)]
 
 
