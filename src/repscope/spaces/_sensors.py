@@ -1,6 +1,7 @@
 """Patches of sensors, over windows of time."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,9 +9,9 @@ import numpy as np
 import pandas
 from scipy.sparse import csr_array, eye_array, kron
 
-from repscope._base import Fix, InputError, positive
+from repscope._base import Fix, InputError, listing, positive
 from repscope._data.arrays import as_array, refuse_non_finite
-from repscope._data.rows.ids import id_text
+from repscope._data.rows.ids import as_ids, id_text
 from repscope._io import load
 from repscope._io.identify import identify
 from repscope._io.paths import split_key
@@ -70,22 +71,32 @@ def _read_positions(given: Any) -> tuple[tuple[str, ...] | None, np.ndarray]:
     if isinstance(given, str | os.PathLike):
         path, key = split_key(given)
         table = variables_of(path, key) if identify(path).table else {}
-        if not {"x", "y"} <= set(map(str.casefold, table)):
+        if not {"x", "y"} & set(map(str.casefold, table)):
             return None, next(iter(load(given).values()))
         names = next(iter(table.values())).row_names
         given = pandas.DataFrame(
             {axis: each.values for axis, each in table.items()}, (names and names.values) or None
         )
     if isinstance(given, pandas.DataFrame):
-        columns = {str(name).casefold(): name for name in given}
-        labels = given[columns["name"]] if "name" in columns else given.index
-        axes = [columns[axis] for axis in "xyz" if axis in columns] or list(given)
-        if isinstance(labels, pandas.RangeIndex):
-            return None, as_array(given[axes], "positions")
-        given = dict(zip(labels, as_array(given[axes], "positions"), strict=True))
+        return _of_table(given)
     if isinstance(given, Mapping):
         return tuple(map(id_text, given)), as_array(list(given.values()), "positions")
     return None, as_array(given, "positions")
+
+
+def _of_table(table: pandas.DataFrame) -> tuple[tuple[str, ...] | None, np.ndarray]:
+    columns = {str(name).casefold(): name for name in table}
+    if ("x" in columns) != ("y" in columns):
+        raise InputError(f"positions has the columns {listing(list(table))}, but needs numbers in x and y.")
+    axes = [columns[axis] for axis in "xyz" if axis in columns] or list(table)
+    points = as_array(table[axes], "positions")
+    labels = table[columns["name"]] if "name" in columns else table.index
+    if isinstance(labels, pandas.RangeIndex):
+        return None, points
+    names = as_ids(list(labels), len(points), "The sensors' name")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"positions names {listing(repeated)} more than once. Give each sensor one row.")
+    return names, points
 
 
 def _rising(given: Any) -> np.ndarray:
