@@ -131,6 +131,12 @@ class Epochs:
         return self.data
 
 
+def test_the_names_of_parcels_are_not_sought_in_a_tables_header():
+    values, space = np.random.default_rng(1).normal(size=(12, 6)), rs.spaces.parcels(np.repeat([1, 2], 3))
+    expected = [rs.similarity(MODEL, part, "rsa") for part in (values[:, :3], values[:, 3:])]
+    assert rs.searchlight(MODEL, pd.DataFrame(values), space).raw[0] == pytest.approx(expected, abs=1e-5)
+
+
 def test_sensors_have_patches_over_windows_of_time():
     positions, times = {"a": (0, 0), "b": (1, 0), "c": (5, 0)}, np.arange(6) / 100
     space, data = rs.spaces.sensors(positions, 1, times, window=0.02), GENERATOR.normal(size=(12, 3, 6))

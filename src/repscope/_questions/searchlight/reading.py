@@ -204,12 +204,13 @@ def _recording(value: Any, label: str, space: Space) -> Recording:
 
 def _named_sensors(recording: Recording, layer: Stored, space: Space) -> list[int] | slice:
     """The columns of the space's sensors: by name, unless a table's header only counts them."""
-    names, wanted = recording.channel_names or layer.header, list(dict.fromkeys(space.names or ()))
+    names = recording.channel_names or layer.header
+    if not (names and space.names) or space.centres != space.channels:  # a parcel's name is no channel's
+        return slice(None)
     places = {name.casefold(): place for place, name in enumerate(names)}
+    wanted = list(dict.fromkeys(space.names))
     absent = [name for name in wanted if name.casefold() not in places]
-    are_sensors = space._grid is None and space.coordinates is not None
-    is_unnamed = not recording.channel_names and (_only_count(names) or not are_sensors)
-    if not (names and wanted) or (is_unnamed and absent == wanted):
+    if absent == wanted and _only_count(layer.header):
         return slice(None)
     if absent:
         raise InputError(
