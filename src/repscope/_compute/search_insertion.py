@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from repscope._compute.jit import inline, kernel, summing_kernel
-from repscope._compute.pairwise import TIE, squared_distance
+from repscope._compute.pairwise import squared_distance
 from repscope._compute.search_space import (
     COSINE,
     GIVEN,
@@ -13,6 +13,7 @@ from repscope._compute.search_space import (
     ZERO_ROW_DISTANCE,
     KeyTerms,
     Neighbours,
+    are_tied,
     lot,
 )
 
@@ -20,7 +21,7 @@ _SCAN = 64
 
 Row = Any  # an integer of any of numba's widths
 
-_lot = inline(lot)
+_lot, _are_tied = inline(lot), inline(are_tied)
 
 
 @kernel
@@ -51,7 +52,7 @@ def select_by_insertion(
         for j in (a, b):
             if exact[j] == np.inf:
                 exact[j] = _exact(points, scale, mode, i, j)
-        if abs(exact[a] - exact[b]) <= TIE * abs(exact[a]) + space.floor:
+        if _are_tied(exact[a], exact[b], space.floor):
             return 0
         return -1 if exact[a] < exact[b] else 1
 

@@ -15,7 +15,6 @@ from repscope._chance.streams import Streams
 from repscope._compute.cache import Cache, Content
 from repscope._compute.run import running
 from repscope._data import Features, as_features
-from repscope._data.checks import MIN_ROWS
 from repscope._data.controls import Control, as_controls
 from repscope._scoring.beyond import Removal
 from repscope._scoring.dependence.order import is_indicator, is_serial
@@ -95,17 +94,19 @@ def prepare(
 
     sides = checked(matched)
     refuse_missing_pairs(sides, {each: matched.rows[each.label] for each in controls}, metrics, options)
-    if any(side.lacks_pairs for side in sides.values()) and design.shuffle not in ("given", "shift"):
-        rows, on_absent = _without_absent_items(rows, sides)
-        if on_absent:
-            notes += on_absent
-            sides, design = checked(rows.matched), rows.design()
-    before = rows.matched.n
+    if (
+        design.shuffle not in ("given", "shift")
+        and (kept := scored_items(sides.values(), matched.n)) is not None
+    ):
+        notes.append(_on_absent_items(matched.n - len(kept), matched.n))
+        matched = matched.take(kept)
+        rows = replace(rows, matched=matched)
+        sides, design = checked(matched), rows.design()
     parting = design.with_draws(HALF_DRAWS) if held_out else design  # a split parts what a shuffle would
     if needs_design and (items := _parted_repeats(sides, x_count, parting, options)) is not None:
         rows, note = _keeping_repeats_together(rows, items, sides)
         notes.append(note)
-        sides = sides if rows.matched.n == before else checked(rows.matched)
+        sides = sides if rows.matched.n == matched.n else checked(rows.matched)
         design = rows.design()
     if null and tested:
         ordered = list(sides.values())
@@ -234,13 +235,9 @@ def _keeping_repeats_together(
     )
 
 
-def _without_absent_items(rows: _Arrangement, sides: Mapping[str, Side]) -> tuple[_Arrangement, list[Note]]:
-    n = rows.matched.n
-    kept = scored_items(sides.values(), n)
-    if len(kept) == n or len(kept) < MIN_ROWS:  # too few are refused for their pairs, which names the cause
-        return rows, []
-    text = f"Left out, as an RDM lacks all their pairs: {n - len(kept):,} of {n:,} items."
-    return replace(rows, matched=rows.matched.take(kept)), [Note("items-left-out", text, items=n - len(kept))]
+def _on_absent_items(absent: int, n: int) -> Note:
+    text = f"Left out, as an RDM lacks all their pairs: {absent:,} of {n:,} items."
+    return Note("items-left-out", text, items=absent)
 
 
 def _within_runs(rows: _Arrangement, runs: np.ndarray) -> tuple[_Arrangement, Note]:

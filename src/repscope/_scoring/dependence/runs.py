@@ -4,13 +4,14 @@ Pairs from one run are left out because a run's items share noise. That noise is
 one offset for each two runs. If runs also differ in what they show, free shuffling takes that for agreement.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import product
 
 import numpy as np
 
 from repscope._base import AmbiguousInput, Fix, InputError
 from repscope._chance.orders import numbered
+from repscope._data.checks import MIN_ROWS
 from repscope._data.controls import Control
 from repscope._scoring.options import Options
 from repscope._scoring.side import Side
@@ -50,9 +51,15 @@ def refuse_missing_pairs(
         )
 
 
-def scored_items(sides: Iterable[Side], n: int) -> np.ndarray:
-    """The items of which two sides have some pair. Shuffling in the others would only thin out the draws."""
-    return np.flatnonzero(sum(_has_pairs(side, n) for side in sides) >= 2)
+def scored_items(sides: Collection[Side], n: int) -> np.ndarray | None:
+    """The items of which two sides have some pair. Shuffling in the others would only thin out the draws.
+
+    None if those are all; or so few that a refusal for the missing pairs says more than one for the rows.
+    """
+    if not any(side.lacks_pairs for side in sides):
+        return None
+    items = np.flatnonzero(sum(_has_pairs(side, n) for side in sides) >= 2)
+    return items if MIN_ROWS <= len(items) < n else None
 
 
 def _has_pairs(side: Side, n: int) -> np.ndarray:
