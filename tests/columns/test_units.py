@@ -181,5 +181,7 @@ def test_bad_input_is_refused():
         rs.compare_units({"a": x, "b": x}, x)
     with pytest.raises(rs.InputError, match="precomputed rdm"):
         rs.compare_units(rs.RDM(1 - np.corrcoef(x)), x)
+    with pytest.raises(rs.InputError, match="1 varying unit, but it takes 3"):
+        rs.compare_units(x, x[:, :1])
     with pytest.raises(rs.InputError, match="2 varying units, but it takes 3"):
         rs.compare_units(x, x[:, :2])

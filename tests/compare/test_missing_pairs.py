@@ -145,6 +145,27 @@ def test_items_that_lack_every_pair_are_left_out(absent_from_x):
     assert result.n == kept.sum() and [note.code for note in result.notes] == ["items-left-out"]
 
 
+@pytest.mark.parametrize("design", ["interval", "block", "within", "between", "subjects"])
+def test_absent_items_change_nothing_under_any_design(design):
+    points, kept = np.random.default_rng(0).normal(size=(4, 60, 4)), np.arange(60) % 6 > 0
+    model, brains = points[0], points[0] + points[1:]
+
+    def figures(rows, sides):
+        if design == "subjects":
+            result = rs.compare_subjects(
+                {"x": model[rows]}, dict(zip("abc", sides, strict=True)), "rsa", **QUICK
+            )
+            return result.to_frame()[["raw", "chance", "low", "high"]]
+        options = {"interval": {"interval": 0.95}, "block": {"block": 25}}.get(
+            design, {"groups": (np.arange(60) // 3)[rows], "shuffle": design}
+        )
+        result = rs.compare(model[rows], sides[0], "rsa", **options, **QUICK)
+        return [result.raw, *result.null, *(result.interval or ())]
+
+    with_gaps = [rs.RDM(without(brain, ~kept | ~kept[:, None])) for brain in brains]
+    assert_allclose(figures(slice(None), with_gaps), figures(kept, brains[:, kept]), atol=1e-6)
+
+
 def test_runs_that_other_gaps_hide_are_asked_for():
     runs, points = np.arange(96) // 8, np.random.default_rng(0).normal(size=(96, 4))
     brain = rs.RDM(without(points, (runs[:, None] == runs) | scattered(96, 0.2, 0)))
@@ -225,7 +246,7 @@ ONE_PAIR = np.where(np.arange(N * (N - 1) // 2) < 1, 1.0, np.nan)
         (lambda: rs.compare(X, BRAIN.matrix, "rsa"), "like an RDM"),
         (
             lambda: rs.compare(*map(rs.RDM, (without(X, GAPS), without(Y, OTHER_GAPS))), "rsa"),
-            "lack different pairs",
+            "only 77 in common",
         ),
     ],
 )
